@@ -94,20 +94,21 @@ void add_attention() {
   const auto table = randomised(Kokkos::View<float**>("table", 8, 257));
   const auto causal = CausalMask() | Softmax();
   const auto alibi = AlibiBias(slopes) | causal;
-  const Shape alibi_shape{1, 8, 8, 4096, 4096, 64};
+  const Shape alibi_shape{batch_unit, 8, 8, 4096, 4096, 64};
 
-  add_family("dense", {1, 8, 8, 2048, 2048, 64}, Softmax(), all_keys);
-  add_family("causal", {1, 8, 8, 2048, 2048, 128}, causal, causal_keys);
+  add_family("dense", {batch_unit, 8, 8, 2048, 2048, 64}, Softmax(), all_keys);
+  add_family("causal", {batch_unit, 8, 8, 2048, 2048, 128}, causal, causal_keys);
   add_family("alibi", alibi_shape, alibi, causal_keys);
-  add_family("relative", {1, 8, 8, 2048, 2048, 64}, RelativeBias(table, 128) | Softmax(), all_keys);
-  add_family("short", {16, 12, 12, 128, 128, 64}, Softmax(), all_keys);
-  add_workload("dense/one_head", {1, 1, 1, 2048, 2048, 64}, Softmax(), all_keys);
-  add_workload("causal/one_head", {1, 1, 1, 2048, 2048, 128}, causal, causal_keys);
-  add_workload(in_usual_type("softcap"), {1, 8, 4, 2048, 2048, 128}, SoftCap(50) | causal,
+  add_family("relative", {batch_unit, 8, 8, 2048, 2048, 64}, RelativeBias(table, 128) | Softmax(),
+             all_keys);
+  add_family("short", {16 * batch_unit, 12, 12, 128, 128, 64}, Softmax(), all_keys);
+  add_workload("dense/one_head", {batch_unit, 1, 1, 2048, 2048, 64}, Softmax(), all_keys);
+  add_workload("causal/one_head", {batch_unit, 1, 1, 2048, 2048, 128}, causal, causal_keys);
+  add_workload(in_usual_type("softcap"), {batch_unit, 8, 4, 2048, 2048, 128}, SoftCap(50) | causal,
                causal_keys);
-  add_workload(in_usual_type("window"), {1, 8, 8, 8192, 8192, 64}, SlidingWindow(window) | causal,
-               window_keys);
-  add_workload(in_usual_type("documents"), {1, 8, 8, 4096, 4096, 64},
+  add_workload(in_usual_type("window"), {batch_unit, 8, 8, 8192, 8192, 64},
+               SlidingWindow(window) | causal, window_keys);
+  add_workload(in_usual_type("documents"), {batch_unit, 8, 8, 4096, 4096, 64},
                DocumentMask(packed_ids()) | causal, document_keys);
 
   add("alibi/by_hand", [=](State& state) {
@@ -118,8 +119,9 @@ void add_attention() {
   });
 
   add(in_usual_type("decode"), [](State& state) {
-    const Shape shape{1, 32, 8, 1, 16384, 128};
-    const std::size_t bytes = 2 * shape.kv_heads * shape.keys * shape.width * sizeof(Usual);
+    const Shape shape{batch_unit, 32, 8, 1, 16384, 128};
+    const std::size_t bytes =
+        2 * shape.batches * shape.kv_heads * shape.keys * shape.width * sizeof(Usual);
     measure_reads(state, attention<Usual>(shape, Softmax()), static_cast<double>(bytes));
   });
 }

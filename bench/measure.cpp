@@ -13,11 +13,13 @@ namespace {
 
 using Host = Kokkos::DefaultHostExecutionSpace;
 
+/// A GPU gets a queue of calls, as in a model, so that it does not wait for each one's launch.
 double seconds_of(const Call& call) {
+  constexpr int calls = on_gpu ? 20 : 1;
   const Kokkos::Timer timer;
-  call();
+  for (int n = 0; n < calls; ++n) call();
   Kokkos::fence();
-  return timer.seconds();
+  return timer.seconds() / calls;
 }
 
 struct Best {

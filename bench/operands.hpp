@@ -2,10 +2,10 @@
 
 // Normal random operands, and a pipeline on them as a call to time.
 
+#include <Kokkos_Random.hpp>
 #include <cstddef>
 #include <functional>
 #include <heed/heed.hpp>
-#include <random>
 #include <string>
 #include <type_traits>
 
@@ -15,6 +15,9 @@ namespace bench {
 
 /// The element type of a workload that is timed in only one.
 using Usual = std::conditional_t<on_gpu, heed::float16, float>;
+
+/// The batch of a workload, in units of this: a GPU needs more work to fill it.
+inline constexpr std::size_t batch_unit = on_gpu ? 16 : 1;
 
 struct Shape {
   std::size_t batches;
@@ -26,15 +29,27 @@ struct Shape {
   bool token_major = false;  ///< stored as (batch, token, head, feature), as a projection leaves it
 };
 
+template <class T>
+struct DrawNormal {
+  KOKKOS_FUNCTION void operator()(std::size_t run) const {
+    auto engine = pool.get_state();
+    for (std::size_t n = run * run_length; n < size && n < (run + 1) * run_length; ++n)
+      data[n] = static_cast<T>(static_cast<float>(engine.normal()));
+    pool.free_state(engine);
+  }
+
+  static constexpr std::size_t run_length = 256;
+  Kokkos::Random_XorShift64_Pool<Space> pool;
+  T* data;
+  std::size_t size;
+};
+
 template <class View>
 View randomised(const View& view) {
-  using T = typename View::value_type;
-  std::minstd_rand engine(std::hash<std::string>{}(view.label()));
-  std::normal_distribution<float> normal;
-  const Kokkos::View<T*> span(view.data(), view.span());
-  const auto drawn = Kokkos::create_mirror_view(span);
-  for (std::size_t i = 0; i < drawn.size(); ++i) drawn(i) = static_cast<T>(normal(engine));
-  Kokkos::deep_copy(span, drawn);
+  using Draw = DrawNormal<typename View::value_type>;
+  const Draw draw{{std::hash<std::string>{}(view.label())}, view.data(), view.span()};
+  Kokkos::parallel_for("bench::randomise", draw.size / Draw::run_length + 1, draw);
+  Kokkos::fence();
   return view;
 }
 

@@ -24,7 +24,7 @@ Kokkos::View<T*> tabulated(std::size_t size, const Entry& entry) {
 }
 
 void add_stage_costs() {
-  const Shape shape{1, 8, 8, 2048, 2048, 128};
+  const Shape shape{batch_unit, 8, 8, 2048, 2048, 128};
   const auto add_stage = [=](const std::string& name, const auto& variant,
                              const auto&... on_q_and_k) {
     add("over_causal/" + name, [=](State& state) {
@@ -46,7 +46,7 @@ void add_stage_costs() {
 }
 
 void add_dear_biases() {
-  const Shape shape{1, 8, 8, 2048, 2048, 64};
+  const Shape shape{batch_unit, 8, 8, 2048, 2048, 64};
   const auto add_bias = [=](const std::string& name, const auto& bias) {
     add("over_dense/" + name, [=](State& state) {
       measure_against(state, attention<Usual>(shape, bias | Softmax()),
@@ -66,11 +66,11 @@ constexpr int tokens = 4096;
 template <class Mask, class Keeps>
 void add_mask(const std::string& name, const Mask& mask, const Keeps& keeps) {
   add("mask/" + name, [=](State& state) {
-    const Shape shape{1, 8, 8, tokens, tokens, 64};
+    const Shape shape{batch_unit, 8, 8, tokens, tokens, 64};
     double pairs = 0;
     for (int n = 0; n < tokens * tokens; ++n) pairs += keeps(n / tokens, n % tokens) ? 1 : 0;
     measure_flops(state, attention<Usual>(shape, mask | Softmax()),
-                  4 * pairs * static_cast<double>(shape.heads * shape.width));
+                  4 * pairs * static_cast<double>(shape.batches * shape.heads * shape.width));
   });
 }
 

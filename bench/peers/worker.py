@@ -14,10 +14,11 @@ import numpy as np
 
 from .device import on_gpu
 from .problem import Call, Problem, Ways
-from .workloads import WORKLOADS
+from .workloads import GPU_BATCHES, WORKLOADS
 
 TURN_SECONDS = 0.4
 TURN_CALLS = 3
+QUEUED_CALLS = 20 if on_gpu() else 1
 NOISE = 1.3
 CHECKED_ROWS = 48
 TOLERANCE = 2e-2 if on_gpu() else 1e-3
@@ -36,10 +37,11 @@ def best_ms(call: Call) -> float:
     times: list[float] = []
     while len(times) < TURN_CALLS or sum(times) < TURN_SECONDS:
         start = time.perf_counter()
-        call.run()
+        for _ in range(QUEUED_CALLS):
+            call.run()
         wait_for_device()
         times.append(time.perf_counter() - start)
-    return 1e3 * min(times)
+    return 1e3 * min(times) / QUEUED_CALLS
 
 
 def finalists(ways: Ways, problem: Problem) -> dict[str, Call]:
@@ -68,7 +70,7 @@ def main(module: str, workload: str) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
     peer = importlib.import_module(f".{module}", __package__)
-    problem = Problem.random(WORKLOADS[workload])
+    problem = Problem.random(WORKLOADS[workload].times(GPU_BATCHES if on_gpu() else 1))
     calls = finalists(peer.ways(problem), problem).values()
     print(peer.VERSION if calls else "", file=answers)
     for _ in sys.stdin:

@@ -1,6 +1,10 @@
 """The workloads, with the names and shapes that heed-bench gives them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
+
+GPU_BATCHES = 16
+"""A GPU gets this many times the batch, to fill it."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,10 @@ class Workload:
     alibi: bool = False
     max_dist: int | None = None
     soft_cap: float | None = None
+
+    def times(self, factor: int) -> Self:
+        """Return the same with a batch `factor` times as large."""
+        return replace(self, batch=self.batch * factor)
 
     @property
     def has_bias(self) -> bool:
