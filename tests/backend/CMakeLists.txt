@@ -2,7 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set(tests ${sources})
 list(FILTER tests INCLUDE REGEX "_test\\.cpp$")
-list(REMOVE_ITEM sources ${tests})
+list(REMOVE_ITEM sources ${tests} "${CMAKE_CURRENT_SOURCE_DIR}/gpu_subjects.cpp")
 
 # The laws' pipelines are optimised, in files of their own. The tests themselves hold little
 # arithmetic: unoptimised, they compile sooner, and show that a user's debug build works. They share
@@ -21,6 +21,16 @@ add_executable(heed_backend_test ${sources})
 target_compile_definitions(heed_backend_test
                            PRIVATE $<$<BOOL:${HEED_TESTS_SANITIZED}>:HEED_TEST_SANITIZED>)
 target_link_libraries(heed_backend_test PRIVATE heed_backend_cases)
+
+if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
+  foreach(part RANGE 15)
+    add_library(heed_gpu_subjects_${part} OBJECT gpu_subjects.cpp)
+    target_compile_definitions(heed_gpu_subjects_${part} PRIVATE HEED_TEST_PART=${part}
+                                                                 HEED_TEST_PARTS=16)
+    target_link_libraries(heed_gpu_subjects_${part} PRIVATE heed_test_support)
+    target_link_libraries(heed_backend_test PRIVATE heed_gpu_subjects_${part})
+  endforeach()
+endif()
 
 set_source_files_properties(emulated_subjects.cpp PROPERTIES COMPILE_OPTIONS -O1)
 

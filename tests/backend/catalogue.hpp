@@ -3,6 +3,9 @@
 // The pipelines that every back end must run. Each costs a compilation, so variants, element
 // types, sources and stopping points are each covered, but not all their combinations.
 
+#include <cstddef>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "backend/hooked_variants.hpp"
@@ -13,58 +16,60 @@
 
 namespace heed::test {
 
-template <class Backend, class... Variant>
-std::vector<Subject> in_float() {
-  return {make_subject<Backend, Variant>()...};
-}
+template <class Variant, class T = float, Stop stop = Stop::output, Source source = Source::product,
+          class Out = T>
+struct Listed {
+  template <class Backend>
+  static Subject on() {
+    return make_subject<Backend, Variant, T, stop, source, Out>();
+  }
+};
 
-/// Every variant, from Q and K to the output in float. A sanitised build is slow to compile, and
-/// leaves out those that take no path of their own through memory.
-template <class Backend>
-std::vector<Subject> every_variant() {
-  using namespace variants;
-  return in_float<Backend,
+template <class T, class... Variant>
+using AllIn = std::tuple<Listed<Variant, T>...>;
+
+namespace variants {
+
+/// From Q and K to the output. A sanitised build is slow to compile, and leaves out those that take
+/// no path of their own through memory.
+template <class T>
+using EveryVariant =
+    AllIn<T,
 #if !defined(HEED_TEST_SANITIZED)
-                  Causal, Window, CausalWindow, SharedDocuments, SharedRelative, Relative,
-                  CausalAlibi, CapThenAlibi, AlibiThenCap, MasksThenCap, Streaming, Logic,
-                  Separable, Functions, OwnFunction, DilatedBuckets, Neighbours, RotaryWithSinks,
-                  Embedded, Shaw, ReluAlibi,
+          Causal, Window, CausalWindow, SharedDocuments, SharedRelative, Relative, CausalAlibi,
+          CapThenAlibi, AlibiThenCap, MasksThenCap, Streaming, Logic, Separable, Functions,
+          OwnFunction, DilatedBuckets, Neighbours, RotaryWithSinks, Embedded, Shaw, ReluAlibi,
 #endif
-                  Plain, CausalDocuments, CrossDocuments, Alibi, Dense, Dilated, PastTable,
-                  BucketsInChunks, Blocks, SigmoidAlibi>();
-}
+          Plain, CausalDocuments, CrossDocuments, Alibi, Dense, Dilated, PastTable, BucketsInChunks,
+          Blocks, SigmoidAlibi>;
 
 /// The other element types, stopping points and source.
-template <class Backend>
-std::vector<Subject> every_form() {
-  using namespace variants;
-  return {
-      make_subject<Backend, Dense, double>(),
-      make_subject<Backend, Dense, float16>(),
-      make_subject<Backend, Dense, bfloat16>(),
-      make_subject<Backend, CausalAlibi, double>(),
-      make_subject<Backend, CausalAlibi, float16>(),
-      make_subject<Backend, CausalAlibi, bfloat16, Stop::output, Source::product, float>(),
-      make_subject<Backend, Functions, double>(),
-      make_subject<Backend, RotaryWithSinks, bfloat16>(),
-      make_subject<Backend, Embedded, double>(),
-      make_subject<Backend, Shaw, float16>(),
+using EveryForm = std::tuple<
+    Listed<Dense, double>, Listed<Dense, float16>, Listed<Dense, bfloat16>,
+    Listed<CausalAlibi, double>, Listed<CausalAlibi, float16>,
+    Listed<CausalAlibi, bfloat16, Stop::output, Source::product, float>, Listed<Functions, double>,
+    Listed<RotaryWithSinks, bfloat16>, Listed<Embedded, double>, Listed<Shaw, float16>,
 
-      make_subject<Backend, Streaming, float, Stop::scores>(),
-      make_subject<Backend, Dense, double, Stop::scores>(),
-      make_subject<Backend, CausalAlibi, bfloat16, Stop::scores>(),
-      make_subject<Backend, Dense, float, Stop::weights>(),
-      make_subject<Backend, CausalAlibi, double, Stop::weights>(),
-      make_subject<Backend, Streaming, float16, Stop::weights>(),
-      make_subject<Backend, Shaw, double, Stop::weights>(),
-      make_subject<Backend, ReluAlibi, float, Stop::weights, Source::given>(),
+    Listed<Streaming, float, Stop::scores>, Listed<Dense, double, Stop::scores>,
+    Listed<CausalAlibi, bfloat16, Stop::scores>, Listed<Dense, float, Stop::weights>,
+    Listed<CausalAlibi, double, Stop::weights>, Listed<Streaming, float16, Stop::weights>,
+    Listed<Shaw, double, Stop::weights>, Listed<ReluAlibi, float, Stop::weights, Source::given>,
 
-      make_subject<Backend, Relative, float, Stop::scores, Source::given>(),
-      make_subject<Backend, Window, float16, Stop::scores, Source::given, float>(),
-      make_subject<Backend, Dense, bfloat16, Stop::weights, Source::given>(),
-      make_subject<Backend, CausalAlibi, float, Stop::output, Source::given>(),
-      make_subject<Backend, Dense, double, Stop::output, Source::given>(),
-  };
+    Listed<Relative, float, Stop::scores, Source::given>,
+    Listed<Window, float16, Stop::scores, Source::given, float>,
+    Listed<Dense, bfloat16, Stop::weights, Source::given>,
+    Listed<CausalAlibi, float, Stop::output, Source::given>,
+    Listed<Dense, double, Stop::output, Source::given>>;
+
+}  // namespace variants
+
+/// Compiles every `Step`-th entry of a list for a back end, from the `First`.
+template <class Backend, class List, std::size_t First = 0, std::size_t Step = 1>
+std::vector<Subject> subjects_of() {
+  return []<std::size_t... n>(std::index_sequence<n...>) {
+    return std::vector<Subject>{
+        std::tuple_element_t<First + n * Step, List>::template on<Backend>()...};
+  }(std::make_index_sequence<(std::tuple_size_v<List> + Step - 1 - First) / Step>{});
 }
 
 }  // namespace heed::test

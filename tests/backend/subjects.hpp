@@ -16,16 +16,20 @@ namespace heed::test {
 
 std::vector<Subject> cpu_variants();
 std::vector<Subject> cpu_forms();
-std::vector<Subject> gpu_variants();  ///< Empty unless Kokkos has a GPU, as is the next.
-std::vector<Subject> gpu_forms();
 std::vector<Subject>
 emulated_subjects();  ///< The GPU kernel on the CPU; empty in a build for a GPU.
 std::vector<Subject> reference_subjects();
 
+/// Filled before `main`, if Kokkos has a GPU.
+inline std::vector<Subject>& gpu_subjects() {
+  static std::vector<Subject> subjects;
+  return subjects;
+}
+
 inline std::vector<Subject> all_subjects() {
   std::vector<Subject> all;
-  for (const auto& part : {cpu_variants(), cpu_forms(), gpu_variants(), gpu_forms(),
-                           emulated_subjects(), reference_subjects()})
+  for (const auto& part :
+       {cpu_variants(), cpu_forms(), gpu_subjects(), emulated_subjects(), reference_subjects()})
     all.insert(all.end(), part.begin(), part.end());
   return all;
 }

@@ -15,7 +15,7 @@
 namespace heed::test {
 
 /// Both the host and every back end can reach it, so no test needs a mirror.
-using Memory = Kokkos::SharedSpace;
+using Memory = Kokkos::Device<Kokkos::DefaultExecutionSpace, Kokkos::SharedHostPinnedSpace>;
 
 template <class T>
 inline constexpr Format format_of = std::same_as<T, double>    ? double_format
