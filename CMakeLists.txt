@@ -13,6 +13,7 @@ option(HEED_INSTALL "Generate install and package rules" ${PROJECT_IS_TOP_LEVEL}
 include(cmake/HeedDependencies.cmake)
 
 heed_require(Kokkos Kokkos::kokkos)
+include(cmake/HeedHopper.cmake)
 heed_require(Boost Boost::headers)
 heed_require(hwy hwy::hwy)
 

@@ -16,7 +16,7 @@ install(EXPORT heed_targets NAMESPACE heed:: FILE heedTargets.cmake DESTINATION 
 configure_package_config_file("${CMAKE_CURRENT_LIST_DIR}/heedConfig.cmake.in" heedConfig.cmake
                               INSTALL_DESTINATION "${config_dir}")
 write_basic_package_version_file(heedConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-install(FILES "${PROJECT_BINARY_DIR}/heedConfig.cmake"
+install(FILES "${CMAKE_CURRENT_LIST_DIR}/HeedHopper.cmake" "${PROJECT_BINARY_DIR}/heedConfig.cmake"
               "${PROJECT_BINARY_DIR}/heedConfigVersion.cmake" DESTINATION "${config_dir}")
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -13,7 +13,9 @@ nvdisasm() { "$(type -P nvdisasm || echo "$deps/nvdisasm/bin/nvdisasm")" "$@"; }
 compile_cuda() {
   local architecture=$1
   shift
-  nvcc -std=c++20 -O3 -x cu -arch="$architecture" --extended-lambda -Werror all-warnings \
+  local target=(-arch="$architecture")
+  [[ $architecture != sm_90a ]] || target=("-gencode=arch=compute_90a,code=sm_90a" -DHEED_CUDA_SM90A)
+  nvcc -std=c++20 -O3 -x cu "${target[@]}" --extended-lambda -Werror all-warnings \
     "-DHEED_TARGET_$architecture" -isystem "$root/scripts/lib/kokkos-gpu" "${includes[@]}" "$@"
 }
 

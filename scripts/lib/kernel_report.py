@@ -14,10 +14,12 @@ from pathlib import Path
 LEGEND = """\
 line: where the kernel starts in the assembly. registers: a lane's, accumulators included.
 spills, stack: a lane's bytes. scratch: a team's bytes. matrix: instructions in the kernel's text.
+On Hopper, registers is the average that the supplier and the other warps share out.
 parked: AMD's scalar registers kept in lanes of a vector register, which touches no memory."""
 
 ELEMENTS = {"Binary16": "float16", "Brain16": "bfloat16"}
 TUNED_WIDTHS = (64, 128)
+LAUNCHES = ("Launch", "supplied_kernel")
 PATTERNS = ("For", "ForMDRange", "Reduce", "Scan")
 
 
@@ -33,11 +35,12 @@ class Kernel:
     stack: int
     static_scratch: int
     matrix: int
+    serialised: bool = False
 
     @property
     def form(self) -> tuple[str, str, int] | None:
         """The form, element type and head width, if this is the attention kernel."""
-        for form in ("Nvidia", "Amd", "Portable"):
+        for form in ("Nvidia", "Hopper", "Amd", "Portable"):
             if arguments := template_arguments(self.name, f"heed::detail::gpu::{form}Form"):
                 element = next((v for k, v in ELEMENTS.items() if k in arguments[1]), arguments[1])
                 return form.lower(), element, number(r"(\d+)\D*$", arguments[2])
@@ -46,7 +49,8 @@ class Kernel:
     @property
     def scratch(self) -> int:
         """The static scratch, plus what the launch asks for, which its type holds."""
-        launch = template_arguments(self.name, "heed::detail::gpu::Launch")
+        found = (template_arguments(self.name, f"heed::detail::gpu::{name}") for name in LAUNCHES)
+        launch = max(found, key=len)
         return self.static_scratch + (number(r"(\d+)\D*$", launch[-1]) if launch else 0)
 
     @property
@@ -120,6 +124,7 @@ def nvidia_kernels(assembly: str, log: str) -> Iterator[Kernel]:
             stack=number(r"(\d+) bytes stack frame", entry),
             static_scratch=number(r"(\d+) bytes smem", entry, default=0),
             matrix=len(re.findall(r"\b[HD]G?MMA\.", code)),
+            serialised=bool(re.search(rf"are serialized.*'{symbol}'", log)),
         )
 
 
@@ -171,6 +176,8 @@ def faults(listings: dict[str, list[Kernel]]) -> Iterator[str]:
             place = f"{heading}, line {kernel.line} ({kernel.title})"
             if not kernel.matrix:
                 yield f"{place} has no matrix instruction"
+            if kernel.serialised:
+                yield f"{place} waits after each wgmma"
             if kernel.spills:
                 yield f"{place} spills {kernel.spills} bytes"
     for architecture, found in has_tuned.items():

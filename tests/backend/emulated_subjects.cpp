@@ -14,6 +14,7 @@ namespace {
 template <class Gpu>
 struct Emulated {
   static constexpr std::string_view name = std::same_as<Gpu, emulator::Nvidia> ? "nvidia"
+ : std::same_as<Gpu, emulator::Hopper> ? "hopper"
                                            : std::same_as<Gpu, emulator::Amd>  ? "amd"
                                                                                : "portable";
 
@@ -23,6 +24,7 @@ struct Emulated {
 };
 
 using Nvidia = Emulated<emulator::Nvidia>;
+using Hopper = Emulated<emulator::Hopper>;
 using Amd = Emulated<emulator::Amd>;
 using Portable = Emulated<emulator::OtherGpu>;
 
@@ -35,23 +37,24 @@ std::vector<Subject> emulated_subjects() {
   return {
       make_subject<Nvidia, Dense, float16>(),
       make_subject<Nvidia, CausalAlibi, bfloat16>(),
-      make_subject<Nvidia, Plain, float16>(),
-      make_subject<Nvidia, CausalWindow, float16>(),
-      make_subject<Nvidia, CausalDocuments, float16>(),
-      make_subject<Nvidia, Relative, float16>(),
+            make_subject<Nvidia, CausalWindow, float16>(),
+            make_subject<Nvidia, Relative, float16>(),
       make_subject<Nvidia, CapThenAlibi, bfloat16>(),
       make_subject<Nvidia, Logic, float16>(),
       make_subject<Nvidia, Separable, float16>(),
       make_subject<Nvidia, BucketsInChunks, float16>(),
-      make_subject<Nvidia, Blocks, float16>(),
-      make_subject<Nvidia, SharedDocuments, float16>(),
-      make_subject<Nvidia, AlibiThenCap, float16>(),
-      make_subject<Nvidia, Neighbours, bfloat16>(),
+            make_subject<Nvidia, SharedDocuments, float16>(),
+            make_subject<Nvidia, Neighbours, bfloat16>(),
       make_subject<Nvidia, RotaryWithSinks, float16>(),
       make_subject<Nvidia, Shaw, bfloat16>(),
       make_subject<Nvidia, Streaming, float16, Stop::weights>(),
       make_subject<Nvidia, CausalAlibi, bfloat16, Stop::scores>(),
       make_subject<Nvidia, Dense, bfloat16, Stop::output, Source::given, float>(),
+
+      make_subject<Hopper, Plain, float16>(),
+      make_subject<Hopper, CausalDocuments, float16>(),
+      make_subject<Hopper, AlibiThenCap, float16>(),
+      make_subject<Hopper, Blocks, float16>(),
 
       make_subject<Amd, Dense, bfloat16>(),
       make_subject<Amd, CausalAlibi, float16>(),

@@ -76,7 +76,7 @@ void expect_causal_alibi() {
     const auto q = tensor_of<T>(trial.q);
     const auto k = tensor_of<T>(trial.k);
     const auto v = tensor_of<T>(trial.v);
-    const Tensor<T> out = alibi_attention(q, k, v, variants::slopes(trial));
+    const Tensor<T, Memory> out = alibi_attention(q, k, v, variants::slopes(trial));
     Kokkos::fence();
     EXPECT_TRUE(is_accurate(form, trial, array_of(out)));
     EXPECT_TRUE(same_bits(array_of(q), trial.q));

@@ -81,7 +81,7 @@ TEST(Lookup, ClampsItsIndices) {
 struct Halve {
   static constexpr const char* name = "halve";
   template <class T>
-  static T value(T x) {
+  KOKKOS_FUNCTION static T value(T x) {
     return x / 2;
   }
   template <class T>
@@ -93,7 +93,7 @@ struct Halve {
 struct SharesBit {
   using Argument = int;
   int bits;
-  bool value(int a, int b) const { return (a & b & bits) != 0; }
+  KOKKOS_FUNCTION bool value(int a, int b) const { return (a & b & bits) != 0; }
 };
 
 TEST(Call, AppliesAUsersFunction) {

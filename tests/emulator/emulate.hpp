@@ -7,6 +7,7 @@
 #include "emulator/machine.hpp"
 #include "emulator/memory.hpp"
 #include "emulator/team.hpp"
+#include "emulator/warpgroup.hpp"
 
 namespace heed::test::emulator {
 
@@ -48,6 +49,7 @@ namespace heed::test::emulator {
 namespace gpu = detail::gpu;
 
 using Nvidia = gpu::Hardware<Machine, Machine, gpu::NvidiaForm>;
+using Hopper = gpu::HopperHardware<Machine, Machine, WarpgroupMachine>;
 using Amd = gpu::Hardware<Machine, Machine, gpu::AmdForm>;
 using OtherGpu = gpu::Hardware<Machine>;
 
@@ -58,67 +60,63 @@ struct Options {
 
 template <class Form, class Kind, class Fused>
 void run_teams(const detail::Problem& problem, const Fused& fused, const Options& options) {
-  using Kernel = gpu::Attention<Form, Fused, Kind>;
-  Memory memory(problem, gpu::ScratchLayout<Form>::bytes, Form::warps * Form::lanes,
+  constexpr int warps = Form::warps + (Form::has_supplier ? Form::product_warps : 0);
+  Memory memory(problem, gpu::ScratchLayout<Form>::bytes, warps * Form::lanes,
                 std::max(Form::lanes, 32), options.banks);
-  Team team(Form::warps, Form::lanes, options.order);
-  for (std::int64_t task = 0; task < gpu::task_count(problem, Kernel::team_rows); ++task) {
+  Team team(warps, Form::lanes, options.order, Form::product_warps);
+  // With a supplier, the first team claims every task but the second's own.
+  const std::int64_t tasks = gpu::task_count(problem, Form::warps * Form::warp_rows);
+  const std::int64_t teams = Form::has_supplier ? std::min<std::int64_t>(tasks, 2) : tasks;
+  [[maybe_unused]] unsigned long long claimed = 0;
+  for (std::int64_t index = 0; index < teams; ++index) {
     memory.reset();
     const auto body = [&](int warp, int lane) {
       typename Form::machine_type machine(team, memory, warp, lane, Form::lanes);
-      Kernel::run(machine, problem, fused, task);
+      if constexpr (Form::has_supplier) {
+        gpu::run_supplied<Form, Kind>(machine, problem, fused, {index, teams, tasks > teams ? &claimed : nullptr});
+      } else {
+        gpu::Attention<Form, Fused, Kind>::run(machine, problem, fused, index);
+      }
     };
     team.run(body, [&] { memory.count_conflicts(); });
   }
 }
 
-template <class Gpu, class Kind, int NamedWidth, class Fused>
-void run_problem(const detail::Problem& problem, const Fused& fused, const Options& options) {
-  if constexpr (Kind::elementwise) {
-    gpu::run_elementwise<Kind>(Kokkos::DefaultHostExecutionSpace(), problem,
-                               fused);  // plain Kokkos
-  } else {
-    gpu::with_form<Gpu, typename Kind::Element, NamedWidth>(
-        problem, [&]<class Form>(std::type_identity<Form>) {
-          run_teams<Form, Kind>(problem, fused, options);
-        });
-  }
-}
-
-/// Stands for gpu::BackEnd. The kernels that are plain Kokkos run on the host, and `Launch` has the
-/// place of `run_problem`.
-template <class Launch>
+/// Stands for gpu::BackEnd. The kernels that are plain Kokkos run on the host. An erased score
+/// takes no rows of distances.
+template <class Gpu, bool ErasesScore = true>
 struct BackEnd {
   static constexpr bool reads_views = false;
 
   template <class Kind, int NamedWidth, class Fused>
-  void run(detail::Problem problem, const Fused& fused, detail::WorkspaceLease& lease) const {
+  void run(detail::Problem problem, const Fused& fused, [[maybe_unused]] detail::WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     constexpr bool mask_reads_score = detail::reads<decltype(fused.mask), detail::Input::score>;
-    problem.v = detail::with_steps_done<Real, typename Kind::Element>(
-        space, problem, detail::Side::values, fused.steps.values, lease);
-    Launch::template run<Kind, NamedWidth>(
-        problem,
-        fused.with_score(AnyTree<Real, Real, true>(&fused.score))
-            .with_mask(AnyTree<bool, Real, mask_reads_score>(&fused.mask)),
-        options);
+    const auto masked = fused.with_mask(AnyTree<bool, Real, mask_reads_score>(&fused.mask));
+    const auto erased = [&] {
+      if constexpr (ErasesScore && Fused::changes_scores) {
+        return masked.with_score(AnyTree<Real, Real, true>(&fused.score));
+      } else {
+        return masked;
+      }
+    }();
+    if constexpr (Kind::elementwise) {
+      gpu::run_elementwise<Kind>(space, problem, erased);
+    } else {
+      gpu::with_form<Gpu, Kind, NamedWidth>(problem, [&]<class Form>(std::type_identity<Form>) {
+        gpu::do_steps_first<Form>(space, problem, erased, lease);
+        run_teams<Form, Kind>(problem, erased, options);
+      });
+    }
   }
 
   Options options;
   Kokkos::DefaultHostExecutionSpace space;
 };
 
-template <class Gpu>
-struct AsGiven {
-  template <class Kind, int NamedWidth, class Fused>
-  static void run(const detail::Problem& problem, const Fused& fused, const Options& options) {
-    run_problem<Gpu, Kind, NamedWidth>(problem, fused, options);
-  }
-};
-
-template <class Gpu, class Given, class Out>
+template <class Gpu, bool ErasesScore = true, class Given, class Out>
 void emulate(const Given& pipeline, const Out& out, const Options& options = {}) {
-  detail::run_on(BackEnd<AsGiven<Gpu>>{options, {}}, detail::pipeline_of(pipeline), out, nullptr);
+  detail::run_on(BackEnd<Gpu, ErasesScore>{options, {}}, detail::pipeline_of(pipeline), out, nullptr);
 }
 
 }  // namespace heed::test::emulator

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <string_view>
 #include <utility>
 
 #include "emulator/emulate.hpp"
@@ -59,7 +59,7 @@ class Causal {
   }
 
  private:
-  static constexpr Extents extents{1, 1, Width == 64 ? 256 : 128, Width};
+  static constexpr Extents extents{1, 1, Width <= 128 ? 384 : 128, Width};
   Random random_{1};
   Strided<T> q_;
   Strided<T> k_;
@@ -67,40 +67,31 @@ class Causal {
   Tensor<float, Kokkos::HostSpace> expected_{"expected", 1, 1, extents[2], Width};
 };
 
-/// Leaves out the barrier on one line of the kernel, and notes the lines that it meets.
+/// Leaves out the barriers of one file of the kernel.
 struct Careless : Machine {
   using Machine::Machine;
-  static inline std::uint32_t dropped = 0;
-  static inline std::set<std::uint32_t> met;
+  static inline std::string_view dropped;
 
   void barrier(const std::source_location& place = std::source_location::current()) {
-    if (!std::string_view(place.file_name()).ends_with("scores.hpp"))
-      return Machine::barrier(place);
-    met.insert(place.line());
-    if (place.line() != dropped) Machine::barrier(place);
+    if (!std::string_view(place.file_name()).ends_with(dropped)) Machine::barrier(place);
   }
 };
 
-template <template <class, class, int> class Form>
-void expect_barriers_missed(const Causal<float16, 64>& causal) {
+template <template <class, class, int> class Form, int Width>
+void expect_barriers_missed(std::initializer_list<std::string_view> places) {
   using Gpu = gpu::Hardware<Careless, Careless, Form>;
-  Careless::dropped = 0;
-  ASSERT_TRUE(causal.is_right_in_every_order<Gpu>());
-  ASSERT_EQ(Careless::met.size(), 4);
-  // The two that pass Q through scratch, and the main loop's. The fourth parts one pass over the
-  // keys from the next.
-  std::set<std::uint32_t> lines = Careless::met;
-  lines.erase(std::next(lines.begin()));
-  for (const std::uint32_t line : lines) {
-    Careless::dropped = line;
-    EXPECT_FALSE(causal.is_right_in_every_order<Gpu>()) << "without the barrier on line " << line;
+  const Causal<float16, Width> causal;
+  Careless::dropped = "none";
+  ASSERT_TRUE(causal.template is_right_in_every_order<Gpu>());
+  for (const std::string_view place : places) {
+    Careless::dropped = place;
+    EXPECT_FALSE(causal.template is_right_in_every_order<Gpu>()) << "without those of " << place;
   }
 }
 
 TEST(Emulator, CatchesARemovedBarrier) {
-  const Causal<float16, 64> causal;
-  expect_barriers_missed<gpu::NvidiaForm>(causal);
-  expect_barriers_missed<gpu::AmdForm>(causal);
+  expect_barriers_missed<gpu::NvidiaForm, 64>({"attention.hpp", "tile_stream.hpp"});
+  expect_barriers_missed<gpu::AmdForm, 64>({"attention.hpp", "tile_stream.hpp"});
 }
 
 /// Takes the keys of one part of a fragment for those of another.
@@ -122,6 +113,21 @@ struct Crossed : Machine {
     Machine::mma<T>({a[0], a[2], a[1], a[3]}, b0, b1, c);
   }
 };
+
+/// Its supplier does not wait for a buffer to be free.
+struct Hasty : WarpgroupMachine {
+  using WarpgroupMachine::WarpgroupMachine;
+
+  void await_signal(Address signal, int parity) {
+    if (warp() < 8) WarpgroupMachine::await_signal(signal, parity);
+  }
+};
+
+TEST(Emulator, CatchesASupplierThatDoesNotWait) {
+  const Causal<float16, 128> causal;
+  EXPECT_TRUE(causal.is_right_in_every_order<Hopper>());
+  EXPECT_THAT([&] { (causal.is_right<gpu::HopperHardware<Machine, Machine, Hasty>>({})); }, ThrowsMessage<Fault>(HasSubstr("deadlock")));
+}
 
 struct Impatient : Machine {
   using Machine::Machine;
@@ -203,8 +209,64 @@ void expect_no_conflicts() {
 }
 
 TEST(Kernel, HasNoBankConflictsOnNvidia) { expect_no_conflicts<Nvidia, float16>(); }
+TEST(Kernel, HasNoBankConflictsOnHopper) {
+  expect_no_conflicts<Hopper, float16, 64>();
+  expect_no_conflicts<Hopper, float16, 128>();
+}
 TEST(Kernel, HasNoBankConflictsOnAmd) { expect_no_conflicts<Amd, float16>(); }
 TEST(Kernel, HasNoBankConflictsOnTilesInThePortableForm) { expect_no_conflicts<OtherGpu, float>(); }
+
+/// Checks a variant against the reference, on long rows and with its score not erased.
+template <class Gpu, int Width>
+void expect_right(const auto& variant, Index queries, Index keys, double spread = 1) {
+  Random random(3);
+  const auto draw = [&](Index rows, double size) {
+    return tensor_of<float16>(random.array({1, 1, rows, 8}, format_of<float16>, size));
+  };
+  const auto pipeline = Scores(draw(queries, spread), draw(keys, spread)).template max_head_width<Width>() |
+                        variant | Softmax() | Values(draw(keys, 1));
+  const auto out = tensor_of<float>(Array({1, 1, queries, 8}, not_a_number));
+  const auto expected = tensor_of<double>(Array({1, 1, queries, 8}));
+  emulate<Gpu, false>(pipeline, out, {Order::shuffled});
+  run_reference(pipeline, expected);
+  EXPECT_THAT(array_of(out).values(), testing::Pointwise(testing::DoubleNear(2e-3), array_of(expected).values()));
+}
+
+TEST(Kernel, TabulatesFunctionsOfDistanceAsFarAsScratchHasRows) {
+  using namespace placeholders;
+  const auto variant = RelativeBias(tabulate<float>(noise, 1, 301), 150) | SoftCap(3) |
+                       Bias(cos(0.1 * (q_pos - k_pos))) | AlibiBias(vector_of({0.01F}));
+  expect_right<Hopper, 128>(variant, 150, 530);
+  expect_right<Amd, 64>(variant, 150, 130);
+  expect_right<OtherGpu, 1024>(variant, 11, 30);
+}
+
+TEST(Kernel, FindsTheKeptTilesAmongLongGaps) {
+  using namespace placeholders;
+  for (const int period : {1'000, 1'100, 37'000})
+    expect_right<Hopper, 64>(Mask(k_pos % period < 3), 2, 80'000);
+}
+
+TEST(Kernel, WeighsScoresOfAnySizeWhenTheSoftmaxScalesThem) {
+  for (const double spread : {4, 40, 20'000}) expect_right<Hopper, 64>(CausalMask(), 70, 300, spread);
+}
+
+TEST(Kernel, ReturnsToTheTasksThatNeedCareAmongMany) {
+  Random random(4);
+  const auto x = tensor_of<bfloat16>(random.array({1, 70, 2, 8}, format_of<bfloat16>));
+  const auto v = tensor_of<bfloat16>(array_of(x));
+  const auto result = [&] {
+    const auto out = tensor_of<float>(Array({1, 70, 2, 8}, not_a_number));
+    emulate<Hopper>(Scores(x, x).max_head_width<64>() | CausalMask() | Softmax() | Values(v), out);
+    return array_of(out);
+  };
+  Array expected = result();
+  for (const int head : {0, 1, 32, 33, 40, 69}) {
+    v(0, head, 1, 3) = bfloat16(infinity);
+    expected(0, head, 1, 3) = infinity;
+  }
+  EXPECT_TRUE(same_bits(result(), expected));
+}
 
 TEST(Kernel, ClampsLengthsAndOffsetsThatItCannotRefuse) {
   Random random(2);

@@ -51,18 +51,6 @@ struct Product {
   float* c;
 };
 
-template <class T>
-float widened(T x) {
-  static const auto table = [] {
-    std::vector<float> all(1 << 16);
-    for (std::size_t bits = 0; bits < all.size(); ++bits) {
-      all[bits] = static_cast<float>(std::bit_cast<T>(static_cast<std::uint16_t>(bits)));
-    }
-    return all;
-  }();
-  return table[std::bit_cast<std::uint16_t>(x)];
-}
-
 template <class Layout, class T>
 void multiply(Arguments lanes) {
   float a[16][16];
@@ -89,13 +77,15 @@ void multiply(Arguments lanes) {
 }  // namespace
 
 void Machine::copy_async(const Chunk* from, bool valid, Address to) {
-  copies_.push_back({memory_.scratch(thread_, to, sizeof(Chunk)), valid ? read(from) : Chunk{}});
+  copies_.push_back({memory_.scratch(thread_, to, sizeof(Chunk)), std::to_array((valid ? read(from) : Chunk{}).values)});
   std::memset(copies_.back().to, 0xff, sizeof(Chunk));
 }
 
-void Machine::wait_for_copies() {
-  for (const Copy& copy : copies_) std::memcpy(copy.to, &copy.chunk, sizeof(Chunk));
-  copies_.clear();
+void Machine::wait_for_copies() { land(copies_); }
+
+void Machine::land(std::vector<Memory::Copy>& copies) {
+  for (const Memory::Copy& copy : copies) std::memcpy(copy.to, copy.words.data(), sizeof(Chunk));
+  copies.clear();
 }
 
 std::uint32_t Machine::exchange(std::uint32_t bits, int distance) {
@@ -119,6 +109,12 @@ bool Machine::any(bool condition) {
   int count = condition ? 1 : 0;
   team_.meet(sum_lanes<int>, &count);
   return count > 0;
+}
+
+std::uint32_t Machine::ballot(bool condition) {
+  std::uint32_t bits = condition && lane_ < 32 ? 1U << lane_ : 0;
+  team_.meet(sum_lanes<std::uint32_t>, &bits);
+  return bits;
 }
 
 float Machine::sum_of_lanes(float x) {

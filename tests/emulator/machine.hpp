@@ -1,6 +1,6 @@
 #pragma once
 
-// The emulated Machine: every instruction that any of the kernel's forms is written in.
+// The emulated Machine: the instructions of a lane and of a warp, for any of the kernel's forms.
 
 #include <array>
 #include <bit>
@@ -21,6 +21,19 @@ using detail::gpu::Address;
 using detail::gpu::Chunk;
 using detail::gpu::Pack;
 
+/// Looked up, as a product widens many.
+template <class T>
+float widened(T x) {
+  static const auto table = [] {
+    std::vector<float> all(1 << 16);
+    for (std::size_t bits = 0; bits < all.size(); ++bits) {
+      all[bits] = static_cast<float>(std::bit_cast<T>(static_cast<std::uint16_t>(bits)));
+    }
+    return all;
+  }();
+  return table[std::bit_cast<std::uint16_t>(x)];
+}
+
 class Machine {
  public:
   Machine(Team& team, Memory& memory, int warp, int lane, int lanes)
@@ -28,6 +41,7 @@ class Machine {
 
   int lane() const { return lane_; }
   int warp() const { return warp_; }
+  static int uniform(int x) { return x; }
 
   void barrier(const std::source_location& place = std::source_location::current()) {
     team_.barrier(place);
@@ -69,6 +83,7 @@ class Machine {
   }
 
   bool any(bool condition);
+  std::uint32_t ballot(bool condition);
   float sum_of_lanes(float x);
   double sum_of_lanes(double x);
 
@@ -89,12 +104,13 @@ class Machine {
   template <class T>
   void mfma(Pack<T, 4> a, Pack<T, 4> b, float* c);
 
- private:
-  struct Copy {
-    std::byte* to;
-    Chunk chunk;
-  };
+ protected:
+  Team& team() const { return team_; }
+  Memory& memory() const { return memory_; }
+  std::vector<Memory::Copy>& copies() { return copies_; }
+  static void land(std::vector<Memory::Copy>& copies);
 
+ private:
   std::uint32_t exchange(std::uint32_t bits, int distance);
 
   Team& team_;
@@ -102,7 +118,7 @@ class Machine {
   int warp_;
   int lane_;
   int thread_;
-  std::vector<Copy> copies_;
+  std::vector<Memory::Copy> copies_;
 };
 
 }  // namespace heed::test::emulator

@@ -2,8 +2,10 @@
 
 // The memory that an emulated team sees, with every access checked.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -35,6 +37,28 @@ class Memory {
     return &scratch_[address];
   }
 
+  /// A chunk as wgmma reads it, which is through no bank.
+  const std::byte* chunk(std::uint32_t address) const {
+    if (address % 16 != 0 || std::size_t{address} + 16 > scratch_.size()) fail(address, 16);
+    return &scratch_[address];
+  }
+
+  /// A copy that has not landed.
+  struct Copy {
+    std::byte* to;
+    std::array<std::uint32_t, 4> words;
+  };
+
+  /// An mbarrier. The copies that count towards a phase land only when someone has waited for it.
+  struct Signal {
+    int arrivals = 0;
+    int missing = 0;
+    int phase = 0;
+    std::vector<Copy> copies;
+  };
+
+  Signal& signal(std::uint32_t address) { return signals_[address]; }
+
   /// At a barrier: counts the conflicts of the accesses since the last.
   void count_conflicts();
 
@@ -50,6 +74,7 @@ class Memory {
   std::vector<std::span<const std::byte>> inputs_;
   std::span<const std::byte> output_;
   std::vector<std::byte> scratch_;
+  std::map<std::uint32_t, Signal> signals_;
   std::vector<std::vector<Access>> trace_;
   std::size_t hardware_lanes_;
   BankCount* count_;

@@ -26,20 +26,20 @@ inline std::vector<float16> narrow(detail::Array& array) {
 }
 
 template <class Gpu>
-struct InFloat16 {
+struct InFloat16 : BackEnd<Gpu> {
   template <class Kind, int, class Fused>
-  static void run(detail::Problem problem, const Fused& fused, const Options& options) {
+  void run(detail::Problem problem, const Fused& fused, detail::WorkspaceLease& lease) const {
     [[maybe_unused]] const std::vector<float16> copies[] = {narrow(problem.q), narrow(problem.k),
                                                             narrow(problem.v)};
-    run_problem<Gpu, detail::Signature<float16, float, false, Kind::stop, Kind::pointwise>, 64>(
-        problem, fused, options);
+    using Narrow = detail::Signature<float16, float, false, Kind::stop, Kind::pointwise>;
+    BackEnd<Gpu>::template run<Narrow, 64>(problem, fused, lease);
   }
 };
 
 /// Q, K and V, at most 64 wide, are rounded to float16. The output stays float.
 template <class Gpu, class Piped, class Out>
 void emulate_in_float16(const Piped& pipeline, const Out& out) {
-  detail::run_on(BackEnd<InFloat16<Gpu>>{}, pipeline, out, nullptr);
+  detail::run_on(InFloat16<Gpu>{}, pipeline, out, nullptr);
 }
 
 }  // namespace heed::test::emulator

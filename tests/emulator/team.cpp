@@ -15,19 +15,22 @@ namespace heed::test::emulator {
 namespace context = boost::context;
 
 struct Team::Lane {
-  /// Why it is not running. With neither an instruction nor a line, it has finished.
+  /// Why it is not running. With no instruction, line or condition, it has finished or may go on.
   struct Wait {
     Collective instruction = nullptr;
     const char* file = "";
     std::uint32_t line = 0;
+    bool of_group = false;
+    const std::function<bool()>* ready = nullptr;
 
     bool operator==(const Wait& other) const {
-      return instruction == other.instruction && line == other.line &&
+      return instruction == other.instruction && (ready == nullptr) == (other.ready == nullptr) && line == other.line &&
              (file == other.file || std::string_view(file) == other.file);
     }
 
     std::string text() const {
-      if (instruction != nullptr) return "an instruction of the whole warp";
+      if (instruction != nullptr) return of_group ? "an instruction of the whole warpgroup" : "an instruction of the whole warp";
+      if (ready != nullptr) return "a signal";
       return line == 0 ? "the end" : std::string(file) + ":" + std::to_string(line);
     }
   };
@@ -43,17 +46,18 @@ struct Team::Lane {
   context::fiber self;
 };
 
-Team::Team(int warps, int lanes, Order order)
+Team::Team(int warps, int lanes, Order order, int group_warps)
     : lanes_per_warp_(lanes),
       order_(order),
-      warp_turns_(warps),
+      group_turns_(warps / group_warps),
+      warp_turns_(group_warps),
       lane_turns_(lanes),
-      arguments_(lanes) {
-  for (std::vector<int>* turns : {&warp_turns_, &lane_turns_}) {
+      lanes_(static_cast<std::size_t>(warps) * lanes),
+      arguments_(lanes_.size()) {
+  for (std::vector<int>* turns : {&group_turns_, &warp_turns_, &lane_turns_}) {
     std::iota(turns->begin(), turns->end(), 0);
     if (order == Order::backward) std::ranges::reverse(*turns);
   }
-  lanes_.resize(warp_turns_.size() * lane_turns_.size());
 }
 
 Team::~Team() = default;
@@ -75,24 +79,45 @@ void Team::run(const std::function<void(int, int)>& body, const std::function<vo
     lane.self = context::fiber(std::allocator_arg, stacks, start);
   }
   do {
-    arrange(warp_turns_);
-    for (const int warp : warp_turns_) run_warp(warp);
-    for (const Lane& lane : lanes_) lane.expect_beside(lanes_.front(), "divergent barrier");
+    for (bool ran = true; ran;) {
+      ran = false;
+      arrange(group_turns_);
+      for (const int group : group_turns_) ran |= run_group(group);
+    }
+    for (const Lane& lane : lanes_) {
+      if (lane.wait.of_group || lane.wait.ready != nullptr) throw Fault("deadlock at " + lane.wait.text());
+      lane.expect_beside(lanes_.front(), "divergent barrier");
+    }
+    for (Lane& lane : lanes_) lane.wait = {};
     at_barrier();
   } while (lanes_.front().self);
 }
 
-void Team::run_warp(int warp) {
+bool Team::run_group(int group) {
+  const std::size_t size = warp_turns_.size() * lane_turns_.size();
+  const auto lanes = std::span(lanes_).subspan(group * size, size);
+  for (bool ran = false;;) {
+    arrange(warp_turns_);
+    for (const int warp : warp_turns_) ran |= run_warp(group * static_cast<int>(warp_turns_.size()) + warp);
+    if (!std::ranges::all_of(lanes, [](const Lane& lane) { return lane.wait.of_group; })) return ran;
+    for (const Lane& lane : lanes) lane.expect_beside(lanes.front(), "divergent warpgroup");
+    lanes.front().wait.instruction(std::span(arguments_).subspan(group * size, size));
+    for (Lane& lane : lanes) lane.wait = {};
+  }
+}
+
+bool Team::run_warp(int warp) {
   const auto lanes = std::span(lanes_).subspan(warp * lane_turns_.size(), lane_turns_.size());
+  const Lane::Wait& wait = lanes.front().wait;
   arrange(lane_turns_);
-  while (true) {
+  for (bool ran = false;; ran = true) {
+    if (!lanes.front().self || wait.line != 0 || wait.of_group) return ran;
+    if (wait.ready != nullptr && !(*wait.ready)()) return ran;
+    if (wait.instruction != nullptr) wait.instruction(std::span(arguments_).subspan(warp * lanes.size(), lanes.size()));
     for (const int lane : lane_turns_) resume(lanes[lane]);
-    const Collective instruction = lanes.front().wait.instruction;
     for (const Lane& lane : lanes) {
-      if (lane.wait.instruction != instruction) lane.expect_beside(lanes.front(), "divergent warp");
+      if (lane.wait != wait) lane.expect_beside(lanes.front(), lane.wait.line + wait.line > 0 ? "divergent barrier" : "divergent warp");
     }
-    if (instruction == nullptr) return;
-    instruction(arguments_);
   }
 }
 
@@ -114,8 +139,19 @@ void Team::barrier(const std::source_location& place) {
 }
 
 void Team::meet(Collective instruction, void* argument) {
-  running_->wait.instruction = instruction;
-  arguments_[(running_ - lanes_.data()) & (lanes_per_warp_ - 1)] = argument;
+  running_->wait = {.instruction = instruction};
+  arguments_[running_ - lanes_.data()] = argument;
+  suspend();
+}
+
+void Team::meet_group(Collective instruction, void* argument) {
+  running_->wait = {.instruction = instruction, .of_group = true};
+  arguments_[running_ - lanes_.data()] = argument;
+  suspend();
+}
+
+void Team::await(const std::function<bool()>& ready) {
+  running_->wait = {.ready = &ready};
   suspend();
 }
 

@@ -18,17 +18,17 @@ struct Fault : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// A warp runs alone until it meets a barrier, so warps drift as far apart as they ever can. This
+/// A warp runs alone until it must meet others, so warps drift as far apart as they ever can. This
 /// is the order in which they take their turns, and the lanes within them.
 enum class Order { forward, backward, shuffled };
 
 /// A team's lanes and their meetings.
 class Team {
  public:
-  /// An instruction of a whole warp. It gets each lane's own argument.
+  /// An instruction of a whole warp, or of a warpgroup. It gets each lane's own argument.
   using Collective = void (*)(std::span<void* const> arguments);
 
-  Team(int warps, int lanes, Order order);
+  Team(int warps, int lanes, Order order, int group_warps = 1);
   ~Team();
 
   /// Runs `body(warp, lane)` in every lane. `at_barrier` is called whenever all have met.
@@ -39,11 +39,17 @@ class Team {
 
   void barrier(const std::source_location& place);
   void meet(Collective instruction, void* argument);
+  void meet_group(Collective instruction, void* argument);
+  /// The whole warp waits until other warps have made `ready` true.
+  void await(const std::function<bool()>& ready);
 
  private:
   struct Lane;
 
-  void run_warp(int warp);
+  // These return whether any lane ran.
+  bool run_group(int group);
+  bool run_warp(int warp);
+
   void resume(Lane& lane);
   void suspend();
   void arrange(std::vector<int>& turns);
@@ -51,7 +57,8 @@ class Team {
   int lanes_per_warp_;
   Order order_;
   std::uint32_t seed_ = 1;
-  std::vector<int> warp_turns_;
+  std::vector<int> group_turns_;
+  std::vector<int> warp_turns_;  ///< within a group
   std::vector<int> lane_turns_;
   std::vector<Lane> lanes_;
   std::vector<void*> arguments_;

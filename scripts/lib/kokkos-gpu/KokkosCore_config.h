@@ -12,7 +12,7 @@
 #define KOKKOS_ENABLE_CUDA
 #define KOKKOS_ARCH_AMPERE
 #define KOKKOS_ARCH_AMPERE80
-#elif defined(HEED_TARGET_sm_90)
+#elif defined(HEED_TARGET_sm_90) || defined(HEED_TARGET_sm_90a)
 #define KOKKOS_ENABLE_CUDA
 #define KOKKOS_ARCH_HOPPER
 #define KOKKOS_ARCH_HOPPER90
@@ -25,5 +25,5 @@
 #define KOKKOS_ARCH_AMD_GPU
 #define KOKKOS_ARCH_AMD_GFX942
 #else
-#error "The target must be sm_80, sm_90, gfx90a or gfx942"
+#error "The target must be sm_80, sm_90, sm_90a, gfx90a or gfx942"
 #endif

@@ -23,7 +23,10 @@
 #include "heed/gpu/normalisers.hpp"
 #include "heed/gpu/scores.hpp"
 #include "heed/gpu/task.hpp"
+#include "heed/gpu/tile_steps.hpp"
+#include "heed/gpu/tile_stream.hpp"
 #include "heed/gpu/values.hpp"
+#include "heed/gpu/write_row.hpp"
 
 namespace heed::detail::gpu {
 
@@ -34,19 +37,21 @@ class Attention {
   using Real = typename Form::Real;
   using Out = typename Kind::Out;
   using Fragments = ScoreFragments<Form, Fused, Kind>;
-  using Normaliser = std::conditional_t<Kind::pointwise, Unnormalised<Form>, RowSoftmax<Form>>;
+  using Normaliser = std::conditional_t<Kind::pointwise, Unnormalised<Form>, RowSoftmax<Form, !Fused::changes_weights>>;
   using Scores = typename Fragments::Scores;
   using Output = Real[Form::rows][Form::features];
   using Layout = ScratchLayout<Form>;
+  using Stream = TileStream<Form, Fused, Kind>;
 
  public:
   static constexpr int team_rows = Form::warps * Form::warp_rows;
 
-  /// Every thread of a team calls this, with the same `index`.
+  /// One task, for a team that copies its own tiles. Every thread calls this with the same `index`.
   HEED_DETAIL_KERNEL static void run(Machine& machine, const Problem& problem, const Fused& fused,
                                      std::int64_t index) {
-    const Task task = task_of(problem, team_rows, index);
+    const Task task = uniform(machine, task_of(problem, team_rows, index));
     Attention attention(machine, problem, fused, task);
+    if constexpr (!Kind::given) attention.copy_queries();
     if constexpr (Kind::stop == Stop::scores) {
       attention.write_matrix(lowest<Real>, [](int, Real score) { return score; });
     } else if constexpr (Kind::stop == Stop::weights && Kind::pointwise) {
@@ -56,35 +61,89 @@ class Attention {
     } else {
       attention.write_output();
     }
-    attention.fill({task.pairs.queries.end, task.pairs.queries.begin + task.rows},
-                   {0, problem.out.extent[3]}, 0);
+    attention.clear_unused_rows();
   }
 
- private:
   HEED_DETAIL_KERNEL Attention(Machine& machine, const Problem& problem, const Fused& fused,
                                const Task& task)
       : machine_(machine),
         problem_(problem),
+        fused_(fused),
         task_(task),
         scores_(machine, problem, fused, task.pairs) {}
 
-  /// The main loop.
-  HEED_DETAIL_KERNEL void attend(ValueTiles<Form>& values, Normaliser& normaliser, Output& out) {
-    scores_.for_each_tile(values, [&](const Tile& tile, Address buffer) {
+  /// From the team's first row in scratch.
+  HEED_DETAIL_KERNEL void load_queries(Address first_row) {
+    scores_.load_queries(first_row + machine_.warp() * Form::warp_rows * Form::pitch);
+  }
+
+  /// The main loop, and the output. Returns the bits of the thread's rows that are worth
+  /// another attempt; a shrunk attempt writes only the `pending` ones.
+  template <class Tiles>
+  HEED_DETAIL_KERNEL std::uint32_t attend(Tiles& tiles, Attempt attempt, std::uint32_t pending) {
+    Normaliser normaliser = start_normaliser();
+    LeftOut<Form> left_out(machine_, problem_.v, task_.pairs);
+    Output out = {};
+    // With the test at the top, Clang keeps two copies of `out`.
+    for (bool more = tiles.next(); more; more = tiles.next()) {
+      const Tile tile = tiles.tile();
       Scores s;
-      if (!scores_.compute(tile, buffer, s)) return;
-      normaliser.raise_peaks(s, [&](int r, Real factor) {
+#if X_TURNS
+      typename Fragments::Kept kept = 0;
+      const bool keeps = scores_.multiply(tile, tiles.buffer(), s, kept);
+      machine_.take_turn();
+      if (!keeps) { machine_.pass_turn(); continue; }
+      scores_.modify(tile, tiles.buffer(), kept, s);
+#else
+      if (!scores_.compute(tile, tiles.buffer(), s)) continue;
+#endif
+      normaliser.weigh(s, [&](int r, Real factor) {
         HEED_DETAIL_UNROLL
-        for (int f = 0; f < Form::features; ++f) out[r][f] *= factor;
+        for (Real& sum : out[r]) sum *= factor;
       });
-      normaliser.weigh(s);
       scores_.reweight(tile, s);
-      values.note_left_out(tile, s);
-      Form::accumulate(machine_, s, buffer + Layout::tile, out);
-      if constexpr (Fused::adds_rows) add_value_rows(tile, s, values.scale(), out);
-    });
+#if X_TURNS
+      machine_.pass_turn();
+#endif
+      // A branch just here keeps a compiler from loading all of V into registers before the softmax.
+      // wgmma loads nothing, and there it would part the exponentials from their rounding.
+      if (!Form::has_supplier && attempt != Attempt::plain) left_out.note(tile, s);
+      Form::accumulate(machine_, s, tiles.buffer() + Layout::tile, out);
+      if constexpr (Fused::adds_rows) add_value_rows(tile, s, scale_of<Real>(attempt), out);
+      if (Form::has_supplier && attempt != Attempt::plain) left_out.note(tile, s);
+    }
     normaliser.finish();
-    values.add_left_out(out);
+    left_out.add_to(out);
+    if constexpr (!Kind::pointwise) write_lse(normaliser);
+    return write_rows(attempt, pending, normaliser, out);
+  }
+
+  HEED_DETAIL_KERNEL void clear_unused_rows() const {
+    fill({task_.pairs.queries.end, task_.pairs.queries.begin + task_.rows},
+         {0, problem_.out.extent[3]}, 0);
+  }
+
+ private:
+  /// Passes Q through scratch, up to four tiles of rows at a time.
+  HEED_DETAIL_KERNEL void copy_queries() {
+    constexpr int round_rows = team_rows < 4 * Form::tile_keys ? team_rows : 4 * Form::tile_keys;
+    HEED_DETAIL_ROLLED
+    for (int first = 0; first < scores_.rows_in_use(); first += round_rows) {
+      fetch_queries<Form, round_rows>(machine_, problem_, task_.pairs, first, 0);
+      Form::await_copies(machine_);
+      machine_.barrier();
+      Tokens tokens = tokens_of(task_.pairs, Side::queries);
+      tokens.rows = {tokens.rows.begin + first,
+                     lesser(tokens.rows.begin + first + round_rows, tokens.rows.end)};
+      apply_steps<Form>(machine_, fused_.steps.queries, tokens, 0);
+      const int mine = machine_.warp() * Form::warp_rows - first;
+      if (0 <= mine && mine < round_rows) scores_.load_queries(mine * Form::pitch);
+      machine_.barrier();
+    }
+  }
+
+  HEED_DETAIL_KERNEL Stream stream(Attempt attempt = Attempt::plain) const {
+    return {machine_, problem_, fused_, task_.pairs, attempt};
   }
 
   HEED_DETAIL_KERNEL void add_value_rows(const Tile& tile, const Scores& weights, Real scale,
@@ -104,59 +163,40 @@ class Attention {
   }
 
   HEED_DETAIL_KERNEL Normaliser start_normaliser() const {
-    return {machine_, SoftmaxStart<Real>(problem_, task_.pairs.heads.begin)};
+    return {machine_, SoftmaxStart<Real>(problem_, task_.pairs.heads.begin), scores_.unit()};
   }
 
   HEED_DETAIL_KERNEL void write_output() {
-    const Region& pairs = task_.pairs;
-    const Head<const T> v(problem_.v, pairs.batches.begin,
-                          pairs.heads.begin / pairs.heads_per_kv_head);
-    if (thread() == 0) machine_.store(Layout::votes, Chunk{});  // attend has barriers
-    std::uint32_t pending = ~0U;  // a bit for each of the thread's rows
+    if (thread() == 0) machine_.store(Layout::control, Chunk{});  // the stream has barriers
+    std::uint32_t pending = 0;
     HEED_DETAIL_ROLLED
     for (int number = 0;; ++number) {
       const auto attempt = static_cast<Attempt>(number);
-      ValueTiles<Form> values(machine_, v, attempt);
-      Normaliser normaliser = start_normaliser();
-      Output out = {};
-      attend(values, normaliser, out);
-      if constexpr (!Kind::pointwise) write_lse(normaliser);
-      pending = write_rows(pending, normaliser, values.scale(), out);
-      if (attempt == ValueTiles<Form>::last_attempt || !any_in_team(pending != 0, number)) return;
+      Stream tiles = stream(attempt);
+      pending = attend(tiles, attempt, pending);
+      if (attempt == last_attempt<T> || !any_in_team(pending != 0, number)) return;
     }
   }
 
-  /// Normalises and writes the pending rows. Returns those worth another attempt.
-  HEED_DETAIL_KERNEL std::uint32_t write_rows(std::uint32_t pending, const Normaliser& normaliser,
-                                              Real scale, const Output& out) const {
-    constexpr int run =
-        Form::adjacent_features * sizeof(Out) <= chunk_bytes ? Form::adjacent_features : 4;
-    const Head<Out> to = output();
-    const bool packed = to.is_in_packs_of(run);
-    const int lane = opaque(machine_.lane());
+  HEED_DETAIL_KERNEL std::uint32_t write_rows(Attempt attempt, std::uint32_t pending,
+                                              const Normaliser& normaliser, const Output& out) const {
+    const bool whole_rows = attempt != Attempt::shrunk;
     std::uint32_t irregular = 0;
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
-      if ((pending >> r & 1) == 0 || scores_.row(r) >= scores_.rows_in_use()) continue;
-      const std::int64_t row = query(r);
+      const bool wanted = scores_.row(r) < scores_.rows_in_use() && (whole_rows || (pending >> r & 1) != 0);
       const Real total = normaliser.total(r);
-      const Real factor = total == 0 ? 0 : 1 / (total * scale);
+      const Real factor = total == 0 ? 0 : 1 / (total * scale_of<Real>(attempt));
+      Real zero_if_finite = 0;
+      Out values[Form::features];
       HEED_DETAIL_UNROLL
-      for (int f = 0; f < Form::features; f += run) {
-        const int feature = Form::feature(lane, f);
-        Pack<Out, run> pack;
-        HEED_DETAIL_UNROLL
-        for (int i = 0; i < run; ++i) {
-          pack.values[i] = static_cast<Out>(out[r][f + i] * factor);
-          if (!is_finite(out[r][f + i]) && !is_nan(total))
-            irregular |= 1U << r;  // a NaN score stays one
-          if (!packed && feature + i < to.width())
-            machine_.write(to.at(row, feature + i), pack.values[i]);
-        }
-        if (packed && feature < to.width()) {
-          machine_.write(reinterpret_cast<Pack<Out, run>*>(to.packed_at(row, feature)), pack);
-        }
+      for (int f = 0; f < Form::features; ++f) {
+        values[f] = static_cast<Out>(out[r][f] * factor);
+        zero_if_finite += 0 * out[r][f];
       }
+      write_row<Form>(machine_, output(), query(r), values, wanted, whole_rows);
+      // A row with a NaN score stays NaN.
+      if (wanted && is_nan(zero_if_finite) && !is_nan(total)) irregular |= 1U << r;
     }
     return irregular;
   }
@@ -164,13 +204,11 @@ class Attention {
   /// The scores are computed twice, as the output may be too narrow to hold them in between.
   HEED_DETAIL_KERNEL void write_weights() {
     Normaliser softmax = start_normaliser();
-    NoValues none;
-    scores_.for_each_tile(none, [&](const Tile& tile, Address buffer) {
+    for (Stream tiles = stream(); tiles.next();) {
       Scores s;
-      if (!scores_.compute(tile, buffer, s)) return;
-      softmax.raise_peaks(s, [](int, Real) {});
-      softmax.weigh(s);
-    });
+      if (!scores_.compute(tiles.tile(), tiles.buffer(), s)) continue;
+      softmax.weigh(s, [](int, Real) {});
+    }
     softmax.finish();
     write_lse(softmax);
     write_matrix(0, [&](int r, Real score) {
@@ -184,13 +222,13 @@ class Attention {
   HEED_DETAIL_KERNEL void write_matrix(Real masked, const OfScore& of_score) {
     const Head<Out> to = output();
     std::int64_t unwritten = problem_.keys();  // the columns before this
-    NoValues none;
-    scores_.for_each_tile(none, [&](const Tile& tile, Address buffer) {
+    for (Stream tiles = stream(); tiles.next();) {
+      const Tile tile = tiles.tile();
       fill(task_.pairs.queries, {tile.first_key + tile.keys, unwritten}, masked);
       unwritten = tile.first_key;
       Scores s;
-      const bool keeps = scores_.compute(tile, buffer, s);
-      if (!Form::writes_scores(machine_.lane())) return;
+      const bool keeps = scores_.compute(tile, tiles.buffer(), s);
+      if (!Form::writes_scores(machine_.lane())) continue;
       Fragments::for_each_pair(
           [&](int r, int i) { s[r][i] = keeps ? of_score(r, s[r][i]) : masked; });
       scores_.reweight(tile, s);
@@ -199,12 +237,12 @@ class Attention {
         if (scores_.row(r) >= scores_.rows_in_use() || key >= tile.keys) return;
         machine_.write(to.at(query(r), tile.first_key + key), static_cast<Out>(s[r][i]));
       });
-    });
+    }
     fill(task_.pairs.queries, {0, unwritten}, masked);
   }
 
   HEED_DETAIL_KERNEL void write_lse(const Normaliser& softmax) const {
-    if (!problem_.lse.given() || Form::feature(machine_.lane(), 0) != 0) return;
+    if (!problem_.lse.given() || Form::feature(opaque(machine_.lane()), 0) != 0) return;
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
       if (scores_.row(r) >= task_.rows) continue;
@@ -220,7 +258,7 @@ class Attention {
     for (std::int64_t row = queries.begin + machine_.warp(); row < queries.end;
          row += Form::warps) {
       HEED_DETAIL_ROLLED
-      for (std::int64_t column = columns.begin + machine_.lane(); column < columns.end;
+      for (std::int64_t column = columns.begin + opaque(machine_.lane()); column < columns.end;
            column += Form::lanes) {
         machine_.write(to.at(row, column), static_cast<Out>(value));
       }
@@ -228,7 +266,7 @@ class Attention {
   }
 
   HEED_DETAIL_KERNEL bool any_in_team(bool condition, int ballot) const {
-    const Address vote = Layout::votes + 4 * ballot;
+    const Address vote = Layout::control + 4 * ballot;
     if (condition) machine_.store(vote, std::uint32_t{1});
     machine_.barrier();
     return machine_.template load<std::uint32_t>(vote) != 0;
@@ -236,7 +274,7 @@ class Attention {
 
   HEED_DETAIL_KERNEL int thread() const { return machine_.warp() * Form::lanes + machine_.lane(); }
   HEED_DETAIL_KERNEL std::int64_t query(int r) const {
-    return task_.pairs.queries.begin + opaque(scores_.row(r));
+    return task_.pairs.queries.begin + machine_.warp() * Form::warp_rows + Form::row(opaque(machine_.lane()), r);
   }
   HEED_DETAIL_KERNEL Head<Out> output() const {
     return {problem_.out, task_.pairs.batches.begin, task_.pairs.heads.begin};
@@ -244,6 +282,7 @@ class Attention {
 
   Machine& machine_;
   const Problem& problem_;
+  const Fused& fused_;
   const Task& task_;
   Fragments scores_;
 };

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "heed/dsl/support/array.hpp"
+#include "heed/dsl/problem.hpp"
 #include "heed/gpu/config.hpp"
 
 namespace heed::detail::gpu {
@@ -41,5 +41,12 @@ class Head {
   const Array& array_;
   T* data_;
 };
+
+/// The head of K or V that a region's first head of Q reads.
+template <class T>
+HEED_DETAIL_KERNEL Head<const T> shared_head(const Array& array, const Region& pairs) {
+  const auto head = static_cast<std::uint32_t>(pairs.heads.begin);
+  return {array, pairs.batches.begin, head / static_cast<std::uint32_t>(pairs.heads_per_kv_head)};
+}
 
 }  // namespace heed::detail::gpu

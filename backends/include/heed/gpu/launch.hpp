@@ -9,8 +9,10 @@
 
 #include "heed/gpu/attention.hpp"
 #include "heed/gpu/elementwise.hpp"
+#include "heed/gpu/launch_supplied.hpp"
 #include "heed/gpu/machines/cuda.hpp"
 #include "heed/gpu/machines/hip.hpp"
+#include "heed/gpu/machines/hopper.hpp"
 #include "heed/gpu/machines/team.hpp"
 #include "heed/gpu/select_form.hpp"
 #include "heed/schedule/operand_pass.hpp"
@@ -24,7 +26,11 @@ using MemberOf = typename Kokkos::TeamPolicy<Space>::member_type;
 template <class Space>
 struct HardwareOf : Hardware<TeamMachine<MemberOf<Space>>> {};
 
-#if defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ARCH_KEPLER) &&   \
+#if defined(KOKKOS_ENABLE_CUDA) && defined(HEED_CUDA_SM90A)
+template <>
+struct HardwareOf<Kokkos::Cuda>
+    : HopperHardware<TeamMachine<MemberOf<Kokkos::Cuda>>, CudaMachine, HopperMachine> {};
+#elif defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ARCH_KEPLER) &&   \
     !defined(KOKKOS_ARCH_MAXWELL) && !defined(KOKKOS_ARCH_PASCAL) && \
     !defined(KOKKOS_ARCH_VOLTA) && !defined(KOKKOS_ARCH_TURING75)
 template <>
@@ -64,29 +70,34 @@ void run_elementwise(const Space& space, const Problem& problem, const Fused& fu
                [&](int teams) { return Kokkos::TeamPolicy<Space>(space, teams, Kokkos::AUTO); });
 }
 
-/// `NamedWidth` is as for `with_form`.
-template <class Kind, int NamedWidth, class Space, class Fused>
-void run_attention(const Space& space, const Problem& problem, const Fused& fused) {
-  if constexpr (Kind::elementwise) {
-    run_elementwise<Kind>(space, problem, fused);
+/// Copies into the workspace, with their steps done, the operands whose steps the kernel leaves: K
+/// and V, whose rows many teams read, and Q if it comes from a supplier.
+template <class Form, class Space, class Fused>
+void do_steps_first(const Space& space, Problem& problem, const Fused& fused, WorkspaceLease& lease) {
+  const auto done = [&](Side side, const auto& steps) {
+    return with_steps_done<typename Form::Real, typename Form::Element>(space, problem, side, steps, lease);
+  };
+  if constexpr (Form::has_supplier) problem.q = done(Side::queries, fused.steps.queries);
+  problem.k = done(Side::keys, fused.steps.keys);
+  problem.v = done(Side::values, fused.steps.values);
+}
+
+template <class Form, class Kind, class Space, class Fused>
+void run_form(const Space& space, Problem problem, const Fused& fused, WorkspaceLease& lease) {
+  static const std::string label = "heed::attention";
+  do_steps_first<Form>(space, problem, fused, lease);
+  if constexpr (Form::has_supplier) {
+    launch_supplied<Form, Kind>(space, label, problem, fused, lease);
   } else {
-    static const std::string label = "heed::attention";
-    const auto launch = [&]<class Form>(std::type_identity<Form>) {
-      constexpr int bytes = ScratchLayout<Form>::bytes;
-      static_assert(bytes < 47 << 10, "Kokkos 4 gives a CUDA team less than 48 KiB");
-      // On AMD, room for a second wavefront also keeps MFMA's sums out of the accumulator
-      // registers.
-      constexpr int resident = Form::warp_rows > 1 ? 2 : 1;
-      using Policy =
-          Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<Form::warps * Form::lanes, resident>>;
-      const std::int64_t tasks = task_count(problem, Attention<Form, Fused, Kind>::team_rows);
-      launch_teams(label, Launch<Form, Fused, Kind, bytes>{problem, fused}, tasks, [&](int teams) {
-        // Kokkos aligns scratch to 8 bytes only.
-        return Policy(space, teams, Form::warps, Form::lanes)
-            .set_scratch_size(0, Kokkos::PerTeam(bytes + chunk_bytes));
-      });
-    };
-    with_form<HardwareOf<Space>, typename Kind::Element, NamedWidth>(problem, launch);
+    constexpr int bytes = ScratchLayout<Form>::bytes;
+    static_assert(bytes < 47 << 10, "Kokkos 4 gives a CUDA team less than 48 KiB");
+    using Bounds = Kokkos::LaunchBounds<Form::warps * Form::lanes, Form::resident>;
+    const std::int64_t tasks = task_count(problem, Attention<Form, Fused, Kind>::team_rows);
+    launch_teams(label, Launch<Form, Fused, Kind, bytes>{problem, fused}, tasks, [&](int teams) {
+      // Kokkos aligns scratch to 8 bytes only.
+      return Kokkos::TeamPolicy<Space, Bounds>(space, teams, Form::warps, Form::lanes)
+          .set_scratch_size(0, Kokkos::PerTeam(bytes + chunk_bytes));
+    });
   }
 }
 
@@ -94,12 +105,16 @@ template <class Space>
 struct BackEnd {
   static constexpr bool reads_views = false;
 
-  /// The kernel does the steps of Q and K. Those of V come first, as it may read V again.
+  /// `NamedWidth` is as for `with_form`.
   template <class Kind, int NamedWidth, class Fused>
-  void run(Problem problem, const Fused& fused, WorkspaceLease& lease) const {
-    problem.v = with_steps_done<typename Fused::Real, typename Kind::Element>(
-        space, problem, Side::values, fused.steps.values, lease);
-    run_attention<Kind, NamedWidth>(space, problem, fused);
+  void run(const Problem& problem, const Fused& fused, [[maybe_unused]] WorkspaceLease& lease) const {
+    if constexpr (Kind::elementwise) {
+      run_elementwise<Kind>(space, problem, fused);
+    } else {
+      with_form<HardwareOf<Space>, Kind, NamedWidth>(problem, [&]<class Form>(std::type_identity<Form>) {
+        run_form<Form, Kind>(space, problem, fused, lease);
+      });
+    }
   }
 
   template <class Real, class Steps>

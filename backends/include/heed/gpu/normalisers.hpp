@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <numbers>
 
 #include "heed/dsl/support/scalar.hpp"
 #include "heed/gpu/config.hpp"
@@ -28,77 +29,133 @@ HEED_DETAIL_KERNEL Real unfused_difference(Real a, Real b) {
 
 /// The online softmax of a thread's rows. The lanes of a row agree on its peak, but each sums only
 /// its own keys until `finish`.
-template <class Form>
+///
+/// Where weights are rounded to 16 bits, one is 2^(score * rate - peak * rate), a multiply-add and
+/// an instruction. The second product is rounded, which scales a whole row alike. For a huge peak
+/// that would overflow, and there the difference comes first.
+///
+/// If `MayLag`, such a row's peak stays put until a weight would pass 16, and so seldom moves.
+template <class Form, bool MayLag>
 class RowSoftmax {
   using Machine = typename Form::machine_type;
   using Real = typename Form::Real;
   using Scores = Real[Form::rows][Form::keys];
+  static constexpr bool exact = !Form::on_matrix_cores;
 
  public:
-  HEED_DETAIL_KERNEL RowSoftmax(Machine& machine, const SoftmaxStart<Real>& start)
-      : machine_(machine) {
+  /// Scores come in multiples of `unit`, which is 1 if there is a sink.
+  HEED_DETAIL_KERNEL RowSoftmax(Machine& machine, const SoftmaxStart<Real>& start, Real unit)
+      : machine_(machine), unit_(unit) {
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
       peak_[r] = start.peak;
-      total_[r] = Form::key(machine.lane(), 0) == 0 ? start.total : 0;
+      total_[r] = Form::key(machine.lane(), 0) == 0 ? start.total * weight(r, start.peak) : 0;
     }
   }
 
-  /// Takes in a tile's peaks, and calls `rescale(r, factor)` for what came before. After the first
-  /// few tiles a warp's peaks seldom rise, and then there is nothing to rescale.
+  /// Turns a tile's scores into weights, and adds those to the totals. If a peak rises, it calls
+  /// `rescale(r, factor)` for what came before. No row's bits depend on what other rows hold.
   template <class Rescale>
-  HEED_DETAIL_KERNEL void raise_peaks(const Scores& s, const Rescale& rescale) {
-    const auto larger = [](Real a, Real b) { return std::fmax(a, b); };  // a NaN gets to the total
-    Real peaks[Form::rows];
-    bool rises = false;
+  HEED_DETAIL_KERNEL void weigh(Scores& s, const Rescale& rescale) {
+    Real greatest[Form::rows];
+    bool unusual = false;
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
-      peaks[r] = peak_[r];
-      HEED_DETAIL_UNROLL
-      for (int i = 0; i < Form::keys; ++i) peaks[r] = larger(peaks[r], s[r][i]);
-      rises = either(rises, peaks[r] > peak_[r]);
+      greatest[r] = reduce(s[r], Larger{});
+      unusual = either(unusual, either(rises(r, greatest[r]), !exact && is_huge(peak_[r])));
     }
-    if (!Form::any(machine_, rises)) return;
+    Real shifts[Form::rows];
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) shifts[r] = peak_[r] * rate();
+    if (Form::any(machine_, unusual)) {
+      HEED_DETAIL_UNROLL
+      for (int r = 0; r < Form::rows; ++r) {
+        rescale(r, raise_peak(r, Form::across_row(machine_, greatest[r], Larger{})));
+        shifts[r] = shift(peak_[r]);
+        if constexpr (!exact) subtract_base(r, s);
+      }
+    }
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
-      const Real peak = Form::across_row(machine_, peaks[r], larger);
-      const Real factor = Form::exp(peak_[r] - peak);
-      peak_[r] = peak;
-      total_[r] *= factor;
-      rescale(r, factor);
+      if constexpr (exact) subtract_base(r, s);
+      HEED_DETAIL_UNROLL
+      for (Real& x : s[r]) x = power(x, shifts[r]);
+      total_[r] += reduce(s[r], Sum{});
+      pin(total_[r]);  // the sums then fill the gaps between the exponentials
     }
   }
 
-  /// e^(score - peak). The difference comes first, as a huge score times log2(e) would overflow.
   HEED_DETAIL_KERNEL Real weight(int r, Real score) const {
-    return Form::exp(unfused_difference(score, peak_[r]));
-  }
-
-  /// Turns scores into weights, and adds those to the totals.
-  HEED_DETAIL_KERNEL void weigh(Scores& s) {
-    HEED_DETAIL_UNROLL
-    for (int r = 0; r < Form::rows; ++r) {
-      HEED_DETAIL_UNROLL
-      for (int i = 0; i < Form::keys; ++i) s[r][i] = weight(r, s[r][i]);
-      Real sum = s[r][0];
-      HEED_DETAIL_UNROLL
-      for (int i = 1; i < Form::keys; ++i) sum += s[r][i];
-      total_[r] += sum;
-    }
+    return power(unfused_difference(score, base(peak_[r])), shift(peak_[r]));
   }
 
   HEED_DETAIL_KERNEL void finish() {
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
-      total_[r] = Form::across_row(machine_, total_[r], [](Real a, Real b) { return a + b; });
+      total_[r] = Form::across_row(machine_, total_[r], Sum{});
     }
   }
 
   HEED_DETAIL_KERNEL Real total(int r) const { return total_[r]; }
-  HEED_DETAIL_KERNEL Real lse(int r) const { return peak_[r] + std::log(total_[r]); }
+  HEED_DETAIL_KERNEL Real lse(int r) const {
+    return peak_[r] * unit_ + std::log(exact ? total_[r] : total_[r] / weight(r, peak_[r]));
+  }
 
  private:
+  struct Sum {
+    HEED_DETAIL_KERNEL Real operator()(Real a, Real b) const { return a + b; }
+  };
+  struct Larger {  // it passes over a NaN, which gets to the total
+    HEED_DETAIL_KERNEL Real operator()(Real a, Real b) const { return std::fmax(a, b); }
+  };
+
+  /// Returns the factor on what the row has so far.
+  HEED_DETAIL_KERNEL Real raise_peak(int r, Real greatest) {
+    const Real before = peak_[r];
+    if (rises(r, greatest)) peak_[r] = greatest;
+    const Real factor = power(base(before) - base(peak_[r]),
+                              unfused_difference(shift(peak_[r]), shift(before)));
+    total_[r] *= factor;
+    return factor;
+  }
+
+  HEED_DETAIL_KERNEL void subtract_base(int r, Scores& s) const {
+    HEED_DETAIL_UNROLL
+    for (Real& x : s[r]) x = unfused_difference(x, base(peak_[r]));
+  }
+
+  HEED_DETAIL_KERNEL Real rate() const { return unit_ * std::numbers::log2e_v<Real>; }
+  HEED_DETAIL_KERNEL bool is_huge(Real peak) const { return exact || magnitude(peak) * rate() > 1024; }
+  HEED_DETAIL_KERNEL Real base(Real peak) const { return is_huge(peak) ? peak : 0; }
+  HEED_DETAIL_KERNEL Real shift(Real peak) const { return is_huge(peak) ? 0 : peak * rate(); }
+
+  HEED_DETAIL_KERNEL bool rises(int r, Real score) const {
+    return exact || !MayLag ? score > peak_[r] : (score - peak_[r]) * rate() > 4;
+  }
+
+  HEED_DETAIL_KERNEL Real power(Real above_base, [[maybe_unused]] Real shifted) const {
+    if constexpr (exact) {
+      return std::exp(above_base);
+    } else {
+      return Machine::exp2(std::fma(above_base, rate(), -shifted));
+    }
+  }
+
+  /// In two chains, so that neither waits for its own last result.
+  template <class Combine>
+  HEED_DETAIL_KERNEL static Real reduce(const Real (&row)[Form::keys], const Combine& combine) {
+    if constexpr (Form::keys == 1) {
+      return row[0];
+    } else {
+      Real chains[2] = {row[0], row[1]};
+      HEED_DETAIL_UNROLL
+      for (int i = 2; i < Form::keys; ++i) chains[i % 2] = combine(chains[i % 2], row[i]);
+      return combine(chains[0], chains[1]);
+    }
+  }
+
   Machine& machine_;
+  Real unit_;
   Real peak_[Form::rows];
   Real total_[Form::rows];
 };
@@ -109,11 +166,10 @@ struct Unnormalised {
   using Real = typename Form::Real;
   using Scores = Real[Form::rows][Form::keys];
 
-  HEED_DETAIL_KERNEL Unnormalised(typename Form::machine_type&, const SoftmaxStart<Real>&) {}
+  HEED_DETAIL_KERNEL Unnormalised(typename Form::machine_type&, const SoftmaxStart<Real>&, Real) {}
 
   template <class Rescale>
-  HEED_DETAIL_KERNEL static void raise_peaks(const Scores&, const Rescale&) {}
-  HEED_DETAIL_KERNEL static void weigh(Scores&) {}
+  HEED_DETAIL_KERNEL static void weigh(Scores&, const Rescale&) {}
   HEED_DETAIL_KERNEL static void finish() {}
   HEED_DETAIL_KERNEL static Real total(int) { return 1; }
 };

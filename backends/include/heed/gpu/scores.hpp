@@ -1,31 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "heed/dsl/problem.hpp"
 #include "heed/dsl/tree/dependence.hpp"
 #include "heed/gpu/config.hpp"
+#include "heed/gpu/distance_rows.hpp"
 #include "heed/gpu/head.hpp"
-#include "heed/gpu/tile_copy.hpp"
-#include "heed/gpu/tile_steps.hpp"
-#include "heed/schedule/coverage.hpp"
+#include "heed/gpu/tile_walk.hpp"
 
 namespace heed::detail::gpu {
-
-/// Two buffers of a tile of K and a tile of V, and then a word for each attempt's vote.
-template <class Form>
-struct ScratchLayout {
-  static constexpr Address tile = Form::tile_keys * Form::pitch;
-  static constexpr Address buffer = 2 * tile;
-  static constexpr Address votes = 2 * buffer;
-  static constexpr int bytes = votes + chunk_bytes;
-};
-
-struct Tile {
-  int first_key;
-  int keys;   ///< 0 past the last tile
-  bool full;  ///< whether bounds prove that the mask keeps every pair
-};
 
 /// A thread's part of the final scores of its team's rows with each tile: the product, or the given
 /// scores, with the fused expressions applied where they lie.
@@ -34,11 +19,7 @@ class ScoreFragments {
   using Machine = typename Form::machine_type;
   using T = typename Form::Element;
   using Real = typename Form::Real;
-  using Layout = ScratchLayout<Form>;
 
-  /// A bit for each of the thread's pairs.
-  using Kept = std::uint64_t;
-  static_assert(Form::rows * Form::keys <= 64);
   static constexpr bool given = Kind::given;
   static constexpr Real masked = Kind::pointwise ? 0 : lowest<Real>;
   static constexpr bool mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
@@ -46,19 +27,20 @@ class ScoreFragments {
  public:
   using Scores = Real[Form::rows][Form::keys];
 
-  /// All the team's threads make one together, as it passes Q through scratch.
+  /// A bit for each of the thread's pairs.
+  using Kept = std::conditional_t<Form::rows * Form::keys <= 32, std::uint32_t, std::uint64_t>;
+  static_assert(Form::rows * Form::keys <= 64);
+
   HEED_DETAIL_KERNEL ScoreFragments(Machine& machine, const Problem& problem, const Fused& fused,
                                     const Region& pairs)
       : machine_(machine),
+        problem_(problem),
         fused_(fused),
         pairs_(pairs),
-        scale_(static_cast<Real>(problem.scale)),
-        source_(machine, given
-                             ? Head<const T>(problem.scores, pairs.batches.begin, pairs.heads.begin)
-                             : Head<const T>(problem.k, pairs.batches.begin,
-                                             pairs.heads.begin / pairs.heads_per_kv_head)) {
-    if constexpr (!given) load_queries({problem.q, pairs.batches.begin, pairs.heads.begin});
-  }
+        scale_(static_cast<Real>(problem.scale)) {}
+
+  /// What a score of 1 stands for. If only a softmax sees the products, it takes in their scale.
+  HEED_DETAIL_KERNEL Real unit() const { return leaves_scale() ? scale_ : 1; }
 
   /// The row within the team of the thread's row r.
   HEED_DETAIL_KERNEL int row(int r) const {
@@ -66,55 +48,47 @@ class ScoreFragments {
   }
   HEED_DETAIL_KERNEL int rows_in_use() const { return static_cast<int>(pairs_.queries.size()); }
 
-  /// Calls `visit(tile, buffer)` for each tile that bounds do not rule out, once it is in that
-  /// buffer of scratch; meanwhile the next is on its way into the other. `values` is told to
-  /// `start` and `finish` its own tile of each buffer.
-  template <class Values, class Visit>
-  HEED_DETAIL_KERNEL void for_each_tile(Values& values, const Visit& visit) {
-    KeptTiles tiles(pairs_.keys, Form::tile_keys);
-    const auto fetch_next = [&](Address buffer) {
-      const KeyTile tile = tiles.next(
-          [&](Range keys) { return coverage_of<Real>(fused_.mask, pairs_.with_keys(keys)); });
-      const Tile next{static_cast<int>(tile.keys.begin), static_cast<int>(tile.keys.size()),
-                      tile.coverage == Coverage::full};
-      if (next.keys > 0) {
-        if constexpr (!given) source_.start(next.first_key, next.keys, buffer);
-        values.start(next.first_key, next.keys, buffer + Layout::tile);
-      }
-      return next;
-    };
-    Address buffer = 0;
-    for (Tile tile = fetch_next(buffer); tile.keys > 0; buffer = Layout::buffer - buffer) {
-      if constexpr (!given) source_.finish(buffer);
-      values.finish(buffer + Layout::tile);
-      Form::await_copies(machine_);
-      machine_.barrier();  // this buffer is complete, and every warp has left the other
-      const Tile next = fetch_next(Layout::buffer - buffer);
-      const Range keys{tile.first_key, tile.first_key + tile.keys};
-      apply_steps<Form>(machine_, fused_.steps.keys, tokens_of(pairs_.with_keys(keys), Side::keys),
-                        buffer);
-      visit(tile, buffer);
-      tile = next;
-    }
-    machine_.barrier();
+  /// Takes the warp's rows of Q from scratch.
+  HEED_DETAIL_KERNEL void load_queries(Address first_row) {
+    Form::load_queries(machine_, first_row, queries_);
   }
 
-  /// Computes a tile's scores. Returns false, having paid for no product, if the warp keeps none.
-  HEED_DETAIL_KERNEL bool compute(const Tile& tile, Address buffer, Scores& s) const {
-    if (machine_.warp() * Form::warp_rows >= rows_in_use()) return false;
-    const bool partial = !tile.full || tile.keys < Form::tile_keys;
-    Kept kept = 0;
-    if (partial && !mask_reads_scores) {
+  /// Computes the source's scores of a tile, and which pairs are kept if it is partial. Returns
+  /// false, having paid for no product, if the warps that multiply together keep none.
+  HEED_DETAIL_KERNEL bool multiply(const Tile& tile, Address buffer, Scores& s, Kept& kept) const {
+    constexpr int together = Form::product_warps;
+    if (machine_.warp() / together * together * Form::warp_rows >= rows_in_use()) return false;
+    if (is_partial(tile) && !mask_reads_scores) {
       kept = evaluate_mask(tile, s);
-      if (!Form::any(machine_, kept != 0)) return false;
+      if (!Form::any_in_product(machine_, kept != 0)) return false;
     }
-    load_or_multiply(tile, buffer, s);
-    if (partial && mask_reads_scores) kept = evaluate_mask(tile, s);
-    for_each_pair(
-        [&](int r, int i) { s[r][i] = value_of(fused_.score, point(tile, r, i, s[r][i])); });
-    if (partial) {
+    if constexpr (given) {
+      load_scores(tile, s);
+    } else {
+      Form::score(machine_, queries_, buffer, s);
+    }
+    return true;
+  }
+
+  /// Makes those the final scores, in multiples of `unit`.
+  HEED_DETAIL_KERNEL void modify(const Tile& tile, Address buffer, Kept kept, Scores& s) const {
+    if (!given && !leaves_scale()) for_each_pair([&](int r, int i) { s[r][i] *= scale_; });
+    if (is_partial(tile) && mask_reads_scores) kept = evaluate_mask(tile, s);
+    const DistanceRows<Form> rows(machine_, buffer);
+    const int first_distance = Form::key(machine_.lane(), 0) - row(0);
+    for_each_pair([&](int r, int i) {
+      s[r][i] = rows.value(fused_.score, point(tile, r, i, s[r][i]), first_distance + (Form::key(0, i) - Form::row(0, r)));
+    });
+    if (is_partial(tile)) {
       for_each_pair([&](int r, int i) { s[r][i] = (kept & bit(r, i)) != 0 ? s[r][i] : masked; });
     }
+  }
+
+  /// Both of the above.
+  HEED_DETAIL_KERNEL bool compute(const Tile& tile, Address buffer, Scores& s) const {
+    Kept kept = 0;
+    if (!multiply(tile, buffer, s, kept)) return false;
+    modify(tile, buffer, kept, s);
     return true;
   }
 
@@ -157,45 +131,30 @@ class ScoreFragments {
  private:
   HEED_DETAIL_KERNEL static Kept bit(int r, int i) { return Kept{1} << (r * Form::keys + i); }
 
+  HEED_DETAIL_KERNEL static bool is_partial(const Tile& tile) {
+    return !tile.full || tile.keys < Form::tile_keys;
+  }
+
+  HEED_DETAIL_KERNEL bool leaves_scale() const {
+    constexpr bool may = Form::on_matrix_cores && !given && !Fused::changes_scores &&
+                         !mask_reads_scores && !Kind::pointwise && Kind::stop == Stop::output;
+    return may && !problem_.sinks.given() && Real{0x1p-20} <= scale_ && scale_ <= 1;
+  }
+
   HEED_DETAIL_KERNEL bool is_in_use(const Tile& tile, int r, int i) const {
     return both(Form::row(0, r) < rows_in_use() - row(0),
                 Form::key(0, i) < tile.keys - Form::key(machine_.lane(), 0));
   }
 
-  /// Scratch holds four tiles of rows at a time.
-  HEED_DETAIL_KERNEL void load_queries(const Head<const T>& q) {
-    constexpr int round_rows = 4 * Form::tile_keys;
-    constexpr int team_rows = Form::warps * Form::warp_rows;
-    TileCopy<Form> copy(machine_, q);
-    HEED_DETAIL_ROLLED
-    for (int round = 0; round < rows_in_use(); round += round_rows) {
-      HEED_DETAIL_ROLLED
-      for (int first = round; first < lesser(round + round_rows, team_rows);
-           first += Form::tile_keys) {
-        const Address tile = (first - round) * Form::pitch;
-        const int rows = rows_in_use() - first;
-        copy.start(static_cast<int>(pairs_.queries.begin) + (rows > 0 ? first : 0), rows, tile);
-        copy.finish(tile);
-      }
-      Form::await_copies(machine_);
-      machine_.barrier();
-      Tokens tokens = tokens_of(pairs_, Side::queries);
-      tokens.rows = {tokens.rows.begin + round,
-                     lesser(tokens.rows.begin + round + round_rows, tokens.rows.end)};
-      apply_steps<Form>(machine_, fused_.steps.queries, tokens, 0);
-      const int mine = machine_.warp() * Form::warp_rows - round;
-      if (0 <= mine && mine < round_rows)
-        Form::load_queries(machine_, mine * Form::pitch, queries_);
-      machine_.barrier();
-    }
-  }
-
   /// Each index is that of the thread's first pair plus a constant, so that the compiler finds the
   /// pairs that share a row, a key or a distance. Those not in use may wrap, to no effect.
   HEED_DETAIL_KERNEL Point<Real> point(const Tile& tile, int r, int i, Real score) const {
+    return point(machine_.lane(), tile, r, i, score);
+  }
+  HEED_DETAIL_KERNEL Point<Real> point(int lane, const Tile& tile, int r, int i, Real score) const {
     Point<Real> at =
-        pairs_.template point<Real>(pairs_.queries.begin + row(0),
-                                    std::int64_t{tile.first_key} + Form::key(machine_.lane(), 0));
+        pairs_.template point<Real>(pairs_.queries.begin + machine_.warp() * Form::warp_rows + Form::row(lane, 0),
+                                    std::int64_t{tile.first_key} + Form::key(lane, 0));
     const auto advance = [&](Input input, int by) {
       at[input] = static_cast<std::int32_t>(modular(at[input]) + by);
     };
@@ -208,35 +167,42 @@ class ScoreFragments {
   }
 
   HEED_DETAIL_KERNEL Kept evaluate_mask(const Tile& tile, const Scores& s) const {
+    const int lane = opaque(machine_.lane());
     Kept kept = 0;
     for_each_pair([&](int r, int i) {
-      const bool keeps = value_of(fused_.mask, point(tile, r, i, mask_reads_scores ? s[r][i] : 0));
-      if (both(keeps, is_in_use(tile, r, i))) kept |= bit(r, i);
+      const bool keeps = value_of(fused_.mask, point(lane, tile, r, i, mask_reads_scores ? s[r][i] : 0));
+      if (keeps) kept |= bit(r, i);
     });
+    if (tile.keys < Form::tile_keys || rows_in_use() < Form::warps * Form::warp_rows) kept &= pairs_in_use(tile);
     return kept;
   }
 
-  HEED_DETAIL_KERNEL void load_or_multiply([[maybe_unused]] const Tile& tile,
-                                           [[maybe_unused]] Address buffer, Scores& s) const {
-    for_each_pair([&](int r, int i) { s[r][i] = 0; });
-    if constexpr (given) {
-      for_each_pair([&](int r, int i) {
-        if (!is_in_use(tile, r, i)) return;
-        const T* entry = source_.source().at(pairs_.queries.begin + row(r),
-                                             tile.first_key + Form::key(machine_.lane(), i));
-        s[r][i] = static_cast<Real>(machine_.read(entry));
-      });
-    } else {
-      Form::score(machine_, queries_, buffer, s);
-      for_each_pair([&](int r, int i) { s[r][i] *= scale_; });
-    }
+  HEED_DETAIL_KERNEL Kept pairs_in_use(const Tile& tile) const {
+    Kept of_row = 0;
+    HEED_DETAIL_ROLLED
+    for (int i = 0; i < Form::keys; ++i) of_row |= Kept{Form::key(opaque(machine_.lane()), i) < tile.keys} << i;
+    Kept kept = 0;
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) kept |= row(r) < rows_in_use() ? of_row << r * Form::keys : 0;
+    return kept;
+  }
+
+  HEED_DETAIL_KERNEL void load_scores(const Tile& tile, Scores& s) const {
+    const Head<const T> scores(problem_.scores, pairs_.batches.begin, pairs_.heads.begin);
+    for_each_pair([&](int r, int i) {
+      s[r][i] = 0;
+      if (!is_in_use(tile, r, i)) return;
+      const T* entry = scores.at(pairs_.queries.begin + row(r),
+                                           tile.first_key + Form::key(machine_.lane(), i));
+      s[r][i] = static_cast<Real>(machine_.read(entry));
+    });
   }
 
   Machine& machine_;
+  const Problem& problem_;
   const Fused& fused_;
   const Region& pairs_;
   Real scale_;
-  TileCopy<Form> source_;  ///< K, or the given scores
   typename Form::Queries queries_ = {};
 };
 

@@ -5,6 +5,7 @@
 
 #include "heed/dsl/problem.hpp"
 #include "heed/gpu/forms/amd.hpp"
+#include "heed/gpu/forms/hopper.hpp"
 #include "heed/gpu/forms/nvidia.hpp"
 #include "heed/gpu/forms/portable.hpp"
 
@@ -14,9 +15,18 @@ namespace heed::detail::gpu {
 template <class Plain, class Matrix = Plain,
           template <class, class, int> class MatrixForm = PortableForm>
 struct Hardware {
-  template <class T, int Width>
+  template <class Kind, int Width, class T = typename Kind::Element>
   using Form = std::conditional_t<TwoByteFloat<T> && Width <= 256, MatrixForm<Matrix, T, Width>,
                                   PortableForm<Plain, T, Width>>;
+};
+
+/// wgmma serves where both products are wanted; any other pipeline is bound by memory. At width
+/// 256, Q and the output would leave it too few registers.
+template <class Plain, class Warp, class Warpgroup>
+struct HopperHardware {
+  template <class Kind, int Width, class T = typename Kind::Element>
+  using Form = std::conditional_t<TwoByteFloat<T> && Width <= 128 && !Kind::given && Kind::stop == Stop::output,
+      HopperForm<Warpgroup, T, Width>, typename Hardware<Plain, Warp, NvidiaForm>::template Form<Kind, Width>>;
 };
 
 /// Head widths are padded to one of these four, and a kernel is compiled for each that may be
@@ -29,20 +39,20 @@ constexpr int padded_width(std::int64_t width) {
 
 /// Calls `use(std::type_identity<Form>)` with the form for a problem. `Named` is the greatest head
 /// width that the pipeline's type allows, or 0 if it does not say.
-template <class Gpu, class T, int Named, class Use>
+template <class Gpu, class Kind, int Named, class Use>
 void with_form([[maybe_unused]] const Problem& problem, const Use& use) {
   if constexpr (Named != 0) {
-    use(std::type_identity<typename Gpu::template Form<T, padded_width(Named)>>{});
+    use(std::type_identity<typename Gpu::template Form<Kind, padded_width(Named)>>{});
   } else {
     switch (padded_width(greater(problem.q.extent[3], problem.v.extent[3]))) {
       case 64:
-        return with_form<Gpu, T, 64>(problem, use);
+        return with_form<Gpu, Kind, 64>(problem, use);
       case 128:
-        return with_form<Gpu, T, 128>(problem, use);
+        return with_form<Gpu, Kind, 128>(problem, use);
       case 256:
-        return with_form<Gpu, T, 256>(problem, use);
+        return with_form<Gpu, Kind, 256>(problem, use);
       default:
-        return with_form<Gpu, T, max_head_width>(problem, use);
+        return with_form<Gpu, Kind, max_head_width>(problem, use);
     }
   }
 }

@@ -6,6 +6,7 @@
 
 #include "heed/dsl/problem.hpp"
 #include "heed/dsl/support/scalar.hpp"
+#include "heed/gpu/config.hpp"
 
 namespace heed::detail::gpu {
 
@@ -48,15 +49,27 @@ HEED_DETAIL_FUNCTION Task task_of(const Problem& problem, int team_rows, std::in
   Region pairs = clamped_item(problem, head / problem.heads(), head % problem.heads());
   pairs.queries = {begin, clamped(pairs.queries.end, begin, end)};
   if (pairs.queries.empty()) pairs.keys = {};
-  // All fit in 32 bits. A compiler that knows so keeps each in one register.
-  const auto narrow = [](Range& range) {
-    range = {static_cast<std::uint32_t>(range.begin), static_cast<std::uint32_t>(range.end)};
+  return {pairs, static_cast<int>(end - begin)};
+}
+
+/// The same task, known to the compiler to be of 32-bit numbers that all lanes share. Each then
+/// takes one register, and a scalar one where there are such.
+template <class Machine>
+HEED_DETAIL_KERNEL Task uniform(Machine& machine, Task task) {
+  const auto share = [&](std::int64_t x) { return machine.uniform(static_cast<std::int32_t>(x)); };
+  const auto narrow = [&](Range& range) {
+    range = {static_cast<std::uint32_t>(share(range.begin)), static_cast<std::uint32_t>(share(range.end))};
   };
+  Region& pairs = task.pairs;
   narrow(pairs.batches);
   narrow(pairs.heads);
   narrow(pairs.queries);
   narrow(pairs.keys);
-  return {pairs, static_cast<int>(end - begin)};
+  pairs.query_offset = share(pairs.query_offset);
+  pairs.key_offset = share(pairs.key_offset);
+  pairs.heads_per_kv_head = share(pairs.heads_per_kv_head);
+  task.rows = share(task.rows);
+  return task;
 }
 
 }  // namespace heed::detail::gpu

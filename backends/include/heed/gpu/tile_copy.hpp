@@ -17,7 +17,7 @@ class TileCopy {
   using Real = typename Form::Real;
 
   static constexpr int per_chunk = chunk_bytes / static_cast<int>(sizeof(T));
-  static constexpr int threads = Form::warps * Form::lanes;
+  static constexpr int threads = copying_threads<Form>;
   static constexpr int row_chunks = Form::width / per_chunk;
   static constexpr int chunks = Form::tile_keys * row_chunks;
   static constexpr int turns = (chunks + threads - 1) / threads;
@@ -35,14 +35,15 @@ class TileCopy {
   HEED_DETAIL_KERNEL void start(int first_row, int rows, Address tile) {
     if (!by_chunks_) return gather(first_row, rows, tile);
     if (!takes_part()) return;
-    const T* from = source_.packed_at(static_cast<std::uint32_t>(first_row) + along_rows(0).row,
-                                      along_rows(0).column);
+    // A supplier is short of registers, and has time to work this out for each tile.
+    const Place first = along_rows(Form::has_supplier ? opaque(thread()) : thread(), 0);
+    const T* from = source_.packed_at(static_cast<std::uint32_t>(first_row) + first.row, first.column);
+    const Place room{rows - first.row, source_.width() - first.column};
     HEED_DETAIL_UNROLL
     for (int turn = 0; turn < turns; ++turn) {
-      const Place place = along_rows(turn);
-      const bool valid = both(place.row < rows, place.column < source_.width());
+      const bool valid = both(turn * rows_per_turn < room.row, turn * columns_per_turn < room.column);
       held_[turn] =
-          Form::start_copy(machine_, reinterpret_cast<const Chunk*>(from), valid, place.in(tile));
+          Form::start_copy(machine_, reinterpret_cast<const Chunk*>(from), valid, in_turn(first.in(tile), turn));
       from += rows_per_turn * source_.row_stride() + columns_per_turn;
     }
   }
@@ -52,7 +53,7 @@ class TileCopy {
     if (!by_chunks_ || !takes_part()) return;
     HEED_DETAIL_UNROLL
     for (int turn = 0; turn < turns; ++turn) {
-      Form::finish_copy(machine_, held_[turn], along_rows(turn).in(tile));
+      Form::finish_copy(machine_, held_[turn], in_turn(along_rows(thread(), 0).in(tile), turn));
     }
   }
 
@@ -63,8 +64,8 @@ class TileCopy {
                                  const Change& change) const {
     HEED_DETAIL_ROLLED
     for (int turn = 0; turn < turns && takes_part(); ++turn) {
-      const Place place =
-          source_.row_stride() < source_.column_stride() ? down_columns(turn) : along_rows(turn);
+      const unsigned mine = opaque(thread());
+      const Place place = source_.row_stride() < source_.column_stride() ? down_columns(mine, turn) : along_rows(mine, turn);
       Pack<T, per_chunk> chunk{};
       if (const int left = source_.width() - place.column; place.row < rows && left > 0) {
         // The last entry of a row is read again in place of those beyond it, so no read has a
@@ -81,15 +82,13 @@ class TileCopy {
     }
   }
 
-  HEED_DETAIL_KERNEL const Head<const T>& source() const { return source_; }
-
  private:
   struct Place {
     int row;
     int column;
 
     HEED_DETAIL_KERNEL Address in(Address tile) const {
-      return tile + row * Form::pitch + column * static_cast<int>(sizeof(T));
+      return tile + Form::place(row, column * static_cast<int>(sizeof(T)));
     }
   };
 
@@ -105,17 +104,22 @@ class TileCopy {
 
   /// Eight lanes take 128 bytes of one row, which is a cache line and every bank once. The next
   /// eight take the row below.
-  HEED_DETAIL_KERNEL Place along_rows(int turn) const {
+  HEED_DETAIL_KERNEL static Place along_rows(unsigned thread, int turn) {
     constexpr unsigned height = rows_per_turn > 0 ? rows_per_turn : 1;
-    const unsigned run = thread() / 8;
+    const unsigned run = thread / 8;
     return {
         static_cast<int>(run % height) + turn * rows_per_turn,
-        static_cast<int>(run / height * 8 + thread() % 8) * per_chunk + turn * columns_per_turn};
+        static_cast<int>(run / height * 8 + thread % 8) * per_chunk + turn * columns_per_turn};
+  }
+
+  /// Its address, as the first turn's plus a constant.
+  HEED_DETAIL_KERNEL static Address in_turn(Address first, int turn) {
+    return Place{turn * rows_per_turn, turn * columns_per_turn}.in(first);
   }
 
   /// Neighbouring lanes take neighbouring rows.
-  HEED_DETAIL_KERNEL Place down_columns(int turn) const {
-    const unsigned chunk = thread() + turn * threads;
+  HEED_DETAIL_KERNEL static Place down_columns(unsigned thread, int turn) {
+    const unsigned chunk = thread + turn * threads;
     return {static_cast<int>(chunk % Form::tile_keys),
             static_cast<int>(chunk / Form::tile_keys) * per_chunk};
   }

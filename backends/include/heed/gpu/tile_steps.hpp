@@ -19,11 +19,12 @@ struct ScratchEntries {
     machine.store(at(feature), static_cast<T>(x));
   }
   HEED_DETAIL_KERNEL Address at(int feature) const {
-    return row + feature * static_cast<int>(sizeof(T));
+    return tile + Form::place(row, feature * static_cast<int>(sizeof(T)));
   }
 
   typename Form::machine_type& machine;
-  Address row;
+  Address tile;
+  int row;
 };
 
 /// All the team's threads call this, after a barrier, and each step ends with another. A thread
@@ -45,7 +46,7 @@ HEED_DETAIL_KERNEL void apply_steps([[maybe_unused]] typename Form::machine_type
       const auto of_group = steps.of_group(group);
       HEED_DETAIL_ROLLED
       for (int row = thread / across; row < tokens.rows.size(); row += threads / across) {
-        steps.apply(ScratchEntries<Form>{machine, first_row + row * Form::pitch}, group, of_group,
+        steps.apply(ScratchEntries<Form>{machine, first_row, row}, group, of_group,
                     steps.of_token(tokens, tokens.rows.begin + row));
       }
     }

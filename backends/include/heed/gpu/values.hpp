@@ -6,8 +6,8 @@
 
 #include "heed/dsl/support/scalar.hpp"
 #include "heed/gpu/config.hpp"
-#include "heed/gpu/scores.hpp"
 #include "heed/gpu/tile_copy.hpp"
+#include "heed/gpu/tile_walk.hpp"
 
 namespace heed::detail::gpu {
 
@@ -23,16 +23,47 @@ HEED_DETAIL_KERNEL bool is_finite(Real x) {
   return magnitude(x) < highest<Real>;
 }
 
-/// For a pipeline that stops before Values.
-struct NoValues {
-  HEED_DETAIL_KERNEL static void start(int, int, Address) {}
-  HEED_DETAIL_KERNEL static void finish(Address) {}
-};
+/// No sum of float16 values overflows a float.
+template <class T>
+inline constexpr Attempt last_attempt = std::same_as<T, float16> ? Attempt::guarded : Attempt::shrunk;
 
-/// The tiles of V in one attempt. With care, an entry that is not finite is 0 in scratch, and is
-/// added apart, to just the rows that weigh it. All other bits are those of a plain attempt.
+/// The factor on V in scratch.
+template <class Real>
+HEED_DETAIL_KERNEL Real scale_of(Attempt attempt) {
+  return attempt == Attempt::shrunk ? Real{0x1p-32} : Real{1};
+}
+
+/// The tiles of V in one attempt. With care, an entry that is not finite is 0 in scratch.
 template <class Form>
 class ValueTiles {
+  using T = typename Form::Element;
+  using Real = typename Form::Real;
+
+ public:
+  HEED_DETAIL_KERNEL ValueTiles(typename Form::machine_type& machine, const Head<const T>& v, Attempt attempt)
+      : copy_(machine, v), attempt_(attempt) {}
+
+  HEED_DETAIL_KERNEL void start(int first_key, int keys, Address tile) {
+    if (attempt_ == Attempt::plain) return copy_.start(first_key, keys, tile);
+    copy_.gather(first_key, keys, tile, [&](T entry) {
+      const auto x = static_cast<Real>(entry);
+      return static_cast<T>(is_finite(x) ? x * scale_of<Real>(attempt_) : 0);
+    });
+  }
+
+  HEED_DETAIL_KERNEL void finish(Address tile) {
+    if (attempt_ == Attempt::plain) copy_.finish(tile);
+  }
+
+ private:
+  TileCopy<Form> copy_;
+  Attempt attempt_;
+};
+
+/// The entries that ValueTiles leaves out are added apart, to just the rows that weigh them. All
+/// other bits are those of a plain attempt.
+template <class Form>
+class LeftOut {
   using Machine = typename Form::machine_type;
   using T = typename Form::Element;
   using Real = typename Form::Real;
@@ -41,37 +72,15 @@ class ValueTiles {
   using Entries = std::conditional_t<Form::rows * Form::features <= 64, std::uint64_t, Uint128>;
 
  public:
-  /// No sum of float16 values overflows a float.
-  static constexpr Attempt last_attempt =
-      std::same_as<T, float16> ? Attempt::guarded : Attempt::shrunk;
-
-  HEED_DETAIL_KERNEL ValueTiles(Machine& machine, const Head<const T>& v, Attempt attempt)
-      : machine_(machine), copy_(machine, v), attempt_(attempt) {}
-
-  /// The factor on the entries in scratch.
-  HEED_DETAIL_KERNEL Real scale() const {
-    return attempt_ == Attempt::shrunk ? Real{0x1p-32} : Real{1};
-  }
-
-  HEED_DETAIL_KERNEL void start(int first_key, int keys, Address tile) {
-    if (attempt_ == Attempt::plain) return copy_.start(first_key, keys, tile);
-    copy_.gather(first_key, keys, tile, [&](T entry) {
-      const auto x = static_cast<Real>(entry);
-      return static_cast<T>(is_finite(x) ? x * scale() : 0);
-    });
-  }
-
-  HEED_DETAIL_KERNEL void finish(Address tile) {
-    if (attempt_ == Attempt::plain) copy_.finish(tile);
-  }
+  HEED_DETAIL_KERNEL LeftOut(Machine& machine, const Array& v, const Region& pairs)
+      : machine_(machine), v_(v), pairs_(pairs) {}
 
   /// Notes which entries of the output weigh something that was left out of a tile.
-  HEED_DETAIL_KERNEL void note_left_out(const Tile& tile,
+  HEED_DETAIL_KERNEL void note(const Tile& tile,
                                         const Real (&weights)[Form::rows][Form::keys]) {
-    if (attempt_ == Attempt::plain) return;
     HEED_DETAIL_ROLLED
     for (int key = 0; key < tile.keys; ++key) {
-      const int from_mine = key - Form::key(machine_.lane(), 0);
+      const int from_mine = key - Form::key(opaque(machine_.lane()), 0);
       std::uint32_t weighs = 0;  // a bit for each row, and in the upper half, for a negative weight
       HEED_DETAIL_UNROLL
       for (int r = 0; r < Form::rows; ++r) {
@@ -89,7 +98,7 @@ class ValueTiles {
     }
   }
 
-  HEED_DETAIL_KERNEL void add_left_out(Real (&out)[Form::rows][Form::features]) const {
+  HEED_DETAIL_KERNEL void add_to(Real (&out)[Form::rows][Form::features]) const {
     if ((rising_ | falling_) == 0) return;
     HEED_DETAIL_UNROLL
     for (int n = 0; n < Form::rows * Form::features; ++n) {
@@ -101,22 +110,23 @@ class ValueTiles {
 
  private:
   HEED_DETAIL_KERNEL void note_key(int key, Real sign, std::uint32_t weighs) {
+    const Head<const T> v = shared_head<T>(v_, pairs_);
     Entries column = 0;  // feature 0 of the rows that weigh the key
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) column |= Entries{weighs >> r & 1} << (r * Form::features);
     HEED_DETAIL_ROLLED
     for (int f = 0; f < Form::features; ++f) {
-      const int feature = Form::feature(machine_.lane(), f);
-      if (feature >= copy_.source().width()) break;
-      const Real x = sign * static_cast<Real>(machine_.read(copy_.source().at(key, feature)));
+      const int feature = Form::feature(opaque(machine_.lane()), f);
+      if (feature >= v.width()) break;
+      const Real x = sign * static_cast<Real>(machine_.read(v.at(key, feature)));
       if (!(x < highest<Real>)) rising_ |= column << f;
       if (!(x > lowest<Real>)) falling_ |= column << f;
     }
   }
 
   Machine& machine_;
-  TileCopy<Form> copy_;
-  Attempt attempt_;
+  const Array& v_;
+  const Region& pairs_;
   // The entries that are owed +inf, and those owed -inf. NaN is both.
   Entries rising_ = 0;
   Entries falling_ = 0;

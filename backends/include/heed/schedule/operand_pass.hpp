@@ -1,6 +1,7 @@
 #pragma once
 
-// An operand's steps as a kernel of their own, in plain Kokkos: a team takes a row.
+// An operand's steps as a kernel of their own, in plain Kokkos: a team takes some rows of one
+// head, and a lane keeps to its groups down the rows.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -8,6 +9,7 @@
 
 #include "heed/dsl/problem.hpp"
 #include "heed/dsl/steps.hpp"
+#include "heed/dsl/support/view.hpp"
 #include "heed/schedule/teams.hpp"
 #include "heed/workspace.hpp"
 
@@ -19,31 +21,49 @@ struct OperandPass {
   KOKKOS_FUNCTION void operator()(const Member& team) const {
     const Array& from = problem.operand(side);
     const std::int64_t index = first_task + team.league_rank();
-    const std::int64_t row = index % from.extent[2];
-    const std::int64_t head = index / from.extent[2] % from.extent[1];
-    const std::int64_t batch = index / from.extent[2] / from.extent[1];
+    const std::int64_t head = index / tasks_per_head() % from.extent[1];
+    const std::int64_t batch = index / tasks_per_head() / from.extent[1];
     const Tokens tokens = tokens_of(problem.item(batch), side);
-    if (!tokens.rows.contains(row)) return;
+    const std::int64_t first = tokens.rows.begin + index % tasks_per_head() * team_rows();
+    const auto rows = static_cast<int>(lesser<std::int64_t>(tokens.rows.end - first, team_rows()));
+    const auto width = static_cast<int>(from.extent[3]);
+    auto* const scratch =
+        static_cast<Real*>(team.team_scratch(0).get_shmem_aligned(scratch_bytes(), sizeof(Real)));
 
-    const PlainEntries<Real> entries{
-        static_cast<Real*>(team.team_scratch(0).get_shmem_aligned(row_bytes(), sizeof(Real)))};
-    const auto features = Kokkos::TeamVectorRange(team, static_cast<int>(from.extent[3]));
-    Kokkos::parallel_for(features, [&](int f) {
-      entries.set(f, static_cast<Real>(from.real(batch, head, row, f)));
-    });
-    team.team_barrier();
-    for_each_step(steps, [&](const auto& step) {
-      const auto of_token = step.of_token(tokens, row);
-      Kokkos::parallel_for(Kokkos::TeamVectorRange(team, step.groups()),
-                           [&](int g) { step.apply(entries, g, step.of_group(g), of_token); });
+    // Calls `visit_of(n)(row, entries)` for each n below `count`, and for each row.
+    const auto sweep = [&](int count, const auto& visit_of) {
+      Kokkos::parallel_for(Kokkos::ThreadVectorRange(team, count), [&](int n) {
+        const auto visit = visit_of(n);
+        for (int r = team.team_rank(); r < rows; r += team.team_size())
+          visit(first + r, PlainEntries<Real>{scratch + r * width});
+      });
       team.team_barrier();
+    };
+    sweep(width, [&](int f) {
+      return [&, f](std::int64_t row, PlainEntries<Real> entries) {
+        entries.set(f, from.real<Real>(batch, head, row, f));
+      };
     });
-    Kokkos::parallel_for(features,
-                         [&](int f) { to.set_real(batch, head, row, f, entries.get(f)); });
-    team.team_barrier();  // Kokkos may give the same scratch another task
+    for_each_step(steps, [&](const auto& step) {
+      sweep(step.groups(), [&](int g) {
+        return [&, g, of_group = step.of_group(g)](std::int64_t row, PlainEntries<Real> entries) {
+          step.apply(entries, g, of_group, step.of_token(tokens, row));
+        };
+      });
+    });
+    sweep(width, [&](int f) {
+      return [&, f](std::int64_t row, PlainEntries<Real> entries) {
+        to.set_real(batch, head, row, f, entries.get(f));
+      };
+    });
   }
 
   KOKKOS_FUNCTION int row_bytes() const { return static_cast<int>(to.extent[3] * sizeof(Real)); }
+  KOKKOS_FUNCTION int team_rows() const { return lesser((16 << 10) / row_bytes(), 64); }
+  KOKKOS_FUNCTION int scratch_bytes() const { return team_rows() * row_bytes(); }
+  KOKKOS_FUNCTION std::int64_t tasks_per_head() const {
+    return (to.extent[2] + team_rows() - 1) / team_rows();
+  }
 
   Problem problem;
   Side side;
@@ -59,9 +79,10 @@ void transform_operand(const Space& space, const Problem& problem, Side side, co
   static const std::string label = "heed::operand";
   if (to.size() == 0) return;
   const OperandPass<Real, Steps> pass{problem, side, steps, to};
-  launch_teams(label, pass, to.size() / to.extent[3], [&](int teams) {
-    return Kokkos::TeamPolicy<Space>(space, teams, Kokkos::AUTO)
-        .set_scratch_size(0, Kokkos::PerTeam(pass.row_bytes() + sizeof(Real)));
+  launch_teams(label, pass, to.extent[0] * to.extent[1] * pass.tasks_per_head(), [&](int teams) {
+    constexpr bool on_host = is_host_space<Space>;
+    return Kokkos::TeamPolicy<Space>(space, teams, on_host ? 1 : 4, on_host ? 1 : 32)
+        .set_scratch_size(0, Kokkos::PerTeam(pass.scratch_bytes() + sizeof(Real)));
   });
 }
 

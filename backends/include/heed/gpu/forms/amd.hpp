@@ -2,10 +2,9 @@
 
 // Matrix cores of gfx90a and gfx942: MFMA 16x16x16, on wavefronts of 64 lanes.
 
-#include <numbers>
-
 #include "heed/gpu/config.hpp"
 #include "heed/gpu/forms/staged_copy.hpp"
+#include "heed/gpu/forms/warp_products.hpp"
 
 namespace heed::detail::gpu {
 
@@ -13,14 +12,14 @@ namespace heed::detail::gpu {
 ///
 /// Both products are computed transposed, with the queries as columns. Lane l then has query l %
 /// 16, and the four keys or features from 4 (l / 16), in operands and results alike, so weights
-/// stay in their lanes on the way from one product to the other.
+/// stay in their lanes on the way from one product to the other. With a tile's rows padded, the 16
+/// rows of 8 bytes that are read together cover all 32 banks.
 template <class Machine, class T, int Width>
-class AmdForm : public StagedCopy<Machine, 2> {
+class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * Width + 8> {
   static constexpr int steps = Width / 16;
   using Fragment = Pack<T, 4>;
 
  public:
-  using machine_type = Machine;
   using Element = T;
   using Real = float;
 
@@ -32,8 +31,10 @@ class AmdForm : public StagedCopy<Machine, 2> {
   static constexpr int warp_rows = 16 * rows;
   static constexpr int tile_keys =
       Width == 64 ? 32 : 16;  ///< up to 128, two teams fit a unit's LDS
-  /// The 16 rows of 8 bytes that are read together then cover all 32 banks.
-  static constexpr int pitch = 2 * Width + 8;
+  /// On AMD, room for a second wavefront also keeps MFMA's sums out of the accumulator registers.
+  static constexpr int resident = 2;
+  static constexpr bool on_matrix_cores = true;
+  using WarpProducts<Machine, 2 * Width + 8>::pitch;
 
   static constexpr int keys = tile_keys / 4;
   static constexpr int features = Width / 4;
@@ -62,6 +63,8 @@ class AmdForm : public StagedCopy<Machine, 2> {
   HEED_DETAIL_KERNEL static void score(Machine& machine, const Queries& q, Address tile,
                                        float (&s)[rows][keys]) {
     const Address mine = along_row(machine, tile);
+    HEED_DETAIL_UNROLL
+    for (int n = 0; n < rows * keys; ++n) s[n / keys][n % keys] = 0;
     HEED_DETAIL_UNROLL
     for (int step = 0; step < steps; ++step) {
       HEED_DETAIL_UNROLL
@@ -104,8 +107,8 @@ class AmdForm : public StagedCopy<Machine, 2> {
     return machine.any(condition);
   }
 
-  HEED_DETAIL_KERNEL static float exp(float x) {
-    return Machine::exp2(x * std::numbers::log2e_v<float>);
+  HEED_DETAIL_KERNEL static bool any_in_product(Machine& machine, bool condition) {
+    return any(machine, condition);
   }
 
  private:

@@ -3,12 +3,11 @@
 // No matrix cores: plain multiply-adds in the accumulation type, for any element type, head width
 // and GPU. In particular, float is never rounded to TF32.
 
-#include <cmath>
-
 #include "heed/dsl/support/float16.hpp"
 #include "heed/dsl/support/scalar.hpp"
 #include "heed/gpu/config.hpp"
 #include "heed/gpu/forms/staged_copy.hpp"
+#include "heed/gpu/forms/warp_products.hpp"
 
 namespace heed::detail::gpu {
 
@@ -16,13 +15,12 @@ namespace heed::detail::gpu {
 ///
 /// Its warp is the vector lanes of one Kokkos thread, and has one query. The lanes split the
 /// features, 32 to each, so registers do not grow with the width. They all have every score of the
-/// row.
+/// row. With a tile's rows padded, lanes that load different queries, or store different keys, use different banks.
 template <class Machine, class T, int Width>
-class PortableForm : public StagedCopy<Machine, 4> {
+class PortableForm : public StagedCopy<Machine, 4>, public WarpProducts<Machine, Width * sizeof(T) + chunk_bytes> {
   static constexpr int per_chunk = chunk_bytes / static_cast<int>(sizeof(T));
 
  public:
-  using machine_type = Machine;
   using Element = T;
   using Real = AccumulatorOf<T>;
 
@@ -34,8 +32,9 @@ class PortableForm : public StagedCopy<Machine, 4> {
   static constexpr int lanes = Width / features;
   static constexpr int warps = 256 / lanes;
   static constexpr int warp_rows = 1;
-  /// Lanes that load different queries, or store different keys, then use different banks.
-  static constexpr int pitch = Width / per_chunk * chunk_bytes + chunk_bytes;
+  static constexpr int resident = 1;
+  static constexpr bool on_matrix_cores = false;
+  using WarpProducts<Machine, Width * sizeof(T) + chunk_bytes>::pitch;
   static constexpr int tile_keys = Width / per_chunk <= 32 ? 16 : 512 / (Width / per_chunk);
   static constexpr int keys = tile_keys;
 
@@ -86,8 +85,7 @@ class PortableForm : public StagedCopy<Machine, 4> {
   }
 
   HEED_DETAIL_KERNEL static bool any(Machine&, bool condition) { return condition; }
-
-  HEED_DETAIL_KERNEL static Real exp(Real x) { return std::exp(x); }
+  HEED_DETAIL_KERNEL static bool any_in_product(Machine&, bool condition) { return condition; }
 
  private:
   /// Calls `visit(f, value)` for this lane's features of one row of a tile.

@@ -7,25 +7,27 @@
 #include <cstdint>
 
 #include "heed/dsl/support/float16.hpp"
-#include "heed/gpu/machines/team.hpp"
+#include "heed/gpu/machines/memory.hpp"
 
 #if defined(KOKKOS_ENABLE_CUDA)
 namespace heed::detail::gpu {
 
-class CudaMachine : public TeamMachine<Kokkos::TeamPolicy<Kokkos::Cuda>::member_type> {
-  using Member = Kokkos::TeamPolicy<Kokkos::Cuda>::member_type;
-
+/// A block has 32 lanes along x, and its warps along y.
+class CudaMachine : public Memory {
  public:
-  /// The shuffle shows the compiler that all lanes are in one warp, so that it takes no branch on
-  /// that for divergent.
-  HEED_DETAIL_KERNEL CudaMachine(const Member& team, int lanes, int scratch_bytes)
-      : TeamMachine(team, lanes, scratch_bytes),
-        warp_(__shfl_sync(all_lanes, team.team_rank(), 0)) {}
+  HEED_DETAIL_KERNEL explicit CudaMachine(void* scratch) : Memory(scratch) {}
+
+  template <class Member>
+  HEED_DETAIL_KERNEL CudaMachine(const Member& team, int, int scratch_bytes)
+      : Memory(team, scratch_bytes) {}
 
   HEED_DETAIL_KERNEL int warp() const { return warp_; }
   HEED_DETAIL_KERNEL static void barrier() { __syncthreads(); }
 
   HEED_DETAIL_KERNEL static int lane() { return static_cast<int>(threadIdx.x % 32); }
+
+  /// `x`, which the compiler then knows to be the same in every lane.
+  HEED_DETAIL_KERNEL static int uniform(int x) { return __shfl_sync(all_lanes, x, 0); }
 
   template <class Value>
   HEED_DETAIL_KERNEL static Value shuffle_xor(Value x, int distance) {
@@ -34,6 +36,10 @@ class CudaMachine : public TeamMachine<Kokkos::TeamPolicy<Kokkos::Cuda>::member_
 
   HEED_DETAIL_KERNEL static bool any(bool condition) {
     return __any_sync(all_lanes, condition) != 0;
+  }
+
+  HEED_DETAIL_KERNEL static std::uint32_t ballot(bool condition) {
+    return __ballot_sync(all_lanes, condition);
   }
 
   HEED_DETAIL_KERNEL static float exp2(float x) {
@@ -54,10 +60,9 @@ class CudaMachine : public TeamMachine<Kokkos::TeamPolicy<Kokkos::Cuda>::member_
 
   /// Copies a chunk, or if it is not valid, reads nothing and writes zeros.
   HEED_DETAIL_KERNEL void copy_async(const Chunk* from, bool valid, Address to) const {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+    asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
                  :
-                 : "r"(shared(to)), "l"(__cvta_generic_to_global(from)),
-                   "r"(valid ? chunk_bytes : 0)
+                 : "r"(shared(to)), "l"(__cvta_generic_to_global(from)), "r"(int{valid})
                  : "memory");
   }
 
@@ -97,14 +102,15 @@ class CudaMachine : public TeamMachine<Kokkos::TeamPolicy<Kokkos::Cuda>::member_
     }
   }
 
- private:
-  static constexpr unsigned all_lanes = 0xffffffffU;
-
+ protected:
   HEED_DETAIL_KERNEL std::uint32_t shared(Address address) const {
     return static_cast<std::uint32_t>(__cvta_generic_to_shared(scratch())) + address;
   }
 
-  int warp_;
+  static constexpr unsigned all_lanes = 0xffffffffU;
+
+ private:
+  int warp_ = uniform(static_cast<int>(threadIdx.y));
 };
 
 }  // namespace heed::detail::gpu

@@ -4,6 +4,7 @@
 
 #include <Kokkos_Core.hpp>
 #include <concepts>
+#include <cstdint>
 
 #include "heed/dsl/support/float16.hpp"
 #include "heed/gpu/machines/team.hpp"
@@ -20,11 +21,10 @@ class HipMachine : public TeamMachine<Kokkos::TeamPolicy<Kokkos::HIP>::member_ty
 
   HEED_DETAIL_KERNEL static int lane() { return static_cast<int>(threadIdx.x % 64); }
 
-  /// The same in every lane, which the compiler cannot know: branches on it are then scalar.
-  HEED_DETAIL_KERNEL static int warp() {
-    return __builtin_amdgcn_readfirstlane(static_cast<int>(threadIdx.y));
-  }
+  /// `x`, which the compiler then knows to be the same in every lane.
+  HEED_DETAIL_KERNEL static int uniform(int x) { return __builtin_amdgcn_readfirstlane(x); }
 
+  HEED_DETAIL_KERNEL static int warp() { return uniform(static_cast<int>(threadIdx.y)); }
   HEED_DETAIL_KERNEL static void barrier() { __syncthreads(); }
 
   template <class Value>
@@ -34,6 +34,11 @@ class HipMachine : public TeamMachine<Kokkos::TeamPolicy<Kokkos::HIP>::member_ty
 
   HEED_DETAIL_KERNEL static bool any(bool condition) {
     return __builtin_amdgcn_ballot_w64(condition) != 0;
+  }
+
+  /// Of the first 32 lanes.
+  HEED_DETAIL_KERNEL static std::uint32_t ballot(bool condition) {
+    return static_cast<std::uint32_t>(__builtin_amdgcn_ballot_w64(condition));
   }
 
   HEED_DETAIL_KERNEL static float exp2(float x) { return __builtin_amdgcn_exp2f(x); }

@@ -59,23 +59,25 @@ struct Array {
   }
 
   /// An entry of a floating-point array.
-  HEED_DETAIL_FUNCTION double real(std::int64_t a, std::int64_t b, std::int64_t c,
+  template <class Real = double>
+  HEED_DETAIL_FUNCTION Real real(std::int64_t a, std::int64_t b, std::int64_t c,
                                    std::int64_t d) const {
     const void* entry = at(a, b, c, d);
     switch (element) {
       case Element::float16:
-        return static_cast<double>(*static_cast<const float16*>(entry));
+        return static_cast<Real>(*static_cast<const float16*>(entry));
       case Element::bfloat16:
-        return static_cast<double>(*static_cast<const bfloat16*>(entry));
+        return static_cast<Real>(*static_cast<const bfloat16*>(entry));
       case Element::float32:
         return *static_cast<const float*>(entry);
       default:
-        return *static_cast<const double*>(entry);
+        return static_cast<Real>(*static_cast<const double*>(entry));
     }
   }
 
+  template <class Real>
   HEED_DETAIL_FUNCTION void set_real(std::int64_t a, std::int64_t b, std::int64_t c, std::int64_t d,
-                                     double x) const {
+                                     Real x) const {
     void* entry = at(a, b, c, d);
     switch (element) {
       case Element::float16:

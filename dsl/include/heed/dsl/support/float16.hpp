@@ -64,9 +64,15 @@ struct Binary16 {
 /// The upper half of a float: 8 bits of exponent and 7 of fraction.
 struct Brain16 {
   HEED_DETAIL_FUNCTION static std::uint32_t encode(float x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    std::uint16_t half = 0;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half) : "f"(x));
+    return half;
+#else
     const auto bits = bit_cast<std::uint32_t>(x);
     const bool is_nan = (bits & 0x7fffffffU) > 0x7f800000U;
     return is_nan ? (bits >> 16) | 0x40U : round_off(bits, 16);
+#endif
   }
 
   HEED_DETAIL_FUNCTION static float decode(std::uint32_t bits) {

@@ -29,15 +29,15 @@ inline constexpr bool reads_key = reads<Tree, Input::k_pos, Input::k_index>;
 /// So one with a drift of 0 depends on the two only through their distance.
 inline constexpr int uneven_drift = std::numeric_limits<int>::min();
 
-template <class Op, class... Operands>
-consteval int drift_of_operation(std::convertible_to<int> auto... drifts) {
-  if ((drifts | ... | 0) == 0) return 0;
-  // Floating-point arithmetic rounds differently at different positions.
-  constexpr bool exact = (std::integral<typename Operands::tree_type::type> && ...);
-  if constexpr (exact && requires { Op::drift(drifts...); }) {
-    if (((drifts != uneven_drift) && ...)) return Op::drift(drifts...);
+template <class Op, bool Exact, int... Drifts>
+consteval int drift_of_operation() {
+  if constexpr (((Drifts == 0) && ...)) {
+    return 0;
+  } else if constexpr (Exact && ((Drifts != uneven_drift) && ...) && requires { &Op::drift; }) {
+    return Op::drift(Drifts...);
+  } else {
+    return uneven_drift;
   }
-  return uneven_drift;
 }
 
 template <class Tree>
@@ -45,9 +45,10 @@ inline constexpr int drift_of = reads<Tree, Input::score> ? uneven_drift
                                 : reads<Tree, Input::batch, Input::head, Input::kv_head> ? 0
                                                                                          : 1;
 
+// Floating-point arithmetic is not exact: it rounds differently at different positions.
 template <class T, class Op, class... Operands>
 inline constexpr int drift_of<Node<T, Op, Operands...>> =
-    drift_of_operation<Op, Operands...>(drift_of<typename Operands::tree_type>...);
+    drift_of_operation<Op, (std::integral<typename Operands::tree_type::type> && ...), drift_of<typename Operands::tree_type>...>();
 
 /// What a tree varies with, within one head of one batch item.
 enum class Dependence { nothing, query, key, distance, pair };

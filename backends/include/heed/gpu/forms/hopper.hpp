@@ -1,0 +1,103 @@
+#pragma once
+
+// Tensor cores of sm_90a: wgmma, by which four warps multiply their 64 rows in registers with a
+// tile that stays in scratch, and are free for other work meanwhile.
+
+#include <cstdint>
+
+#include "heed/gpu/config.hpp"
+#include "heed/gpu/forms/nvidia_fragments.hpp"
+
+namespace heed::detail::gpu {
+
+template <class Machine, class T, int Width>
+using WarpgroupFragments = NvidiaFragments<Machine, T, Width, X_GROUPS, X_KEYS>;
+
+/// A Form, as attention.hpp describes it.
+template <class Machine, class T, int Width>
+class HopperForm : public WarpgroupFragments<Machine, T, Width> {
+  using Base = WarpgroupFragments<Machine, T, Width>;
+
+ public:
+  using machine_type = Machine;
+  using Base::groups, Base::steps, Base::tile_keys;
+  using typename Base::Left, typename Base::Output, typename Base::Queries, typename Base::Scores;
+
+  static constexpr int warps = X_WARPS;
+  static constexpr int product_warps = 4;
+  static constexpr bool has_supplier = true;
+  static constexpr int buffers = X_BUFFERS;
+  /// A thread's, in eights, which together fill a multiprocessor.
+  static constexpr int supplier_registers = X_REGS;
+  static constexpr int registers = (512 / (warps / 4 + 1) / 8 * 8 * (warps / 4 + 1) - supplier_registers) / (warps / 4) / 8 * 8;
+  static constexpr int pitch = 2 * Width;
+
+  /// wgmma's 128-byte swizzle: 8 rows of 64 features make 1 KiB, in which row r has its chunk c at
+  /// c ^ r. Eight rows that are any wider have such blocks one after another.
+  HEED_DETAIL_KERNEL static Address place(unsigned row, unsigned byte) {
+    return row / 8 * 8 * pitch + byte / 128 * 1024 + row % 8 * 128 + (byte % 128 ^ row % 8 * 16);
+  }
+
+  HEED_DETAIL_KERNEL static void load_queries(Machine& machine, Address first_row, Queries& q) {
+    const int lane = machine.lane();
+    HEED_DETAIL_UNROLL
+    for (int n = 0; n < groups * steps; ++n) {
+      const Address mine = place(16 * (n / steps) + lane % 16, 32 * (n % steps) + lane / 16 * 16);
+      machine.load_matrices(first_row + mine, q.fragments[n / steps][n % steps]);
+    }
+  }
+
+  HEED_DETAIL_KERNEL static void score(Machine& machine, const Queries& q, Address tile, Scores& s) {
+    const std::uint64_t first = describe(machine, tile);
+    // ptxas 13.0 may take an operand of wgmma for dead after its wait, even if the next tile needs
+    // it. So wgmma gets copies of Q, made in a way that cannot be optimised out.
+    const std::uint32_t zero = machine.unknown_zero();
+    Queries copy;
+    HEED_DETAIL_UNROLL
+    for (int n = 0; n < 4 * groups * steps; ++n) {
+      copy.fragments[n / 4 / steps][n / 4 % steps][n % 4] = opaque(q.fragments[n / 4 / steps][n / 4 % steps][n % 4] + zero);
+    }
+    machine.begin_products(s);
+    HEED_DETAIL_UNROLL
+    for (int step = 0; step < steps; ++step) {
+      HEED_DETAIL_UNROLL
+      for (int g = 0; g < groups; ++g) {
+        machine.template wgmma<T, false, tile_keys>(copy.fragments[g][step], first + place(0, 32 * step) / 16, step > 0, s[2 * g], s[2 * g + 1]);
+      }
+    }
+    machine.commit_products();
+    machine.await_products(s);
+  }
+
+  HEED_DETAIL_KERNEL static void accumulate(Machine& machine, const Scores& weights, Address tile,
+                                            Output& out) {
+    constexpr int blocks = tile_keys / 16;
+    Left p[groups][blocks];
+    HEED_DETAIL_UNROLL
+    for (int n = 0; n < groups * blocks; ++n)
+      Base::round(weights, n % groups, n / groups, p[n % groups][n / groups]);
+    const std::uint64_t first = describe(machine, tile);
+    machine.begin_products(out);
+    HEED_DETAIL_UNROLL
+    for (int n = 0; n < groups * blocks; ++n) {
+      const int g = n % groups;
+      machine.template wgmma<T, true, Width>(p[g][n / groups], first + place(n / groups * 16, 0) / 16, true, out[2 * g], out[2 * g + 1]);
+    }
+    machine.commit_products();
+    machine.await_products(out);
+  }
+
+  HEED_DETAIL_KERNEL static bool any_in_product(Machine& machine, bool condition) {
+    return machine.any_in_warpgroup(condition);
+  }
+
+ private:
+  /// wgmma's descriptor of a tile: its address, the bytes from 64 features to the next and from 8
+  /// rows to the next, all over 16, and the swizzle.
+  HEED_DETAIL_KERNEL static std::uint64_t describe(Machine& machine, Address tile) {
+    constexpr std::uint64_t layout = 1024 / 16 << 16 | std::uint64_t{8 * pitch / 16} << 32 | std::uint64_t{1} << 62;
+    return layout | machine.scratch_address(tile) / 16 % (1 << 14);
+  }
+};
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "heed/gpu/config.hpp"
+
+namespace heed::detail::gpu {
+
+/// What the forms share in which each warp multiplies by itself, and is done when it returns. Their
+/// tiles have plain rows, `Pitch` bytes apart.
+template <class Machine, int Pitch>
+struct WarpProducts {
+  using machine_type = Machine;
+
+  static constexpr int pitch = Pitch;
+  static constexpr int product_warps = 1;
+  static constexpr int buffers = 2;
+  static constexpr bool has_supplier = false;
+
+  HEED_DETAIL_KERNEL static Address place(int row, int byte) { return row * pitch + byte; }
+};
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <type_traits>
+
+#include "heed/dsl/problem.hpp"
+#include "heed/gpu/config.hpp"
+#include "heed/gpu/distance_rows.hpp"
+#include "heed/gpu/head.hpp"
+#include "heed/gpu/scratch_layout.hpp"
+#include "heed/gpu/tile_copy.hpp"
+#include "heed/gpu/tile_walk.hpp"
+#include "heed/gpu/values.hpp"
+
+namespace heed::detail::gpu {
+
+/// Finds a task's tiles, and puts in a buffer what each needs: K, V and the rows of distances.
+template <class Form, class Fused, class Kind>
+class TileFetch {
+  using Machine = typename Form::machine_type;
+  using T = typename Form::Element;
+  using Layout = ScratchLayout<Form>;
+  static constexpr bool has_values = Kind::stop == Stop::output;
+
+ public:
+  HEED_DETAIL_KERNEL TileFetch(Machine& machine, const Problem& problem, const Fused& fused,
+                               const Region& pairs, Attempt attempt)
+      : machine_(machine),
+        fused_(fused),
+        pairs_(pairs),
+        keys_(machine, shared_head<T>(problem.k, pairs)),
+        values_(machine, shared_head<T>(problem.v, pairs), attempt),
+        walk_(pairs.keys) {}
+
+  /// The next that bounds do not rule out.
+  HEED_DETAIL_KERNEL Tile find() {
+    return walk_.next(machine_, pairs_.keys, [&](Range keys) {
+      return coverage_of<typename Form::Real>(fused_.mask, pairs_.with_keys(keys));
+    });
+  }
+
+  // As those of TileCopy.
+
+  HEED_DETAIL_KERNEL void start(const Tile& tile, Address buffer) {
+    if constexpr (!Kind::given) keys_.start(tile.first_key, tile.keys, buffer);
+    if constexpr (has_values) values_.start(tile.first_key, tile.keys, buffer + Layout::tile);
+    DistanceRows<Form>(machine_, buffer).fill(fused_.score, pairs_, tile.first_key);
+  }
+
+  HEED_DETAIL_KERNEL void finish([[maybe_unused]] Address buffer) {
+    if constexpr (!Kind::given) keys_.finish(buffer);
+    if constexpr (has_values) values_.finish(buffer + Layout::tile);
+  }
+
+ private:
+  Machine& machine_;
+  const Fused& fused_;
+  const Region& pairs_;
+  TileCopy<Form> keys_;
+  ValueTiles<Form> values_;
+  TileWalk<Form> walk_;
+};
+
+/// Starts to copy `Rows` of a task's queries, from its row `first`.
+template <class Form, int Rows>
+HEED_DETAIL_KERNEL void fetch_queries(typename Form::machine_type& machine, const Problem& problem,
+                                      const Region& pairs, int first, Address to) {
+  TileCopy<Form> copy(machine, {problem.q, pairs.batches.begin, pairs.heads.begin});
+  HEED_DETAIL_ROLLED
+  for (int n = 0; n < Rows; n += Form::tile_keys, first += Form::tile_keys, to += ScratchLayout<Form>::tile) {
+    const int rows = static_cast<int>(pairs.queries.size()) - first;
+    copy.start(static_cast<int>(pairs.queries.begin) + (rows > 0 ? first : 0), rows, to);
+    copy.finish(to);
+  }
+}
+
+}  // namespace heed::detail::gpu

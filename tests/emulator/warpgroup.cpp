@@ -1,0 +1,115 @@
+#include "emulator/warpgroup.hpp"
+
+#include <iterator>
+#include <limits>
+#include <span>
+#include <utility>
+
+#include "emulator/hardware.hpp"
+
+namespace heed::test::emulator {
+
+void WarpgroupMachine::make_signal(Address signal, int arrivals) {
+  memory().chunk(signal / 16 * 16);
+  memory().signal(signal) = {arrivals, arrivals, 0, {}};
+}
+
+void WarpgroupMachine::arrive(Address address) {
+  Memory::Signal& signal = memory().signal(address);
+  if (signal.arrivals == 0) throw Fault("a signal is used before it is made");
+  if (--signal.missing > 0) return;
+  signal.missing = signal.arrivals;
+  ++signal.phase;
+}
+
+void WarpgroupMachine::arrive_after_copies(Address signal) {
+  std::ranges::move(copies(), std::back_inserter(memory().signal(signal).copies));
+  copies().clear();
+  arrive(signal);
+}
+
+void WarpgroupMachine::arrive_as_warp(Address signal) {
+  any(false);
+  if (lane() == 0) arrive(signal);
+}
+
+void WarpgroupMachine::await_signal(Address signal, int parity) {
+  Memory::Signal& awaited = memory().signal(signal);
+  team().await([&] { return awaited.phase % 2 != parity; });
+  land(awaited.copies);
+}
+
+bool WarpgroupMachine::any_in_warpgroup(bool condition) {
+  const auto vote = [](std::span<void* const> lanes) {
+    const bool any = std::ranges::any_of(lanes, [](void* lane) { return *static_cast<bool*>(lane); });
+    for (void* const lane : lanes) *static_cast<bool*>(lane) = any;
+  };
+  team().meet_group(vote, &condition);
+  return condition;
+}
+
+void WarpgroupMachine::commit_products() {
+  for (const Product& product : products_) {
+    for (float* const row : product.sums) {
+      if (std::ranges::find(hidden_, row, &Hidden::place) != hidden_.end()) continue;
+      for (float& sum : std::span(row, product.columns / 4))
+        hidden_.push_back({&sum, std::exchange(sum, std::numeric_limits<float>::quiet_NaN())});
+    }
+  }
+}
+
+void WarpgroupMachine::await() {
+  for (const Hidden& sum : hidden_) *sum.place = sum.value;
+  hidden_.clear();
+  const auto multiply_all = [](std::span<void* const> lanes) {
+    const auto& first = static_cast<WarpgroupMachine*>(lanes[0])->products_;
+    for (void* const lane : lanes) {
+      if (!std::ranges::equal(static_cast<WarpgroupMachine*>(lane)->products_, first, {},
+                              &Product::descriptor, &Product::descriptor))
+        throw Fault("a warpgroup's lanes ask for different products");
+    }
+    for (std::size_t n = 0; n < first.size(); ++n)
+      (first[n].brain ? multiply<bfloat16> : multiply<float16>)(lanes, n);
+  };
+  team().meet_group(multiply_all, this);
+  products_.clear();
+}
+
+template <class T>
+void WarpgroupMachine::multiply(std::span<void* const> lanes, std::size_t index) {
+  const auto machine = [&](int lane) { return static_cast<WarpgroupMachine*>(lanes[lane]); };
+  const Product& asked = machine(0)->products_[index];
+  const auto field = [&](int bit) { return static_cast<int>(asked.descriptor >> bit & 0x3fff) * 16; };
+  if (asked.descriptor >> 62 != 1) throw Fault("only the 128-byte swizzle is emulated");
+
+  float b[16][128];
+  for (int k = 0; k < 16; ++k) {
+    for (int n = 0; n < asked.columns; ++n) {
+      const int at = wgmma_source(field(0), field(16), field(32), asked.transposed, n, k);
+      T entry;
+      std::memcpy(&entry, machine(0)->memory().chunk(at / 16 * 16) + at % 16, sizeof entry);
+      b[k][n] = widened(entry);
+    }
+  }
+  for (int first = 0; first < std::ssize(lanes); first += NvidiaMma::lanes) {
+    float c[16][128] = {};
+    for (int l = 0; l < NvidiaMma::lanes; ++l) {
+      const auto a = std::bit_cast<std::array<T, 8>>(machine(first + l)->products_[index].a);
+      for (int v = 0; v < NvidiaMma::a_values; ++v) {
+        const auto [m, k] = NvidiaMma::a(l, v);
+        const float x = widened(a[v]);
+        for (int n = 0; n < asked.columns; ++n) c[m][n] += x * b[k][n];
+      }
+    }
+    for (int l = 0; l < NvidiaMma::lanes; ++l) {
+      const Product& mine = machine(first + l)->products_[index];
+      for (int v = 0; v < asked.columns / 2; ++v) {
+        const auto [m, n] = NvidiaMma::c(l, v % 4);
+        float& sum = mine.sums[v / 2 % 2][v / 4 * 2 + v % 2];
+        sum = c[m][v / 4 * NvidiaMma::n + n] + (mine.adds ? sum : 0);
+      }
+    }
+  }
+}
+
+}  // namespace heed::test::emulator
