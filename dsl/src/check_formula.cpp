@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "heed/dsl/checks.hpp"
@@ -24,15 +25,6 @@ Region with(Region region, Axis axis, Range range) {
   return region;
 }
 
-[[noreturn]] void fail_misread(const Region& pair, const Misread& misread) {
-  const TableInfo& table = *misread.table;
-  fail(table.stage,
-       {"lookup reads index ", misread.index, " on axis ", misread.axis, " of ", table.name,
-        ", expected one within its shape ", shape_text(table.array), ", at batch ",
-        pair.batches.begin, ", head ", pair.heads.begin, ", q_pos ",
-        pair.query_offset + pair.queries.begin, ", k_pos ", pair.key_offset + pair.keys.begin});
-}
-
 /// Bisects a line of pairs, dropping the parts that bounds clear, for a limited number of probes.
 void search_line(const Region& line, Axis axis, Probe probe, int& probes_left) {
   if (--probes_left < 0) return;
@@ -40,7 +32,7 @@ void search_line(const Region& line, Axis axis, Probe probe, int& probes_left) {
   if (!misread.happens.hi) return;
   const auto [begin, end] = line.*axis;
   if (end - begin == 1) {
-    if (misread.happens.lo) fail_misread(line, misread);
+    if (misread.happens.lo) throw MisreadError(misread_text(line, misread));
     return;
   }
   const std::int64_t middle = begin + (end - begin) / 2;
@@ -71,6 +63,16 @@ void search_edges(const Region& region, Axis along, std::size_t next, Probe prob
 }
 
 }  // namespace
+
+std::string misread_text(const Region& pair, const Misread& misread) {
+  const TableInfo& table = *misread.table;
+  return error_text(
+      table.stage,
+      {"lookup reads index ", misread.index, " on axis ", misread.axis, " of ", table.name,
+       ", expected one within its shape ", shape_text(table.array), ", at batch ",
+       pair.batches.begin, ", head ", pair.heads.begin, ", q_pos ",
+       pair.query_offset + pair.queries.begin, ", k_pos ", pair.key_offset + pair.keys.begin});
+}
 
 void refuse_misreads(const Problem& problem, bool readable, Probe misread_in) {
   if (!readable && problem.varies_by_item()) return;  // nothing is known to be in use

@@ -28,6 +28,13 @@ void expect_width(const char* stage, const char* name, const Array& array, std::
   fail(stage, {name, " has head width ", array.extent[3], ", expected at most ", most});
 }
 
+void expect_output(const Problem& problem, const char* why) {
+  if (!problem.out.given()) return;
+  expect_shape("run", "out", problem.out,
+               {problem.batches(), problem.heads(), problem.queries(), problem.columns()},
+               problem.source().rank, why);
+}
+
 void check_shapes(const Problem& problem) {
   const std::int64_t batches = problem.batches();
   const std::int64_t heads = problem.heads();
@@ -56,12 +63,11 @@ void check_shapes(const Problem& problem) {
     expect_shape("Values", "v", problem.v, {batches, kv_heads, keys, width}, rank,
                  computed ? "the batch, heads and keys of k" : "the batch and keys of the scores");
     expect_width("Values", "v", problem.v, problem.max_width);
-    expect_shape("run", "out", problem.out, {batches, heads, queries, width}, rank,
-                 "a row for each query, with the width of v");
-  } else {
-    expect_shape("run", "out", problem.out, {batches, heads, queries, keys}, rank,
-                 "with no Values stage, a row for each query and a column for each key");
   }
+  expect_output(problem,
+                problem.stop == Stop::output
+                    ? "a row for each query, with the width of v"
+                    : "with no Values stage, a row for each query and a column for each key");
   if (problem.lse.given()) {
     expect_shape("Softmax", "lse", problem.lse, {1, batches, heads, queries}, rank - 1,
                  "an entry for each query");
@@ -73,8 +79,7 @@ void check_shapes(const Problem& problem) {
 
 void check_lone_operand(const Problem& problem) {
   expect_width("run", "the operand", problem.q, max_head_width);
-  expect_shape("run", "out", problem.out, std::to_array(problem.q.extent), problem.q.rank,
-               "that of the operand");
+  expect_output(problem, "that of the operand");
 }
 
 void expect_counts(const PerItem& setting, std::int64_t most, const char* of) {

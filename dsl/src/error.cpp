@@ -10,11 +10,18 @@ Phrase::Phrase(const char* words) : text(words) {}
 Phrase::Phrase(std::string words) : text(std::move(words)) {}
 Phrase::Phrase(double number) : text(number_text(number).words) {}
 
+std::string concatenate(std::initializer_list<Phrase> phrases) {
+  std::string words;
+  for (const Phrase& phrase : phrases) words += phrase.text;
+  return words;
+}
+
+std::string error_text(std::string_view stage, std::initializer_list<Phrase> phrases) {
+  return concatenate({"heed: ", std::string(stage), ": ", concatenate(phrases)});
+}
+
 void fail(std::string_view stage, std::initializer_list<Phrase> phrases) {
-  std::string message = "heed: ";
-  message.append(stage).append(": ");
-  for (const Phrase& phrase : phrases) message += phrase.text;
-  throw Error(message);
+  throw Error(error_text(stage, phrases));
 }
 
 int checked_count(std::string_view stage, const char* name, std::int64_t count, int least) {

@@ -10,14 +10,12 @@
 namespace heed {
 namespace detail {
 
-template <class Space, class Piped, class Out>
-void run_plainly(const Space& space, const Piped& pipeline, const Out& out) {
-  auto fused = fuse<double>(pipeline);
-  Problem problem = checked_problem<is_host_space<Space>>(pipeline, fused, out);
-  Workspace workspace;
-  WorkspaceLease lease(&workspace);
+/// Does the operands' steps and their products with tables, for as long as the lease lasts.
+template <class Space, class Fused>
+void prepare_plainly(const Space& space, Problem& problem, Fused& fused, WorkspaceLease& lease) {
+  using Real = typename Fused::Real;
   const auto done = [&](Side side, const auto& steps) {
-    return with_steps_done<double, double>(space, problem, side, steps, lease);
+    return with_steps_done<Real, Real>(space, problem, side, steps, lease);
   };
   problem.q = done(Side::queries, fused.steps.queries);
   problem.k = done(Side::keys, fused.steps.keys);
@@ -25,8 +23,25 @@ void run_plainly(const Space& space, const Piped& pipeline, const Out& out) {
   attach_projections(space, problem, fused, lease, [&](const Problem& products, const auto& plain) {
     run_dense(space, products, plain);
   });
+}
+
+template <class Space, class Piped, class Out>
+void run_plainly(const Space& space, const Piped& pipeline, const Out& out) {
+  auto fused = fuse<double>(pipeline);
+  Problem problem = checked_problem<is_host_space<Space>>(pipeline, fused, out);
+  Workspace workspace;
+  WorkspaceLease lease(&workspace);
+  prepare_plainly(space, problem, fused, lease);
   run_dense(space, problem, fused);
   if (workspace.bytes() > 0) space.fence("heed::reference");
+}
+
+template <class Space, class View, class Stages, class Offset, class Out>
+void run_plainly(const Space& space, const Staged<View, Stages, Offset>& operand, const Out& out) {
+  const Problem problem = checked_problem<is_host_space<Space>>(operand, out);
+  transform_operand<double>(space, problem, Side::queries,
+                            operand.stages.template lower<double>(problem.q.extent[3]),
+                            problem.out);
 }
 
 }  // namespace detail
@@ -41,10 +56,7 @@ void run_reference([[maybe_unused]] const Space& space, [[maybe_unused]] const P
   if constexpr (fault != detail::Fault::none) {
     detail::explain_fault<fault>();
   } else if constexpr (detail::is_staged<Pipeline>) {
-    const auto problem = detail::checked_problem<detail::is_host_space<Space>>(pipeline, out);
-    detail::transform_operand<double>(space, problem, detail::Side::queries,
-                                      pipeline.stages.template lower<double>(problem.q.extent[3]),
-                                      problem.out);
+    detail::run_plainly(space, pipeline, out);
   } else {
     detail::run_plainly(space, detail::pipeline_of(pipeline), out);
   }

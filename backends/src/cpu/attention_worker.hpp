@@ -24,6 +24,8 @@ namespace heed::detail::cpu {
 template <class Real>
 class AttentionWorker {
  public:
+  static constexpr const char* name = "fused attention";
+
   AttentionWorker(const Context<Real>& context, Scratch<Real>& scratch)
       : context_(context),
         operands_(context, scratch),

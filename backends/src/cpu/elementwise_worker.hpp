@@ -13,6 +13,8 @@ namespace heed::detail::cpu {
 template <class Real>
 class ElementwiseWorker {
  public:
+  static constexpr const char* name = "scores to scores";
+
   ElementwiseWorker(const Context<Real>& context, Scratch<Real>& scratch)
       : context_(context),
         modify_(context.variant.modify, Lanes::keys, context.ops.isa, scratch),

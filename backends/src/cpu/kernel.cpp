@@ -148,6 +148,15 @@ std::size_t Kernel<Real>::scratch_bytes() const {
 }
 
 template <class Real>
+Choice Kernel<Real>::choice() const {
+  Choice choice{nullptr, ops_.target, ops_.isa, ops_.lanes, plan_};
+  Scratch<Real> none(nullptr);
+  with_worker<Real>({problem_, variant_, ops_, plan_, shared_}, none,
+                    [&]<class Worker>(const Worker&) { choice.worker = Worker::name; });
+  return choice;
+}
+
+template <class Real>
 std::int64_t Kernel<Real>::shared_count() const {
   return variant_.score_bounds && plan_.tasks > 0 ? Norms<Real>::shared_count(problem_, plan_) : 0;
 }

@@ -18,6 +18,8 @@ namespace heed::detail::cpu {
 template <class Real>
 class MatrixWorker {
  public:
+  static constexpr const char* name = "matrix of scores or weights";
+
   MatrixWorker(const Context<Real>& context, Scratch<Real>& scratch)
       : context_(context),
         operands_(context, scratch),

@@ -10,6 +10,8 @@ namespace heed::detail::cpu {
 template <class Real>
 class OperandWorker {
  public:
+  static constexpr const char* name = "operand stages";
+
   OperandWorker(const Context<Real>& context, Scratch<Real>& scratch)
       : context_(context),
         operands_(context, scratch),

@@ -97,6 +97,15 @@ struct Plan {
   }
 };
 
+/// What a Kernel chose for its problem and this machine.
+struct Choice {
+  const char* worker;
+  const char* target;  ///< Highway's name for the instruction set of the tile arithmetic
+  Isa isa;
+  std::int64_t lanes;  ///< in a vector
+  Plan plan;
+};
+
 /// One call. Each of `workers()` threads calls `work` once, and they share out the tasks.
 template <class Real>
 class Kernel {
@@ -105,6 +114,7 @@ class Kernel {
 
   int workers() const { return workers_; }
   std::size_t scratch_bytes() const;
+  Choice choice() const;
 
   /// The threads share this many numbers, for which `share` gives room before they start.
   std::int64_t shared_count() const;

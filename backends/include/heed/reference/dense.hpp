@@ -12,6 +12,20 @@
 
 namespace heed::detail {
 
+/// A pair's score before any stage, in the first head and item of a region.
+KOKKOS_INLINE_FUNCTION double source_score(const Problem& problem, const Region& item,
+                                           std::int64_t query, std::int64_t key) {
+  const std::int64_t batch = item.batches.begin;
+  const std::int64_t head = item.heads.begin;
+  if (problem.scores.given()) return problem.scores.real(batch, head, query, key);
+  const std::int64_t kv_head = head / item.heads_per_kv_head;
+  double sum = 0;
+  for (std::int64_t f = 0; f < problem.q.extent[3]; ++f) {
+    sum += problem.q.real(batch, head, query, f) * problem.k.real(batch, kv_head, key, f);
+  }
+  return sum * problem.scale;
+}
+
 template <class Fused>
 class DenseRows {
  public:
@@ -86,18 +100,8 @@ class DenseRows {
   KOKKOS_FUNCTION double score(const Region& item, std::int64_t query, std::int64_t key) const {
     const double masked = problem_.pointwise ? 0 : lowest<double>;
     if (!item.queries.contains(query) || !item.keys.contains(key)) return masked;
-    const std::int64_t batch = item.batches.begin;
-    const std::int64_t head = item.heads.begin;
     Point<double> at = item.point<double>(query, key);
-    if (problem_.scores.given()) {
-      at.score = problem_.scores.real(batch, head, query, key);
-    } else {
-      for (std::int64_t f = 0; f < problem_.q.extent[3]; ++f) {
-        at.score += problem_.q.real(batch, head, query, f) *
-                    problem_.k.real(batch, at[Input::kv_head], key, f);
-      }
-      at.score *= problem_.scale;
-    }
+    at.score = source_score(problem_, item, query, key);
     return value_of(fused_.mask, at) ? value_of(fused_.score, at) : masked;
   }
 

@@ -5,15 +5,17 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 
 #include "heed/dsl/ops/table.hpp"
 #include "heed/dsl/problem.hpp"
+#include "heed/dsl/support/error.hpp"
 #include "heed/dsl/support/function_ref.hpp"
 #include "heed/dsl/tree/misreads.hpp"
 
 namespace heed::detail {
 
-/// Shapes, limits, lengths, offsets and overlap.
+/// Shapes, limits, lengths, offsets and overlap. The output need not be given.
 void check_problem(const Problem& problem, bool readable);
 
 /// That a table has the extents that its stage asked for, and lies apart from the outputs.
@@ -27,7 +29,15 @@ void expect_shape(const char* stage, const char* name, const Array& array,
 /// cannot be read, they are taken to have their defaults.
 void for_each_region(const Problem& problem, bool readable, FunctionRef<void(const Region&)> visit);
 
-/// Looks for one pair at which `misread_in` proves a misread.
+/// What is wrong at the first pair of a region, in the words of an Error.
+std::string misread_text(const Region& pair, const Misread& misread);
+
+class MisreadError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Looks for one pair at which `misread_in` proves a misread, and throws MisreadError.
 void refuse_misreads(const Problem& problem, bool readable,
                      FunctionRef<Misread(const Region&)> misread_in);
 

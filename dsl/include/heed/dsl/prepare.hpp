@@ -229,21 +229,26 @@ void check_formula(const Problem& problem, const Piped& pipeline, const Fused& f
   const auto mask = as_seen_from_host<Readable>(fused.mask, Contents::anything);
   const auto weight = as_seen_from_host<Readable>(fused.weight, Contents::anything);
   refuse_misreads(problem, Readable, [&](const Region& region) {
-    const Box<Real> box = region.box<Real>();
-    const auto kept = [&] { return bounds_of(mask, box); };
-    return likelier(only_where(likelier(misread_of(score, box), misread_of(weight, box)), kept),
-                    misread_of(mask, box));
+    return misread_of_formula(score, mask, weight, region.box<Real>());
   });
 }
 
-/// Describes a call, and throws Error if any of its values is wrong. The contents of its Views are
-/// `Readable` only for a host space: even in shared memory, a device may still be writing them.
-template <bool Readable, class Piped, class Fused, class Out>
-Problem checked_problem(const Piped& pipeline, const Fused& fused, const Out& out) {
+/// A pipeline's operands and settings, unchecked, and with no output.
+template <class Piped>
+Problem problem_of(const Piped& pipeline) {
   Problem problem;
   hana::for_each(pipeline.stages, [&]([[maybe_unused]] const auto& stage) {
     if constexpr (requires { stage.describe(problem); }) stage.describe(problem);
   });
+  return problem;
+}
+
+/// Describes a call, and throws Error if any of its values is wrong. The contents of its Views are
+/// `Readable` only for a host space: even in shared memory, a device may still be writing them.
+/// `out` may be Absent.
+template <bool Readable, class Piped, class Fused, class Out>
+Problem checked_problem(const Piped& pipeline, const Fused& fused, const Out& out) {
+  Problem problem = problem_of(pipeline);
   problem.out = array_of(out);
   check_problem(problem, Readable);
   hana::for_each(pipeline.stages, [&]([[maybe_unused]] const auto& stage) {

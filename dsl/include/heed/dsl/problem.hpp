@@ -148,6 +148,10 @@ struct Problem {
   HEED_DETAIL_FUNCTION std::int64_t keys() const {
     return q.given() ? k.extent[2] : scores.extent[3];
   }
+  /// Of the output.
+  std::int64_t columns() const {
+    return stop == Stop::operand ? q.extent[3] : stop == Stop::output ? v.extent[3] : keys();
+  }
   HEED_DETAIL_FUNCTION std::int64_t kv_heads() const {
     if (k.given()) return k.extent[1];
     return v.given() ? v.extent[1] : heads();

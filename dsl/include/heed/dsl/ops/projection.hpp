@@ -36,6 +36,13 @@ inline constexpr bool is_projected = false;
 template <class Real>
 inline constexpr bool is_projected<Projected<Real>> = true;
 
+/// Whether a lowered tree reads any such product.
+template <class Tree>
+inline constexpr bool reads_projection = false;
+template <class T, class Op, class... Operands>
+inline constexpr bool reads_projection<Node<T, Op, Operands...>> =
+    (is_projected<Op> || ... || reads_projection<typename Operands::tree_type>);
+
 /// Whether a lowered tree is a look-up of either kind.
 template <class Tree>
 concept LookupNode = is_table<decltype(Tree::op)> || is_projected<decltype(Tree::op)>;

@@ -29,7 +29,12 @@ struct Phrase {
   std::string text;
 };
 
-/// Throws an Error that reads "heed: <stage>: <phrases>".
+std::string concatenate(std::initializer_list<Phrase> phrases);
+
+/// "heed: <stage>: <phrases>"
+std::string error_text(std::string_view stage, std::initializer_list<Phrase> phrases);
+
+/// Throws an Error with that text.
 [[noreturn]] void fail(std::string_view stage, std::initializer_list<Phrase> phrases);
 
 /// Returns an argument of a stage, or throws if it is below `least` or does not fit an int.

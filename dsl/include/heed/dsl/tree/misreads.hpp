@@ -1,6 +1,6 @@
 #pragma once
 
-// Whether a lowered tree uses an entry from outside a table, over a box of inputs.
+// Whether a lowered tree uses an entry from outside a table, over a box of inputs or at one pair.
 
 #include <concepts>
 #include <cstdint>
@@ -8,6 +8,7 @@
 #include "heed/dsl/ops/logic.hpp"
 #include "heed/dsl/ops/table.hpp"
 #include "heed/dsl/tree/bounds.hpp"
+#include "heed/dsl/tree/value.hpp"
 
 namespace heed::detail {
 
@@ -40,18 +41,42 @@ Misread misread_of_axis(const TableInfo& table, int axis, Interval<Index> index)
   return {outside, &table, axis, index.lo};
 }
 
+/// A box of one pair, whose bounds are its values, even for a function that has no rule for them.
+template <class Real>
+struct Exactly {
+  Point<Real> at;
+};
+
+template <class Tree, class Real>
+auto bounds_of(const Tree& tree, const Exactly<Real>& pair) {
+  return Interval<typename Tree::type>::exactly(value_of(tree, pair.at));
+}
+
+/// The inputs of the stage that follows `before`. In a Box, the score may be anything already.
+template <class Tree, class Real>
+Box<Real> following(const Tree&, const Box<Real>& box) {
+  return box;
+}
+
+template <class Tree, class Real>
+Exactly<Real> following(const Tree& before, Exactly<Real> pair) {
+  pair.at.score = value_of(before, pair.at);
+  return pair;
+}
+
 /// `of_score` is that of the earlier stages, which counts only where their score is used.
-template <Input Which, class T, class Real>
-Misread misread_of(const Variable<Which, T>&, const Box<Real>&, const Misread& of_score = {}) {
+template <Input Which, class T, class Pairs>
+Misread misread_of(const Variable<Which, T>&, const Pairs&, const Misread& of_score = {}) {
   return Which == Input::score ? of_score : Misread{};
 }
 
-template <class T, class Op, class... Operands, class Real>
-Misread misread_of(const Node<T, Op, Operands...>& node, [[maybe_unused]] const Box<Real>& box,
+template <class T, class Op, class... Operands, class Pairs>
+Misread misread_of(const Node<T, Op, Operands...>& node, [[maybe_unused]] const Pairs& box,
                    [[maybe_unused]] const Misread& of_score = {}) {
   Misread found;
   if constexpr (std::same_as<Op, Then>) {
-    found = misread_of(operand<1>(node), box, misread_of(operand<0>(node), box, of_score));
+    found = misread_of(operand<1>(node), following(operand<0>(node), box),
+                       misread_of(operand<0>(node), box, of_score));
   } else if constexpr (is_among<Op, And, Or>) {
     // A side does not matter where the other, itself well read, decides the result.
     const Misread left = misread_of(operand<0>(node), box, of_score);
@@ -77,6 +102,15 @@ Misread misread_of(const Node<T, Op, Operands...>& node, [[maybe_unused]] const 
     ((found = likelier(found, misread_of(operand<Operands::index>(node), box, of_score))), ...);
   }
   return found;
+}
+
+/// Of a whole formula, whose score and weight matter only on the pairs that its mask keeps.
+template <class Score, class Mask, class Weight, class Pairs>
+Misread misread_of_formula(const Score& score, const Mask& mask, const Weight& weight,
+                           const Pairs& box) {
+  const auto kept = [&] { return bounds_of(mask, box); };
+  return likelier(only_where(likelier(misread_of(score, box), misread_of(weight, box)), kept),
+                  misread_of(mask, box));
 }
 
 }  // namespace heed::detail

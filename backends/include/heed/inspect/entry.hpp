@@ -1,0 +1,60 @@
+#pragma once
+
+// What the entry points that take a pipeline and no output have in common.
+
+#include <Kokkos_Core.hpp>
+#include <type_traits>
+
+#include "heed/run.hpp"
+
+namespace heed::detail {
+
+/// The View of Q, of the given scores, or of a lone operand. For anything that `run` refuses, it is
+/// some View, so that the caller gets as far as its own error.
+template <class Given>
+consteval auto first_view_of() {
+  if constexpr (is_staged<Given>) {
+    return std::type_identity<decltype(Given::view)>{};
+  } else if constexpr (requires { requires PipelineOf<Given>::first == Kind::source; }) {
+    return std::type_identity<typename FirstStage<PipelineOf<Given>>::operand_type>{};
+  } else {
+    return std::type_identity<Tensor<float>>{};
+  }
+}
+
+template <class Given>
+using FirstView = typename decltype(first_view_of<Given>())::type;
+
+/// An output that `run` would take.
+template <class Space, class Given>
+using OutputFor = Tensor<ElementOf<FirstView<Given>>, typename Space::memory_space>;
+
+/// Whether `run` would take it. If not, the compilation stops with `run`'s own sentence.
+template <class Space, class Given>
+consteval bool is_runnable() {
+  constexpr Fault fault = first_fault<Space, Given, OutputFor<Space, Given>, false>();
+  if constexpr (fault != Fault::none) static_cast<void>(&explain_fault<fault>);
+  return fault == Fault::none;
+}
+
+/// A stage as a pipeline; a pipeline, or an operand with stages, as it is.
+template <class Given>
+auto whole(const Given& given) {
+  if constexpr (is_staged<Given>) {
+    return given;
+  } else {
+    return pipeline_of(given);
+  }
+}
+
+/// Where a back end's inspection runs.
+template <class Space>
+auto host_instance([[maybe_unused]] const Space& space) {
+  if constexpr (is_host_space<Space>) {
+    return space;
+  } else {
+    return Kokkos::DefaultHostExecutionSpace();
+  }
+}
+
+}  // namespace heed::detail
