@@ -2,6 +2,7 @@
 
 // All of Heed.
 
+#include "heed/draw.hpp"
 #include "heed/dsl/language.hpp"
 #include "heed/dsl/stages/scores.hpp"
 #include "heed/dsl/stages/softmax.hpp"
@@ -24,7 +25,7 @@
 #include "heed/dsl/variants/rope.hpp"
 #include "heed/dsl/variants/sliding_window.hpp"
 #include "heed/dsl/variants/soft_cap.hpp"
-#include "heed/inspect/surveyor.hpp"
+#include "heed/explain.hpp"
 #include "heed/instruction_set.hpp"
 #include "heed/merge.hpp"
 #include "heed/problems/alibi_attention.hpp"

@@ -3,6 +3,7 @@
 // Counts tiles and pairs, by bounds where they decide, and by values elsewhere.
 
 #include <cstdint>
+#include <utility>
 
 #include "heed/inspect/survey.hpp"
 
@@ -14,6 +15,15 @@ inline std::int64_t parts_in(std::int64_t length, std::int64_t part) {
 
 inline std::int64_t area_of(const Region& region) {
   return region.empty() ? 0 : region.queries.size() * region.keys.size();
+}
+
+/// Cut across the longer side.
+inline std::pair<Region, Region> halves_of(const Region& region) {
+  const auto axis = region.queries.size() > region.keys.size() ? &Region::queries : &Region::keys;
+  Region first = region;
+  Region second = region;
+  (first.*axis).end = (second.*axis).begin = (region.*axis).begin + (region.*axis).size() / 2;
+  return {first, second};
 }
 
 class Census {
@@ -45,10 +55,7 @@ class Census {
     const Coverage known = coverage(region);
     if (known != Coverage::partial) return known == Coverage::full ? area_of(region) : 0;
     if (area_of(region) <= few_pairs) return kept_by_values(region);
-    const auto axis = region.queries.size() > region.keys.size() ? &Region::queries : &Region::keys;
-    Region first = region;
-    Region second = region;
-    (first.*axis).end = (second.*axis).begin = (region.*axis).begin + (region.*axis).size() / 2;
+    const auto [first, second] = halves_of(region);
     return kept(first) + kept(second);
   }
 

@@ -25,10 +25,10 @@ void count_strip(Census& census, const Region& strip, std::int64_t tile_keys, Ti
   while (const KeyTile next = tiles.next(undecided)) {
     const Region tile = strip.with_keys(next.keys);
     const std::int64_t kept = census.kept(tile);
-    ++counts.partial;
     counts.kept_pairs += kept;
     if (kept == area_of(tile)) ++counts.solid;
-    if (kept == 0 && counts.hollow++ == 0) counts.first_hollow = tile;
+    if (counts.partial++ == 0) counts.doubtful = tile;
+    if (kept == 0 && counts.hollow++ == 0) counts.doubtful = tile;
   }
   counts.pairs += area_of(strip);
 }
@@ -57,7 +57,9 @@ TileCounts count_tiles(const Survey& survey, std::int64_t budget) {
   std::int64_t tiles = 0;
   Int128 pairs = 0;
   for_each_region(problem, true, [&](const Region& region) {
-    const std::int64_t heads = region.batches.size() * region.heads.size();
+    const std::int64_t items = std::min(region.batches.end, survey.batches.end) -
+                               std::max(region.batches.begin, survey.batches.begin);
+    const std::int64_t heads = std::max<std::int64_t>(items, 0) * survey.heads.size();
     pairs += Int128{heads} * area_of(region);
     if (pairs > highest<std::int64_t>) fail("Scores", {"there are 2^63 pairs or more to count"});
     tiles += heads * parts_in(region.queries.size(), tiling.queries) *
@@ -66,8 +68,8 @@ TileCounts count_tiles(const Survey& survey, std::int64_t budget) {
   if (pairs == 0) return {};
 
   // Heads or items that are all alike are counted once.
-  const std::int64_t items = survey.varies_by_item ? problem.batches() : 1;
-  const std::int64_t heads = survey.varies_by_head ? problem.heads() : 1;
+  const std::int64_t items = survey.varies_by_item ? survey.batches.size() : 1;
+  const std::int64_t heads = survey.varies_by_head ? survey.heads.size() : 1;
   const std::int64_t blocks = parts_in(problem.queries(), tiling.queries);
   const std::int64_t strips = items * heads * blocks;
   constexpr std::int64_t least_sample = 8;
@@ -77,7 +79,8 @@ TileCounts count_tiles(const Survey& survey, std::int64_t budget) {
   std::int64_t sampled = 0;
   for (std::int64_t turn = 0; turn < strips && counts.exact; ++turn) {
     const std::int64_t index = order[turn];
-    Region strip = problem.item(index / blocks / heads, index / blocks % heads);
+    Region strip = problem.item(survey.batches.begin + index / blocks / heads,
+                                survey.heads.begin + index / blocks % heads);
     const std::int64_t first = index % blocks * tiling.queries;
     strip.queries = {first, std::min(first + tiling.queries, strip.queries.end)};
     if (strip.empty()) continue;

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <string>
 
+#include "heed/inspect/survey.hpp"
+
 namespace heed::detail {
 
 /// With this many significant digits at most.
@@ -40,6 +42,10 @@ inline std::string percentage(std::int64_t part, std::int64_t whole) {
   const double share = 100 * static_cast<double>(part) / static_cast<double>(whole);
   if (share < 0.01) return "under 0.01%";
   return part < whole && share >= 99.95 ? "over 99.9%" : figure(share, share < 10 ? 2 : 3) + "%";
+}
+
+inline std::string tile_text(const Tiling& tiling) {
+  return counted(tiling.queries, "query", "queries") + " by " + counted(tiling.keys, "key");
 }
 
 }  // namespace heed::detail

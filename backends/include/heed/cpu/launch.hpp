@@ -44,6 +44,18 @@ inline constexpr bool reads_matrix<Node<T, Op, Operands...>> =
      dependence_of<Node<T, Op, Operands...>>() == Dependence::pair) ||
     (reads_matrix<typename Operands::tree_type> || ...);
 
+template <class Kind>
+inline constexpr Lanes axis_of = Kind::elementwise ? Lanes::keys : Lanes::queries;
+
+/// Whether the score's bounds could show that far tiles change nothing.
+template <class Kind, class Score>
+inline constexpr bool may_fade =
+    Kind::stop == Stop::output && !Kind::given && reads_key<Score> && !reads_matrix<Score>;
+
+inline bool has_far_tiles(const Problem& problem) {
+  return problem.keys() > 2 * max_lines<Lanes::queries>;
+}
+
 template <class Real, class Tree>
 struct BoundsOver {
   auto operator()(const Region& region, Interval<Real> score = Interval<Real>::everything()) const {
@@ -63,7 +75,7 @@ struct BackEnd {
   void run(const Problem& problem, Fused fused, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     using Score = typename Fused::score_type;
-    constexpr Lanes axis = Kind::elementwise ? Lanes::keys : Lanes::queries;
+    constexpr Lanes axis = axis_of<Kind>;
     static const std::string label = "heed::attention";
 
     Variant<Real> variant;
@@ -92,9 +104,8 @@ struct BackEnd {
     }
 
     [[maybe_unused]] const BoundsOver<Real, Score> score_bounds{fused.score};
-    if constexpr (Kind::stop == Stop::output && !Kind::given && reads_key<Score> &&
-                  !reads_matrix<Score>) {
-      if (problem.keys() > 2 * max_lines<axis>) {
+    if constexpr (may_fade<Kind, Score>) {
+      if (has_far_tiles(problem)) {
         attach_pyramids(space, fused.score, lease);
         variant.score_bounds = score_bounds;
       }

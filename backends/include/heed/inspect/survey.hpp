@@ -20,6 +20,8 @@ struct Tiling {
 /// Its functions take a region in use, of one head of one item.
 struct Survey {
   Problem problem;  ///< with its settings in host memory
+  Range batches;    ///< those to count
+  Range heads;
   Tiling tiling;
   bool masks = false;
   bool varies_by_head = false;
@@ -30,7 +32,7 @@ struct Survey {
   FunctionRef<std::int64_t(const Region&)> count_kept = {};  ///< from the mask's value at each pair
 };
 
-/// Over the pairs in use, of all items and heads. The classes are those that bounds give.
+/// Over the pairs in use. The classes are those that bounds give.
 struct TileCounts {
   std::int64_t empty = 0;
   std::int64_t partial = 0;
@@ -41,10 +43,13 @@ struct TileCounts {
   std::int64_t kept_pairs = 0;
 
   bool exact = true;  ///< or else all but `pairs` are scaled up from a sample of the rows of tiles
-  Region first_hollow;
+  Region doubtful;    ///< a partial tile, which is hollow if any is
 
   std::int64_t tiles() const { return empty + partial + full; }
 };
+
+/// As `budget`: what takes about a second.
+inline constexpr std::int64_t patient_budget = 1 << 27;
 
 /// Its cost follows the pairs that bounds leave in doubt. It turns to a sample once it has done
 /// `budget` evaluations of the mask, or work worth as many.

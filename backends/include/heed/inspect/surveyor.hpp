@@ -3,16 +3,17 @@
 #include <boost/hana/fold_left.hpp>
 #include <cstdint>
 
+#include "heed/inspect/cpu_account.hpp"
 #include "heed/inspect/entry.hpp"
+#include "heed/inspect/gpu_account.hpp"
 #include "heed/inspect/host_copies.hpp"
 #include "heed/inspect/survey.hpp"
-#include "heed/inspect/tiling.hpp"
 #include "heed/reference.hpp"
 
 namespace heed::detail {
 
 template <class Piped>
-using KindOf = SignatureOf<Piped, typename FirstStage<Piped>::operand_type>;
+using KindOf = SignatureOf<Piped, FirstView<Piped>>;
 
 /// Fuses the stages in front of the normaliser.
 struct FuseScoreStage {
@@ -64,6 +65,8 @@ auto with_survey(const BackEnd& back_end, const Piped& pipeline, const Use& use)
   };
   return use(
       Survey{.problem = problem,
+             .batches = {0, problem.batches()},
+             .heads = {0, problem.heads()},
              .tiling = tiling,
              .masks = decltype(fused)::masks,
              .varies_by_head = reads<Mask, Input::head, Input::kv_head, Input::score>,

@@ -4,6 +4,7 @@
 //
 // A step cuts the features into groups that share no entry, and has
 //
+//   name                                   for `explain`
 //   groups()                               how many
 //   of_group(g), of_token(tokens, row)     whatever depends on the group alone, or on the row alone
 //   apply(entries, g, of_group, of_token)  changes one group, by entries.get(f) and .set(f, x)

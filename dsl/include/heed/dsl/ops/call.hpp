@@ -9,6 +9,11 @@
 namespace heed {
 namespace detail {
 
+template <class Function, class... Arguments>
+concept Bounded = requires(const Function& function, Interval<Arguments>... arguments) {
+  function.bounds(arguments...);
+};
+
 /// A user's function as an operation with result T, with defaults for the rules that it leaves out.
 template <class Function, class T>
 struct Call {
@@ -37,7 +42,7 @@ struct Call {
 
   template <class... Arguments>
   HEED_DETAIL_FUNCTION Interval<T> bounds([[maybe_unused]] Interval<Arguments>... arguments) const {
-    if constexpr (requires { function.bounds(arguments...); }) {
+    if constexpr (Bounded<Function, Arguments...>) {
       // A user's rule need not think of NaN.
       if (!(may_be_nan(arguments) || ...)) {
         const auto given = function.bounds(arguments...);
@@ -47,6 +52,17 @@ struct Call {
     return Interval<T>::everything();
   }
 };
+
+/// Whether a lowered tree calls a function that has no rule for its bounds.
+template <class Tree>
+inline constexpr bool lacks_bounds = false;
+template <class T, class Op, class... Operands>
+inline constexpr bool lacks_bounds<Node<T, Op, Operands...>> =
+    (lacks_bounds<typename Operands::tree_type> || ...);
+template <class T, class Function, class... Operands>
+inline constexpr bool lacks_bounds<Node<T, Call<Function, T>, Operands...>> =
+    !Bounded<Function, typename Operands::tree_type::type...> ||
+    (lacks_bounds<typename Operands::tree_type> || ...);
 
 template <class Function, class... Ts>
 struct ArgumentOf {

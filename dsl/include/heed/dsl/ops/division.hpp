@@ -30,6 +30,8 @@ HEED_DETAIL_FUNCTION T floor_quotient(T a, T b) {
 struct Divide {
   static constexpr const char* name = "/";
   static constexpr int cost = 5;
+  template <class T>
+  static constexpr bool is_scalar = std::same_as<T, std::int64_t>;
   static constexpr bool may_wrap = true;
 
   template <class T>
@@ -72,6 +74,8 @@ struct Divide {
 struct Remainder {
   static constexpr const char* name = "%";
   static constexpr int cost = 7;
+  template <class T>
+  static constexpr bool is_scalar = !std::same_as<T, std::int32_t>;
 
   template <class T>
   HEED_DETAIL_FUNCTION static T value(T a, T b) {

@@ -38,6 +38,8 @@ HEED_DETAIL_FUNCTION Interval<T> wave(Interval<T> x) {
 
 struct Elementary {
   static constexpr int cost = 20;
+  template <class T>
+  static constexpr bool is_scalar = std::same_as<T, double>;
 };
 
 struct Floor {

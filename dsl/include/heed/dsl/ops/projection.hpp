@@ -12,6 +12,10 @@ namespace heed::detail {
 /// Indexed (batch, head, query, row). `info` describes the table of rows.
 template <class Real>
 struct Projected : Table<Real, Real, 4> {
+  Text text(const Text&, const Text&, const Text&, const Text& row) const {
+    return {"scale * dot(q, " + table_text(*this->info, {row}).words + ")", Binding::product};
+  }
+
   template <class... Indices>
   HEED_DETAIL_FUNCTION static Interval<Real> bounds(Interval<Indices>...) {
     return Interval<Real>::everything();

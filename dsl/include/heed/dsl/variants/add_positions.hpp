@@ -13,6 +13,7 @@ namespace detail {
 template <class Real, class Entry>
 struct AddRow {
   using Row = typename PositionTable<Entry>::Row;
+  static constexpr const char* name = "add_positions";
 
   HEED_DETAIL_FUNCTION int groups() const { return width; }
   HEED_DETAIL_FUNCTION static Absent of_group(int) { return {}; }

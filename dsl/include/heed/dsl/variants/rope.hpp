@@ -16,6 +16,8 @@ struct Pairing {};
 /// A group is a pair of features.
 template <class Real, bool Adjacent, class Angles, bool OwnPositions>
 struct TurnPairs {
+  static constexpr const char* name = "rope";
+
   HEED_DETAIL_FUNCTION int groups() const { return pairs; }
   HEED_DETAIL_FUNCTION auto of_group(int t) const { return angles.of_pair(t, pairs); }
   HEED_DETAIL_FUNCTION auto of_token(const Tokens& tokens, std::int64_t row) const {
