@@ -33,8 +33,8 @@ struct RowPlace {
 
 /// `x`, as an array of this type would hold it.
 double stored(const Array& like, double x) {
-  double room = 0;
-  const Array one{.data = &room, .element = like.element};
+  alignas(double) std::byte room[sizeof(double)] = {};
+  const Array one{.data = room, .element = like.element};
   one.set_real(0, 0, 0, 0, x);
   return one.real(0, 0, 0, 0);
 }

@@ -68,6 +68,11 @@ class ReferenceRow {
       }
       return;
     }
+    if (!problem_.pointwise && is_nan(lse_.value)) {
+      // A NaN score reaches every output and every kept weight, and may reach a masked one.
+      for (Doubtful<double>& x : out_) x = is_nan(x.value) ? x : anything(x.value);
+      return;
+    }
     if (!problem_.pointwise) normalise();
     reweight();
     if (problem_.stop == Stop::output) return sum_values();
@@ -79,18 +84,14 @@ class ReferenceRow {
 
   /// A key on which the mask's bounds contradict its value, or -1.
   std::int64_t misjudged_key() const {
-    if (!item_.queries.contains(row_)) return -1;
+    if (item_.empty() || !item_.queries.contains(row_)) return -1;
+    constexpr std::int64_t nearby = 32;
     Region pairs = item_;
     pairs.queries = {row_, row_ + 1};
-    const auto in_row = [&](Range keys) { return audit_.coverage(pairs.with_keys(keys)); };
-    const Coverage of_row = item_.keys.empty() ? Coverage::partial : in_row(item_.keys);
-    for (std::int64_t key = item_.keys.begin; key < item_.keys.end; ++key) {
-      const double source = sources_[static_cast<std::size_t>(key)];
-      const bool kept = audit_.mask({item_.point<double>(row_, key), {source}}).value;
-      const Coverage wrong = kept ? Coverage::empty : Coverage::full;
-      if (of_row == wrong || in_row({key, key + 1}) == wrong) return key;
-    }
-    return -1;
+    const std::int64_t key = misjudged_key(pairs);
+    pairs.queries = {greater<std::int64_t>(row_ - nearby, 0),
+                     lesser(row_ + nearby, item_.queries.end)};
+    return key >= 0 ? key : misjudged_key(pairs);
   }
 
  private:
@@ -100,6 +101,8 @@ class ReferenceRow {
     Doubtful<double> number;
   };
 
+  static Doubtful<double> anything(double x) { return {x, lowest<double>, highest<double>}; }
+
   static double error_of(const Doubtful<double>& x) {
     return x.lo == x.hi ? 0 : greater(x.hi - x.value, x.value - x.lo);
   }
@@ -108,6 +111,22 @@ class ReferenceRow {
   std::int64_t batch() const { return item_.batches.begin; }
   std::int64_t head() const { return item_.heads.begin; }
   std::int64_t kv_head() const { return head() / item_.heads_per_kv_head; }
+
+  std::int64_t misjudged_key(const Region& pairs) const {
+    const auto [begin, end] = pairs.keys;
+    const Coverage claimed = audit_.coverage(pairs);
+    if (claimed == Coverage::partial) {
+      if (end - begin == 1) return -1;
+      const std::int64_t key = misjudged_key(pairs.with_keys({begin, (begin + end) / 2}));
+      return key >= 0 ? key : misjudged_key(pairs.with_keys({(begin + end) / 2, end}));
+    }
+    for (std::int64_t key = begin; key < end; ++key) {
+      const double source = sources_[static_cast<std::size_t>(key)];
+      const bool kept = audit_.mask({item_.point<double>(row_, key), {source}}).value;
+      if (kept != (claimed == Coverage::full)) return key;
+    }
+    return -1;
+  }
 
   /// Returns the greatest error of its product with a row of a table.
   double load_query() {
@@ -204,17 +223,32 @@ class ReferenceRow {
   }
 
   void reweight() {
-    double greatest = problem_.pointwise ? 1 : 0;
-    for (const Pair& pair : kept_)
-      greatest = greater(greatest, problem_.pointwise ? 1 : pair.number.hi);
+    double greatest = 0;
+    for (const Pair& pair : kept_) greatest = greater(greatest, pair.number.hi);
+    const auto underflow = [lost = rounding_.tiny * (problem_.pointwise ? 1 : greatest)](auto x) {
+      x.widen(lesser(lost, greater(std::abs(x.lo), std::abs(x.hi))));
+      return x;
+    };
     for (auto& [key, weight] : kept_) {
-      const auto underflow = [&, &x = weight] {
-        const double lost = rounding_.tiny * greatest;
-        x.widen(lesser(lost, greater(std::abs(x.lo), std::abs(x.hi))));
-      };
-      underflow();
-      weight = audit_.weight({item_.point<double>(row_, key), weight});
-      underflow();
+      weight = underflow(audit_.weight({item_.point<double>(row_, key), underflow(weight)}));
+    }
+  }
+
+  /// Of a row of values times a weight with this error. If the row has had steps, which may pass
+  /// one entry's rounding on to another, `stepped` is the weight.
+  void add_errors(const Array& rows, std::int64_t item, std::int64_t of_head, std::int64_t row,
+                  double error, double stepped) {
+    double* const errors = expected_.data();
+    const auto width = std::ssize(expected_);
+    const Array values = rows;  // a copy, which the stores below cannot alias
+    double greatest = 0;
+    for (std::int64_t f = 0; f < width; ++f) {
+      const double size = std::abs(values.real(item, of_head, row, f));
+      errors[f] += error * size;
+      greatest = greater(greatest, size);
+    }
+    for (std::int64_t f = 0; stepped != 0 && f < width; ++f) {
+      errors[f] += 2 * rounding_.steps * std::abs(stepped) * greatest;
     }
   }
 
@@ -229,23 +263,17 @@ class ReferenceRow {
     for (const auto& [key, weight] : kept_) {
       const double error = error_of(weight) + of_term * std::abs(weight.value);
       if (error == 0) continue;
-      const std::int64_t table_row = audit_.value_row(item_.point<double>(row_, key));
-      double greatest = 0;
-      for (std::int64_t f = 0; f < problem_.columns(); ++f) {
-        double size = std::abs(problem_.v.real(batch(), kv_head(), key, f));
-        greatest = greater(greatest, size);
-        if (problem_.value_table.given())
-          size += std::abs(problem_.value_table.real(0, head(), table_row, f));
-        expected_[static_cast<std::size_t>(f)] += error * size;
-      }
-      if (!audit_.has_steps[2]) continue;
-      for (double& sum : expected_) sum += 2 * rounding_.steps * std::abs(weight.value) * greatest;
+      add_errors(problem_.v, batch(), kv_head(), key, error,
+                 audit_.has_steps[2] ? weight.value : 0);
+      if (!problem_.value_table.given()) continue;
+      add_errors(problem_.value_table, 0, head(), audit_.value_row(item_.point<double>(row_, key)),
+                 error, 0);
     }
     for (std::size_t f = 0; terms > 0 && f < out_.size(); ++f) {
       if (std::isfinite(expected_[f])) {
         out_[f].widen(expected_[f] + rounding_.least, rounding_.of_sum(terms));
       } else {
-        out_[f] = {out_[f].value, lowest<double>, highest<double>};
+        out_[f] = anything(out_[f].value);
       }
     }
   }

@@ -144,14 +144,10 @@ class Canvas {
 };
 
 void add_mask(const Picture& picture, Canvas& canvas) {
-  const TileCounts& counts = picture.counts;
-  canvas.panel("Mask",
-               concatenate({counts.exact ? "" : "about ",
-                            percentage(counts.kept_pairs, counts.pairs), " of the pairs kept"}),
-               [](const Pixel& pixel) {
-                 const int level = kept_level(pixel, kept_levels);
-                 return level == 0 ? masked : along(kept_ramp, level - 1, kept_levels - 1);
-               });
+  canvas.panel("Mask", kept_share(picture.counts) + " of the pairs kept", [](const Pixel& pixel) {
+    const int level = kept_level(pixel, kept_levels);
+    return level == 0 ? masked : along(kept_ramp, level - 1, kept_levels - 1);
+  });
   canvas.scale(kept_ramp, kept_levels - 1, "few kept", "all");
   canvas.entry(68, 1, masked, "none");
 }

@@ -34,10 +34,8 @@ const char* tile_shade(const Picture&, const Pixel& pixel) {
 
 std::string key_text(const Picture& picture) {
   const TileCounts& counts = picture.counts;
-  const char* const about = counts.exact ? "" : "about ";
-  std::string text =
-      concatenate({"mask   · none  ░▒▓ some  █ all; ", about,
-                   percentage(counts.kept_pairs, counts.pairs), " of the pairs are kept\n"});
+  std::string text = concatenate(
+      {"mask   · none  ░▒▓ some  █ all; ", kept_share(counts), " of the pairs are kept\n"});
   if (picture.has_bias) {
     text += "bias   · masked";
     if (picture.bias.lo < picture.bias.hi)

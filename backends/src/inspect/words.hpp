@@ -44,6 +44,11 @@ inline std::string percentage(std::int64_t part, std::int64_t whole) {
   return part < whole && share >= 99.95 ? "over 99.9%" : figure(share, share < 10 ? 2 : 3) + "%";
 }
 
+inline std::string kept_share(const TileCounts& counts) {
+  const std::string share = percentage(counts.kept_pairs, counts.pairs);
+  return counts.exact || share.find(' ') != std::string::npos ? share : "about " + share;
+}
+
 inline std::string tile_text(const Tiling& tiling) {
   return counted(tiling.queries, "query", "queries") + " by " + counted(tiling.keys, "key");
 }

@@ -114,7 +114,7 @@ Lines tile_lines(const Account& account) {
   }
   lines.push_back(concatenate(
       {part(counts.kept_pairs, counts.pairs, "pairs kept"), " of ", grouped(counts.pairs)}));
-  if (!counts.exact) lines.emplace_back("these are estimates, from a sample of the queries");
+  if (!counts.exact) lines.emplace_back("these are estimates, from a sample of the tiles");
   return lines;
 }
 

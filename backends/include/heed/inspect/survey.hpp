@@ -42,8 +42,8 @@ struct TileCounts {
   std::int64_t pairs = 0;
   std::int64_t kept_pairs = 0;
 
-  bool exact = true;  ///< or else all but `pairs` are scaled up from a sample of the rows of tiles
-  Region doubtful;    ///< a partial tile, which is hollow if any is
+  bool exact = true;     ///< or else all but `pairs` are scaled up from a sample of the tiles
+  Region doubtful = {};  ///< a partial tile, which is hollow if any is
 
   std::int64_t tiles() const { return empty + partial + full; }
 };
