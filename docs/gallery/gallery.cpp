@@ -46,13 +46,13 @@ int main(int argc, char** argv) {
 
   save("causal", CausalMask(), usual);
   save("window", CausalMask() | SlidingWindow(512), usual);
-  save("dilated", DilatedWindow(24, 4), {.tokens = 64});
+  save("dilated", DilatedWindow(300, 64), {.tokens = 1024});
   save("prefix", CausalMask() || PrefixMask(640), usual);
   save("chunks", ChunkMask(512), usual);
   const int edges[] = {0, 700, 900, 1600, 2048};
   const auto ids = document_ids(vector_of<int>(5, [&](int n) { return edges[n]; }));
   save("documents", DocumentMask(ids) | CausalMask(), usual);
-  save("neighborhood", NeighborhoodMask(8, 8, 3), {.tokens = 64});
+  save("neighborhood", NeighborhoodMask(16, 64, 5), {.tokens = 1024});
   const auto blocks = matrix_of<bool>(16, 16, [](int i, int j) { return i == j || j % 5 == 0; });
   save("blocks", BlockMask(blocks, 128), usual);
   const auto ring = matrix_of<bool>(2048, 2048, [](int i, int j) {

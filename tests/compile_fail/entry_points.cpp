@@ -1,4 +1,5 @@
-// The one-call functions and the reference evaluator explain mistakes as `run` does.
+// The one-call functions, the reference evaluator and the inspectors explain mistakes as `run`
+// does.
 
 #include <tuple>
 
@@ -39,5 +40,16 @@ void reference_with_far_lengths() {
   extern Kokkos::View<int*, FarSpace> far_lengths;
   run_reference(Scores(q, k).lengths(far_lengths), out);
 }
+
+// error: heed: Values(v) takes the element type of Scores; convert v.
+void verify_with_mixed_types() { std::ignore = verify(Scores(q, k) | Softmax() | Values(doubles)); }
+
+// error: heed: run takes a pipeline, such as Scores(q, k) | Softmax() | Values(v), and then its
+// output.
+void explain_a_view() { explain(q); }
+
+// error: heed: draw and to_svg take a pipeline, or stages such as CausalMask(); wrap an expression
+// in Mask(...) or Bias(...).
+void draw_an_expression() { draw(k_pos <= q_pos, {.tokens = 8}); }
 
 }  // namespace mistakes

@@ -43,12 +43,12 @@ std::int64_t tasks_per_head(const Problem& problem, const Plan& plan, std::int64
 
 template <class Real>
 Plan make_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
-  if (problem.batches() == 0 || problem.heads() == 0 || problem.queries() == 0) return {};
   const bool elementwise = is_elementwise(problem);
   Plan plan;
   plan.block_rows = elementwise ? max_lines<Lanes::keys> : ops.width;
   plan.tile_keys = std::clamp<std::int64_t>(
       problem.keys(), 1, elementwise ? max_lanes<Lanes::keys> : max_lines<Lanes::queries>);
+  if (problem.batches() == 0 || problem.heads() == 0 || problem.queries() == 0) return plan;
   plan.blocks_per_head = divide_up(problem.queries(), plan.block_rows);
   const bool streams = elementwise || problem.stop == Stop::operand;
   plan.tasks_per_head =

@@ -141,7 +141,7 @@ Picture take_picture(const Survey& survey, BiasAt bias, int most_rows, int most_
   picture.columns = static_cast<int>(std::min<std::int64_t>(picture.keys, most_columns));
   picture.has_bias = static_cast<bool>(bias);
   picture.tiling = survey.tiling;
-  picture.counts = count_tiles(survey, patient_budget / 4);
+  picture.counts = count_tiles(survey, patient_budget / 16);
   picture.caption = concatenate({counted(picture.queries, "query", "queries"), " down, ",
                                  counted(picture.keys, "key"), " across; batch item ",
                                  item.batches.begin, ", head ", item.heads.begin});

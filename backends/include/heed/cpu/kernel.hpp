@@ -89,7 +89,7 @@ struct Plan {
   std::int64_t block_rows = 0;
   std::int64_t tile_keys = 0;
   std::int64_t blocks_per_head = 0;
-  std::int64_t tasks_per_head = 0;
+  std::int64_t tasks_per_head = 1;
   std::int64_t tasks = 0;
 
   std::int64_t max_blocks_per_task() const {
