@@ -11,3 +11,8 @@ target_sources(
   PUBLIC FILE_SET backends TYPE HEADERS BASE_DIRS include FILES ${headers})
 target_include_directories(heed PRIVATE src)
 target_link_libraries(heed PRIVATE hwy::hwy)
+
+# These only put words together, and would take far longer to optimise than they ever run.
+set_source_files_properties(
+  src/inspect/svg_text.cpp src/inspect/terminal_text.cpp src/inspect/write_account.cpp
+  TARGET_DIRECTORY heed PROPERTIES COMPILE_OPTIONS -O0)

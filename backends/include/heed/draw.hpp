@@ -78,7 +78,7 @@ std::string picture_of([[maybe_unused]] const Space& space, [[maybe_unused]] con
 template <detail::ExecutionSpace Space, class Pipeline>
 void draw(const Space& space, const Pipeline& pipeline, const DrawOptions& options = {},
           std::ostream& to = std::cout) {
-  to << detail::picture_of(space, pipeline, options, detail::Medium::terminal);
+  to << detail::picture_of(space, pipeline, options, detail::Medium::terminal) << std::flush;
 }
 
 /// The same picture, as an SVG document.

@@ -2,6 +2,7 @@
 
 // Why a call is slower than it might be.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -36,7 +37,10 @@ class Notes {
   const std::vector<std::string>& all() const { return notes_; }
 
  private:
-  void add(std::initializer_list<Phrase> phrases) { notes_.push_back(concatenate(phrases)); }
+  void add(std::initializer_list<Phrase> phrases) {
+    const std::string note = concatenate(phrases);
+    if (std::ranges::find(notes_, note) == notes_.end()) notes_.push_back(note);
+  }
 
   std::array<std::pair<const char*, const Array*>, 4> operands() const {
     return {{{"q", &problem_.q},
@@ -86,8 +90,8 @@ class Notes {
     static constexpr std::array causes{
         "is read a lane at a time, as its place in the table differs for each pair.",
         "runs a lane at a time, as there is no vector form of it for this type.",
-        "is dear, and is worked out for each pair. A function of the integer `q_pos - k_pos` would "
-        "be worked out once for each distance."};
+        "is dear, and is worked out for each pair, as it depends on both positions other than "
+        "through the integer `q_pos - k_pos`."};
     for (const auto& [text, cause] : cpu.slow)
       add({"`", text, "` ", causes[static_cast<std::size_t>(cause)]});
     if (cpu.far_tiles == FarTiles::reads_matrix || cpu.far_tiles == FarTiles::lacks_bounds) {
@@ -155,11 +159,16 @@ class Notes {
       add({"A team takes ", account_.tiling.queries, " queries of one head, and has only ",
            problem_.queries(), "."});
     }
-    if (!account_.steps[1].empty() && problem_.queries() > account_.tiling.queries) {
-      add({"Each team repeats the stages on k. For a long sequence, run them alone first."});
+    for (std::size_t side = 0; side < std::size(account_.steps); ++side) {
+      const char* const name = operands()[side].first;
+      if (account_.steps[side].empty()) continue;
+      if (account_.steps_first[side]) {
+        add({"The stages on ", name, " are a kernel of their own, which writes a copy of it."});
+      } else if (side > 0 && problem_.queries() > account_.tiling.queries) {
+        add({"Each team repeats the stages on ", name,
+             ". For a long sequence, run them alone first."});
+      }
     }
-    if (!account_.steps[2].empty())
-      add({"The stages on v are a kernel of their own, which writes a copy of v."});
   }
 
   const Account& account_;

@@ -64,15 +64,15 @@ Lines formula_lines(const Account& account) {
 }
 
 Lines hoisted_lines(const Account& account) {
-  if (!account.cpu) return {"by the GPU's compiler alone"};
   static constexpr std::array times{"once a tile", "once a query", "once a key", "once a distance"};
   Lines lines;
-  for (const auto& [text, dependence, remembered] : account.cpu->hoisted) {
+  for (const auto& [text, dependence, remembered] : account.hoisted) {
     const std::string line = concatenate({times[static_cast<std::size_t>(dependence)],
                                           remembered ? ", and remembered: " : ": ", text});
     if (std::ranges::find(lines, line) == lines.end()) lines.push_back(line);
   }
-  return lines.empty() ? Lines{"nothing"} : lines;
+  if (lines.empty()) return {account.cpu ? "nothing" : "only what the GPU's compiler finds"};
+  return lines;
 }
 
 Lines kernel_lines(const Account& account) {
@@ -155,7 +155,7 @@ void write_account(const Account& account, std::ostream& to) {
   if (has_pairs) write_section("tiles", tile_lines(account), page);
   const Notes notes(account);
   for (const std::string& note : notes.all()) write_section("slow", {note}, page);
-  to << page;
+  to << page << std::flush;
 }
 
 }  // namespace heed::detail

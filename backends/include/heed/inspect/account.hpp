@@ -16,7 +16,7 @@
 
 namespace heed::detail {
 
-/// A part of an expression that the CPU kernel takes out of its loop.
+/// A part of an expression that a kernel takes out of its loop.
 struct HoistedPart {
   std::string text;
   Dependence dependence;
@@ -38,7 +38,6 @@ struct CpuAccount {
   int threads = 1;
   bool optimised = true;  ///< whether the user's file is
   FarTiles far_tiles = FarTiles::not_in_question;
-  std::vector<HoistedPart> hoisted = {};
   std::vector<SlowPart> slow = {};
 };
 
@@ -70,6 +69,8 @@ struct Account {
   std::string value_row = {};
   bool mask_reads_scores = false;
 
+  std::vector<HoistedPart> hoisted = {};
+  bool steps_first[3] = {};            ///< for each Side, whether any are a kernel of their own
   std::optional<CpuAccount> cpu = {};  ///< or else
   GpuAccount gpu = {};
 

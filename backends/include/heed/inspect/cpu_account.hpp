@@ -26,14 +26,14 @@ template <class T, class Real, Lanes Axis, bool ByLine, bool ByLane>
 inline constexpr bool is_hoisted<Hoisted<T, Real, Axis, ByLine, ByLane>> = true;
 
 template <class Prepared, Input Which, class T, class Attached>
-void list_parts(const Variable<Which, T>&, const Attached&, bool, CpuAccount&) {}
+void list_parts(const Variable<Which, T>&, const Attached&, bool, Account&) {}
 
 /// Walks three forms of a tree together: as it was fused, with its memos attached, and as hoisting
 /// has `Prepared` it. The last two may have an AxisOffset above each index of a look-up.
 template <class Prepared, class T, class Op, class... Operands, class Attached>
 void list_parts([[maybe_unused]] const Node<T, Op, Operands...>& tree,
                 [[maybe_unused]] const Attached& attached, [[maybe_unused]] bool within_dear,
-                [[maybe_unused]] CpuAccount& account) {
+                [[maybe_unused]] Account& account) {
   using Tree = Node<T, Op, Operands...>;
   using enum SlowPart::Cause;
   if constexpr (is_hoisted<Prepared> || is_number<Prepared>) {
@@ -49,11 +49,11 @@ void list_parts([[maybe_unused]] const Node<T, Op, Operands...>& tree,
   } else {
     constexpr bool is_dear = !reads<Tree, Input::score> && cost_of_operation<Op>() > cost_of_recall;
     if constexpr (LookupNode<Tree>) {
-      account.slow.push_back({text_of(tree).words, gather});
+      account.cpu->slow.push_back({text_of(tree).words, gather});
     } else if constexpr (requires { requires Op::template is_scalar<T>; }) {
-      account.slow.push_back({text_of(tree).words, no_vectors});
+      account.cpu->slow.push_back({text_of(tree).words, no_vectors});
     } else if (is_dear && !within_dear) {
-      account.slow.push_back({text_of(tree).words, dear});
+      account.cpu->slow.push_back({text_of(tree).words, dear});
     }
     (list_parts<OperandOf<Operands::index, Prepared>>(operand<Operands::index>(tree),
                                                       operand<Operands::index>(attached),
@@ -76,13 +76,13 @@ Tiling tiling_of(const BackEnd<Space>& back_end, const Problem& problem) {
 }
 
 template <class Kind, int, class Space, class Fused>
-void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Account& whole) {
+void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Account& account) {
   using Real = typename Fused::Real;
   using Score = typename Fused::score_type;
-  const Problem& problem = whole.problem;
-  CpuAccount& account = whole.cpu.emplace(account_of_plan<Real>(back_end, problem));
+  const Problem& problem = account.problem;
+  account.cpu.emplace(account_of_plan<Real>(back_end, problem));
 #if !defined(__OPTIMIZE__)
-  account.optimised = false;
+  account.cpu->optimised = false;
 #endif
 
   Workspace workspace;
@@ -100,9 +100,9 @@ void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Acco
 
   if (!has_far_tiles(problem)) return;
   if constexpr (may_fade<Kind, Score>) {
-    account.far_tiles = lacks_bounds<Score> ? FarTiles::lacks_bounds : FarTiles::skipped;
+    account.cpu->far_tiles = lacks_bounds<Score> ? FarTiles::lacks_bounds : FarTiles::skipped;
   } else if constexpr (reads_matrix<Score> && may_fade<Kind, Variable<Input::k_pos>>) {
-    account.far_tiles = FarTiles::reads_matrix;
+    account.cpu->far_tiles = FarTiles::reads_matrix;
   }
 }
 

@@ -23,27 +23,30 @@ const char* matrix_instruction(std::type_identity<AmdForm<Machine, T, Width>>) {
   return "MFMA";
 }
 
+/// Calls `use` with the form that `run` would launch, if its kernel has one.
+template <class Kind, int NamedWidth, class Space, class Use>
+void with_any_form([[maybe_unused]] const Problem& problem, [[maybe_unused]] const Use& use) {
+  if constexpr (!Kind::elementwise && Kind::stop != Stop::operand) {
+    with_form<HardwareOf<Space>, typename Kind::Element, NamedWidth>(problem, use);
+  }
+}
+
 template <class Kind, int NamedWidth, class Space>
 Tiling tiling_of(const BackEnd<Space>&, const Problem& problem) {
   Tiling tiling{1, greater<std::int64_t>(problem.keys(), 1), false};
-  if constexpr (!Kind::elementwise) {
-    with_form<HardwareOf<Space>, typename Kind::Element, NamedWidth>(
-        problem, [&]<class Form>(std::type_identity<Form>) {
-          tiling = {Form::warps * Form::warp_rows, Form::tile_keys};
-        });
-  }
+  with_any_form<Kind, NamedWidth, Space>(problem, [&]<class Form>(std::type_identity<Form>) {
+    tiling = {Form::warps * Form::warp_rows, Form::tile_keys};
+  });
   return tiling;
 }
 
 template <class Kind, int NamedWidth, class Space, class Fused>
-void account_for_kernel(const BackEnd<Space>&, const Fused&, [[maybe_unused]] Account& account) {
-  if constexpr (!Kind::elementwise && Kind::stop != Stop::operand) {
-    with_form<HardwareOf<Space>, typename Kind::Element, NamedWidth>(
-        account.problem, [&]<class Form>(std::type_identity<Form> form) {
-          account.gpu = {chunk_bytes, matrix_instruction(form), Form::width, Form::warps,
-                         Form::lanes};
-        });
-  }
+void account_for_kernel(const BackEnd<Space>&, const Fused&, Account& account) {
+  with_any_form<Kind, NamedWidth, Space>(account.problem, [&]<class Form>(
+                                                              std::type_identity<Form> form) {
+    account.gpu = {chunk_bytes, matrix_instruction(form), Form::width, Form::warps, Form::lanes};
+    account.steps_first[static_cast<int>(Side::values)] = true;
+  });
 }
 
 }  // namespace heed::detail::gpu
