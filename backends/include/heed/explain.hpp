@@ -12,10 +12,11 @@ template <class BackEnd, class Piped>
 Account account_of(const BackEnd& back_end, const Piped& pipeline) {
   using Real = AccumulatorOf<ElementIn<Piped>>;
   return with_survey<false>(back_end, pipeline, [&](const Survey& survey, const auto& on_host) {
-    Account account{.problem = problem_of(pipeline),
-                    .space = back_end.space.name(),
-                    .tiling = survey.tiling,
-                    .counts = count_tiles(survey, patient_budget)};
+    Account account;
+    account.problem = problem_of(pipeline);
+    account.space = back_end.space.name();
+    account.tiling = survey.tiling;
+    account.counts = count_tiles(survey, patient_budget);
     const auto fused = fuse<Real>(pipeline);
     account_for_formula(fused, account);
     account_for_kernel<KindOf<Piped>, named_width<Piped>()>(back_end, fused, account);
@@ -32,8 +33,9 @@ Account account_of(const BackEnd& back_end, const Piped& pipeline) {
 template <class BackEnd, class View, class Stages, class Offset>
 Account account_of(const BackEnd& back_end, const Staged<View, Stages, Offset>& operand) {
   using T = ElementOf<View>;
-  Account account{.problem = checked_problem<BackEnd::reads_views>(operand, Absent{}),
-                  .space = back_end.space.name()};
+  Account account;
+  account.problem = checked_problem<BackEnd::reads_views>(operand, Absent{});
+  account.space = back_end.space.name();
   const auto fused = PlainFormula<AccumulatorOf<T>>{}.with_steps(
       operand.stages.template lower<AccumulatorOf<T>>(account.problem.q.extent[3]), Unchanged{},
       Unchanged{});

@@ -25,13 +25,14 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
   const auto rounded = fuse<AccumulatorOf<T>>(pipeline);
   auto fused = fuse<double>(pipeline);
   using Fused = decltype(fused);
-  Audit audit{
-      .problem = problem_of(pipeline),
-      .element = element_of<T>(),
-      .on_device = !BackEnd::reads_views,
-      .has_steps = {has_steps<decltype(fused.steps.queries)>, has_steps<decltype(fused.steps.keys)>,
-                    has_steps<decltype(fused.steps.values)>},
-      .mask_reads_scores = reads<typename Fused::mask_type, Input::score>};
+  Audit audit;
+  audit.problem = problem_of(pipeline);
+  audit.element = element_of<T>();
+  audit.on_device = !BackEnd::reads_views;
+  audit.scores_have_steps =
+      has_steps<decltype(fused.steps.queries)> || has_steps<decltype(fused.steps.keys)>;
+  audit.values_have_steps = has_steps<decltype(fused.steps.values)>;
+  audit.mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
 
   Workspace workspace;
   WorkspaceLease lease(&workspace);

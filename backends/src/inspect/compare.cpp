@@ -161,14 +161,16 @@ Verdict compare(const Audit& audit, std::int64_t most_pairs) {
   const std::int64_t count = sample.empty() ? rows : std::ssize(sample);
 
   struct Worker {
+    explicit Worker(const Audit& of_call) : reference(of_call) {}
+
     ReferenceRow reference;
-    Findings findings = {};
+    Findings findings;
     std::int64_t misread_row = no_row;
-    std::string misread = {};
+    std::string misread;
   };
   std::vector<Worker> workers;
   while (std::ssize(workers) < std::min<std::int64_t>(audit.threads, count))
-    workers.push_back({ReferenceRow(audit)});
+    workers.emplace_back(audit);
 
   // Rows are taken in order, so by the time that all stop, the first misread has been met.
   std::atomic<std::int64_t> next = 0;

@@ -26,9 +26,9 @@ class Notes {
           {"The pipeline stops at the weights, so each score is computed twice: for the row's sum, "
            "and then to be written."});
     }
-    if (account.cpu) {
-      on_expressions(*account.cpu);
-      on_cpu(*account.cpu);
+    if (account.on_cpu) {
+      on_expressions(account.cpu);
+      on_cpu(account.cpu);
     } else if (account.gpu.width > 0) {
       on_gpu(account.gpu);
     }

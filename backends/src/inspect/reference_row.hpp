@@ -165,7 +165,7 @@ class ReferenceRow {
       row_squares += x * x;
     }
     double error = rounding_.arithmetic * rounded;
-    if (!query_.empty() && (audit_.has_steps[0] || audit_.has_steps[1])) {
+    if (!query_.empty() && audit_.scores_have_steps) {
       // These errors are independent, and a step may pass one entry's on to another.
       const double mixed = query_squares_ * row_squares / static_cast<double>(query_.size());
       error += 3 * rounding_.steps * (std::sqrt(term_squares) + std::sqrt(mixed));
@@ -264,7 +264,7 @@ class ReferenceRow {
       const double error = error_of(weight) + of_term * std::abs(weight.value);
       if (error == 0) continue;
       add_errors(problem_.v, batch(), kv_head(), key, error,
-                 audit_.has_steps[2] ? weight.value : 0);
+                 audit_.values_have_steps ? weight.value : 0);
       if (!problem_.value_table.given()) continue;
       add_errors(problem_.value_table, 0, head(), audit_.value_row(item_.point<double>(row_, key)),
                  error, 0);

@@ -71,13 +71,13 @@ Lines hoisted_lines(const Account& account) {
                                           remembered ? ", and remembered: " : ": ", text});
     if (std::ranges::find(lines, line) == lines.end()) lines.push_back(line);
   }
-  if (lines.empty()) return {account.cpu ? "nothing" : "only what the GPU's compiler finds"};
+  if (lines.empty()) return {account.on_cpu ? "nothing" : "only what the GPU's compiler finds"};
   return lines;
 }
 
 Lines kernel_lines(const Account& account) {
-  if (account.cpu) {
-    const CpuAccount& cpu = *account.cpu;
+  if (account.on_cpu) {
+    const CpuAccount& cpu = account.cpu;
     Lines lines{concatenate({cpu.choice.worker, " on ", account.space, ": ",
                              counted(cpu.choice.plan.tasks, "task"), " for ",
                              counted(cpu.threads, "thread")}),

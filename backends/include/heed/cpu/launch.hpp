@@ -53,7 +53,7 @@ inline constexpr bool may_fade =
     Kind::stop == Stop::output && !Kind::given && reads_key<Score> && !reads_matrix<Score>;
 
 inline bool has_far_tiles(const Problem& problem) {
-  return problem.keys() > 2 * max_lines<Lanes::queries>;
+  return problem.keys() > std::int64_t{2} * max_lines<Lanes::queries>;
 }
 
 template <class Real, class Tree>

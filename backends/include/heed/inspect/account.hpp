@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <iosfwd>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,11 +33,11 @@ struct SlowPart {
 enum class FarTiles { not_in_question, skipped, reads_matrix, lacks_bounds };
 
 struct CpuAccount {
-  cpu::Choice choice;
+  cpu::Choice choice{};
   int threads = 1;
   bool optimised = true;  ///< whether the user's file is
   FarTiles far_tiles = FarTiles::not_in_question;
-  std::vector<SlowPart> slow = {};
+  std::vector<SlowPart> slow;
 };
 
 /// All but `chunk_bytes` is of the Form, if the kernel has one.
@@ -62,21 +61,22 @@ struct Suspect {
 struct Account {
   Problem problem;
   const char* space = "";
-  std::vector<const char*> steps[3] = {};  ///< for each Side
-  std::vector<std::string> score = {};  ///< a line for each stage, and for a pointwise normaliser
-  std::vector<std::string> weight = {};
-  std::string mask = {};
-  std::string value_row = {};
+  std::vector<const char*> steps[3];  ///< for each Side
+  std::vector<std::string> score;     ///< a line for each stage, and for a pointwise normaliser
+  std::vector<std::string> weight;
+  std::string mask;
+  std::string value_row;
   bool mask_reads_scores = false;
 
-  std::vector<HoistedPart> hoisted = {};
-  bool steps_first[3] = {};            ///< for each Side, whether any are a kernel of their own
-  std::optional<CpuAccount> cpu = {};  ///< or else
-  GpuAccount gpu = {};
+  std::vector<HoistedPart> hoisted;
+  bool steps_first[3] = {};  ///< for each Side, whether any are a kernel of their own
+  bool on_cpu = false;       ///< which of the next two holds
+  CpuAccount cpu;
+  GpuAccount gpu;
 
-  Tiling tiling = {};
-  TileCounts counts = {};
-  Suspect suspect = {};
+  Tiling tiling;
+  TileCounts counts;
+  Suspect suspect;
 };
 
 /// The score before any stage.

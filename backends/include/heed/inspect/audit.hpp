@@ -36,23 +36,24 @@ namespace detail {
 /// All is in host memory.
 struct Audit {
   Problem problem;  ///< with its steps done in double, and with the kernel's `out` and `lse`
-  Element element;  ///< of the operands as they were given
+  Element element = Element::float32;  ///< of the operands as they were given
   bool on_device = false;
-  bool has_steps[3] = {};           ///< for each Side
-  std::vector<Array> vectors = {};  ///< tables that the score or the mask multiplies with Q
+  bool scores_have_steps = false;  ///< on Q or on K
+  bool values_have_steps = false;
+  std::vector<Array> vectors;  ///< tables that the score or the mask multiplies with Q
   bool mask_reads_scores = false;
 
-  FunctionRef<void(const Problem&, std::int64_t row)> reference = {};  ///< as DenseRows
-  FunctionRef<Doubtful<bool>(const DoubtfulPoint&)> mask = {};
-  FunctionRef<Doubtful<double>(const DoubtfulPoint&)> score = {};
-  FunctionRef<Doubtful<double>(const DoubtfulPoint&)> weight = {};
-  FunctionRef<std::int32_t(const Point<double>&)> value_row = {};  ///< if there is a table of them
-  FunctionRef<Misread(const Point<double>&)> misread = {};         ///< if there is any table
-  FunctionRef<Coverage(const Region&)> coverage = {};
+  FunctionRef<void(const Problem&, std::int64_t row)> reference;  ///< as DenseRows
+  FunctionRef<Doubtful<bool>(const DoubtfulPoint&)> mask;
+  FunctionRef<Doubtful<double>(const DoubtfulPoint&)> score;
+  FunctionRef<Doubtful<double>(const DoubtfulPoint&)> weight;
+  FunctionRef<std::int32_t(const Point<double>&)> value_row;  ///< if there is a table of them
+  FunctionRef<Misread(const Point<double>&)> misread;         ///< if there is any table
+  FunctionRef<Coverage(const Region&)> coverage;
 
   int threads = 1;
   /// Calls its argument with each number below `threads`, in parallel.
-  FunctionRef<void(FunctionRef<void(int)>)> in_parallel = {};
+  FunctionRef<void(FunctionRef<void(int)>)> in_parallel;
 };
 
 /// Compares whole query rows that have about `most_pairs` pairs in all, or more if they are very

@@ -49,11 +49,11 @@ void list_parts([[maybe_unused]] const Node<T, Op, Operands...>& tree,
   } else {
     constexpr bool is_dear = !reads<Tree, Input::score> && cost_of_operation<Op>() > cost_of_recall;
     if constexpr (LookupNode<Tree>) {
-      account.cpu->slow.push_back({text_of(tree).words, gather});
+      account.cpu.slow.push_back({text_of(tree).words, gather});
     } else if constexpr (requires { requires Op::template is_scalar<T>; }) {
-      account.cpu->slow.push_back({text_of(tree).words, no_vectors});
+      account.cpu.slow.push_back({text_of(tree).words, no_vectors});
     } else if (is_dear && !within_dear) {
-      account.cpu->slow.push_back({text_of(tree).words, dear});
+      account.cpu.slow.push_back({text_of(tree).words, dear});
     }
     (list_parts<OperandOf<Operands::index, Prepared>>(operand<Operands::index>(tree),
                                                       operand<Operands::index>(attached),
@@ -63,15 +63,14 @@ void list_parts([[maybe_unused]] const Node<T, Op, Operands...>& tree,
 }
 
 template <class Real, class Space>
-CpuAccount account_of_plan(const BackEnd<Space>& back_end, const Problem& problem) {
-  const int threads = back_end.space.concurrency();
-  return {.choice = Kernel<Real>(problem, {}, threads).choice(), .threads = threads};
+Choice choice_of(const BackEnd<Space>& back_end, const Problem& problem) {
+  return Kernel<Real>(problem, {}, back_end.space.concurrency()).choice();
 }
 
 template <class Kind, int, class Space>
 Tiling tiling_of(const BackEnd<Space>& back_end, const Problem& problem) {
   using Real = AccumulatorOf<typename Kind::Element>;
-  const Plan plan = account_of_plan<Real>(back_end, problem).choice.plan;
+  const Plan plan = choice_of<Real>(back_end, problem).plan;
   return {plan.block_rows, plan.tile_keys};
 }
 
@@ -80,9 +79,11 @@ void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Acco
   using Real = typename Fused::Real;
   using Score = typename Fused::score_type;
   const Problem& problem = account.problem;
-  account.cpu.emplace(account_of_plan<Real>(back_end, problem));
+  account.on_cpu = true;
+  account.cpu.choice = choice_of<Real>(back_end, problem);
+  account.cpu.threads = back_end.space.concurrency();
 #if !defined(__OPTIMIZE__)
-  account.cpu->optimised = false;
+  account.cpu.optimised = false;
 #endif
 
   Workspace workspace;
@@ -100,9 +101,9 @@ void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Acco
 
   if (!has_far_tiles(problem)) return;
   if constexpr (may_fade<Kind, Score>) {
-    account.cpu->far_tiles = lacks_bounds<Score> ? FarTiles::lacks_bounds : FarTiles::skipped;
+    account.cpu.far_tiles = lacks_bounds<Score> ? FarTiles::lacks_bounds : FarTiles::skipped;
   } else if constexpr (reads_matrix<Score> && may_fade<Kind, Variable<Input::k_pos>>) {
-    account.cpu->far_tiles = FarTiles::reads_matrix;
+    account.cpu.far_tiles = FarTiles::reads_matrix;
   }
 }
 

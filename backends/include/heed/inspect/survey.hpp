@@ -28,8 +28,8 @@ struct Survey {
   bool varies_by_item = false;
   std::int64_t pair_cost = 1;  ///< of `count_kept`, in evaluations of a mask
 
-  FunctionRef<Coverage(const Region&)> coverage = {};
-  FunctionRef<std::int64_t(const Region&)> count_kept = {};  ///< from the mask's value at each pair
+  FunctionRef<Coverage(const Region&)> coverage;
+  FunctionRef<std::int64_t(const Region&)> count_kept;  ///< from the mask's value at each pair
 };
 
 /// Over the pairs in use. The classes are those that bounds give.

@@ -16,9 +16,12 @@ namespace heed::detail {
 /// A value, and the least and the greatest that a kernel may find in its place.
 template <class T>
 struct Doubtful {
+  Doubtful(T x = {}) : value(x), lo(x), hi(x) {}
+  Doubtful(T x, T least, T greatest) : value(x), lo(least), hi(greatest) {}
+
   T value;
-  T lo = value;
-  T hi = value;
+  T lo;
+  T hi;
 
   bool is_certain() const { return !(lo < hi); }
 
