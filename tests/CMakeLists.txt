@@ -13,6 +13,7 @@ if(NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP AND NOT HEED_TESTS_SANITIZED
   add_subdirectory(headers)
 endif()
 add_subdirectory(backend)
+add_subdirectory(inspect)
 add_subdirectory(real_input)
 
 # These read a host compiler's messages and flags.
