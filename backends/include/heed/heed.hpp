@@ -2,6 +2,7 @@
 
 // All of Heed.
 
+#include "heed/draw.hpp"
 #include "heed/dsl/language.hpp"
 #include "heed/dsl/stages/scores.hpp"
 #include "heed/dsl/stages/softmax.hpp"
@@ -24,10 +25,12 @@
 #include "heed/dsl/variants/rope.hpp"
 #include "heed/dsl/variants/sliding_window.hpp"
 #include "heed/dsl/variants/soft_cap.hpp"
+#include "heed/explain.hpp"
 #include "heed/instruction_set.hpp"
 #include "heed/merge.hpp"
 #include "heed/problems/alibi_attention.hpp"
 #include "heed/problems/relative_position_attention.hpp"
 #include "heed/reference.hpp"
 #include "heed/run.hpp"
+#include "heed/verify.hpp"
 #include "heed/workspace.hpp"

@@ -43,12 +43,12 @@ std::int64_t tasks_per_head(const Problem& problem, const Plan& plan, std::int64
 
 template <class Real>
 Plan make_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
-  if (problem.batches() == 0 || problem.heads() == 0 || problem.queries() == 0) return {};
   const bool elementwise = is_elementwise(problem);
   Plan plan;
   plan.block_rows = elementwise ? max_lines<Lanes::keys> : ops.width;
   plan.tile_keys = std::clamp<std::int64_t>(
       problem.keys(), 1, elementwise ? max_lanes<Lanes::keys> : max_lines<Lanes::queries>);
+  if (problem.batches() == 0 || problem.heads() == 0 || problem.queries() == 0) return plan;
   plan.blocks_per_head = divide_up(problem.queries(), plan.block_rows);
   const bool streams = elementwise || problem.stop == Stop::operand;
   plan.tasks_per_head =
@@ -145,6 +145,15 @@ std::size_t Kernel<Real>::scratch_bytes() const {
   Scratch<Real> measure(nullptr);
   with_worker<Real>({problem_, variant_, ops_, plan_, shared_}, measure, [](auto&&) {});
   return measure.bytes();
+}
+
+template <class Real>
+Choice Kernel<Real>::choice() const {
+  Choice choice{nullptr, ops_.target, ops_.isa, ops_.lanes, plan_};
+  Scratch<Real> none(nullptr);
+  with_worker<Real>({problem_, variant_, ops_, plan_, shared_}, none,
+                    [&]<class Worker>(const Worker&) { choice.worker = Worker::name; });
+  return choice;
 }
 
 template <class Real>

@@ -89,12 +89,21 @@ struct Plan {
   std::int64_t block_rows = 0;
   std::int64_t tile_keys = 0;
   std::int64_t blocks_per_head = 0;
-  std::int64_t tasks_per_head = 0;
+  std::int64_t tasks_per_head = 1;
   std::int64_t tasks = 0;
 
   std::int64_t max_blocks_per_task() const {
     return (blocks_per_head + tasks_per_head - 1) / tasks_per_head;
   }
+};
+
+/// What a Kernel chose for its problem and this machine.
+struct Choice {
+  const char* worker;
+  const char* target;  ///< Highway's name for the instruction set of the tile arithmetic
+  Isa isa;
+  std::int64_t lanes;  ///< in a vector
+  Plan plan;
 };
 
 /// One call. Each of `workers()` threads calls `work` once, and they share out the tasks.
@@ -105,6 +114,7 @@ class Kernel {
 
   int workers() const { return workers_; }
   std::size_t scratch_bytes() const;
+  Choice choice() const;
 
   /// The threads share this many numbers, for which `share` gives room before they start.
   std::int64_t shared_count() const;

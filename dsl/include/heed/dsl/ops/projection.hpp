@@ -12,6 +12,10 @@ namespace heed::detail {
 /// Indexed (batch, head, query, row). `info` describes the table of rows.
 template <class Real>
 struct Projected : Table<Real, Real, 4> {
+  Text text(const Text&, const Text&, const Text&, const Text& row) const {
+    return {"scale * dot(q, " + table_text(*this->info, {row}).words + ")", Binding::product};
+  }
+
   template <class... Indices>
   HEED_DETAIL_FUNCTION static Interval<Real> bounds(Interval<Indices>...) {
     return Interval<Real>::everything();
@@ -35,6 +39,13 @@ template <class Op>
 inline constexpr bool is_projected = false;
 template <class Real>
 inline constexpr bool is_projected<Projected<Real>> = true;
+
+/// Whether a lowered tree reads any such product.
+template <class Tree>
+inline constexpr bool reads_projection = false;
+template <class T, class Op, class... Operands>
+inline constexpr bool reads_projection<Node<T, Op, Operands...>> =
+    (is_projected<Op> || ... || reads_projection<typename Operands::tree_type>);
 
 /// Whether a lowered tree is a look-up of either kind.
 template <class Tree>
