@@ -11,6 +11,15 @@ install(
   FILE_SET backends
   FILE_SET problems
   INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+if(TARGET heed_kernel)
+  install(
+    TARGETS heed_kernel
+    EXPORT heed_targets
+    FILE_SET kernel
+    INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+endif()
+install(FILES "${CMAKE_CURRENT_LIST_DIR}/HeedKernel.cmake" DESTINATION "${config_dir}")
+install(DIRECTORY "${CMAKE_CURRENT_LIST_DIR}/kernel" DESTINATION "${config_dir}")
 install(EXPORT heed_targets NAMESPACE heed:: FILE heedTargets.cmake DESTINATION "${config_dir}")
 
 configure_package_config_file("${CMAKE_CURRENT_LIST_DIR}/heedConfig.cmake.in" heedConfig.cmake

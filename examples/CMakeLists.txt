@@ -15,3 +15,6 @@ foreach(source IN LISTS sources)
 endforeach()
 
 add_subdirectory(npy)
+if(TARGET heed::kernel_runtime)
+  add_subdirectory(kernel)
+endif()

@@ -73,7 +73,7 @@ setup_library() {
   need_commands "${tools[@]}"
 
   probe
-  need_libraries "Boost:$(boost_package)" hwy:libhwy-dev
+  need_libraries "Boost:$(boost_package)" hwy:libhwy-dev dlpack:libdlpack-dev
   need_kokkos
 }
 

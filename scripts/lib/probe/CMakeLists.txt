@@ -5,7 +5,7 @@ project(heed_probe LANGUAGES CXX)
 include(../../../cmake/HeedVersions.cmake)
 
 file(REMOVE_RECURSE "${CMAKE_BINARY_DIR}/found")
-foreach(package Kokkos Boost boost_context hwy GTest benchmark)
+foreach(package Kokkos Boost boost_context hwy dlpack GTest benchmark)
   unset(${package}_DIR CACHE)
   find_package(${package} ${HEED_MINIMUM_${package}} CONFIG QUIET)
   if(${package}_FOUND)

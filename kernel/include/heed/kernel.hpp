@@ -1,0 +1,76 @@
+#pragma once
+
+// What the source file of heed_add_kernel holds: `constexpr Variant variant(stages, parameters...)`.
+
+#include <boost/hana/tuple.hpp>
+#include <concepts>
+#include <type_traits>
+
+#include "heed/heed.hpp"
+
+namespace heed {
+
+/// In a Parameter, the element type of Q, K and V.
+struct OperandType;
+
+namespace detail {
+
+/// A parameter's data type, where the operands have type T.
+template <class Data, class T>
+struct DataOf {
+  using entry = std::conditional_t<std::same_as<Data, OperandType>, T, Data>;
+  using type = const entry;
+  static constexpr int rank = 0;
+};
+
+template <class Data, class T>
+struct DataOf<Data*, T> {
+  using Inner = DataOf<std::remove_const_t<Data>, T>;
+  using entry = typename Inner::entry;
+  using type = typename Inner::type*;
+  static constexpr int rank = Inner::rank + 1;
+};
+
+template <class Data>
+concept TableData = std::is_pointer_v<Data> && DataOf<Data, float>::rank <= 4 &&
+                    Numeric<typename DataOf<Data, float>::entry>;
+
+template <class Data>
+concept NumberData = std::integral<Data> || is_among<Data, float, double>;
+
+}  // namespace detail
+
+/// What a kernel's caller passes by name: a number, such as `int`, or a table, which has a star for
+/// each axis as a View does.
+template <class Data>
+struct Parameter {
+  static_assert(detail::TableData<Data> || detail::NumberData<Data>,
+                "heed: a Parameter is a number, such as int or double, or a table of rank 1 to 4, "
+                "such as float** or OperandType*.");
+
+  constexpr explicit Parameter(const char* its_name) : name(its_name) {}
+
+  /// A number that the caller may leave out.
+  constexpr Parameter(const char* its_name, Data otherwise)
+      : name(its_name), optional(true), default_value(otherwise) {
+    static_assert(!std::is_pointer_v<Data>, "heed: only a number can have a default.");
+  }
+
+  const char* name;
+  bool optional = false;
+  Data default_value{};
+};
+
+/// A function and its parameters. It takes a View or a number for each of them, and returns the
+/// stages between Scores and Values; or it takes q, k and v before those, and returns the whole
+/// pipeline. It runs in each call.
+template <class Function, class... Data>
+struct Variant {
+  constexpr explicit Variant(Function its_function, Parameter<Data>... its_parameters)
+      : function(its_function), parameters(its_parameters...) {}
+
+  Function function;
+  boost::hana::tuple<Parameter<Data>...> parameters;
+};
+
+}  // namespace heed

@@ -1,0 +1,112 @@
+#pragma once
+
+// From a C call's named arguments to checked arrays and numbers. It knows no variant.
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <vector>
+
+#include "heed/dsl/ops/table.hpp"
+#include "heed/dsl/problem.hpp"
+#include "heed/dsl/support/function_ref.hpp"
+#include "heed/kernel/interface.h"
+
+namespace heed::detail::exported {
+
+/// kDLBool, which DLPack has had only since 0.8.
+inline constexpr std::uint8_t bool_code = 6;
+
+template <class T>
+constexpr DLDataType dlpack_type() {
+  std::uint8_t code = std::same_as<T, bfloat16> ? kDLBfloat : kDLFloat;
+  if (std::integral<T>) code = std::is_signed_v<T> ? kDLInt : kDLUInt;
+  return {std::same_as<T, bool> ? bool_code : code, 8 * sizeof(T), 1};
+}
+
+/// A parameter of the variant.
+struct Declaration {
+  const char* name;
+  int rank;         ///< 0 for a number
+  DLDataType type;  ///< of 0 bits for that of the operands
+  heed_value default_value;
+};
+
+/// All that tells one library's interface from another's.
+struct Summary {
+  const char* name;
+  std::vector<DLDataType> types;
+  std::vector<std::int32_t> head_dims;
+  std::vector<Declaration> declarations;
+  bool has_softmax;
+  decltype(heed_kernel::run) run;
+};
+
+/// An argument that suits its parameter.
+struct Bound {
+  bool given = false;
+  Array array;
+  std::int64_t integer = 0;
+  double real = 0;  ///< also of an integer
+};
+
+/// The parameters that every kernel has.
+enum class Common {
+  q,
+  k,
+  v,
+  out,
+  lse,
+  scale,
+  query_offset,
+  key_offset,
+  lengths,
+  cache_lengths,
+  key_starts,
+  key_lengths,
+  query_lengths,
+  count
+};
+
+struct Call {
+  static constexpr auto common_count = static_cast<std::size_t>(Common::count);
+
+  const Bound& operator[](Common which) const { return bound[static_cast<std::size_t>(which)]; }
+  const Bound& of_variant(std::size_t index) const { return bound[common_count + index]; }
+
+  /// Applies lse and the setters of Scores that were given, over those of the variant.
+  void describe(Problem& problem, bool reads_query_position) const;
+
+  std::vector<Bound> bound;
+  std::size_t type = 0;  ///< an index into Summary::types
+  int device = 0;
+};
+
+class Binding {
+ public:
+  explicit Binding(Summary summary);
+  Binding(const Binding&) = delete;
+  Binding& operator=(const Binding&) = delete;
+
+  const heed_kernel& description() const { return description_; }
+
+  /// Throws Error if an argument is unknown, repeated or missing, or does not suit its parameter.
+  Call bind(const heed_argument* arguments, std::size_t count) const;
+
+  /// Gives a table that a stage reads the name under which it was passed, for errors.
+  void name_table(const Call& call, TableInfo& table) const;
+
+ private:
+  std::vector<heed_value> match(const heed_argument* arguments, std::size_t count) const;
+
+  Summary summary_;
+  std::vector<heed_parameter> parameters_;  ///< in Call's order; one not offered has no name
+  std::vector<const heed_parameter*> offered_;
+  heed_kernel description_;
+};
+
+/// Runs `body`, and turns what it throws into a status and a message.
+heed_status report(char* message, std::size_t size, FunctionRef<void()> body) noexcept;
+
+}  // namespace heed::detail::exported

@@ -1,0 +1,96 @@
+/* The C interface of every library that heed_add_kernel makes.
+ *
+ * Within a major version nothing here changes. A minor version may add kinds, flags, statuses and
+ * optional parameters, and members at the end of heed_parameter and heed_kernel, which only a
+ * library allocates. */
+#ifndef HEED_KERNEL_INTERFACE_H
+#define HEED_KERNEL_INTERFACE_H
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define HEED_INTERFACE_MAJOR 1
+#define HEED_INTERFACE_MINOR 0
+
+typedef int32_t heed_status;
+enum {
+  HEED_OK = 0,
+  HEED_REFUSED = 1, /* an argument is wrong, and nothing was written */
+  HEED_FAILED = 2   /* anything else, such as a lack of memory */
+};
+
+/* The kinds of value. An argument of kind HEED_NONE counts as not given. */
+enum { HEED_NONE = 0, HEED_TENSOR = 1, HEED_INTEGER = 2, HEED_REAL = 4 };
+
+typedef struct heed_value {
+  uint32_t kind;
+  union {
+    const DLTensor* tensor;
+    int64_t integer;
+    double real;
+  } as;
+} heed_value;
+
+typedef struct heed_argument {
+  const char* name;
+  heed_value value;
+} heed_argument;
+
+/* The flags of a parameter. */
+enum { HEED_OPTIONAL = 1, HEED_WRITTEN = 2, HEED_TYPE_OF_Q = 4 };
+
+typedef struct heed_parameter {
+  const char* name;
+  uint32_t kinds; /* the sum of those that it takes */
+  uint32_t flags;
+  int32_t rank; /* of a tensor */
+  size_t type_count;
+  const DLDataType* types;  /* those that a tensor may have; or the one that a number must fit */
+  heed_value default_value; /* of kind HEED_NONE, unless it is a fixed number */
+} heed_parameter;
+
+/* It lasts as long as the process, and reading it does not start Kokkos. */
+typedef struct heed_kernel {
+  uint32_t major_version;
+  uint32_t minor_version;
+  const char* name;
+  const char* back_end; /* Kokkos's name for it */
+  int32_t device_type;  /* the DLDeviceType of its tensors */
+  size_t head_dim_count;
+  const int32_t* head_dims; /* with none, it takes any */
+  size_t parameter_count;
+  const heed_parameter* const* parameters;
+
+  /* Takes arguments in any order, and may be called from any thread. On a GPU it enqueues the work
+   * on `stream`, a cudaStream_t or hipStream_t; on a CPU `stream` is null, and the work is done
+   * when it returns. Unless it succeeds it says why in `message`, which may be null. */
+  heed_status (*run)(const heed_argument* arguments, size_t count, void* stream, char* message,
+                     size_t message_size);
+} heed_kernel;
+
+static inline heed_argument heed_tensor(const char* name, const DLTensor* tensor) {
+  const heed_argument argument = {name, {HEED_TENSOR, {tensor}}};
+  return argument;
+}
+
+static inline heed_argument heed_integer(const char* name, int64_t integer) {
+  heed_argument argument = {name, {HEED_INTEGER, {NULL}}};
+  argument.value.as.integer = integer;
+  return argument;
+}
+
+static inline heed_argument heed_real(const char* name, double real) {
+  heed_argument argument = {name, {HEED_REAL, {NULL}}};
+  argument.value.as.real = real;
+  return argument;
+}
+
+#ifdef __cplusplus
+}
+#endif
+#endif

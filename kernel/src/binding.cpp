@@ -1,0 +1,198 @@
+#include "heed/kernel/binding.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <exception>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "heed/dsl/stages/settings.hpp"
+#include "heed/dsl/support/error.hpp"
+#include "heed/kernel/runtime.hpp"
+#include "values.hpp"
+
+namespace heed::detail::exported {
+namespace {
+
+template <class... Types>
+constexpr DLDataType types_of[] = {dlpack_type<Types>()...};
+
+// A number must fit the first of its parameter's types.
+constexpr std::span<const DLDataType> reals = types_of<double, float, float16, bfloat16>;
+constexpr std::span<const DLDataType> integers =
+    types_of<std::int64_t, std::int32_t, std::int16_t, std::int8_t, std::uint64_t, std::uint32_t,
+             std::uint16_t, std::uint8_t>;
+
+struct Choice {
+  const char* name;
+  Common parameter;
+  Setter setter;
+};
+
+constexpr Choice choices[] = {{"query_offset", Common::query_offset, Setter::query_offset},
+                              {"key_offset", Common::key_offset, Setter::key_offset},
+                              {"lengths", Common::lengths, Setter::lengths},
+                              {"cache_lengths", Common::cache_lengths, Setter::cache_lengths},
+                              {"key_starts", Common::key_starts, Setter::key_starts},
+                              {"key_lengths", Common::key_lengths, Setter::key_lengths},
+                              {"query_lengths", Common::query_lengths, Setter::query_lengths}};
+
+heed_parameter parameter_of(const char* name, std::uint32_t kinds, std::uint32_t flags, int rank,
+                            std::span<const DLDataType> types, heed_value default_value = {}) {
+  return {name, kinds, flags, rank, types.size(), types.data(), default_value};
+}
+
+std::vector<heed_parameter> common_parameters(const Summary& summary) {
+  std::vector<heed_parameter> all{
+      parameter_of("q", HEED_TENSOR, 0, 4, summary.types),
+      parameter_of("k", HEED_TENSOR, HEED_TYPE_OF_Q, 4, summary.types),
+      parameter_of("v", HEED_TENSOR, HEED_TYPE_OF_Q, 4, summary.types),
+      parameter_of("out", HEED_TENSOR, HEED_TYPE_OF_Q | HEED_WRITTEN, 4, summary.types),
+      parameter_of(summary.has_softmax ? "lse" : nullptr, HEED_TENSOR, HEED_OPTIONAL | HEED_WRITTEN,
+                   3, reals),
+      parameter_of("scale", HEED_REAL | HEED_INTEGER, HEED_OPTIONAL, 0, reals.first(1))};
+  for (const auto& [name, parameter, setter] : choices) {
+    const bool is_offset = setter == Setter::query_offset || setter == Setter::key_offset;
+    all.push_back(
+        parameter_of(name, HEED_TENSOR | (is_offset ? HEED_INTEGER : 0), HEED_OPTIONAL, 1, integers));
+  }
+  return all;
+}
+
+heed_parameter own_parameter(const Declaration& declared, const Summary& summary) {
+  const auto& [name, rank, type, default_value] = declared;
+  if (type.bits == 0) return parameter_of(name, HEED_TENSOR, HEED_TYPE_OF_Q, rank, summary.types);
+  if (rank > 0) return parameter_of(name, HEED_TENSOR, 0, rank, {&type, 1});
+  return parameter_of(name, HEED_INTEGER | (type.code == kDLFloat ? HEED_REAL : 0),
+                      default_value.kind == HEED_NONE ? 0 : HEED_OPTIONAL, 0, {&type, 1},
+                      default_value);
+}
+
+auto is_named(std::string_view name) {
+  return [name](const heed_parameter& other) { return other.name && other.name == name; };
+}
+
+}  // namespace
+
+void Call::describe(Problem& problem, bool reads_query_position) const {
+  const Call& call = *this;
+  const auto given = [&](Common which) { return int{call[which].given}; };
+  // In C++ the later setter holds, but named arguments have no order.
+  if (given(Common::lengths) + given(Common::cache_lengths) + given(Common::key_lengths) > 1) {
+    fail("Scores", {"lengths, cache_lengths and key_lengths each count the keys, expected one"});
+  }
+  if (given(Common::lengths) + given(Common::query_lengths) > 1) {
+    fail("Scores", {"lengths and query_lengths each count the queries, expected one"});
+  }
+  for (const auto& [name, parameter, setter] : choices) {
+    const Bound& choice = call[parameter];
+    if (choice.given) apply_setter(problem, setter, choice.integer, choice.array);
+  }
+  if (reads_query_position && call[Common::key_lengths].given && !problem.query_offsets.setter &&
+      !problem.query_lengths.setter) {
+    fail("Scores", {"key_lengths alone leaves q_pos ambiguous; use lengths for a padded batch or "
+                    "cache_lengths for a cache, or add query_lengths or query_offset"});
+  }
+  problem.lse = call[Common::lse].array;
+}
+
+Binding::Binding(Summary summary)
+    : summary_(std::move(summary)), parameters_(common_parameters(summary_)) {
+  for (const Declaration& declared : summary_.declarations) {
+    // The variant's name hides a common one, so that a later version may add any.
+    const auto hidden = std::ranges::find_if(parameters_, is_named(declared.name));
+    if (hidden != parameters_.end()) hidden->name = nullptr;
+    parameters_.push_back(own_parameter(declared, summary_));
+  }
+  for (const heed_parameter& parameter : parameters_) {
+    if (parameter.name != nullptr) offered_.push_back(&parameter);
+  }
+  description_ = {.major_version = HEED_INTERFACE_MAJOR,
+                  .minor_version = HEED_INTERFACE_MINOR,
+                  .name = summary_.name,
+                  .back_end = Space::name(),
+                  .device_type = device_type,
+                  .head_dim_count = summary_.head_dims.size(),
+                  .head_dims = summary_.head_dims.data(),
+                  .parameter_count = offered_.size(),
+                  .parameters = offered_.data(),
+                  .run = summary_.run};
+}
+
+/// A value for each parameter.
+std::vector<heed_value> Binding::match(const heed_argument* arguments, std::size_t count) const {
+  if (arguments == nullptr && count > 0) fail(summary_.name, {"the arguments are a null pointer"});
+  std::vector<heed_value> values(parameters_.size());
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto& [name, value] = arguments[i];
+    if (value.kind == HEED_NONE) continue;
+    if (name == nullptr) fail(summary_.name, {"argument ", i, " has a null pointer for its name"});
+    const auto found = std::ranges::find_if(parameters_, is_named(name));
+    if (found == parameters_.end()) {
+      fail(summary_.name, {name, " is not a parameter, expected ",
+                           one_of(offered_, [](const auto* p) { return std::string(p->name); })});
+    }
+    heed_value& slot = values[static_cast<std::size_t>(found - parameters_.begin())];
+    if (slot.kind != HEED_NONE) fail(summary_.name, {name, " is given twice"});
+    slot = value;
+  }
+  return values;
+}
+
+Call Binding::bind(const heed_argument* arguments, std::size_t count) const {
+  const std::vector<heed_value> values = match(arguments, count);
+  Call call{std::vector<Bound>(values.size())};
+  const DLTensor* q = nullptr;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const heed_parameter& parameter = parameters_[i];
+    const heed_value& value = values[i].kind == HEED_NONE ? parameter.default_value : values[i];
+    if (value.kind != HEED_NONE) {
+      call.bound[i] = bind_value(summary_.name, parameter, value, q);
+    } else if ((parameter.flags & HEED_OPTIONAL) == 0) {
+      fail(summary_.name, {parameter.name, " is missing"});
+    }
+    q = values[0].as.tensor;
+  }
+  const auto& widths = summary_.head_dims;
+  for (const Common operand : {Common::q, Common::v}) {
+    const std::int64_t width = call[operand].array.extent[3];
+    if (widths.empty() || std::ranges::count(widths, width) > 0) continue;
+    fail(summary_.name, {operand == Common::q ? "q" : "v", " has head width ", width, ", expected ",
+                         one_of(widths, [](int listed) { return std::to_string(listed); })});
+  }
+  while (summary_.types[call.type] != q->dtype) ++call.type;
+  call.device = device_type == kDLCPU ? 0 : q->device.device_id;
+  return call;
+}
+
+void Binding::name_table(const Call& call, TableInfo& table) const {
+  for (std::size_t i = Call::common_count; i < parameters_.size(); ++i) {
+    const Array& passed = call.bound[i].array;
+    if (passed.data == table.array.data && passed.rank == table.array.rank &&
+        std::ranges::equal(passed.extent, table.array.extent)) {
+      std::snprintf(table.name, sizeof table.name, "%s", parameters_[i].name);
+      return;
+    }
+  }
+}
+
+heed_status report(char* message, std::size_t size, FunctionRef<void()> body) noexcept {
+  const auto say = [&](heed_status status, const char* text) {
+    if (message != nullptr) std::snprintf(message, size, "%s", text);
+    return status;
+  };
+  try {
+    body();
+    return say(HEED_OK, "");
+  } catch (const Error& error) {
+    return say(HEED_REFUSED, error.what());
+  } catch (const std::exception& error) {
+    return say(HEED_FAILED, error.what());
+  } catch (...) {
+    return say(HEED_FAILED, "heed: the variant threw something that is not a std::exception");
+  }
+}
+
+}  // namespace heed::detail::exported
