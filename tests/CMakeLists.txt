@@ -15,8 +15,11 @@ endif()
 add_subdirectory(backend)
 add_subdirectory(real_input)
 
-# These read a host compiler's messages and flags.
+# These read a host compiler's messages and flags, or pass host memory.
 if(NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP)
+  if(TARGET heed::kernel_runtime)
+    add_subdirectory(kernel)
+  endif()
   add_subdirectory(compile_fail)
   if(HEED_INSTALL AND PROJECT_IS_TOP_LEVEL)
     add_subdirectory(packaging)

@@ -4,7 +4,7 @@ foreach(route install archive fetch)
     COMMAND
       "${CMAKE_CURRENT_SOURCE_DIR}/consume.sh" ${route} "${PROJECT_BINARY_DIR}" "$<CONFIG>"
       "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}" "-DKokkos_DIR=${Kokkos_DIR}"
-      "-DBoost_DIR=${Boost_DIR}" "-Dhwy_DIR=${hwy_DIR}")
+      "-DBoost_DIR=${Boost_DIR}" "-Dhwy_DIR=${hwy_DIR}" "-Ddlpack_DIR=${dlpack_DIR}")
   set_tests_properties(
     packaging.${route} PROPERTIES ENVIRONMENT
     "CMAKE_GENERATOR=${CMAKE_GENERATOR};LDFLAGS=${CMAKE_CXX_FLAGS} ${CMAKE_EXE_LINKER_FLAGS}")

@@ -24,7 +24,7 @@ use_repository() {
   export GIT_CONFIG_GLOBAL=/dev/null
   unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE
   mkdir heed
-  cp -R "$root"/{CMakeLists.txt,cmake,dsl,backends,problems} heed
+  cp -R "$root"/{CMakeLists.txt,cmake,dsl,backends,problems,kernel} heed
   git -C heed init --quiet --initial-branch=main
   git -C heed add .
   git -C heed -c user.name=test -c user.email=test@example.invalid commit --quiet --message=Heed
@@ -47,6 +47,8 @@ case $route in
 esac
 
 cp -R "$root/tests/packaging/consumer" .
+# An archive holds what an installation does, so it need not compile a kernel again.
+[[ $route == archive ]] || cp -R "$root/examples/kernel" consumer
 cmake -S consumer -B build -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "${options[@]}"
 
 commands() { grep "\"command\".*$1" build/compile_commands.json; }

@@ -3,7 +3,7 @@
 
 source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/lib/common.sh"
 
-examples=$(cat "$root"/examples/*.cpp)
+examples=$(cat "$root"/examples/*.cpp "$root"/examples/*/*.cpp)
 count=0
 for page in "$root/README.md" "$root"/docs/*.md; do
   while IFS= read -rd '' block; do

@@ -1,0 +1,21 @@
+heed_add_kernel(mixed SOURCE mixed.cpp TYPES float bfloat16)
+target_compile_options(mixed PRIVATE -O0)
+
+add_executable(heed_kernel_interface interface_test.cpp)
+target_compile_options(heed_kernel_interface PRIVATE -O0)
+target_compile_definitions(
+  heed_kernel_interface
+  PRIVATE HEED_TEST_SHARED_KOKKOS=$<STREQUAL:$<TARGET_PROPERTY:Kokkos::kokkoscore,TYPE>,SHARED_LIBRARY>)
+target_link_libraries(heed_kernel_interface PRIVATE heed_test_support alibi mixed)
+add_test(NAME kernel.interface COMMAND heed_kernel_interface)
+
+# It links neither library, but must start through the loader that they need.
+find_package(Threads REQUIRED)
+add_executable(heed_kernel_process process.c)
+target_include_directories(heed_kernel_process PRIVATE "${PROJECT_SOURCE_DIR}/kernel/include")
+target_link_libraries(heed_kernel_process PRIVATE dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(heed_kernel_process PRIVATE $<TARGET_PROPERTY:alibi,INTERFACE_LINK_OPTIONS>)
+set_target_properties(heed_kernel_process PROPERTIES LINKER_LANGUAGE CXX)
+add_test(NAME kernel.process COMMAND heed_kernel_process $<TARGET_FILE:alibi> $<TARGET_FILE:mixed>)
+
+add_test(NAME kernel.cmake COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/arguments.sh")

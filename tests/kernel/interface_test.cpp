@@ -1,0 +1,298 @@
+// Two generated libraries in a program that has started Kokkos itself.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <Kokkos_Core.hpp>
+#include <cmath>
+#include <cstdlib>
+#include <functional>
+#include <random>
+#include <span>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "alibi.h"
+#include "mixed.h"
+#include "request.hpp"
+#include "support/oracle.hpp"
+
+namespace heed::test {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr Shape shape{2, 4, 2, 37, 150, 64, 128};
+constexpr double slopes[] = {0.5, 0.25, 0.125, 0.0625};
+
+/// Sixteenths, which every type holds exactly.
+Array drawn(const Extents& extents, unsigned seed) {
+  std::mt19937 random(seed);
+  Array array(extents);
+  for (double& x : array.values()) x = (static_cast<int>(random() % 33) - 16) / 16.0;
+  return array;
+}
+
+/// A request, and what it means.
+struct Case : Request {
+  Case(decltype(run) kernel, DLDataType type, double scale) {
+    const Item whole{shape.keys - shape.queries, 0, shape.queries, 0, shape.keys};
+    problem = {shape, Source::product,     drawn(shape.q(), 1), drawn(shape.k(), 2),
+               {},    drawn(shape.v(), 3), scale,               {whole, whole}};
+    run = kernel;
+    tensors = {{"q", {problem.q, 4, type}},
+               {"k", {problem.k, 4, type}},
+               {"v", {problem.v, 4, type}},
+               {"out", {Array(shape.output(), 7), 4, type}}};
+  }
+
+  void check(double tolerance = 2e-5) {
+    ASSERT_EQ(send(), HEED_OK) << message;
+    const Answer answer = evaluate_precisely(problem, definition, float_format);
+    for (const auto& [name, expected] : {std::pair{"out", &answer.output}, {"lse", &answer.lse}}) {
+      for (std::size_t n = 0; tensors.contains(name) && n < expected->values().size(); ++n) {
+        const double want = expected->values()[n];
+        const double found = tensors[name][n];
+        ASSERT_TRUE(found == want || std::abs(found - want) <= tolerance * (1 + std::abs(want)))
+            << name << expected->place_of(n) << " is " << found << ", expected " << want;
+      }
+    }
+  }
+
+  Problem problem;
+  Definition definition;
+};
+
+Case alibi(Index window = shape.keys) {
+  Case made(alibi_run, float32, 0.125);
+  made.tensors["slopes"] = {Array({4, 1, 1, 1}, {std::begin(slopes), std::end(slopes)}), 1};
+  if (window != shape.keys) made.others.push_back(heed_integer("window", window));
+  made.definition.score = [window](Score score, const Pair& at) {
+    const Index distance = at.q_pos - at.k_pos;
+    return keep_if(distance >= 0 && distance < window,
+                   std::visit([&](long double s) { return s - slopes[at.head] * distance; }, score));
+  };
+  return made;
+}
+
+Case mixed(DLDataType type = float32, double factor = 1.5, Index from = 0) {
+  Case made(mixed_run, type, 0.25);
+  const Array gains = drawn({shape.heads, shape.keys, 1, 1}, 4);
+  std::vector<char> kept(shape.keys);
+  for (std::size_t j = 0; j < kept.size(); ++j) kept[j] = static_cast<char>(j % 3 != 0);
+  made.tensors["gains"] = {gains, 2, type};
+  made.tensors["kept"] = {boolean, {shape.keys}, kept};
+  made.definition.pointwise = true;
+  made.definition.score = [=](Score score, const Pair& at) {
+    const long double s = std::visit([](long double x) { return x; }, score);
+    return keep_if(at.k_index % 3 != 0 && at.k_index >= from,
+                   1 / (1 + std::exp(-s - factor * gains(at.head, at.k_index, 0))));
+  };
+  return made;
+}
+
+Owned counts(std::int16_t first, std::int16_t second) {
+  return {int16, {2}, std::vector{first, second}};
+}
+
+TEST(Kernel, TakesNumbersOrTheirDefaults) {
+  alibi().check();
+  alibi(9).check();
+  mixed().check();
+  Case given = mixed(float32, -2, 140);
+  given.others = {heed_integer("scale", -2), heed_integer("from", 140), {"unset", {}}};
+  given.check();
+}
+
+TEST(Kernel, ChoosesTheTypeOfQ) { mixed(brain16).check(0.005); }
+
+TEST(Kernel, TakesTheSettersOfScores) {
+  Case padded = alibi();
+  padded.tensors["lengths"] = counts(37, 20);
+  padded.tensors["lse"] = {Array(shape.lse()), 3};
+  padded.others = {heed_real("scale", 0.3)};
+  padded.problem.scale = 0.3;
+  padded.problem.items = {{0, 0, 37, 0, 37}, {0, 0, 20, 0, 20}};
+  padded.check();
+
+  Case cached = alibi();
+  cached.tensors["cache_lengths"] = counts(150, 60);
+  cached.tensors["key_starts"] = counts(130, 5);
+  cached.problem.items = {{113, 0, 37, 130, 150}, {23, 0, 37, 5, 60}};
+  cached.check();
+
+  Case placed = alibi();
+  placed.tensors["key_lengths"] = counts(100, 60);
+  placed.tensors["query_lengths"] = counts(30, 37);
+  placed.tensors["query_offset"] = counts(50, 10);
+  placed.others = {heed_integer("key_offset", -3)};
+  placed.problem.items = {{50, -3, 30, 0, 100}, {10, -3, 37, 0, 60}};
+  placed.check();
+
+  Case no_positions = mixed();
+  no_positions.tensors["key_lengths"] = counts(100, 0);
+  no_positions.problem.items = {{0, 0, 37, 0, 100}, {0, 0, 37, 0, 0}};
+  no_positions.check();
+}
+
+TEST(Kernel, ReadsStridesAndOffsets) {
+  Case strided = alibi();
+  // Every item and head of K is the second line of one (keys + 1, width) matrix onward, and Q's
+  // memory is read as (batch, position, head, feature).
+  const Array k = strided.problem.k;
+  const Array q = strided.problem.q;
+  strided.tensors["k"].strides = {0, 0, 64, 1};
+  strided.tensors["k"].byte_offset = 64 * sizeof(float);
+  strided.tensors["q"].strides = {Index{37} * 4 * 64, 64, Index{4} * 64, 1};
+  for_each_row(shape.k(), [&](Index b, Index h, Index j) {
+    std::ranges::copy(k.values().subspan((j + 1) * 64, 64), strided.problem.k.row(b, h, j).begin());
+  });
+  for_each_row(shape.q(), [&](Index b, Index h, Index i) {
+    std::ranges::copy(q.values().subspan(((b * 37 + i) * 4 + h) * 64, 64),
+                      strided.problem.q.row(b, h, i).begin());
+  });
+  strided.check();
+}
+
+TEST(Kernel, TakesNoKeys) {
+  Case empty = alibi();
+  empty.tensors["k"] = {Array({2, 2, 0, 64}), 4};
+  empty.tensors["v"] = {Array({2, 2, 0, 128}), 4};
+  ASSERT_EQ(empty.send(), HEED_OK) << empty.message;
+  EXPECT_THAT(empty.tensors["out"].bytes, testing::Each(0));
+}
+
+void expect_refusal(Case request, const std::string& words, const std::function<void(Case&)>& spoil) {
+  const std::vector<char> before = request.tensors["out"].bytes;
+  spoil(request);
+  EXPECT_EQ(request.send(), HEED_REFUSED) << words;
+  EXPECT_THAT(request.message, HasSubstr(words));
+  EXPECT_TRUE(request.tensors["out"].bytes == before) << words;
+}
+
+TEST(Kernel, RefusesTensorsByName) {
+  const Case valid = alibi();
+  const auto refuses = [&](const char* name, const char* words, void (*spoil)(Owned&)) {
+    expect_refusal(valid, std::string(": ") + name + words, [&](Case& c) { spoil(c.tensors[name]); });
+  };
+  refuses("q", " has type bfloat16, expected float32", [](Owned& x) { x.type = brain16; });
+  refuses("v", " has type float32x2, expected float32, that of q", [](Owned& x) { x.type.lanes = 2; });
+  refuses("slopes", " has type int16, expected float32", [](Owned& x) { x.type = int16; });
+  refuses("k", " is on a CUDA device, expected the CPU", [](Owned& x) { x.device = {kDLCUDA, 0}; });
+  refuses("out", " has rank 3, expected 4", [](Owned& x) { x.shape.pop_back(); });
+  refuses("q", " has head width 32, expected 64 or 128", [](Owned& x) { x.shape[3] = 32; });
+  refuses("v", " has head width 8, expected 64 or 128", [](Owned& x) { x.shape[3] = 8; });
+  refuses("v", " has shape (2, 2, 149, 128)", [](Owned& x) { --x.shape[2]; });
+  refuses("out", " has shape (1, 4, 37, 128)", [](Owned& x) { x.shape[0] = 1; });
+  refuses("slopes", " has shape (3), expected (4)", [](Owned& x) { x.shape = {3}; });
+  refuses("slopes", " has stride -1 on axis 0", [](Owned& x) { x.strides = {-1}; });
+  refuses("k", " has extent -2 on axis 1", [](Owned& x) { x.shape[1] = -2; });
+  refuses("k", " has a shape or strides that no memory", [](Owned& x) { x.shape[0] <<= 60; });
+  refuses("k", " is not aligned", [](Owned& x) { x.byte_offset = 2; });
+  refuses("k", " has a null pointer for its data", [](Owned& x) { x.bytes = std::vector<char>(); });
+  refuses("out", " overlaps itself", [](Owned& x) { x.strides = {0, 0, 128, 1}; });
+}
+
+TEST(Kernel, RefusesOtherArgumentsByName) {
+  const Case valid = alibi();
+  const Case other = mixed();
+  const auto refuses = [](const Case& request, const char* words, heed_argument argument) {
+    expect_refusal(request, words, [&](Case& c) { c.others.push_back(argument); });
+  };
+  refuses(valid, "alibi: windows is not a parameter, expected q, k,", heed_integer("windows", 1));
+  refuses(valid, "window is a real number, expected an integer", heed_real("window", 1));
+  refuses(valid, "window is 2147483648, expected a value of type int32",
+          heed_integer("window", Index{1} << 31));
+  refuses(valid, "SlidingWindow: size is 0", heed_integer("window", 0));
+  refuses(valid, "lengths is an integer, expected a tensor", heed_integer("lengths", 1));
+  refuses(valid, "lse is a null pointer", heed_tensor("lse", nullptr));
+  refuses(valid, "q is given twice", heed_integer("q", 1));
+  refuses(valid, "scale is of kind 64", {"scale", {64, {}}});
+  refuses(valid, "Scores: scale is", heed_real("scale", infinity));
+  refuses(valid, "argument 0 has a null pointer for its name", heed_integer(nullptr, 1));
+  refuses(other, "from is -1, expected a value of type uint8", heed_integer("from", -1));
+  refuses(other, "from is 256, expected", heed_integer("from", 256));
+  refuses(other, "expected a value of type float32", heed_real("scale", 1e39));
+  refuses(other, "lse is not a parameter", heed_tensor("lse", nullptr));
+
+  expect_refusal(valid, "slopes is missing", [](Case& c) { c.tensors.erase("slopes"); });
+  expect_refusal(valid, "a stream is given", [](Case& c) { c.stream = &c; });
+  expect_refusal(valid, "key_lengths alone leaves q_pos ambiguous",
+                 [](Case& c) { c.tensors["key_lengths"] = counts(1, 1); });
+  expect_refusal(valid, "each count the keys",
+                 [](Case& c) { c.tensors["lengths"] = c.tensors["cache_lengths"] = counts(1, 1); });
+  expect_refusal(other, "of gains, expected one within its shape (3, 150)",
+                 [](Case& c) { c.tensors["gains"].shape[0] = 3; });
+}
+
+TEST(Kernel, CutsItsMessageToFit) {
+  std::string buffer(12, '#');
+  EXPECT_EQ(alibi_run(nullptr, 0, nullptr, buffer.data(), 8), HEED_REFUSED);
+  EXPECT_EQ(buffer, std::string("heed: a\0####", 12));
+  EXPECT_EQ(alibi_run(nullptr, 0, nullptr, nullptr, 8), HEED_REFUSED);
+}
+
+TEST(Kernel, DescribesItself) {
+  const heed_kernel& kernel = *mixed_kernel();
+  EXPECT_EQ(kernel.major_version, HEED_INTERFACE_MAJOR);
+  EXPECT_STREQ(kernel.name, "mixed");
+  EXPECT_STREQ(kernel.back_end, Kokkos::DefaultExecutionSpace::name());
+  EXPECT_EQ(kernel.head_dim_count, 0U);
+  EXPECT_THAT(std::span(alibi_kernel()->head_dims, alibi_kernel()->head_dim_count),
+              testing::ElementsAre(64, 128));
+
+  std::map<std::string, heed_parameter> named;
+  for (const heed_parameter* p : std::span(kernel.parameters, kernel.parameter_count)) {
+    EXPECT_TRUE(named.emplace(p->name, *p).second) << p->name;
+  }
+  EXPECT_EQ(named.at("out").flags, unsigned{HEED_WRITTEN | HEED_TYPE_OF_Q});
+  EXPECT_EQ(named.at("gains").rank, 2);
+  ASSERT_EQ(named.at("gains").type_count, 2U);
+  EXPECT_EQ(named.at("gains").types[1].code, kDLBfloat);
+  EXPECT_EQ(named.at("scale").flags, unsigned{HEED_OPTIONAL});
+  EXPECT_EQ(named.at("scale").default_value.as.real, 1.5);
+}
+
+/// Whether a request, sent again and again, gives the bits that it gave.
+bool repeats(Case request) {
+  const std::vector<char> expected = request.tensors["out"].bytes;
+  for (int round = 0; round < 10; ++round) {
+    std::ranges::fill(request.tensors["out"].bytes, 0);
+    if (request.send() != HEED_OK || request.tensors["out"].bytes != expected) return false;
+  }
+  return true;
+}
+
+TEST(Kernel, ServesSeveralThreads) {
+  std::vector<Case> cases{alibi(3), alibi(70), mixed(), mixed(brain16)};
+  for (Case& request : cases) ASSERT_EQ(request.send(), HEED_OK);
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(cases.size());
+    for (const Case& request : cases) threads.emplace_back([&] { EXPECT_TRUE(repeats(request)); });
+  }
+#if defined(_OPENMP)
+#pragma omp parallel for num_threads(4)
+  for (const Case& request : cases) EXPECT_TRUE(repeats(request));
+#endif
+}
+
+TEST(KernelDeathTest, FailsOnceTheHostHasFinalisedKokkos) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto outlive = [] {
+    Case used = alibi();
+    Case unused = mixed();
+    const bool before = used.send() == HEED_OK;
+    Kokkos::finalize();
+    const bool after = used.send() == HEED_FAILED && unused.send() == HEED_FAILED;
+    std::fputs(used.message.c_str(), stderr);
+    std::_Exit(before && after ? 0 : 1);
+  };
+  // With a static Kokkos, each library has its own.
+  if (!HEED_TEST_SHARED_KOKKOS) GTEST_SKIP();
+  EXPECT_EXIT(outlive(), testing::ExitedWithCode(0), "Kokkos has been finalised");
+}
+
+}  // namespace
+}  // namespace heed::test

@@ -1,0 +1,82 @@
+#pragma once
+
+// A call through the C interface, with the memory of its arguments.
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "heed/kernel/interface.h"
+#include "support/array.hpp"
+
+namespace heed::test {
+
+inline constexpr DLDataType float32{kDLFloat, 32, 1};
+inline constexpr DLDataType brain16{kDLBfloat, 16, 1};
+inline constexpr DLDataType int16{kDLInt, 16, 1};
+inline constexpr DLDataType boolean{6, 8, 1};
+
+/// A row-major tensor, unless `strides` is filled.
+struct Owned {
+  Owned() = default;
+
+  template <class T>
+  Owned(DLDataType of_type, std::vector<Index> extents, const std::vector<T>& entries)
+      : type(of_type), shape(std::move(extents)), bytes(entries.size() * sizeof(T)) {
+    std::copy_n(reinterpret_cast<const char*>(entries.data()), bytes.size(), bytes.data());
+  }
+
+  /// For bfloat16 the numbers must be exact in it.
+  Owned(const Array& array, int rank, DLDataType of_type = float32)
+      : type(of_type), shape(array.extents().begin(), array.extents().begin() + rank) {
+    for (const double entry : array.values()) {
+      const auto single = static_cast<float>(entry);
+      const auto* const end = reinterpret_cast<const char*>(&single + 1);
+      bytes.insert(bytes.end(), end - type.bits / 8, end);
+    }
+  }
+
+  double operator[](std::size_t n) const {
+    const std::size_t size = type.bits / 8;
+    float single = 0;
+    std::memcpy(reinterpret_cast<char*>(&single + 1) - size, &bytes[n * size], size);
+    return single;
+  }
+
+  DLDataType type = float32;
+  DLDevice device{kDLCPU, 0};
+  std::vector<Index> shape;
+  std::vector<Index> strides;
+  std::vector<char> bytes;
+  std::uint64_t byte_offset = 0;
+};
+
+struct Request {
+  heed_status send() {
+    std::vector<DLTensor> described;
+    described.reserve(tensors.size());
+    std::vector<heed_argument> arguments = others;
+    for (auto& [name, x] : tensors) {
+      described.push_back({x.bytes.data(), x.device, static_cast<int>(x.shape.size()), x.type,
+                           x.shape.data(), x.strides.empty() ? nullptr : x.strides.data(),
+                           x.byte_offset});
+      arguments.push_back(heed_tensor(name.c_str(), &described.back()));
+    }
+    char text[512];
+    const heed_status status = run(arguments.data(), arguments.size(), stream, text, sizeof text);
+    message = text;
+    return status;
+  }
+
+  decltype(heed_kernel::run) run = nullptr;
+  std::map<std::string, Owned> tensors;
+  std::vector<heed_argument> others;
+  void* stream = nullptr;
+  std::string message;
+};
+
+}  // namespace heed::test
