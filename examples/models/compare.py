@@ -19,10 +19,10 @@ PROMPTS = [
 ]
 
 
-def load(name: str) -> Any:
+def load(name: str, dtype: str, **options: str) -> Any:
     is_pair = transformers.AutoConfig.from_pretrained(name).is_encoder_decoder
     kind = transformers.AutoModelForSeq2SeqLM if is_pair else transformers.AutoModelForCausalLM
-    return kind.from_pretrained(name, dtype=torch.float32).eval()
+    return kind.from_pretrained(name, dtype=dtype, **options).eval()
 
 
 def generate(model: Any, batch: Any) -> tuple[Tensor, Tensor]:
@@ -68,10 +68,10 @@ def attention_seconds(model: Any, tokens: Tensor) -> float:
     return total
 
 
-def report(case: str, theirs: Tensor, ours: Tensor, same_tokens: bool) -> bool:
+def report(case: str, theirs: Tensor, ours: Tensor, same_tokens: bool, noise: float = 0) -> bool:
     gap = (theirs - ours).abs().max().item() if same_tokens else float("nan")
     print(f"{case:<24} tokens {'equal' if same_tokens else 'DIFFER'}, logits within {gap:.1e}")
-    return gap <= TOLERANCE
+    return gap <= max(TOLERANCE, 2 * noise)
 
 
 @torch.no_grad()
@@ -79,10 +79,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a name on the Hugging Face hub, or a folder")
     parser.add_argument("--length", type=int, default=1024, help="of the timed input; 0 for none")
+    parser.add_argument("--dtype", choices=["float32", "float64"], default="float32")
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()
 
-    theirs, ours = load(options.model), load(options.model)
+    theirs, ours = load(options.model, options.dtype), load(options.model, options.dtype)
     use_heed(ours)
     tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
@@ -98,9 +99,15 @@ def main() -> int:
         )
         results.append(report(case, logits, our_logits, torch.equal(tokens, our_tokens)))
     batch = encode(PROMPTS, "right")
-    logits, our_logits = (forward(m, batch.input_ids, batch.attention_mask) for m in (theirs, ours))
+    eager = load(options.model, options.dtype, attn_implementation="eager")
+    logits, our_logits, eager_logits = (
+        forward(model, batch.input_ids, batch.attention_mask) for model in (theirs, ours, eager)
+    )
+    # GPT-2 has logits so large that rounding alone can move them by more than the tolerance.
+    noise = (logits - eager_logits).abs().max().item()
     same = torch.equal(logits.argmax(1), our_logits.argmax(1))
-    results.append(report("every position, padded", logits, our_logits, same))
+    results.append(report("every position, padded", logits, our_logits, same, noise))
+    print(f"{'':<24} transformers' eager attention: within {noise:.1e} of its default")
 
     if options.length > 0:
         tokens = batch.input_ids[-1].repeat(options.length)[None, : options.length]

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "heed/kernel/interface.h"
+#include "alibi.h"
 #include "support/array.hpp"
 
 namespace heed::test {
