@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "alibi.h"
+#include "windowed.h"
 
 enum { heads = 2, tokens = 3, width = 64 };
 
@@ -15,7 +15,7 @@ static DLTensor floats(float* data, int rank, int64_t* shape) {
 }
 
 int main(void) {
-  const heed_kernel* kernel = alibi_kernel();
+  const heed_kernel* kernel = windowed_kernel();
   printf("%s, on %s, takes", kernel->name, kernel->back_end);
   for (size_t i = 0; i < kernel->parameter_count; ++i) printf(" %s", kernel->parameters[i]->name);
   printf("\n");
@@ -35,7 +35,7 @@ int main(void) {
                                      heed_tensor("v", &v),           heed_tensor("out", &out),
                                      heed_tensor("slopes", &slopes), heed_integer("window", 2)};
   char message[512];
-  if (alibi_run(arguments, 6, NULL, message, sizeof message) != HEED_OK) {
+  if (windowed_run(arguments, 6, NULL, message, sizeof message) != HEED_OK) {
     fprintf(stderr, "%s\n", message);
     return EXIT_FAILURE;
   }

@@ -8,7 +8,7 @@ import heed
 
 @pytest.fixture(scope="session")
 def alibi():
-    return heed.load(Path(os.environ["HEED_TEST_BUILD"], "examples/kernel/libalibi.so"))
+    return heed.load(Path(os.environ["HEED_TEST_BUILD"], "examples/kernel/libwindowed.so"))
 
 
 @pytest.fixture(scope="session")

@@ -46,19 +46,9 @@ def test_builds_once_for_each_version_of_a_header(source, monkeypatch):
 
 
 def test_shows_the_compilers_message(source):
-    source.write_text("""
-        #include <heed/kernel.hpp>
-        constexpr heed::Variant variant([](int) { return heed::Softmax(); },
-                                        heed::Parameter<int>("out"), heed::Parameter<int>("n"));
-        int mistake = no_such_name;
-    """)
-    with pytest.raises(heed.BuildError) as caught:
+    source.with_name("factor.hpp").write_text("\nconstexpr int factor = 1, other = no_such_name;")
+    with pytest.raises(heed.BuildError, match=r"factor.hpp:2:\d+: error: .*no_such_name"):
         heed.build(source)
-    message = str(caught.value)
-    assert "my variant.cpp:5" in message
-    assert "each Parameter needs a name of its own" in message
-    assert "takes one argument for each Parameter" in message
-    assert message.count("error: ") == 3
 
 
 def test_refuses_bad_arguments(source):

@@ -110,7 +110,7 @@ def test_refuses_by_name(alibi, changes, words):
 
 
 def test_describes_itself(alibi, mixed):
-    assert (alibi.name, alibi.head_dims, mixed.head_dims) == ("alibi", (64, 128), ())
+    assert (alibi.name, alibi.head_dims, mixed.head_dims) == ("windowed", (64, 128), ())
     assert mixed.parameters["gains"] == heed.Parameter(
         2, False, ("float32", "bfloat16"), optional=False, written=False, default=None
     )

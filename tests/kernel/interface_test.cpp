@@ -13,7 +13,7 @@
 #include <thread>
 #include <vector>
 
-#include "alibi.h"
+#include "windowed.h"
 #include "mixed.h"
 #include "request.hpp"
 #include "support/oracle.hpp"
@@ -65,7 +65,7 @@ struct Case : Request {
 };
 
 Case alibi(Index window = shape.keys) {
-  Case made(alibi_run, float32, 0.125);
+  Case made(windowed_run, float32, 0.125);
   made.tensors["slopes"] = {Array({4, 1, 1, 1}, {std::begin(slopes), std::end(slopes)}), 1};
   if (window != shape.keys) made.others.push_back(heed_integer("window", window));
   made.definition.score = [window](Score score, const Pair& at) {
@@ -200,7 +200,7 @@ TEST(Kernel, RefusesOtherArgumentsByName) {
   const auto refuses = [](const Case& request, const char* words, heed_argument argument) {
     expect_refusal(request, words, [&](Case& c) { c.others.push_back(argument); });
   };
-  refuses(valid, "alibi: windows is not a parameter, expected q, k,", heed_integer("windows", 1));
+  refuses(valid, "windowed: windows is not a parameter, expected q, k,", heed_integer("windows", 1));
   refuses(valid, "window is a real number, expected an integer", heed_real("window", 1));
   refuses(valid, "window is 2147483648, expected a value of type int32",
           heed_integer("window", Index{1} << 31));
@@ -228,9 +228,9 @@ TEST(Kernel, RefusesOtherArgumentsByName) {
 
 TEST(Kernel, CutsItsMessageToFit) {
   std::string buffer(12, '#');
-  EXPECT_EQ(alibi_run(nullptr, 0, nullptr, buffer.data(), 8), HEED_REFUSED);
-  EXPECT_EQ(buffer, std::string("heed: a\0####", 12));
-  EXPECT_EQ(alibi_run(nullptr, 0, nullptr, nullptr, 8), HEED_REFUSED);
+  EXPECT_EQ(windowed_run(nullptr, 0, nullptr, buffer.data(), 8), HEED_REFUSED);
+  EXPECT_EQ(buffer, std::string("heed: w\0####", 12));
+  EXPECT_EQ(windowed_run(nullptr, 0, nullptr, nullptr, 8), HEED_REFUSED);
 }
 
 TEST(Kernel, DescribesItself) {
@@ -239,7 +239,7 @@ TEST(Kernel, DescribesItself) {
   EXPECT_STREQ(kernel.name, "mixed");
   EXPECT_STREQ(kernel.back_end, Kokkos::DefaultExecutionSpace::name());
   EXPECT_EQ(kernel.head_dim_count, 0U);
-  EXPECT_THAT(std::span(alibi_kernel()->head_dims, alibi_kernel()->head_dim_count),
+  EXPECT_THAT(std::span(windowed_kernel()->head_dims, windowed_kernel()->head_dim_count),
               testing::ElementsAre(64, 128));
 
   std::map<std::string, heed_parameter> named;

@@ -1,4 +1,4 @@
-/* Usage: process ALIBI MIXED
+/* Usage: process WINDOWED MIXED
  *
  * Loads two libraries privately into processes that know nothing of Kokkos, and ends those in
  * several ways. Each must exit with 0. */
@@ -128,7 +128,7 @@ static void a_forked_child_exits(void) {
 }
 
 int main(int argc, char** argv) {
-  expect(argc == 3, "usage: process ALIBI MIXED");
+  expect(argc == 3, "usage: process WINDOWED MIXED");
   paths = argv + 1;
   for (int round = 0; round < 5; ++round) {
     expect(ends_well(load, first_calls_at_once), "first calls at once");

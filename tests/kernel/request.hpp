@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "alibi.h"
+#include "windowed.h"
 #include "support/array.hpp"
 
 namespace heed::test {

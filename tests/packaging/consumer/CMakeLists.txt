@@ -11,16 +11,16 @@ else()
 endif()
 
 # A shared library can hold Heed only if Heed is position independent.
-add_library(attend SHARED alibi.cpp)
-target_link_libraries(attend PUBLIC heed::heed)
+add_library(alibi SHARED alibi.cpp)
+target_link_libraries(alibi PUBLIC heed::heed)
 
 add_executable(consumer main.cpp)
-target_link_libraries(consumer PRIVATE attend)
+target_link_libraries(consumer PRIVATE alibi)
 
 enable_testing()
 add_test(NAME consumer COMMAND consumer)
 
-# examples/kernel, if it has been copied here.
+# examples/kernel, if it has been copied here: heed_add_kernel, and a program in C.
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/kernel")
   enable_language(C)
   add_subdirectory(kernel)

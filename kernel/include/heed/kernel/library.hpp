@@ -80,8 +80,15 @@ auto whole_pipeline(const Variant<Function, Data...>& variant, const Call& call,
   const auto k = view_of<Operand>(call[Common::k].array);
   const auto v = view_of<Operand>(call[Common::v].array);
   if constexpr (std::is_invocable_v<const Function&, ArgumentOf<Data, T>...>) {
-    return Scores(q, k) | variant.function(argument_of<Data, T>(call.of_variant(Index))...) |
-           Values(v);
+    using Stages = std::invoke_result_t<const Function&, ArgumentOf<Data, T>...>;
+    if constexpr (Pipeable<Stages>) {
+      return Scores(q, k) | variant.function(argument_of<Data, T>(call.of_variant(Index))...) |
+             Values(v);
+    } else {
+      static_assert(never<T>,
+                    "heed: a Variant's function returns stages, such as Bias(...) | Softmax().");
+      return Refused{};
+    }
   } else if constexpr (std::is_invocable_v<const Function&, const Operand&, const Operand&,
                                            const Operand&, ArgumentOf<Data, T>...>) {
     return variant.function(q, k, v, argument_of<Data, T>(call.of_variant(Index))...);

@@ -1,0 +1,42 @@
+// Each mistake in a Variant gets one sentence.
+
+#include <heed/kernel/library.hpp>
+
+using namespace heed;
+
+template <const auto& Given>
+struct Exported {
+  static constexpr const char* name = "mistake";
+  static constexpr const auto* variant = &Given;
+  using Types = std::tuple<float>;
+  using HeadDims = std::integer_sequence<int>;
+};
+
+template <const auto& Given>
+const heed_kernel* exported() {
+  return detail::exported::Library<Exported<Given>>::description();
+}
+
+// error: heed: a Parameter is a number, such as int or double, or a table of rank 1 to 4
+constexpr Parameter<float*****> five_axes("table");
+
+// error: heed: only a number can have a default.
+constexpr Parameter<float*> defaulted("table", nullptr);
+
+// error: heed: each Parameter needs a name of its own, other than q, k, v, out and stream.
+constexpr Variant taken([](int) { return Softmax(); }, Parameter<int>("out"));
+
+// error: heed: a Variant's function takes one argument for each Parameter
+constexpr Variant too_few([] { return Softmax(); }, Parameter<int>("n"));
+
+// error: heed: a Variant's function that takes q, k and v returns a whole pipeline
+constexpr Variant unfinished([](auto q, auto k, auto) { return Scores(q, k) | Softmax(); });
+
+// error: heed: a Variant's function returns stages
+constexpr Variant expression([] { return placeholders::score * 2; });
+
+// error: heed: Values takes weights, not scores; put Softmax() in front of it.
+constexpr Variant no_softmax([] { return CausalMask(); });
+
+const heed_kernel* const kernels[] = {exported<taken>(), exported<too_few>(), exported<unfinished>(),
+                                      exported<expression>(), exported<no_softmax>()};
