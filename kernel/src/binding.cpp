@@ -16,14 +16,11 @@
 namespace heed::detail::exported {
 namespace {
 
-template <class... Types>
-constexpr DLDataType types_of[] = {dlpack_type<Types>()...};
-
 // A number must fit the first of its parameter's types.
-constexpr std::span<const DLDataType> reals = types_of<double, float, float16, bfloat16>;
+constexpr std::span<const DLDataType> reals = dlpack_types<double, float, float16, bfloat16>;
 constexpr std::span<const DLDataType> integers =
-    types_of<std::int64_t, std::int32_t, std::int16_t, std::int8_t, std::uint64_t, std::uint32_t,
-             std::uint16_t, std::uint8_t>;
+    dlpack_types<std::int64_t, std::int32_t, std::int16_t, std::int8_t, std::uint64_t,
+                 std::uint32_t, std::uint16_t, std::uint8_t>;
 
 struct Choice {
   const char* name;
@@ -55,8 +52,8 @@ std::vector<heed_parameter> common_parameters(const Summary& summary) {
       parameter_of("scale", HEED_REAL | HEED_INTEGER, HEED_OPTIONAL, 0, reals.first(1))};
   for (const auto& [name, parameter, setter] : choices) {
     const bool is_offset = setter == Setter::query_offset || setter == Setter::key_offset;
-    all.push_back(
-        parameter_of(name, HEED_TENSOR | (is_offset ? HEED_INTEGER : 0), HEED_OPTIONAL, 1, integers));
+    all.push_back(parameter_of(name, HEED_TENSOR | (is_offset ? HEED_INTEGER : 0), HEED_OPTIONAL, 1,
+                               integers));
   }
   return all;
 }

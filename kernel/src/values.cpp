@@ -147,7 +147,8 @@ Bound bind_value(const char* kernel, const heed_parameter& parameter, const heed
     fail(kernel, {name, " is of kind ", value.kind, ", which this version does not know"});
   }
   if ((value.kind & parameter.kinds) == 0) {
-    fail(kernel, {name, " is ", kinds_text(value.kind), ", expected ", kinds_text(parameter.kinds)});
+    fail(kernel,
+         {name, " is ", kinds_text(value.kind), ", expected ", kinds_text(parameter.kinds)});
   }
   Bound bound;
   bound.given = true;

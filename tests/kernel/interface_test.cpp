@@ -13,10 +13,10 @@
 #include <thread>
 #include <vector>
 
-#include "windowed.h"
 #include "mixed.h"
 #include "request.hpp"
 #include "support/oracle.hpp"
+#include "windowed.h"
 
 namespace heed::test {
 namespace {
@@ -38,8 +38,9 @@ Array drawn(const Extents& extents, unsigned seed) {
 struct Case : Request {
   Case(decltype(run) kernel, DLDataType type, double scale) {
     const Item whole{shape.keys - shape.queries, 0, shape.queries, 0, shape.keys};
-    problem = {shape, Source::product,     drawn(shape.q(), 1), drawn(shape.k(), 2),
-               {},    drawn(shape.v(), 3), scale,               {whole, whole}};
+    problem = {
+        shape, Source::product, drawn(shape.q(), 1), drawn(shape.k(), 2), {}, drawn(shape.v(), 3),
+        scale, {whole, whole}};
     run = kernel;
     tensors = {{"q", {problem.q, 4, type}},
                {"k", {problem.k, 4, type}},
@@ -70,8 +71,9 @@ Case alibi(Index window = shape.keys) {
   if (window != shape.keys) made.others.push_back(heed_integer("window", window));
   made.definition.score = [window](Score score, const Pair& at) {
     const Index distance = at.q_pos - at.k_pos;
-    return keep_if(distance >= 0 && distance < window,
-                   std::visit([&](long double s) { return s - slopes[at.head] * distance; }, score));
+    return keep_if(
+        distance >= 0 && distance < window,
+        std::visit([&](long double s) { return s - slopes[at.head] * distance; }, score));
   };
   return made;
 }
@@ -163,7 +165,8 @@ TEST(Kernel, TakesNoKeys) {
   EXPECT_THAT(empty.tensors["out"].bytes, testing::Each(0));
 }
 
-void expect_refusal(Case request, const std::string& words, const std::function<void(Case&)>& spoil) {
+void expect_refusal(Case request, const std::string& words,
+                    const std::function<void(Case&)>& spoil) {
   const std::vector<char> before = request.tensors["out"].bytes;
   spoil(request);
   EXPECT_EQ(request.send(), HEED_REFUSED) << words;
@@ -174,10 +177,12 @@ void expect_refusal(Case request, const std::string& words, const std::function<
 TEST(Kernel, RefusesTensorsByName) {
   const Case valid = alibi();
   const auto refuses = [&](const char* name, const char* words, void (*spoil)(Owned&)) {
-    expect_refusal(valid, std::string(": ") + name + words, [&](Case& c) { spoil(c.tensors[name]); });
+    expect_refusal(valid, std::string(": ") + name + words,
+                   [&](Case& c) { spoil(c.tensors[name]); });
   };
   refuses("q", " has type bfloat16, expected float32", [](Owned& x) { x.type = brain16; });
-  refuses("v", " has type float32x2, expected float32, that of q", [](Owned& x) { x.type.lanes = 2; });
+  refuses("v", " has type float32x2, expected float32, that of q",
+          [](Owned& x) { x.type.lanes = 2; });
   refuses("slopes", " has type int16, expected float32", [](Owned& x) { x.type = int16; });
   refuses("k", " is on a CUDA device, expected the CPU", [](Owned& x) { x.device = {kDLCUDA, 0}; });
   refuses("out", " has rank 3, expected 4", [](Owned& x) { x.shape.pop_back(); });
@@ -200,7 +205,8 @@ TEST(Kernel, RefusesOtherArgumentsByName) {
   const auto refuses = [](const Case& request, const char* words, heed_argument argument) {
     expect_refusal(request, words, [&](Case& c) { c.others.push_back(argument); });
   };
-  refuses(valid, "windowed: windows is not a parameter, expected q, k,", heed_integer("windows", 1));
+  refuses(valid, "windowed: windows is not a parameter, expected q, k,",
+          heed_integer("windows", 1));
   refuses(valid, "window is a real number, expected an integer", heed_real("window", 1));
   refuses(valid, "window is 2147483648, expected a value of type int32",
           heed_integer("window", Index{1} << 31));

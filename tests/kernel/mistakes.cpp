@@ -38,5 +38,6 @@ constexpr Variant expression([] { return placeholders::score * 2; });
 // error: heed: Values takes weights, not scores; put Softmax() in front of it.
 constexpr Variant no_softmax([] { return CausalMask(); });
 
-const heed_kernel* const kernels[] = {exported<taken>(), exported<too_few>(), exported<unfinished>(),
-                                      exported<expression>(), exported<no_softmax>()};
+const heed_kernel* const kernels[] = {exported<taken>(), exported<too_few>(),
+                                      exported<unfinished>(), exported<expression>(),
+                                      exported<no_softmax>()};

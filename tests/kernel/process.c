@@ -69,7 +69,8 @@ static void* attend_together(void* which) {
 static void first_calls_at_once(void) {
   pthread_t ids[threads];
   pthread_barrier_init(&barrier, NULL, threads);
-  for (int i = 0; i < threads; ++i) pthread_create(&ids[i], NULL, attend_together, i % 2 ? ids : NULL);
+  for (int i = 0; i < threads; ++i)
+    pthread_create(&ids[i], NULL, attend_together, i % 2 ? ids : NULL);
   for (int i = 0; i < threads; ++i) pthread_join(ids[i], NULL);
 }
 

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "windowed.h"
 #include "support/array.hpp"
+#include "windowed.h"
 
 namespace heed::test {
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// What the source file of heed_add_kernel holds: `constexpr Variant variant(stages, parameters...)`.
+// What the source file of heed_add_kernel holds: `constexpr Variant variant(stages,
+// parameters...)`.
 
 #include <boost/hana/tuple.hpp>
 #include <concepts>

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -25,6 +26,9 @@ constexpr DLDataType dlpack_type() {
   return {std::same_as<T, bool> ? bool_code : code, 8 * sizeof(T), 1};
 }
 
+template <class... Types>
+inline constexpr DLDataType dlpack_types[] = {dlpack_type<Types>()...};
+
 /// A parameter of the variant.
 struct Declaration {
   const char* name;
@@ -36,7 +40,7 @@ struct Declaration {
 /// All that tells one library's interface from another's.
 struct Summary {
   const char* name;
-  std::vector<DLDataType> types;
+  std::span<const DLDataType> types;  // nvcc 13.0 crashes on a vector of these
   std::vector<std::int32_t> head_dims;
   std::vector<Declaration> declarations;
   bool has_softmax;

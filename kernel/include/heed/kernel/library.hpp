@@ -136,9 +136,9 @@ void run_pipeline(const Piped& pipeline, const Call& call, const Space& space,
                   Workspace& workspace) {
   auto source = hana::front(pipeline.stages);
   if (call[Common::scale].given) source = source.scale(call[Common::scale].real);
-  const auto rest =
-      make_pipeline(hana::drop_back(hana::drop_front(pipeline.stages))) |
-      WithChoices<LastStage<Piped>>{hana::back(pipeline.stages), &call, needs_query_positions<Piped>};
+  const auto rest = make_pipeline(hana::drop_back(hana::drop_front(pipeline.stages))) |
+                    WithChoices<LastStage<Piped>>{hana::back(pipeline.stages), &call,
+                                                  needs_query_positions<Piped>};
   using Out = Kokkos::View<T****, Kokkos::LayoutStride, Space>;
   const auto out = view_of<Out>(call[Common::out].array);
   if constexpr (Width == 0) {
@@ -170,22 +170,25 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
   }
 
  private:
-  static_assert(names_are_free(*Exported::variant),
-                "heed: each Parameter needs a name of its own, other than q, k, v, out and stream.");
+  static_assert(
+      names_are_free(*Exported::variant),
+      "heed: each Parameter needs a name of its own, other than q, k, v, out and stream.");
 
   template <class T>
   using PipelineFor = decltype(whole_pipeline<T>(*Exported::variant, std::declval<const Call&>()));
 
   static const Binding& binding() {
     // Never destroyed: another thread may call while the process exits.
-    static const Binding* const made = new Binding(
-        {Exported::name,
-         {dlpack_type<Types>()...},
-         {HeadDims...},
-         hana::unpack(Exported::variant->parameters,
-                      [](const auto&... p) { return std::vector<Declaration>{declaration_of(p)...}; }),
-         !(is_pointwise<PipelineFor<Types>> || ...),
-         &run});
+    static const Binding* const made =
+        new Binding({Exported::name,
+                     dlpack_types<Types...>,
+                     {HeadDims...},
+                     hana::unpack(Exported::variant->parameters,
+                                  [](const auto&... p) {
+                                    return std::vector<Declaration>{declaration_of(p)...};
+                                  }),
+                     !(is_pointwise<PipelineFor<Types>> || ...),
+                     &run});
     return *made;
   }
 
