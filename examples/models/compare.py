@@ -57,7 +57,9 @@ def attention_seconds(model: Any, tokens: Tensor) -> float:
 
     hooks = []
     for layer in attention_layers(model):
-        projections = [part for part in layer.children() if not isinstance(part, torch.nn.Embedding)]
+        projections = [
+            part for part in layer.children() if not isinstance(part, torch.nn.Embedding)
+        ]
         for part, sign in [(layer, 1), *((projection, -1) for projection in projections)]:
             hooks.append(part.register_forward_pre_hook(clock(-sign)))
             hooks.append(part.register_forward_hook(clock(sign)))

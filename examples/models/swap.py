@@ -34,7 +34,7 @@ def key_ranges(attention_mask: Tensor | None = None, **_: Any) -> Tensor | None:
 
 
 def attend(file: str, q: Tensor, k: Tensor, v: Tensor, ranges: Tensor | None, **own: Any) -> Tensor:
-    """Writes straight into the order that the next layer reads: (batch, position, head, feature)."""
+    """Writes in the order that the next layer reads: (batch, position, head, feature)."""
     batch, heads, queries, _ = q.shape
     out = q.new_empty(batch, queries, heads, v.shape[3])
     if ranges is not None:
@@ -125,7 +125,9 @@ def use_heed(model: Any) -> None:
             bias = build_alibi_tensor(two_tokens, model.config.n_head, torch.float32)
             replace("forward", bloom_forward, bias[:, 0, 1])
         case other:
-            raise ValueError(f"this {other} is not a GPT-2, T5, BLOOM, or Llama of fixed frequencies")
+            raise ValueError(
+                f"this {other} is not a GPT-2, T5, BLOOM, or Llama of fixed frequencies"
+            )
 
     AttentionInterface.register("heed", attention)
     AttentionMaskInterface.register("heed", key_ranges)

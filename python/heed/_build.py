@@ -64,7 +64,9 @@ def _run(source: Path, *command: str | Path) -> str:
     output = os.fsdecode(done.stdout)
     if done.returncode != 0:
         # Without progress lines, and the command line that Ninja repeats.
-        message = re.sub(r"(?m)^(FAILED: .*\n.*|ninja: (Entering|build).*|\[\d+/.*|-- .*)\n", "", output)
+        message = re.sub(
+            r"(?m)^(FAILED: .*\n.*|ninja: (Entering|build).*|\[\d+/.*|-- .*)\n", "", output
+        )
         raise BuildError(f"{source} does not build:\n{message}")
     return output
 

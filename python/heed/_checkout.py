@@ -36,7 +36,8 @@ def loader_advice() -> str:
 def require_loader() -> None:
     """Raises ImportError if no kernel built from the checkout could load into this process."""
     kokkos = private_kokkos()
-    if kokkos is None or Path(os.environ.get("Kokkos_ROOT") or kokkos).resolve() != kokkos.resolve():  # noqa: SIM112
+    chosen = os.environ.get("Kokkos_ROOT")  # noqa: SIM112
+    if kokkos is None or (chosen and Path(chosen).resolve() != kokkos.resolve()):
         return
     loaders = [loader.name for loader in kokkos.glob("lib/*/ld-*.so.*")]
     if loaders and Path("/proc/self/exe").resolve().name not in loaders:

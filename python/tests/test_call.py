@@ -76,7 +76,9 @@ def test_serves_threads_from_two_libraries(alibi, mixed):
     def check(window):
         expected = attend(q, k, v, alibi_bias(window=window))[0]
         assert_close(alibi(q, k, v, slopes=SLOPES, window=window), expected)
-        assert_close(mixed(q, k, v, gains=gains, kept=kept), sigmoid * np.repeat(v[:, :, 3:4], 2, 1))
+        assert_close(
+            mixed(q, k, v, gains=gains, kept=kept), sigmoid * np.repeat(v[:, :, 3:4], 2, 1)
+        )
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(check, range(1, 20)))
