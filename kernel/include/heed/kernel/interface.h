@@ -5,6 +5,7 @@
  * library allocates. */
 #ifndef HEED_KERNEL_INTERFACE_H
 #define HEED_KERNEL_INTERFACE_H
+/* NOLINTBEGIN(modernize-*): this is C */
 
 #include <dlpack/dlpack.h>
 #include <stddef.h>
@@ -93,4 +94,5 @@ static inline heed_argument heed_real(const char* name, double real) {
 #ifdef __cplusplus
 }
 #endif
+/* NOLINTEND(modernize-*) */
 #endif
