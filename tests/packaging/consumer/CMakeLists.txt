@@ -19,3 +19,9 @@ target_link_libraries(consumer PRIVATE alibi)
 
 enable_testing()
 add_test(NAME consumer COMMAND consumer)
+
+# examples/kernel, if it has been copied here: heed_add_kernel, and a program in C.
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/kernel")
+  enable_language(C)
+  add_subdirectory(kernel)
+endif()
