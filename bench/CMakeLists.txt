@@ -1,18 +1,58 @@
-heed_require(benchmark benchmark::benchmark)
+# heed::benchmark exists wherever Google Benchmark does. Only heed-bench insists on it.
+if(HEED_BUILD_BENCHMARKS)
+  heed_require(benchmark benchmark::benchmark)
+elseif(NOT TARGET benchmark::benchmark)
+  find_package(benchmark ${HEED_MINIMUM_benchmark} CONFIG QUIET)
+endif()
+if(NOT TARGET benchmark::benchmark)
+  message(STATUS "Google Benchmark was not found, so there is no heed::benchmark")
+  return()
+endif()
 
 # Highway's loops do not link Kokkos, and so never go through a GPU compiler.
-add_library(heed_bench_loops OBJECT loops.cpp)
-target_compile_features(heed_bench_loops PRIVATE cxx_std_20)
-target_include_directories(heed_bench_loops PRIVATE .)
-target_link_libraries(heed_bench_loops PUBLIC benchmark::benchmark hwy::hwy)
+add_library(heed_benchmark_loops OBJECT EXCLUDE_FROM_ALL src/loops.cpp)
+target_compile_features(heed_benchmark_loops PRIVATE cxx_std_20)
+target_compile_options(heed_benchmark_loops PRIVATE -O2)
+target_include_directories(heed_benchmark_loops PRIVATE src)
+target_link_libraries(heed_benchmark_loops PRIVATE benchmark::benchmark hwy::hwy)
+set_target_properties(heed_benchmark_loops PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
-# Every other .cpp file in this folder is part of the one program.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS include/*.hpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/loops\\.cpp$")
 
-add_executable(heed-bench ${sources})
-target_link_libraries(heed-bench PRIVATE heed::heed heed_bench_loops)
+add_library(heed_benchmark ${sources} $<TARGET_OBJECTS:heed_benchmark_loops>)
+add_library(heed::benchmark ALIAS heed_benchmark)
+target_sources(heed_benchmark PUBLIC FILE_SET HEADERS BASE_DIRS include FILES ${headers})
+target_link_libraries(heed_benchmark PUBLIC heed::heed benchmark::benchmark PRIVATE hwy::hwy)
+set_target_properties(
+  heed_benchmark
+  PROPERTIES EXPORT_NAME benchmark
+             POSITION_INDEPENDENT_CODE ON
+             UNITY_BUILD ON
+             VERSION ${PROJECT_VERSION}
+             SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+# Optimising a sanitiser's checks takes far longer than the tests run.
+if(HEED_TESTS_SANITIZED)
+  target_compile_options(heed_benchmark PRIVATE -O0)
+endif()
 
-# The figures are those of a consumer who builds at plain -O2.
-target_compile_options(heed_bench_loops PRIVATE -O2)
-target_compile_options(heed-bench PRIVATE -O2)
+if(HEED_INSTALL)
+  include(GNUInstallDirs)
+  set(config_dir "${CMAKE_INSTALL_LIBDIR}/cmake/heed")
+  install(
+    TARGETS heed_benchmark
+    EXPORT heed_benchmark_targets
+    FILE_SET HEADERS
+    INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+  install(EXPORT heed_benchmark_targets NAMESPACE heed:: FILE heedBenchmarkTargets.cmake
+          DESTINATION "${config_dir}")
+  configure_file(heedBenchmark.cmake.in heedBenchmark.cmake @ONLY)
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/heedBenchmark.cmake" DESTINATION "${config_dir}")
+else()
+  set_target_properties(heed_benchmark PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+if(HEED_BUILD_BENCHMARKS)
+  add_subdirectory(program)
+endif()

@@ -89,8 +89,9 @@ def time_against_length(
         axes = figure.add_subplot(rows, columns, index + 1, xscale="log", yscale="log")
         for choice, line in lines.items():
             n = slots[drawn].index(choice) if choice else 0
-            style = {"color": COLOURS[n % len(COLOURS)], "marker": MARKERS[n % len(MARKERS)]}
-            (handles[choice],) = axes.plot(*zip(*line, strict=True), markersize=4, **style)
+            colour, marker = COLOURS[n % len(COLOURS)], MARKERS[n % len(MARKERS)]
+            keys, ms = zip(*line, strict=True)
+            (handles[choice],) = axes.plot(keys, ms, color=colour, marker=marker, markersize=4)
         axes.set_title("\n".join(f"{slot}: {choice}" for slot, choice in rest), fontsize=10)
         axes.set_xlim(lengths[0] / 1.15, lengths[-1] * 1.15)
         axes.set_ylim(min(times) / 1.6, max(times) * 1.6)

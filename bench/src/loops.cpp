@@ -11,7 +11,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace bench::HWY_NAMESPACE {
+namespace heed::detail::bench::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::ScalableTag<float>;
@@ -33,7 +33,7 @@ double spin_fmas(std::size_t rounds) {
   auto total = hn::Zero(d);
 #pragma GCC unroll 24
   for (const auto& chain : sums) total = hn::Add(total, chain);
-  benchmark::DoNotOptimize(hn::GetLane(hn::SumOfLanes(d, total)));
+  ::benchmark::DoNotOptimize(hn::GetLane(hn::SumOfLanes(d, total)));
   return 2.0 * chains * static_cast<double>(rounds * hn::Lanes(d));
 }
 
@@ -51,11 +51,11 @@ float sum(const float* data, std::size_t count) {
       hn::SumOfLanes(d, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]))));
 }
 
-}  // namespace bench::HWY_NAMESPACE
+}  // namespace heed::detail::bench::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace bench {
+namespace heed::detail::bench {
 
 HWY_EXPORT(spin_fmas);
 HWY_EXPORT(sum);
@@ -63,5 +63,5 @@ HWY_EXPORT(sum);
 double spin_fmas(std::size_t rounds) { return HWY_DYNAMIC_DISPATCH(spin_fmas)(rounds); }
 float sum(const float* data, std::size_t count) { return HWY_DYNAMIC_DISPATCH(sum)(data, count); }
 
-}  // namespace bench
+}  // namespace heed::detail::bench
 #endif

@@ -1,0 +1,34 @@
+// heed-bench: a sweep of the built-in stages, and the workloads of docs/performance.md.
+
+#include <heed/benchmark.hpp>
+
+#include "compiled.hpp"
+#include "fixed.hpp"
+
+using namespace heed;
+
+int main(int argc, char** argv) {
+  const Kokkos::ScopeGuard kokkos(argc, argv);
+  const auto alibi = [](const Shape& shape) { return AlibiBias(alibi_slopes(shape.heads)); };
+  const auto t5 = [](const Shape& shape) {
+    return BucketedBias(bench::randomised(Kokkos::View<float**>("table", 32, shape.heads)));
+  };
+  const auto sweep =
+      Sweep("sweep", Slot("bias", Choice("none"), Choice("alibi", alibi), Choice("t5", t5)),
+            Slot("mask", Choice("none"), Choice("causal", CausalMask()),
+                 Choice("window", SlidingWindow(512) | CausalMask())),
+            Slot("normaliser", Choice("softmax", Softmax()), Choice("sigmoid", Sigmoid(-7.6))))
+          .types<HEED_BENCH_TYPES>();
+  const auto compiled = [](const auto& all) {
+    if constexpr (bench::on_gpu) {
+      return all.template head_widths<HEED_BENCH_WIDTHS>();
+    } else {
+      return all;
+    }
+  };
+
+  bench::Rows fixed;
+  bench::add_workloads(fixed);
+  bench::add_structure(fixed);
+  return bench::run_rows(argc, argv, {bench::family_of(compiled(sweep))}, fixed);
+}

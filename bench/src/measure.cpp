@@ -1,0 +1,185 @@
+#include "heed/benchmark/measure.hpp"
+
+#include <Kokkos_Core.hpp>
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "heed/dsl/support/error.hpp"
+#include "heed/dsl/support/function_ref.hpp"
+#include "loops.hpp"
+
+namespace heed::detail::bench {
+namespace {
+
+using ::benchmark::State;
+using Host = Kokkos::DefaultHostExecutionSpace;
+using Call = FunctionRef<void()>;
+
+/// A GPU gets a queue of calls, as in a model, so that it does not wait for each one's launch.
+constexpr int queued_calls = on_gpu ? 20 : 1;
+
+double seconds_of(Call call) {
+  Kokkos::fence();
+  const Kokkos::Timer timer;
+  for (int n = 0; n < queued_calls; ++n) call();
+  Kokkos::fence();
+  return timer.seconds() / queued_calls;
+}
+
+struct Best {
+  double call = std::numeric_limits<double>::infinity();
+  double other = std::numeric_limits<double>::infinity();
+};
+
+/// Google Benchmark counts only the time of `call`. So that a row of short calls ends, `other` (if
+/// any) sits out turns until `call` has had a quarter of the time that it took.
+Best alternate(State& state, Call call, Call other = {}) {
+  Best best;
+  double owed = 0;
+  while (state.KeepRunningBatch(queued_calls)) {
+    if (other && owed <= 0) {
+      best.other = std::min(best.other, seconds_of(other));
+      owed = best.other / 4;
+    }
+    const double seconds = seconds_of(call);
+    state.SetIterationTime(seconds * queued_calls);
+    best.call = std::min(best.call, seconds);
+    owed -= seconds;
+  }
+  state.counters["best_ms"] = 1e3 * best.call;
+  return best;
+}
+
+/// `limit` is 0 if it is not known.
+void report_rates(State& state, const std::string& unit, double rate, double limit) {
+  state.counters[unit] = rate;
+  if (limit == 0) return;
+  state.counters["peak_" + unit] = limit;
+  state.counters["percent_of_peak"] = 100 * rate / limit;
+}
+
+void on_each_thread(FunctionRef<void(std::size_t)> body) {
+  const Kokkos::RangePolicy<Host> threads(Host(), 0, Host().concurrency(), Kokkos::ChunkSize(1));
+  Kokkos::parallel_for("heed::limit", threads, body);
+}
+
+/// Reports the rates, and returns the subject's best time.
+double time_flops(State& state, const Subject& subject, double flops, double given_peak) {
+  constexpr std::size_t rounds = 2'000'000;  // a few milliseconds
+  const auto spin = [] { on_each_thread([](std::size_t) { spin_fmas(rounds); }); };
+  const bool measures_peak = !on_gpu && given_peak == 0;
+  const Best best = alternate(state, [&] { subject.call(); }, measures_peak ? Call(spin) : Call());
+  // A vector holds half as many doubles.
+  const double lanes = subject.operands.q.array().element == Element::float64 ? 0.5 : 1;
+  const double peak = measures_peak
+                          ? lanes * spin_fmas(1) * rounds * Host().concurrency() / best.other
+                          : given_peak;
+  constexpr double unit = on_gpu ? 1e12 : 1e9;
+  report_rates(state, on_gpu ? "TFLOP/s" : "GFLOP/s", flops / best.call / unit, peak / unit);
+  return best.call;
+}
+
+struct Unfused {
+  std::optional<double> seconds;
+  std::string why_not;
+};
+
+/// The first call only maps the memory.
+Unfused time_unfused(const FullSubject& subject, double gib_allowed) {
+  const double gib = Intermediates::matrix_bytes(subject.operands) / 0x1p30;
+  if (gib > gib_allowed) {
+    return {{}, "unfused needs --unfused_gib=" + std::to_string(std::llround(std::ceil(gib)))};
+  }
+  try {
+    const Intermediates between(subject.operands);
+    const auto call = [&] { subject.call_unfused(between); };
+    call();
+    double best = seconds_of(call);
+    for (int turn = 1; turn < 3 && best * queued_calls < 1; ++turn)
+      best = std::min(best, seconds_of(call));
+    return {best, {}};
+  } catch (const Error& error) {
+    return {{}, std::string("not run unfused: ") + error.what()};
+  }
+}
+
+/// This first call also leaves the workspace grown.
+void check(const Subject& subject) {
+  subject.call();
+  Kokkos::fence();
+  insist_on(subject.verdict());
+}
+
+}  // namespace
+
+Subject::Subject(const Operands& given) : operands(given) {}
+Subject::~Subject() = default;
+
+void insist_on(const Verdict& verdict) {
+  if (!verdict) throw std::runtime_error(verdict.message());
+}
+
+Timing in_full(const std::shared_ptr<const FullSubject>& subject, const Options& options) {
+  check(*subject);
+  const TileCounts counts = subject->counts();
+  const Unfused unfused = time_unfused(*subject, options.unfused_gib);
+  const double flops = 4 * static_cast<double>(counts.kept_pairs * subject->operands.shape.width);
+  return [=, peak = 1e12 * options.peak_tflops](State& state) {
+    const double seconds = time_flops(state, *subject, flops, peak);
+    state.counters["percent_skipped"] =
+        100 * static_cast<double>(counts.empty) / static_cast<double>(counts.tiles());
+    if (unfused.seconds) {
+      state.counters["unfused_ms"] = 1e3 * *unfused.seconds;
+      state.counters["speed_up"] = *unfused.seconds / seconds;
+    } else {
+      state.SetLabel(unfused.why_not);
+    }
+  };
+}
+
+Timing as_reads(const std::shared_ptr<const Subject>& subject) {
+  check(*subject);
+  const Array& k = subject->operands.k.array();
+  const double gigabytes = 2e-9 * static_cast<double>(k.size() * k.element_size);
+  const auto call = [=] { subject->call(); };
+  if (on_gpu) {
+    return [=](State& state) {
+      report_rates(state, "GB/s", gigabytes / alternate(state, call).call, 0);
+    };
+  }
+  const auto threads = static_cast<std::size_t>(Host().concurrency());
+  const std::size_t share = (std::size_t{1} << 27) / threads / 64 * 64;  // floats: 512 MiB in all
+  const Kokkos::View<float*, Host> array("array", share * threads);
+  Kokkos::deep_copy(array, 1.F);
+  return [=](State& state) {
+    const Best best = alternate(state, call, [&] {
+      on_each_thread([&](std::size_t thread) {
+        ::benchmark::DoNotOptimize(sum(&array(thread * share), share));
+      });
+    });
+    report_rates(state, "GB/s", gigabytes / best.call,
+                 1e-9 * static_cast<double>(array.size() * sizeof(float)) / best.other);
+  };
+}
+
+Timing against(const std::function<void()>& call, const std::function<void()>& baseline) {
+  return [=](State& state) {
+    const Best best = alternate(state, call, baseline);
+    state.counters["baseline_ms"] = 1e3 * best.other;
+    state.counters["time_ratio"] = best.call / best.other;
+  };
+}
+
+Timing against(const std::shared_ptr<const Subject>& subject,
+               const std::shared_ptr<const Subject>& baseline) {
+  check(*subject);
+  check(*baseline);
+  return against([=] { subject->call(); }, [=] { baseline->call(); });
+}
+
+}  // namespace heed::detail::bench

@@ -1,0 +1,107 @@
+#include "heed/benchmark/operands.hpp"
+
+#include <Kokkos_Random.hpp>
+#include <cstddef>
+#include <exception>
+
+#include "heed/dsl/support/error.hpp"
+
+namespace heed::detail::bench {
+namespace {
+
+struct DrawNormal {
+  KOKKOS_FUNCTION void operator()(std::int64_t run) const {
+    // Neighbouring seeds would give neighbouring numbers, so each is spread over all the bits.
+    const std::uint64_t state = ((seed << 40) + static_cast<std::uint64_t>(run) + 1) * golden;
+    Kokkos::Random_XorShift64<Space> engine((state ^ (state >> 32)) * golden);
+    for (std::int64_t n = run * run_length; n < size && n < (run + 1) * run_length; ++n)
+      line.set_real(0, 0, 0, n, engine.normal());
+  }
+
+  static constexpr std::int64_t run_length = 256;
+  static constexpr std::uint64_t golden = 0x9E3779B97F4A7C15;
+  Array line;
+  std::int64_t size;
+  std::uint64_t seed;
+};
+
+std::uint8_t size_of(Element element) {
+  return element == Element::float64 ? 8 : element == Element::float32 ? 4 : 2;
+}
+
+double bytes_of(Element element, const std::int64_t (&extent)[4]) {
+  double bytes = size_of(element);
+  for (const std::int64_t n : extent) bytes *= static_cast<double>(n);
+  return bytes;
+}
+
+std::shared_ptr<void> allocate(double bytes) {
+  using Memory = Space::memory_space;
+  try {
+    if (bytes < 0x1p53) {
+      return {Kokkos::kokkos_malloc<Memory>("heed::benchmark", static_cast<std::size_t>(bytes)),
+              [](void* data) { Kokkos::kokkos_free<Memory>(data); }};
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the message below is clearer
+  }
+  fail("benchmark", {"cannot allocate ", bytes / 0x1p30, " GiB"});
+}
+
+}  // namespace
+
+void randomise(const Array& array, std::uint64_t seed) {
+  DrawNormal draw{array, array.size(), seed};
+  draw.line.stride[3] = 1;
+  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
+  Kokkos::parallel_for("heed::randomise", Policy(0, draw.size / DrawNormal::run_length + 1), draw);
+  Kokkos::fence();
+}
+
+Buffer::Buffer(Element element, const std::int64_t (&extent)[4], bool token_major)
+    : memory_(allocate(bytes_of(element, extent))) {
+  const auto [batches, heads, tokens, width] = extent;
+  array_ = {memory_.get(),
+            {batches, heads, tokens, width},
+            {heads * tokens * width, token_major ? width : tokens * width,
+             token_major ? heads * width : width, 1},
+            element,
+            size_of(element),
+            4};
+}
+
+Kokkos::LayoutStride Buffer::layout() const {
+  Kokkos::LayoutStride strided;
+  for (int axis = 0; axis < 4; ++axis) {
+    strided.dimension[axis] = static_cast<std::size_t>(array_.extent[axis]);
+    strided.stride[axis] = static_cast<std::size_t>(array_.stride[axis]);
+  }
+  return strided;
+}
+
+Operands::Operands(Element element, const Shape& given)
+    : shape(given),
+      q(element, {shape.batches, shape.heads, shape.queries, shape.width}, shape.token_major),
+      k(element, {shape.batches, shape.kv_heads, shape.keys, shape.width}, shape.token_major),
+      v(element, k.array().extent, shape.token_major),
+      out(element, q.array().extent, shape.token_major) {
+  randomise(q.array(), 1);
+  randomise(k.array(), 2);
+  randomise(v.array(), 3);
+  randomise(out.array(), 4);  // so that an earlier row's result cannot pass for this one's
+}
+
+Intermediates::Intermediates(const Operands& operands)
+    : q(operands.q.array().element, operands.q.array().extent),
+      k(operands.k.array().element, operands.k.array().extent) {
+  const Shape& shape = operands.shape;
+  for (Buffer& matrix : matrices)
+    matrix = Buffer(q.array().element, {shape.batches, shape.heads, shape.queries, shape.keys});
+}
+
+double Intermediates::matrix_bytes(const Operands& operands) {
+  const Shape& shape = operands.shape;
+  return 2 * bytes_of(operands.q.array().element,
+                      {shape.batches, shape.heads, shape.queries, shape.keys});
+}
+
+}  // namespace heed::detail::bench
