@@ -96,7 +96,9 @@ int run_registered(const std::vector<Row>& rows, const Options& options) {
         ->UseManualTime()
         ->Unit(::benchmark::kMillisecond);
   }
-  const std::size_t matched = ::benchmark::RunSpecifiedBenchmarks();
+  // Unless it is given its one default reporter, Google Benchmark frees it, and a second run crashes.
+  const std::size_t matched =
+      ::benchmark::RunSpecifiedBenchmarks(::benchmark::CreateDefaultDisplayReporter());
   ::benchmark::ClearRegisteredBenchmarks();
   if (runner.failures() == 0) return matched == 0 ? 2 : 0;
   std::fprintf(stderr, "heed: %zu of %zu rows failed\n", runner.failures(), matched);

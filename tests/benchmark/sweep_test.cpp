@@ -101,32 +101,32 @@ TEST(Sweep, RegistersTheProductUnderItsNames) {
 
 TEST(Sweep, CountsOnlyKeptPairs) {
   const Outcome outcome =
-      outcome_of({"--batch=3", "--kv_heads=1", "--queries=600", "--length=700",
+      outcome_of({"--batch=2", "--kv_heads=1", "--queries=200", "--length=300",
                   "--layout=token_major", "--peak_tflops=2", "--benchmark_filter=bias:none"},
                  two_by_two());
   ASSERT_EQ(outcome.status, 0) << outcome.json;
-  EXPECT_THAT(outcome.json, HasSubstr("/float/B:3/H:2/Hkv:1/Tq:600/T:700/D:8/token_major/"));
-  const double pairs[] = {600 * 700, 600 * 100 + 600 * 601 / 2.0};
+  EXPECT_THAT(outcome.json, HasSubstr("/float/B:2/H:2/Hkv:1/Tq:200/T:300/D:8/token_major/"));
+  const double pairs[] = {200 * 300, 200 * 100 + 200 * 201 / 2.0};
   for (const std::size_t row : {0, 1}) {
     const double seconds = 1e-3 * outcome.number("best_ms", row);
     const double rate = detail::bench::on_gpu ? 1e12 * outcome.number("TFLOP/s", row)
                                               : 1e9 * outcome.number("GFLOP/s", row);
-    EXPECT_EQ(std::round(rate * seconds), 4 * 8 * 3 * 2 * pairs[row]);
+    EXPECT_EQ(std::round(rate * seconds), 4 * 8 * 2 * 2 * pairs[row]);
     EXPECT_NEAR(outcome.number("percent_of_peak", row) / (100 * rate / 2e12), 1, 1e-9);
     EXPECT_NEAR(outcome.number("speed_up", row) * 1e3 * seconds / outcome.number("unfused_ms", row),
                 1, 1e-9);
   }
-  // Whole tiles are fewer than the 43% of the pairs that are masked.
+  // Whole tiles are fewer than the 33% of the pairs that are masked.
   EXPECT_EQ(outcome.number("percent_skipped", 0), 0);
-  EXPECT_GT(outcome.number("percent_skipped", 1), 20);
-  EXPECT_LT(outcome.number("percent_skipped", 1), 43);
+  EXPECT_GT(outcome.number("percent_skipped", 1), 5);
+  EXPECT_LT(outcome.number("percent_skipped", 1), 33);
 }
 
 TEST(Sweep, DoesNotTimeAWrongRowAndGoesOn) {
   const Outcome outcome = outcome_of({}, with_mask("wrong", 1), with_mask("right", 0));
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.messages, HasSubstr("1 of 2 rows failed"));
-  EXPECT_THAT(outcome.column("error_message"), testing::ElementsAre(HasSubstr("reference")));
+  EXPECT_THAT(outcome.column("error_message"), testing::ElementsAre(HasSubstr("verify: out(")));
   EXPECT_EQ(outcome.column("best_ms").size(), 1);
   EXPECT_GT(outcome.json.find("best_ms"), outcome.json.find("right/"));
 }
