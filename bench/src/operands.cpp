@@ -87,7 +87,12 @@ Operands::Operands(Element element, const Shape& given)
   randomise(q.array(), 1);
   randomise(k.array(), 2);
   randomise(v.array(), 3);
-  randomise(out.array(), 4);  // so that an earlier row's result cannot pass for this one's
+  // All bits set is NaN, so an earlier row's result, left in this memory, cannot pass for this
+  // one's.
+  const Array& result = out.array();
+  const Kokkos::View<std::uint8_t*, Space, Kokkos::MemoryUnmanaged> bytes(
+      static_cast<std::uint8_t*>(result.data), result.size() * result.element_size);
+  Kokkos::deep_copy(bytes, std::uint8_t{0xff});
 }
 
 Intermediates::Intermediates(const Operands& operands)

@@ -1,12 +1,12 @@
 #include "heed/benchmark/rows.hpp"
 
 #include <benchmark/benchmark.h>
+#include <regex.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <exception>
 #include <iterator>
-#include <regex>
 #include <set>
 
 #include "family.hpp"
@@ -57,14 +57,14 @@ std::size_t count_chosen(const std::vector<Row>& rows) {
   const std::string filter = ::benchmark::GetBenchmarkFilter();
   if (filter.empty() || filter == "all") return rows.size();
   const bool negated = filter.starts_with('-');
-  try {
-    const std::regex pattern(filter.substr(negated ? 1 : 0), std::regex::extended);
-    return static_cast<std::size_t>(std::ranges::count_if(rows, [&](const Row& row) {
-      return std::regex_search(row.name + "/manual_time", pattern) != negated;
-    }));
-  } catch (const std::regex_error&) {
+  regex_t pattern;  // <regex> would take longer to compile than all the rest
+  if (regcomp(&pattern, filter.c_str() + (negated ? 1 : 0), REG_EXTENDED | REG_NOSUB) != 0)
     return 0;  // Google Benchmark says what is wrong with it
-  }
+  const auto count = std::ranges::count_if(rows, [&](const Row& row) {
+    return (regexec(&pattern, (row.name + "/manual_time").c_str(), 0, nullptr, 0) == 0) != negated;
+  });
+  regfree(&pattern);
+  return static_cast<std::size_t>(count);
 }
 
 void describe_machine() {
@@ -96,7 +96,8 @@ int run_registered(const std::vector<Row>& rows, const Options& options) {
         ->UseManualTime()
         ->Unit(::benchmark::kMillisecond);
   }
-  // Unless it is given its one default reporter, Google Benchmark frees it, and a second run crashes.
+  // Unless it is given its one default reporter, Google Benchmark frees it, and a second run
+  // crashes.
   const std::size_t matched =
       ::benchmark::RunSpecifiedBenchmarks(::benchmark::CreateDefaultDisplayReporter());
   ::benchmark::ClearRegisteredBenchmarks();
