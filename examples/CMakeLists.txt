@@ -15,3 +15,4 @@ foreach(source IN LISTS sources)
 endforeach()
 
 add_subdirectory(npy)
+add_subdirectory(benchmark)

@@ -14,6 +14,7 @@ if(NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP AND NOT HEED_TESTS_SANITIZED
 endif()
 add_subdirectory(backend)
 add_subdirectory(real_input)
+add_subdirectory(benchmark)
 
 # These read a host compiler's messages and flags.
 if(NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP)
