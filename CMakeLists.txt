@@ -34,6 +34,7 @@ set_target_properties(
 add_subdirectory(dsl)
 add_subdirectory(backends)
 add_subdirectory(problems)
+add_subdirectory(bench)
 
 # Only heed_add_kernel needs DLPack. The tests need that too.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -54,9 +55,6 @@ endif()
 if(HEED_BUILD_EXAMPLES OR HEED_BUILD_TESTS)
   enable_language(C)
   add_subdirectory(examples)
-endif()
-if(HEED_BUILD_BENCHMARKS)
-  add_subdirectory(bench)
 endif()
 if(HEED_BUILD_TESTS)
   add_subdirectory(tests)

@@ -15,6 +15,7 @@ endif()
 add_subdirectory(backend)
 add_subdirectory(inspect)
 add_subdirectory(real_input)
+add_subdirectory(benchmark)
 
 # These read a host compiler's messages and flags, or pass host memory.
 if(NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP)
