@@ -160,14 +160,9 @@ class Notes {
            problem_.queries(), "."});
     }
     for (std::size_t side = 0; side < std::size(account_.steps); ++side) {
-      const char* const name = operands()[side].first;
-      if (account_.steps[side].empty()) continue;
-      if (account_.steps_first[side]) {
-        add({"The stages on ", name, " are a kernel of their own, which writes a copy of it."});
-      } else if (side > 0 && problem_.queries() > account_.tiling.queries) {
-        add({"Each team repeats the stages on ", name,
-             ". For a long sequence, run them alone first."});
-      }
+      if (account_.steps[side].empty() || !account_.steps_first[side]) continue;
+      add({"The stages on ", operands()[side].first,
+           " are a kernel of their own, which writes a copy of it."});
     }
   }
 

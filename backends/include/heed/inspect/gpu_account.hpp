@@ -19,15 +19,32 @@ const char* matrix_instruction(std::type_identity<NvidiaForm<Machine, T, Width>>
   return "mma.sync";
 }
 template <class Machine, class T, int Width>
+const char* matrix_instruction(std::type_identity<HopperForm<Machine, T, Width>>) {
+  return "wgmma";
+}
+template <class Machine, class T, int Width>
 const char* matrix_instruction(std::type_identity<AmdForm<Machine, T, Width>>) {
   return "MFMA";
+}
+
+/// Lists the parts of a score that take one of the `rows` of distance_rows.hpp.
+template <Input Which, class T>
+void list_distance_rows(const Variable<Which, T>&, int&, Account&) {}
+
+template <class T, class Op, class... Operands>
+void list_distance_rows(const Node<T, Op, Operands...>& tree, int& rows, Account& account) {
+  if constexpr (is_worth_a_row<Node<T, Op, Operands...>>) {
+    if (rows-- > 0) account.hoisted.push_back({text_of(tree).words, Dependence::distance});
+  } else {
+    (list_distance_rows(operand<Operands::index>(tree), rows, account), ...);
+  }
 }
 
 /// Calls `use` with the form that `run` would launch, if its kernel has one.
 template <class Kind, int NamedWidth, class Space, class Use>
 void with_any_form([[maybe_unused]] const Problem& problem, [[maybe_unused]] const Use& use) {
   if constexpr (!Kind::elementwise && Kind::stop != Stop::operand) {
-    with_form<HardwareOf<Space>, typename Kind::Element, NamedWidth>(problem, use);
+    with_form<HardwareOf<Space>, Kind, NamedWidth>(problem, use);
   }
 }
 
@@ -41,11 +58,15 @@ Tiling tiling_of(const BackEnd<Space>&, const Problem& problem) {
 }
 
 template <class Kind, int NamedWidth, class Space, class Fused>
-void account_for_kernel(const BackEnd<Space>&, const Fused&, Account& account) {
+void account_for_kernel(const BackEnd<Space>&, const Fused& fused, Account& account) {
   with_any_form<Kind, NamedWidth, Space>(account.problem, [&]<class Form>(
                                                               std::type_identity<Form> form) {
     account.gpu = {chunk_bytes, matrix_instruction(form), Form::width, Form::warps, Form::lanes};
+    account.steps_first[static_cast<int>(Side::queries)] = Form::has_supplier;
+    account.steps_first[static_cast<int>(Side::keys)] = true;
     account.steps_first[static_cast<int>(Side::values)] = true;
+    int rows = ScratchLayout<Form>::distance_rows;
+    list_distance_rows(fused.score, rows, account);
   });
 }
 
