@@ -13,10 +13,10 @@ namespace {
 /// A law about thread counts is, here, one about the order in which lanes run.
 template <class Gpu>
 struct Emulated {
-  static constexpr std::string_view name = std::same_as<Gpu, emulator::Nvidia> ? "nvidia"
- : std::same_as<Gpu, emulator::Hopper> ? "hopper"
-                                           : std::same_as<Gpu, emulator::Amd>  ? "amd"
-                                                                               : "portable";
+  static constexpr std::string_view name = std::same_as<Gpu, emulator::Nvidia>   ? "nvidia"
+                                           : std::same_as<Gpu, emulator::Hopper> ? "hopper"
+                                           : std::same_as<Gpu, emulator::Amd>    ? "amd"
+                                                                                 : "portable";
 
   static void run(const Trial& trial, const auto& pipeline, const auto& out) {
     emulator::emulate<Gpu>(pipeline, out, {static_cast<emulator::Order>(trial.threads % 3)});
@@ -37,14 +37,14 @@ std::vector<Subject> emulated_subjects() {
   return {
       make_subject<Nvidia, Dense, float16>(),
       make_subject<Nvidia, CausalAlibi, bfloat16>(),
-            make_subject<Nvidia, CausalWindow, float16>(),
-            make_subject<Nvidia, Relative, float16>(),
+      make_subject<Nvidia, CausalWindow, float16>(),
+      make_subject<Nvidia, Relative, float16>(),
       make_subject<Nvidia, CapThenAlibi, bfloat16>(),
       make_subject<Nvidia, Logic, float16>(),
       make_subject<Nvidia, Separable, float16>(),
       make_subject<Nvidia, BucketsInChunks, float16>(),
-            make_subject<Nvidia, SharedDocuments, float16>(),
-            make_subject<Nvidia, Neighbours, bfloat16>(),
+      make_subject<Nvidia, SharedDocuments, float16>(),
+      make_subject<Nvidia, Neighbours, bfloat16>(),
       make_subject<Nvidia, RotaryWithSinks, float16>(),
       make_subject<Nvidia, Shaw, bfloat16>(),
       make_subject<Nvidia, Streaming, float16, Stop::weights>(),

@@ -6,6 +6,11 @@
 #include "backend/catalogue.hpp"
 #include "backend/subjects.hpp"
 
+#if !defined(HEED_TEST_PART)  // as when a linter reads this file: one entry of each list
+#define HEED_TEST_PART 0
+#define HEED_TEST_PARTS 64
+#endif
+
 namespace heed::test {
 namespace {
 
@@ -23,7 +28,8 @@ struct Gpu {
 /// Compiles two kernels where `run` compiles four: that of width 64 or 128, and the widest.
 struct FrugalBackEnd : detail::gpu::BackEnd<Space> {
   template <class Kind, int, class Fused>
-  void run(const detail::Problem& problem, const Fused& fused, detail::WorkspaceLease& lease) const {
+  void run(const detail::Problem& problem, const Fused& fused,
+           detail::WorkspaceLease& lease) const {
     constexpr int width = HEED_TEST_PART % 2 == 0 ? 64 : 128;
     if (std::max(problem.q.extent[3], problem.v.extent[3]) <= width) {
       BackEnd::run<Kind, width>(problem, fused, lease);
@@ -50,7 +56,8 @@ void add_part() {
 }
 
 // The variants are in 16 bits, to reach the matrix cores.
-const bool added = (add_part<Gpu, variants::EveryForm>(), add_part<FrugalGpu, variants::EveryVariant<float16>>(), true);
+const bool added = (add_part<Gpu, variants::EveryForm>(),
+                    add_part<FrugalGpu, variants::EveryVariant<float16>>(), true);
 
 }  // namespace
 }  // namespace heed::test

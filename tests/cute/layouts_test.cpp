@@ -5,6 +5,7 @@
 #include <cute/tensor.hpp>
 
 #include "emulator/hardware.hpp"
+#include "heed/gpu/forms/hopper.hpp"
 #include "heed/gpu/forms/nvidia.hpp"
 
 namespace heed::test::emulator {
@@ -54,6 +55,24 @@ void expect_ldmatrix_layout(bool transposed) {
 TEST(Layouts, OfLdmatrixAreCutes) {
   expect_ldmatrix_layout<cute::SM75_U32x4_LDSM_N>(false);
   expect_ldmatrix_layout<cute::SM75_U16x8_LDSM_T>(true);
+}
+
+/// Each of wgmma's four warps has the places of mma.sync, for its own 16 rows.
+TEST(Layouts, OfWgmmaAreCutes) {
+  using Form = detail::gpu::HopperForm<struct Unused, struct Unused, 128>;
+  for (int thread = 0; thread < 128; ++thread) {
+    const int l = thread % 32;
+    const int first_row = thread / 32 * 16;
+    for (int v = 0; v < 8; ++v) {
+      const Cell a = NvidiaMma::a(l, v);
+      EXPECT_EQ((Cell{first_row + a.row, a.column}),
+                cell_of<cute::GMMA::ALayout_64x16>(thread, v, 64));
+    }
+    for (int v = 0; v < 64; ++v) {
+      const Cell c{first_row + Form::row(l, v / 2 % 2), Form::key(l, v / 4 * 2 + v % 2)};
+      EXPECT_EQ(c, cell_of<cute::GMMA::CLayout_64x128>(thread, v, 64));
+    }
+  }
 }
 
 }  // namespace

@@ -73,7 +73,8 @@ void run_teams(const detail::Problem& problem, const Fused& fused, const Options
     const auto body = [&](int warp, int lane) {
       typename Form::machine_type machine(team, memory, warp, lane, Form::lanes);
       if constexpr (Form::has_supplier) {
-        gpu::run_supplied<Form, Kind>(machine, problem, fused, {index, teams, tasks > teams ? &claimed : nullptr});
+        gpu::run_supplied<Form, Kind>(machine, problem, fused,
+                                      {index, teams, tasks > teams ? &claimed : nullptr});
       } else {
         gpu::Attention<Form, Fused, Kind>::run(machine, problem, fused, index);
       }
@@ -89,7 +90,8 @@ struct BackEnd {
   static constexpr bool reads_views = false;
 
   template <class Kind, int NamedWidth, class Fused>
-  void run(detail::Problem problem, const Fused& fused, [[maybe_unused]] detail::WorkspaceLease& lease) const {
+  void run(detail::Problem problem, const Fused& fused,
+           [[maybe_unused]] detail::WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     constexpr bool mask_reads_score = detail::reads<decltype(fused.mask), detail::Input::score>;
     const auto masked = fused.with_mask(AnyTree<bool, Real, mask_reads_score>(&fused.mask));
@@ -116,7 +118,8 @@ struct BackEnd {
 
 template <class Gpu, bool ErasesScore = true, class Given, class Out>
 void emulate(const Given& pipeline, const Out& out, const Options& options = {}) {
-  detail::run_on(BackEnd<Gpu, ErasesScore>{options, {}}, detail::pipeline_of(pipeline), out, nullptr);
+  detail::run_on(BackEnd<Gpu, ErasesScore>{options, {}}, detail::pipeline_of(pipeline), out,
+                 nullptr);
 }
 
 }  // namespace heed::test::emulator

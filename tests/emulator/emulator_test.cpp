@@ -126,7 +126,8 @@ struct Hasty : WarpgroupMachine {
 TEST(Emulator, CatchesASupplierThatDoesNotWait) {
   const Causal<float16, 128> causal;
   EXPECT_TRUE(causal.is_right_in_every_order<Hopper>());
-  EXPECT_THAT([&] { (causal.is_right<gpu::HopperHardware<Machine, Machine, Hasty>>({})); }, ThrowsMessage<Fault>(HasSubstr("deadlock")));
+  EXPECT_THAT([&] { (causal.is_right<gpu::HopperHardware<Machine, Machine, Hasty>>({})); },
+              ThrowsMessage<Fault>(HasSubstr("deadlock")));
 }
 
 struct Impatient : Machine {
@@ -223,13 +224,15 @@ void expect_right(const auto& variant, Index queries, Index keys, double spread 
   const auto draw = [&](Index rows, double size) {
     return tensor_of<float16>(random.array({1, 1, rows, 8}, format_of<float16>, size));
   };
-  const auto pipeline = Scores(draw(queries, spread), draw(keys, spread)).template max_head_width<Width>() |
-                        variant | Softmax() | Values(draw(keys, 1));
+  const auto pipeline =
+      Scores(draw(queries, spread), draw(keys, spread)).template max_head_width<Width>() | variant |
+      Softmax() | Values(draw(keys, 1));
   const auto out = tensor_of<float>(Array({1, 1, queries, 8}, not_a_number));
   const auto expected = tensor_of<double>(Array({1, 1, queries, 8}));
   emulate<Gpu, false>(pipeline, out, {Order::shuffled});
   run_reference(pipeline, expected);
-  EXPECT_THAT(array_of(out).values(), testing::Pointwise(testing::DoubleNear(2e-3), array_of(expected).values()));
+  EXPECT_THAT(array_of(out).values(),
+              testing::Pointwise(testing::DoubleNear(2e-3), array_of(expected).values()));
 }
 
 TEST(Kernel, TabulatesFunctionsOfDistanceAsFarAsScratchHasRows) {
@@ -248,7 +251,8 @@ TEST(Kernel, FindsTheKeptTilesAmongLongGaps) {
 }
 
 TEST(Kernel, WeighsScoresOfAnySizeWhenTheSoftmaxScalesThem) {
-  for (const double spread : {4, 40, 20'000}) expect_right<Hopper, 64>(CausalMask(), 70, 300, spread);
+  for (const double spread : {4, 40, 20'000})
+    expect_right<Hopper, 64>(CausalMask(), 70, 300, spread);
 }
 
 TEST(Kernel, ReturnsToTheTasksThatNeedCareAmongMany) {

@@ -29,8 +29,9 @@ struct NvidiaMma {
 /// wgmma.m64nNk16, whose four warps each have 16 rows of A and C as for mma.sync. This is the
 /// address of B's entry (n, k) under the 128-byte swizzle, for a descriptor's three fields.
 constexpr int wgmma_source(int start, int leading, int stride, bool transposed, int n, int k) {
-  const int plain = transposed ? start + n / 64 * leading + n % 64 * 2 + k / 8 * stride + k % 8 * 128
-                               : start + n / 8 * stride + n % 8 * 128 + k * 2;
+  const int plain = transposed
+                        ? start + n / 64 * leading + n % 64 * 2 + k / 8 * stride + k % 8 * 128
+                        : start + n / 8 * stride + n % 8 * 128 + k * 2;
   return plain ^ (plain >> 7 & 7) << 4;
 }
 

@@ -77,7 +77,8 @@ void multiply(Arguments lanes) {
 }  // namespace
 
 void Machine::copy_async(const Chunk* from, bool valid, Address to) {
-  copies_.push_back({memory_.scratch(thread_, to, sizeof(Chunk)), std::to_array((valid ? read(from) : Chunk{}).values)});
+  copies_.push_back({memory_.scratch(thread_, to, sizeof(Chunk)),
+                     std::to_array((valid ? read(from) : Chunk{}).values)});
   std::memset(copies_.back().to, 0xff, sizeof(Chunk));
 }
 

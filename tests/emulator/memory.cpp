@@ -34,7 +34,10 @@ Memory::Memory(const detail::Problem& problem, int scratch_bytes, int threads, i
       hardware_lanes_(hardware_lanes),
       count_(count) {}
 
-void Memory::reset() { std::ranges::fill(scratch_, std::byte{0xff}); signals_.clear(); }
+void Memory::reset() {
+  std::ranges::fill(scratch_, std::byte{0xff});
+  signals_.clear();
+}
 
 void Memory::check_operand(const void* address, std::size_t size, bool writes) const {
   const auto first = reinterpret_cast<std::uintptr_t>(address);

@@ -24,12 +24,14 @@ struct Team::Lane {
     const std::function<bool()>* ready = nullptr;
 
     bool operator==(const Wait& other) const {
-      return instruction == other.instruction && (ready == nullptr) == (other.ready == nullptr) && line == other.line &&
-             (file == other.file || std::string_view(file) == other.file);
+      return instruction == other.instruction && (ready == nullptr) == (other.ready == nullptr) &&
+             line == other.line && (file == other.file || std::string_view(file) == other.file);
     }
 
     std::string text() const {
-      if (instruction != nullptr) return of_group ? "an instruction of the whole warpgroup" : "an instruction of the whole warp";
+      if (instruction != nullptr)
+        return of_group ? "an instruction of the whole warpgroup"
+                        : "an instruction of the whole warp";
       if (ready != nullptr) return "a signal";
       return line == 0 ? "the end" : std::string(file) + ":" + std::to_string(line);
     }
@@ -85,7 +87,8 @@ void Team::run(const std::function<void(int, int)>& body, const std::function<vo
       for (const int group : group_turns_) ran |= run_group(group);
     }
     for (const Lane& lane : lanes_) {
-      if (lane.wait.of_group || lane.wait.ready != nullptr) throw Fault("deadlock at " + lane.wait.text());
+      if (lane.wait.of_group || lane.wait.ready != nullptr)
+        throw Fault("deadlock at " + lane.wait.text());
       lane.expect_beside(lanes_.front(), "divergent barrier");
     }
     for (Lane& lane : lanes_) lane.wait = {};
@@ -98,8 +101,10 @@ bool Team::run_group(int group) {
   const auto lanes = std::span(lanes_).subspan(group * size, size);
   for (bool ran = false;;) {
     arrange(warp_turns_);
-    for (const int warp : warp_turns_) ran |= run_warp(group * static_cast<int>(warp_turns_.size()) + warp);
-    if (!std::ranges::all_of(lanes, [](const Lane& lane) { return lane.wait.of_group; })) return ran;
+    for (const int warp : warp_turns_)
+      ran |= run_warp(group * static_cast<int>(warp_turns_.size()) + warp);
+    if (!std::ranges::all_of(lanes, [](const Lane& lane) { return lane.wait.of_group; }))
+      return ran;
     for (const Lane& lane : lanes) lane.expect_beside(lanes.front(), "divergent warpgroup");
     lanes.front().wait.instruction(std::span(arguments_).subspan(group * size, size));
     for (Lane& lane : lanes) lane.wait = {};
@@ -113,10 +118,13 @@ bool Team::run_warp(int warp) {
   for (bool ran = false;; ran = true) {
     if (!lanes.front().self || wait.line != 0 || wait.of_group) return ran;
     if (wait.ready != nullptr && !(*wait.ready)()) return ran;
-    if (wait.instruction != nullptr) wait.instruction(std::span(arguments_).subspan(warp * lanes.size(), lanes.size()));
+    if (wait.instruction != nullptr)
+      wait.instruction(std::span(arguments_).subspan(warp * lanes.size(), lanes.size()));
     for (const int lane : lane_turns_) resume(lanes[lane]);
     for (const Lane& lane : lanes) {
-      if (lane.wait != wait) lane.expect_beside(lanes.front(), lane.wait.line + wait.line > 0 ? "divergent barrier" : "divergent warp");
+      if (lane.wait != wait)
+        lane.expect_beside(lanes.front(),
+                           lane.wait.line + wait.line > 0 ? "divergent barrier" : "divergent warp");
     }
   }
 }

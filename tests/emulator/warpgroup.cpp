@@ -41,7 +41,8 @@ void WarpgroupMachine::await_signal(Address signal, int parity) {
 
 bool WarpgroupMachine::any_in_warpgroup(bool condition) {
   const auto vote = [](std::span<void* const> lanes) {
-    const bool any = std::ranges::any_of(lanes, [](void* lane) { return *static_cast<bool*>(lane); });
+    const bool any =
+        std::ranges::any_of(lanes, [](void* lane) { return *static_cast<bool*>(lane); });
     for (void* const lane : lanes) *static_cast<bool*>(lane) = any;
   };
   team().meet_group(vote, &condition);
@@ -79,7 +80,9 @@ template <class T>
 void WarpgroupMachine::multiply(std::span<void* const> lanes, std::size_t index) {
   const auto machine = [&](int lane) { return static_cast<WarpgroupMachine*>(lanes[lane]); };
   const Product& asked = machine(0)->products_[index];
-  const auto field = [&](int bit) { return static_cast<int>(asked.descriptor >> bit & 0x3fff) * 16; };
+  const auto field = [&](int bit) {
+    return static_cast<int>(asked.descriptor >> bit & 0x3fff) * 16;
+  };
   if (asked.descriptor >> 62 != 1) throw Fault("only the 128-byte swizzle is emulated");
 
   float b[16][128];

@@ -18,7 +18,9 @@ class WarpgroupMachine : public Machine {
   using Machine::Machine;
 
   static std::uint32_t unknown_zero() { return 0; }
-  static std::int64_t count(unsigned long long* counter) { return static_cast<std::int64_t>((*counter)++); }
+  static std::int64_t count(unsigned long long* counter) {
+    return static_cast<std::int64_t>((*counter)++);
+  }
   template <int Kept>
   static void give_up_registers() {}
   template <int Total>
@@ -39,7 +41,13 @@ class WarpgroupMachine : public Machine {
 
   template <class T, bool Transposed, int Columns>
   void wgmma(const std::uint32_t (&a)[4], std::uint64_t b, bool adds, float* upper, float* lower) {
-    products_.push_back({std::to_array(a), b, std::same_as<T, bfloat16>, Transposed, adds, Columns, {upper, lower}});
+    products_.push_back({std::to_array(a),
+                         b,
+                         std::same_as<T, bfloat16>,
+                         Transposed,
+                         adds,
+                         Columns,
+                         {upper, lower}});
   }
 
   void commit_products();

@@ -8,7 +8,8 @@ using Reals = Kokkos::View<float*>;
 using Ids = Kokkos::View<int*>;
 
 // A compiler that missed this would still give right results, but slowly.
-using Alibi = decltype(detail::fuse<float>(Scores(Tensor<float>(), Tensor<float>()) | AlibiBias(Reals())));
+using Alibi =
+    decltype(detail::fuse<float>(Scores(Tensor<float>(), Tensor<float>()) | AlibiBias(Reals())));
 static_assert(detail::gpu::rows_wanted<Alibi::score_type> == 1);
 
 template <int Width, class T>
@@ -37,8 +38,9 @@ void sigmoid(const Tensor<T>& x, const Tensor<T>& out) {
   run(scores | CausalMask() | Sigmoid(-8) | Dropout(0.1, 1) | Values(x), out);
 }
 
-void attend(const Tensor<float16>& half, const Tensor<bfloat16>& brain, [[maybe_unused]] const Tensor<float>& single,
-            const Reals& reals, [[maybe_unused]] const Ids& ids) {
+void attend(const Tensor<float16>& half, const Tensor<bfloat16>& brain,
+            [[maybe_unused]] const Tensor<float>& single, const Reals& reals,
+            [[maybe_unused]] const Ids& ids) {
   alibi<64>(half, reals, half);
   alibi<128>(brain, reals, brain);
 #if !defined(HEED_TARGET_sm_90) && !defined(HEED_TARGET_gfx942)  // the forms of sm_80 and gfx90a

@@ -14,18 +14,24 @@
 #define HEED_DETAIL_SIMD(lanes) _Pragma("GCC ivdep")
 #endif
 
+// These enclose such loops. Clang warns of one that it could not vectorise, as when it calls the C
+// library.
+#if defined(__clang__)
+#define HEED_DETAIL_BEGIN_LOOPS \
+  _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wpass-failed\"")
+#define HEED_DETAIL_END_LOOPS _Pragma("clang diagnostic pop")
+#else
+#define HEED_DETAIL_BEGIN_LOOPS
+#define HEED_DETAIL_END_LOOPS
+#endif
+
 namespace heed::detail::cpu {
 
 /// Opens a function whose only effects are the stores of a loop. GCC 12 can give a load there an
 /// address that it later takes for null, judge that the function does nothing, and drop its calls.
 [[gnu::always_inline]] inline void keep_effects() { __asm__ volatile("" ::: "memory"); }
 
-// Clang warns of a loop that it was asked to vectorise and could not, as when it calls the C
-// library.
-#if defined(__clang__)
-#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Wpass-failed"
-#endif
+HEED_DETAIL_BEGIN_LOOPS
 
 template <class Loop, class... Arguments>
 [[gnu::flatten]] void run_baseline(const Arguments&... arguments) {
@@ -48,9 +54,7 @@ template <class Loop, class... Arguments>
 }
 #endif
 
-#if defined(__clang__)
-#pragma clang diagnostic pop
-#endif
+HEED_DETAIL_END_LOOPS
 
 /// Calls `Loop::run<bytes in a vector>(arguments...)`, compiled for `isa`.
 template <class Loop, class... Arguments>

@@ -26,10 +26,7 @@ std::int64_t along_lanes(std::int64_t back) {
   return Axis == Lanes::queries ? back : -back;
 }
 
-#if defined(__clang__)  // as in clones.hpp
-#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Wpass-failed"
-#endif
+HEED_DETAIL_BEGIN_LOOPS
 
 /// An operation that gives Hoisted its operand's values, from memory if it can. A line of memory
 /// holds those of one head or of all, in one batch item or in all.
@@ -94,9 +91,7 @@ struct Recall {
   Range distances;  ///< the position along the lanes, less the other
 };
 
-#if defined(__clang__)
-#pragma clang diagnostic pop
-#endif
+HEED_DETAIL_END_LOOPS
 
 /// Gives the dear parts of a call's trees their memory.
 template <Lanes Axis, class Space>

@@ -13,10 +13,7 @@
 
 namespace heed::detail::cpu {
 
-#if defined(__clang__)  // as in clones.hpp
-#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Wpass-failed"
-#endif
+HEED_DETAIL_BEGIN_LOOPS
 
 template <class Tree, class Real>
 Real evaluate_cell(const Tree& tree, std::int64_t line, std::int64_t lane, Real score) {
@@ -60,9 +57,7 @@ void evaluate_cells(const Tree& tree, const Patch<Real>& given) {
   }
 }
 
-#if defined(__clang__)
-#pragma clang diagnostic pop
-#endif
+HEED_DETAIL_END_LOOPS
 
 /// The TileFunction of a lowered tree. Of a condition, it gives 1 or 0.
 template <Lanes Axis, class Real, class Tree>

@@ -11,10 +11,7 @@
 
 namespace heed::detail::cpu {
 
-#if defined(__clang__)  // as in clones.hpp
-#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Wpass-failed"
-#endif
+HEED_DETAIL_BEGIN_LOOPS
 
 /// A step, with what depends on each group alone.
 template <class Step>
@@ -58,9 +55,7 @@ class PreparedSteps {
   decltype(step_.of_group(0)) of_groups_[max_head_width];
 };
 
-#if defined(__clang__)
-#pragma clang diagnostic pop
-#endif
+HEED_DETAIL_END_LOOPS
 
 template <class First, class Second>
 class PreparedSteps<InTurn<First, Second>> {

@@ -10,9 +10,13 @@
 //   row, key, feature             which ones those are: the lane's first, plus lane 0's n-th
 //   load_queries, score,          Q into registers; Q times a tile of K; weights times a tile of V
 //   accumulate
-//   across_row, any, exp          a reduction over the lanes of a row; a vote in the warp; e^x
+//   across_row, any               a reduction over the lanes of a row; a vote in the warp
+//   product_warps, any_in_product the warps that multiply together, and a vote among them
+//   place                         where a byte of a row lies in its tile
 //   start_copy, finish_copy,      16 bytes from an operand into scratch
 //   await_copies, store_chunk
+//   has_supplier, buffers         whether other warps do the copying (supplied.hpp), and into how
+//                                 many pairs of tiles
 
 #include <cstdint>
 #include <type_traits>
@@ -37,7 +41,8 @@ class Attention {
   using Real = typename Form::Real;
   using Out = typename Kind::Out;
   using Fragments = ScoreFragments<Form, Fused, Kind>;
-  using Normaliser = std::conditional_t<Kind::pointwise, Unnormalised<Form>, RowSoftmax<Form, !Fused::changes_weights>>;
+  using Normaliser = std::conditional_t<Kind::pointwise, Unnormalised<Form>,
+                                        RowSoftmax<Form, !Fused::changes_weights>>;
   using Scores = typename Fragments::Scores;
   using Output = Real[Form::rows][Form::features];
   using Layout = ScratchLayout<Form>;
@@ -88,25 +93,14 @@ class Attention {
     for (bool more = tiles.next(); more; more = tiles.next()) {
       const Tile tile = tiles.tile();
       Scores s;
-#if X_TURNS
-      typename Fragments::Kept kept = 0;
-      const bool keeps = scores_.multiply(tile, tiles.buffer(), s, kept);
-      machine_.take_turn();
-      if (!keeps) { machine_.pass_turn(); continue; }
-      scores_.modify(tile, tiles.buffer(), kept, s);
-#else
       if (!scores_.compute(tile, tiles.buffer(), s)) continue;
-#endif
       normaliser.weigh(s, [&](int r, Real factor) {
         HEED_DETAIL_UNROLL
         for (Real& sum : out[r]) sum *= factor;
       });
       scores_.reweight(tile, s);
-#if X_TURNS
-      machine_.pass_turn();
-#endif
-      // A branch just here keeps a compiler from loading all of V into registers before the softmax.
-      // wgmma loads nothing, and there it would part the exponentials from their rounding.
+      // A branch just here keeps a compiler from loading all of V into registers before the
+      // softmax. wgmma loads nothing, and there it would part the exponentials from their rounding.
       if (!Form::has_supplier && attempt != Attempt::plain) left_out.note(tile, s);
       Form::accumulate(machine_, s, tiles.buffer() + Layout::tile, out);
       if constexpr (Fused::adds_rows) add_value_rows(tile, s, scale_of<Real>(attempt), out);
@@ -179,12 +173,14 @@ class Attention {
   }
 
   HEED_DETAIL_KERNEL std::uint32_t write_rows(Attempt attempt, std::uint32_t pending,
-                                              const Normaliser& normaliser, const Output& out) const {
+                                              const Normaliser& normaliser,
+                                              const Output& out) const {
     const bool whole_rows = attempt != Attempt::shrunk;
     std::uint32_t irregular = 0;
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
-      const bool wanted = scores_.row(r) < scores_.rows_in_use() && (whole_rows || (pending >> r & 1) != 0);
+      const bool wanted =
+          scores_.row(r) < scores_.rows_in_use() && (whole_rows || (pending >> r & 1) != 0);
       const Real total = normaliser.total(r);
       const Real factor = total == 0 ? 0 : 1 / (total * scale_of<Real>(attempt));
       Real zero_if_finite = 0;
@@ -274,7 +270,8 @@ class Attention {
 
   HEED_DETAIL_KERNEL int thread() const { return machine_.warp() * Form::lanes + machine_.lane(); }
   HEED_DETAIL_KERNEL std::int64_t query(int r) const {
-    return task_.pairs.queries.begin + machine_.warp() * Form::warp_rows + Form::row(opaque(machine_.lane()), r);
+    return task_.pairs.queries.begin + machine_.warp() * Form::warp_rows +
+           Form::row(opaque(machine_.lane()), r);
   }
   HEED_DETAIL_KERNEL Head<Out> output() const {
     return {problem_.out, task_.pairs.batches.begin, task_.pairs.heads.begin};

@@ -16,20 +16,6 @@
 #define HEED_DETAIL_ROLLED
 #endif
 
-#ifndef NV_KEYS
-#define NV_GROUPS (Width == 64 ? 2 : 1)
-#define NV_KEYS (Width <= 128 ? 32 : 16)
-#define NV_RES 2
-#endif
-#ifndef X_GROUPS
-#define X_GROUPS 1
-#define X_KEYS (Width == 64 ? 96 : 128)
-#define X_WARPS (Width == 64 ? 12 : 8)
-#define X_BUFFERS (Width == 64 ? 4 : 3)
-#define X_REGS (Width == 64 ? 56 : 72)
-#define X_TURNS 0
-#endif
-
 namespace heed::detail::gpu {
 
 /// Bytes from the start of team scratch.
@@ -63,7 +49,8 @@ HEED_DETAIL_KERNEL void pin([[maybe_unused]] Real& x) {
 
 /// The threads that fill scratch: all of a team's, or else those of one more warpgroup.
 template <class Form>
-inline constexpr int copying_threads = (Form::has_supplier ? Form::product_warps : Form::warps) * Form::lanes;
+inline constexpr int copying_threads =
+    (Form::has_supplier ? Form::product_warps : Form::warps) * Form::lanes;
 
 /// The widest access.
 inline constexpr int chunk_bytes = 16;

@@ -1,7 +1,8 @@
 #pragma once
 
 // A part of the score that depends only on the distance has few values in a tile. The team works
-// out each of them once, into a row of scratch, so a table or a dear function costs a pair one load.
+// out each of them once, into a row of scratch, so a table or a dear function costs a pair one
+// load.
 
 #include <concepts>
 #include <cstddef>
@@ -47,11 +48,13 @@ class DistanceRows {
 
   /// All the threads that copy a tile call this.
   template <int Row = 0, class Tree>
-  HEED_DETAIL_KERNEL void fill([[maybe_unused]] const Tree& tree, [[maybe_unused]] const Region& pairs, [[maybe_unused]] int first_key) const {
+  HEED_DETAIL_KERNEL void fill([[maybe_unused]] const Tree& tree,
+                               [[maybe_unused]] const Region& pairs,
+                               [[maybe_unused]] int first_key) const {
     if constexpr (takes_rows<Tree, Row> && is_worth_a_row<Tree>) {
       HEED_DETAIL_ROLLED
-      for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane()) % copying_threads<Form>; n < Layout::distances;
-           n += copying_threads<Form>) {
+      for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane()) % copying_threads<Form>;
+           n < Layout::distances; n += copying_threads<Form>) {
         const auto at = pairs.point<Real>(pairs.queries.begin + greater(last_row - n, 0),
                                           std::int64_t{first_key} + greater(n - last_row, 0));
         machine_.store(entry(Row, n - last_row), value_of(tree, at));
@@ -63,7 +66,8 @@ class DistanceRows {
 
   /// The tree's value at a pair whose key in the tile, less its row in the team, is `distance`.
   template <int Row = 0, class Tree>
-  HEED_DETAIL_KERNEL typename Tree::type value(const Tree& tree, [[maybe_unused]] const Point<Real>& at,
+  HEED_DETAIL_KERNEL typename Tree::type value(const Tree& tree,
+                                               [[maybe_unused]] const Point<Real>& at,
                                                [[maybe_unused]] int distance) const {
     if constexpr (!takes_rows<Tree, Row>) {
       return value_of(tree, at);
@@ -82,7 +86,9 @@ class DistanceRows {
   template <int Row, class T, class Op, class... Operands>
   HEED_DETAIL_KERNEL void fill_operands(const Node<T, Op, Operands...>& node, const Region& pairs,
                                         int first_key) const {
-    (fill<Row + rows_wanted<Node<T, Op, Operands...>, Operands::index>>(operand<Operands::index>(node), pairs, first_key), ...);
+    (fill<Row + rows_wanted<Node<T, Op, Operands...>, Operands::index>>(
+         operand<Operands::index>(node), pairs, first_key),
+     ...);
   }
 
   template <int Row, class T, class Op, class... Operands>
@@ -93,7 +99,8 @@ class DistanceRows {
       at.score = value<Row>(operand<0>(node), at, distance);
       return value<Row + rows_wanted<Tree, 1>>(operand<1>(node), at, distance);
     } else {
-      return node.op.value(value<Row + rows_wanted<Tree, Operands::index>>(operand<Operands::index>(node), at, distance)...);
+      return node.op.value(value<Row + rows_wanted<Tree, Operands::index>>(
+          operand<Operands::index>(node), at, distance)...);
     }
   }
 

@@ -30,7 +30,7 @@ struct HardwareOf : Hardware<TeamMachine<MemberOf<Space>>> {};
 template <>
 struct HardwareOf<Kokkos::Cuda>
     : HopperHardware<TeamMachine<MemberOf<Kokkos::Cuda>>, CudaMachine, HopperMachine> {};
-#elif defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ARCH_KEPLER) &&   \
+#elif defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ARCH_KEPLER) && \
     !defined(KOKKOS_ARCH_MAXWELL) && !defined(KOKKOS_ARCH_PASCAL) && \
     !defined(KOKKOS_ARCH_VOLTA) && !defined(KOKKOS_ARCH_TURING75)
 template <>
@@ -73,9 +73,11 @@ void run_elementwise(const Space& space, const Problem& problem, const Fused& fu
 /// Copies into the workspace, with their steps done, the operands whose steps the kernel leaves: K
 /// and V, whose rows many teams read, and Q if it comes from a supplier.
 template <class Form, class Space, class Fused>
-void do_steps_first(const Space& space, Problem& problem, const Fused& fused, WorkspaceLease& lease) {
+void do_steps_first(const Space& space, Problem& problem, const Fused& fused,
+                    WorkspaceLease& lease) {
   const auto done = [&](Side side, const auto& steps) {
-    return with_steps_done<typename Form::Real, typename Form::Element>(space, problem, side, steps, lease);
+    return with_steps_done<typename Form::Real, typename Form::Element>(space, problem, side, steps,
+                                                                        lease);
   };
   if constexpr (Form::has_supplier) problem.q = done(Side::queries, fused.steps.queries);
   problem.k = done(Side::keys, fused.steps.keys);
@@ -107,13 +109,15 @@ struct BackEnd {
 
   /// `NamedWidth` is as for `with_form`.
   template <class Kind, int NamedWidth, class Fused>
-  void run(const Problem& problem, const Fused& fused, [[maybe_unused]] WorkspaceLease& lease) const {
+  void run(const Problem& problem, const Fused& fused,
+           [[maybe_unused]] WorkspaceLease& lease) const {
     if constexpr (Kind::elementwise) {
       run_elementwise<Kind>(space, problem, fused);
     } else {
-      with_form<HardwareOf<Space>, Kind, NamedWidth>(problem, [&]<class Form>(std::type_identity<Form>) {
-        run_form<Form, Kind>(space, problem, fused, lease);
-      });
+      with_form<HardwareOf<Space>, Kind, NamedWidth>(
+          problem, [&]<class Form>(std::type_identity<Form>) {
+            run_form<Form, Kind>(space, problem, fused, lease);
+          });
     }
   }
 

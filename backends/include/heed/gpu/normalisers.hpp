@@ -113,8 +113,8 @@ class RowSoftmax {
   HEED_DETAIL_KERNEL Real raise_peak(int r, Real greatest) {
     const Real before = peak_[r];
     if (rises(r, greatest)) peak_[r] = greatest;
-    const Real factor = power(base(before) - base(peak_[r]),
-                              unfused_difference(shift(peak_[r]), shift(before)));
+    const Real factor =
+        power(base(before) - base(peak_[r]), unfused_difference(shift(peak_[r]), shift(before)));
     total_[r] *= factor;
     return factor;
   }
@@ -125,7 +125,9 @@ class RowSoftmax {
   }
 
   HEED_DETAIL_KERNEL Real rate() const { return unit_ * std::numbers::log2e_v<Real>; }
-  HEED_DETAIL_KERNEL bool is_huge(Real peak) const { return exact || magnitude(peak) * rate() > 1024; }
+  HEED_DETAIL_KERNEL bool is_huge(Real peak) const {
+    return exact || magnitude(peak) * rate() > 1024;
+  }
   HEED_DETAIL_KERNEL Real base(Real peak) const { return is_huge(peak) ? peak : 0; }
   HEED_DETAIL_KERNEL Real shift(Real peak) const { return is_huge(peak) ? 0 : peak * rate(); }
 

@@ -53,7 +53,8 @@ class Ring {
   /// The buffer is full once every thread has called this, and its copies have landed.
   HEED_DETAIL_KERNEL void send(Parcel parcel, const Tile& tile = {}) {
     if (writes_labels())
-      machine_.store(entry(index_), Words<2>{tile.first_key, tile.keys << 8 | static_cast<int>(parcel)});
+      machine_.store(entry(index_),
+                     Words<2>{tile.first_key, tile.keys << 8 | static_cast<int>(parcel)});
     machine_.arrive_after_copies(full(index_));
     advance();
   }
@@ -63,8 +64,12 @@ class Ring {
       const Region& pairs = job.task.pairs;
       const auto word = [](auto x) { return static_cast<std::int32_t>(x); };
       machine_.store(entry(index_) + 8, Words<2>{word(job.vote), word(pairs.heads_per_kv_head)});
-      machine_.store(entry(index_) + 16, Words<4>{word(pairs.batches.begin), word(pairs.heads.begin), word(pairs.query_offset), word(pairs.key_offset)});
-      machine_.store(entry(index_) + 32, Words<4>{word(pairs.queries.begin), word(pairs.queries.size()), job.task.rows, word(job.attempt)});
+      machine_.store(entry(index_) + 16,
+                     Words<4>{word(pairs.batches.begin), word(pairs.heads.begin),
+                              word(pairs.query_offset), word(pairs.key_offset)});
+      machine_.store(entry(index_) + 32,
+                     Words<4>{word(pairs.queries.begin), word(pairs.queries.size()), job.task.rows,
+                              word(job.attempt)});
     }
     send(Parcel::queries);
   }
@@ -104,16 +109,28 @@ class Ring {
     const auto [vote, heads_per_kv_head] = read<2>(8).values;
     const auto [batch, head, query_offset, key_offset] = read<4>(16).values;
     const auto [first, used, rows, attempt] = read<4>(32).values;
-    const auto range = [](std::uint32_t begin, std::int64_t size) { return Range{begin, begin + size}; };
-    return {{{range(batch, 1), range(head, 1), range(first, used), {}, query_offset, key_offset, heads_per_kv_head}, rows},
-            static_cast<Attempt>(attempt), static_cast<Address>(vote)};
+    const auto range = [](std::uint32_t begin, std::int64_t size) {
+      return Range{begin, begin + size};
+    };
+    return {{{range(batch, 1),
+              range(head, 1),
+              range(first, used),
+              {},
+              query_offset,
+              key_offset,
+              heads_per_kv_head},
+             rows},
+            static_cast<Attempt>(attempt),
+            static_cast<Address>(vote)};
   }
 
  private:
   template <int Count>
   using Words = Pack<std::int32_t, Count>;
 
-  HEED_DETAIL_KERNEL static Address entry(Address index) { return Layout::control + index * entry_bytes; }
+  HEED_DETAIL_KERNEL static Address entry(Address index) {
+    return Layout::control + index * entry_bytes;
+  }
   HEED_DETAIL_KERNEL static Address full(Address index) { return entry(index) + 48; }
   HEED_DETAIL_KERNEL static Address free(Address index) { return entry(index) + 56; }
 

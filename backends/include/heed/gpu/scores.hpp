@@ -53,38 +53,8 @@ class ScoreFragments {
     Form::load_queries(machine_, first_row, queries_);
   }
 
-  /// Computes the source's scores of a tile, and which pairs are kept if it is partial. Returns
-  /// false, having paid for no product, if the warps that multiply together keep none.
-  HEED_DETAIL_KERNEL bool multiply(const Tile& tile, Address buffer, Scores& s, Kept& kept) const {
-    constexpr int together = Form::product_warps;
-    if (machine_.warp() / together * together * Form::warp_rows >= rows_in_use()) return false;
-    if (is_partial(tile) && !mask_reads_scores) {
-      kept = evaluate_mask(tile, s);
-      if (!Form::any_in_product(machine_, kept != 0)) return false;
-    }
-    if constexpr (given) {
-      load_scores(tile, s);
-    } else {
-      Form::score(machine_, queries_, buffer, s);
-    }
-    return true;
-  }
-
-  /// Makes those the final scores, in multiples of `unit`.
-  HEED_DETAIL_KERNEL void modify(const Tile& tile, Address buffer, Kept kept, Scores& s) const {
-    if (!given && !leaves_scale()) for_each_pair([&](int r, int i) { s[r][i] *= scale_; });
-    if (is_partial(tile) && mask_reads_scores) kept = evaluate_mask(tile, s);
-    const DistanceRows<Form> rows(machine_, buffer);
-    const int first_distance = Form::key(machine_.lane(), 0) - row(0);
-    for_each_pair([&](int r, int i) {
-      s[r][i] = rows.value(fused_.score, point(tile, r, i, s[r][i]), first_distance + (Form::key(0, i) - Form::row(0, r)));
-    });
-    if (is_partial(tile)) {
-      for_each_pair([&](int r, int i) { s[r][i] = (kept & bit(r, i)) != 0 ? s[r][i] : masked; });
-    }
-  }
-
-  /// Both of the above.
+  /// Computes the final scores of a tile, in multiples of `unit`. Returns false, having paid for no
+  /// product, if the warps that multiply together keep no pair.
   HEED_DETAIL_KERNEL bool compute(const Tile& tile, Address buffer, Scores& s) const {
     Kept kept = 0;
     if (!multiply(tile, buffer, s, kept)) return false;
@@ -129,6 +99,37 @@ class ScoreFragments {
   }
 
  private:
+  /// The source's scores, and which pairs are kept if the tile is partial.
+  HEED_DETAIL_KERNEL bool multiply(const Tile& tile, Address buffer, Scores& s, Kept& kept) const {
+    constexpr int together = Form::product_warps;
+    if (machine_.warp() / together * together * Form::warp_rows >= rows_in_use()) return false;
+    if (is_partial(tile) && !mask_reads_scores) {
+      kept = evaluate_mask(tile, s);
+      if (!Form::any_in_product(machine_, kept != 0)) return false;
+    }
+    if constexpr (given) {
+      load_scores(tile, s);
+    } else {
+      Form::score(machine_, queries_, buffer, s);
+    }
+    return true;
+  }
+
+  /// Makes those the final scores, in multiples of `unit`.
+  HEED_DETAIL_KERNEL void modify(const Tile& tile, Address buffer, Kept kept, Scores& s) const {
+    if (!given && !leaves_scale()) for_each_pair([&](int r, int i) { s[r][i] *= scale_; });
+    if (is_partial(tile) && mask_reads_scores) kept = evaluate_mask(tile, s);
+    const DistanceRows<Form> rows(machine_, buffer);
+    const int first_distance = Form::key(machine_.lane(), 0) - row(0);
+    for_each_pair([&](int r, int i) {
+      s[r][i] = rows.value(fused_.score, point(tile, r, i, s[r][i]),
+                           first_distance + (Form::key(0, i) - Form::row(0, r)));
+    });
+    if (is_partial(tile)) {
+      for_each_pair([&](int r, int i) { s[r][i] = (kept & bit(r, i)) != 0 ? s[r][i] : masked; });
+    }
+  }
+
   HEED_DETAIL_KERNEL static Kept bit(int r, int i) { return Kept{1} << (r * Form::keys + i); }
 
   HEED_DETAIL_KERNEL static bool is_partial(const Tile& tile) {
@@ -152,9 +153,9 @@ class ScoreFragments {
     return point(machine_.lane(), tile, r, i, score);
   }
   HEED_DETAIL_KERNEL Point<Real> point(int lane, const Tile& tile, int r, int i, Real score) const {
-    Point<Real> at =
-        pairs_.template point<Real>(pairs_.queries.begin + machine_.warp() * Form::warp_rows + Form::row(lane, 0),
-                                    std::int64_t{tile.first_key} + Form::key(lane, 0));
+    Point<Real> at = pairs_.template point<Real>(
+        pairs_.queries.begin + machine_.warp() * Form::warp_rows + Form::row(lane, 0),
+        std::int64_t{tile.first_key} + Form::key(lane, 0));
     const auto advance = [&](Input input, int by) {
       at[input] = static_cast<std::int32_t>(modular(at[input]) + by);
     };
@@ -170,20 +171,24 @@ class ScoreFragments {
     const int lane = opaque(machine_.lane());
     Kept kept = 0;
     for_each_pair([&](int r, int i) {
-      const bool keeps = value_of(fused_.mask, point(lane, tile, r, i, mask_reads_scores ? s[r][i] : 0));
+      const bool keeps =
+          value_of(fused_.mask, point(lane, tile, r, i, mask_reads_scores ? s[r][i] : 0));
       if (keeps) kept |= bit(r, i);
     });
-    if (tile.keys < Form::tile_keys || rows_in_use() < Form::warps * Form::warp_rows) kept &= pairs_in_use(tile);
+    if (tile.keys < Form::tile_keys || rows_in_use() < Form::warps * Form::warp_rows)
+      kept &= pairs_in_use(tile);
     return kept;
   }
 
   HEED_DETAIL_KERNEL Kept pairs_in_use(const Tile& tile) const {
     Kept of_row = 0;
     HEED_DETAIL_ROLLED
-    for (int i = 0; i < Form::keys; ++i) of_row |= Kept{Form::key(opaque(machine_.lane()), i) < tile.keys} << i;
+    for (int i = 0; i < Form::keys; ++i)
+      of_row |= Kept{Form::key(opaque(machine_.lane()), i) < tile.keys} << i;
     Kept kept = 0;
     HEED_DETAIL_UNROLL
-    for (int r = 0; r < Form::rows; ++r) kept |= row(r) < rows_in_use() ? of_row << r * Form::keys : 0;
+    for (int r = 0; r < Form::rows; ++r)
+      kept |= row(r) < rows_in_use() ? of_row << r * Form::keys : 0;
     return kept;
   }
 
@@ -192,8 +197,8 @@ class ScoreFragments {
     for_each_pair([&](int r, int i) {
       s[r][i] = 0;
       if (!is_in_use(tile, r, i)) return;
-      const T* entry = scores.at(pairs_.queries.begin + row(r),
-                                           tile.first_key + Form::key(machine_.lane(), i));
+      const T* entry =
+          scores.at(pairs_.queries.begin + row(r), tile.first_key + Form::key(machine_.lane(), i));
       s[r][i] = static_cast<Real>(machine_.read(entry));
     });
   }

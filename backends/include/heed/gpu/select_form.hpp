@@ -25,8 +25,11 @@ struct Hardware {
 template <class Plain, class Warp, class Warpgroup>
 struct HopperHardware {
   template <class Kind, int Width, class T = typename Kind::Element>
-  using Form = std::conditional_t<TwoByteFloat<T> && Width <= 128 && !Kind::given && Kind::stop == Stop::output,
-      HopperForm<Warpgroup, T, Width>, typename Hardware<Plain, Warp, NvidiaForm>::template Form<Kind, Width>>;
+  using Form =
+      std::conditional_t<TwoByteFloat<T> && Width <= 128 && !Kind::given &&
+                             Kind::stop == Stop::output,
+                         HopperForm<Warpgroup, T, Width>,
+                         typename Hardware<Plain, Warp, NvidiaForm>::template Form<Kind, Width>>;
 };
 
 /// Head widths are padded to one of these four, and a kernel is compiled for each that may be

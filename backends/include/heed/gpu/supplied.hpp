@@ -60,7 +60,9 @@ class Supplier {
   }
 
  private:
-  HEED_DETAIL_KERNEL static Address vote(Address record, int attempt) { return record + 8 + 4 * attempt; }
+  HEED_DETAIL_KERNEL static Address vote(Address record, int attempt) {
+    return record + 8 + 4 * attempt;
+  }
 
   HEED_DETAIL_KERNEL std::uint32_t word(Address address) const {
     return machine_.uniform(machine_.template load<std::int32_t>(address));
@@ -73,7 +75,8 @@ class Supplier {
     const std::int64_t tasks = task_count(problem_, team_rows);
     if (machine_.warp() == Form::warps && machine_.lane() == 0) {
       std::int64_t index = started_ ? tasks : source_.first;
-      if (started_ && source_.claimed != nullptr) index = source_.teams + machine_.count(source_.claimed);
+      if (started_ && source_.claimed != nullptr)
+        index = source_.teams + machine_.count(source_.claimed);
       machine_.store(record, Pack<std::int64_t, 2>{index, 0});
     }
     started_ = true;
@@ -125,9 +128,6 @@ HEED_DETAIL_KERNEL void run_supplied(typename Form::machine_type& machine, const
     Supplier<Form, Fused, Kind>(machine, problem, fused, ring, source).run();
   } else {
     machine.template take_registers<Form::registers>();
-#if X_TURNS
-    if (machine.warp() >= Form::warps - 4) machine.pass_turn();
-#endif
     std::uint32_t pending = 0;
     HEED_DETAIL_ROLLED
     for (ring.receive(); ring.parcel() != Parcel::stop;) {
@@ -139,7 +139,8 @@ HEED_DETAIL_KERNEL void run_supplied(typename Form::machine_type& machine, const
       Attention<Form, Fused, Kind> attention(machine, problem, fused, job.task);
       attention.load_queries(ring.buffer());
       pending = attention.attend(ring, job.attempt, pending);
-      if (pending != 0 && job.attempt != last_attempt<typename Form::Element>) machine.store(job.vote, std::uint32_t{1});
+      if (pending != 0 && job.attempt != last_attempt<typename Form::Element>)
+        machine.store(job.vote, std::uint32_t{1});
       attention.clear_unused_rows();
     }
   }

@@ -58,7 +58,8 @@ template <class Machine>
 HEED_DETAIL_KERNEL Task uniform(Machine& machine, Task task) {
   const auto share = [&](std::int64_t x) { return machine.uniform(static_cast<std::int32_t>(x)); };
   const auto narrow = [&](Range& range) {
-    range = {static_cast<std::uint32_t>(share(range.begin)), static_cast<std::uint32_t>(share(range.end))};
+    range = {static_cast<std::uint32_t>(share(range.begin)),
+             static_cast<std::uint32_t>(share(range.end))};
   };
   Region& pairs = task.pairs;
   narrow(pairs.batches);

@@ -37,13 +37,15 @@ class TileCopy {
     if (!takes_part()) return;
     // A supplier is short of registers, and has time to work this out for each tile.
     const Place first = along_rows(Form::has_supplier ? opaque(thread()) : thread(), 0);
-    const T* from = source_.packed_at(static_cast<std::uint32_t>(first_row) + first.row, first.column);
+    const T* from =
+        source_.packed_at(static_cast<std::uint32_t>(first_row) + first.row, first.column);
     const Place room{rows - first.row, source_.width() - first.column};
     HEED_DETAIL_UNROLL
     for (int turn = 0; turn < turns; ++turn) {
-      const bool valid = both(turn * rows_per_turn < room.row, turn * columns_per_turn < room.column);
-      held_[turn] =
-          Form::start_copy(machine_, reinterpret_cast<const Chunk*>(from), valid, in_turn(first.in(tile), turn));
+      const bool valid =
+          both(turn * rows_per_turn < room.row, turn * columns_per_turn < room.column);
+      held_[turn] = Form::start_copy(machine_, reinterpret_cast<const Chunk*>(from), valid,
+                                     in_turn(first.in(tile), turn));
       from += rows_per_turn * source_.row_stride() + columns_per_turn;
     }
   }
@@ -65,7 +67,8 @@ class TileCopy {
     HEED_DETAIL_ROLLED
     for (int turn = 0; turn < turns && takes_part(); ++turn) {
       const unsigned mine = opaque(thread());
-      const Place place = source_.row_stride() < source_.column_stride() ? down_columns(mine, turn) : along_rows(mine, turn);
+      const Place place = source_.row_stride() < source_.column_stride() ? down_columns(mine, turn)
+                                                                         : along_rows(mine, turn);
       Pack<T, per_chunk> chunk{};
       if (const int left = source_.width() - place.column; place.row < rows && left > 0) {
         // The last entry of a row is read again in place of those beyond it, so no read has a
@@ -107,9 +110,8 @@ class TileCopy {
   HEED_DETAIL_KERNEL static Place along_rows(unsigned thread, int turn) {
     constexpr unsigned height = rows_per_turn > 0 ? rows_per_turn : 1;
     const unsigned run = thread / 8;
-    return {
-        static_cast<int>(run % height) + turn * rows_per_turn,
-        static_cast<int>(run / height * 8 + thread % 8) * per_chunk + turn * columns_per_turn};
+    return {static_cast<int>(run % height) + turn * rows_per_turn,
+            static_cast<int>(run / height * 8 + thread % 8) * per_chunk + turn * columns_per_turn};
   }
 
   /// Its address, as the first turn's plus a constant.

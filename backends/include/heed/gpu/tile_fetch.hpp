@@ -66,7 +66,8 @@ HEED_DETAIL_KERNEL void fetch_queries(typename Form::machine_type& machine, cons
                                       const Region& pairs, int first, Address to) {
   TileCopy<Form> copy(machine, {problem.q, pairs.batches.begin, pairs.heads.begin});
   HEED_DETAIL_ROLLED
-  for (int n = 0; n < Rows; n += Form::tile_keys, first += Form::tile_keys, to += ScratchLayout<Form>::tile) {
+  for (int n = 0; n < Rows;
+       n += Form::tile_keys, first += Form::tile_keys, to += ScratchLayout<Form>::tile) {
     const int rows = static_cast<int>(pairs.queries.size()) - first;
     copy.start(static_cast<int>(pairs.queries.begin) + (rows > 0 ? first : 0), rows, to);
     copy.finish(to);

@@ -30,28 +30,23 @@ struct ScratchEntries {
 /// All the team's threads call this, after a barrier, and each step ends with another. A thread
 /// keeps to its groups, and goes down the rows.
 template <class Form, class Steps>
-HEED_DETAIL_KERNEL void apply_steps([[maybe_unused]] typename Form::machine_type& machine,
-                                    [[maybe_unused]] const Steps& steps,
-                                    [[maybe_unused]] const Tokens& tokens,
-                                    [[maybe_unused]] Address first_row) {
-  if constexpr (is_in_turn<Steps>) {
-    apply_steps<Form>(machine, steps.first, tokens, first_row);
-    apply_steps<Form>(machine, steps.second, tokens, first_row);
-  } else if constexpr (has_steps<Steps>) {
+HEED_DETAIL_KERNEL void apply_steps(typename Form::machine_type& machine, const Steps& steps,
+                                    const Tokens& tokens, Address first_row) {
+  for_each_step(steps, [&](const auto& step) {
     constexpr int threads = Form::warps * Form::lanes;
     constexpr int across = 32;
     const int thread = opaque(machine.warp() * Form::lanes + machine.lane());
     HEED_DETAIL_ROLLED
-    for (int group = thread % across; group < steps.groups(); group += across) {
-      const auto of_group = steps.of_group(group);
+    for (int group = thread % across; group < step.groups(); group += across) {
+      const auto of_group = step.of_group(group);
       HEED_DETAIL_ROLLED
       for (int row = thread / across; row < tokens.rows.size(); row += threads / across) {
-        steps.apply(ScratchEntries<Form>{machine, first_row, row}, group, of_group,
-                    steps.of_token(tokens, tokens.rows.begin + row));
+        step.apply(ScratchEntries<Form>{machine, first_row, row}, group, of_group,
+                   step.of_token(tokens, tokens.rows.begin + row));
       }
     }
     machine.barrier();
-  }
+  });
 }
 
 }  // namespace heed::detail::gpu

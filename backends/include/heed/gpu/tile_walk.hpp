@@ -71,8 +71,10 @@ class PolledWalk {
     }
     const int voter = lowest_bit(kept_);
     kept_ &= kept_ - 1;
-    const int first = static_cast<int>(keys.begin) + (unseen_ + voters - 1 - voter) * Form::tile_keys;
-    return {first, lesser(static_cast<int>(keys.end - first), int{Form::tile_keys}), (full_ >> voter & 1) != 0};
+    const int first =
+        static_cast<int>(keys.begin) + (unseen_ + voters - 1 - voter) * Form::tile_keys;
+    return {first, lesser(static_cast<int>(keys.end - first), int{Form::tile_keys}),
+            (full_ >> voter & 1) != 0};
   }
 
  private:

@@ -25,7 +25,8 @@ HEED_DETAIL_KERNEL bool is_finite(Real x) {
 
 /// No sum of float16 values overflows a float.
 template <class T>
-inline constexpr Attempt last_attempt = std::same_as<T, float16> ? Attempt::guarded : Attempt::shrunk;
+inline constexpr Attempt last_attempt =
+    std::same_as<T, float16> ? Attempt::guarded : Attempt::shrunk;
 
 /// The factor on V in scratch.
 template <class Real>
@@ -40,7 +41,8 @@ class ValueTiles {
   using Real = typename Form::Real;
 
  public:
-  HEED_DETAIL_KERNEL ValueTiles(typename Form::machine_type& machine, const Head<const T>& v, Attempt attempt)
+  HEED_DETAIL_KERNEL ValueTiles(typename Form::machine_type& machine, const Head<const T>& v,
+                                Attempt attempt)
       : copy_(machine, v), attempt_(attempt) {}
 
   HEED_DETAIL_KERNEL void start(int first_key, int keys, Address tile) {
@@ -76,8 +78,7 @@ class LeftOut {
       : machine_(machine), v_(v), pairs_(pairs) {}
 
   /// Notes which entries of the output weigh something that was left out of a tile.
-  HEED_DETAIL_KERNEL void note(const Tile& tile,
-                                        const Real (&weights)[Form::rows][Form::keys]) {
+  HEED_DETAIL_KERNEL void note(const Tile& tile, const Real (&weights)[Form::rows][Form::keys]) {
     HEED_DETAIL_ROLLED
     for (int key = 0; key < tile.keys; ++key) {
       const int from_mine = key - Form::key(opaque(machine_.lane()), 0);

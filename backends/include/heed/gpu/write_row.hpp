@@ -27,8 +27,8 @@ HEED_DETAIL_KERNEL void transpose_words(Machine& machine, Chunk& words) {
 /// whole warp calls this. If `whole_rows`, the lanes of a row agree on `wanted`.
 template <class Form, class Out>
 HEED_DETAIL_KERNEL void write_row(typename Form::machine_type& machine, const Head<Out>& to,
-                                  std::int64_t row, const Out (&values)[Form::features], bool wanted,
-                                  bool whole_rows) {
+                                  std::int64_t row, const Out (&values)[Form::features],
+                                  bool wanted, bool whole_rows) {
   constexpr int adjacent_bytes = Form::adjacent_features * sizeof(Out);
   constexpr bool transposes = Form::on_matrix_cores && adjacent_bytes == 4;
   constexpr int run = transposes || adjacent_bytes > chunk_bytes ? chunk_bytes / sizeof(Out)

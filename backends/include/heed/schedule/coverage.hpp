@@ -45,6 +45,7 @@ class KeptTiles {
         run_length_(tile_) {}
 
   /// `coverage_in` takes a Range of keys.
+  HEED_DETAIL_FOR_EITHER_SIDE
   template <class CoverageIn>
   HEED_DETAIL_FUNCTION KeyTile next(const CoverageIn& coverage_in) {
     while (tile_ == run_begin_) {

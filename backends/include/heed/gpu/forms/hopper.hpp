@@ -10,8 +10,10 @@
 
 namespace heed::detail::gpu {
 
+/// At width 64 the softmax takes as long as the products, so there a third warpgroup, with fewer
+/// keys to make room for it, keeps the tensor cores busy.
 template <class Machine, class T, int Width>
-using WarpgroupFragments = NvidiaFragments<Machine, T, Width, X_GROUPS, X_KEYS>;
+using WarpgroupFragments = NvidiaFragments<Machine, T, Width, 1, Width == 64 ? 96 : 128>;
 
 /// A Form, as attention.hpp describes it.
 template <class Machine, class T, int Width>
@@ -20,16 +22,16 @@ class HopperForm : public WarpgroupFragments<Machine, T, Width> {
 
  public:
   using machine_type = Machine;
-  using Base::groups, Base::steps, Base::tile_keys;
+  using Base::steps, Base::tile_keys;
   using typename Base::Left, typename Base::Output, typename Base::Queries, typename Base::Scores;
 
-  static constexpr int warps = X_WARPS;
+  static constexpr int warps = Width == 64 ? 12 : 8;
   static constexpr int product_warps = 4;
   static constexpr bool has_supplier = true;
-  static constexpr int buffers = X_BUFFERS;
-  /// A thread's, in eights, which together fill a multiprocessor.
-  static constexpr int supplier_registers = X_REGS;
-  static constexpr int registers = (512 / (warps / 4 + 1) / 8 * 8 * (warps / 4 + 1) - supplier_registers) / (warps / 4) / 8 * 8;
+  static constexpr int buffers = Width == 64 ? 4 : 3;
+  /// A thread's, in eights. Together they are what the team starts with.
+  static constexpr int supplier_registers = Width == 64 ? 56 : 72;
+  static constexpr int registers = Width == 64 ? 152 : 216;
   static constexpr int pitch = 2 * Width;
 
   /// wgmma's 128-byte swizzle: 8 rows of 64 features make 1 KiB, in which row r has its chunk c at
@@ -41,29 +43,27 @@ class HopperForm : public WarpgroupFragments<Machine, T, Width> {
   HEED_DETAIL_KERNEL static void load_queries(Machine& machine, Address first_row, Queries& q) {
     const int lane = machine.lane();
     HEED_DETAIL_UNROLL
-    for (int n = 0; n < groups * steps; ++n) {
-      const Address mine = place(16 * (n / steps) + lane % 16, 32 * (n % steps) + lane / 16 * 16);
-      machine.load_matrices(first_row + mine, q.fragments[n / steps][n % steps]);
+    for (int step = 0; step < steps; ++step) {
+      machine.load_matrices(first_row + place(lane % 16, 32 * step + lane / 16 * 16),
+                            q.fragments[0][step]);
     }
   }
 
-  HEED_DETAIL_KERNEL static void score(Machine& machine, const Queries& q, Address tile, Scores& s) {
+  HEED_DETAIL_KERNEL static void score(Machine& machine, const Queries& q, Address tile,
+                                       Scores& s) {
     const std::uint64_t first = describe(machine, tile);
     // ptxas 13.0 may take an operand of wgmma for dead after its wait, even if the next tile needs
     // it. So wgmma gets copies of Q, made in a way that cannot be optimised out.
     const std::uint32_t zero = machine.unknown_zero();
-    Queries copy;
+    Left copy[steps];
     HEED_DETAIL_UNROLL
-    for (int n = 0; n < 4 * groups * steps; ++n) {
-      copy.fragments[n / 4 / steps][n / 4 % steps][n % 4] = opaque(q.fragments[n / 4 / steps][n / 4 % steps][n % 4] + zero);
-    }
+    for (int n = 0; n < 4 * steps; ++n)
+      copy[n / 4][n % 4] = opaque(q.fragments[0][n / 4][n % 4] + zero);
     machine.begin_products(s);
     HEED_DETAIL_UNROLL
     for (int step = 0; step < steps; ++step) {
-      HEED_DETAIL_UNROLL
-      for (int g = 0; g < groups; ++g) {
-        machine.template wgmma<T, false, tile_keys>(copy.fragments[g][step], first + place(0, 32 * step) / 16, step > 0, s[2 * g], s[2 * g + 1]);
-      }
+      machine.template wgmma<T, false, tile_keys>(copy[step], first + place(0, 32 * step) / 16,
+                                                  step > 0, s[0], s[1]);
     }
     machine.commit_products();
     machine.await_products(s);
@@ -72,16 +72,15 @@ class HopperForm : public WarpgroupFragments<Machine, T, Width> {
   HEED_DETAIL_KERNEL static void accumulate(Machine& machine, const Scores& weights, Address tile,
                                             Output& out) {
     constexpr int blocks = tile_keys / 16;
-    Left p[groups][blocks];
+    Left p[blocks];
     HEED_DETAIL_UNROLL
-    for (int n = 0; n < groups * blocks; ++n)
-      Base::round(weights, n % groups, n / groups, p[n % groups][n / groups]);
+    for (int block = 0; block < blocks; ++block) Base::round(weights, 0, block, p[block]);
     const std::uint64_t first = describe(machine, tile);
     machine.begin_products(out);
     HEED_DETAIL_UNROLL
-    for (int n = 0; n < groups * blocks; ++n) {
-      const int g = n % groups;
-      machine.template wgmma<T, true, Width>(p[g][n / groups], first + place(n / groups * 16, 0) / 16, true, out[2 * g], out[2 * g + 1]);
+    for (int block = 0; block < blocks; ++block) {
+      machine.template wgmma<T, true, Width>(p[block], first + place(16 * block, 0) / 16, true,
+                                             out[0], out[1]);
     }
     machine.commit_products();
     machine.await_products(out);
@@ -95,7 +94,8 @@ class HopperForm : public WarpgroupFragments<Machine, T, Width> {
   /// wgmma's descriptor of a tile: its address, the bytes from 64 features to the next and from 8
   /// rows to the next, all over 16, and the swizzle.
   HEED_DETAIL_KERNEL static std::uint64_t describe(Machine& machine, Address tile) {
-    constexpr std::uint64_t layout = 1024 / 16 << 16 | std::uint64_t{8 * pitch / 16} << 32 | std::uint64_t{1} << 62;
+    constexpr std::uint64_t layout =
+        1024 / 16 << 16 | std::uint64_t{8 * pitch / 16} << 32 | std::uint64_t{1} << 62;
     return layout | machine.scratch_address(tile) / 16 % (1 << 14);
   }
 };

@@ -14,12 +14,14 @@ namespace heed::detail::gpu {
 /// A second group of rows halves the loads for each product, where registers allow. With more keys,
 /// the scores would spill at width 64, and four tiles would pass 48 KiB at the others.
 template <class Machine, class T, int Width>
-using WarpFragments = NvidiaFragments<Machine, T, Width, NV_GROUPS, NV_KEYS>;
+using WarpFragments =
+    NvidiaFragments<Machine, T, Width, Width == 64 ? 2 : 1, Width <= 128 ? 32 : 16>;
 
 /// A Form, as attention.hpp describes it. With a tile's rows padded, the 8 rows of 16 bytes that
 /// ldmatrix reads together cover all 32 banks.
 template <class Machine, class T, int Width>
-class NvidiaForm : public WarpFragments<Machine, T, Width>, public WarpProducts<Machine, 2 * Width + 16> {
+class NvidiaForm : public WarpFragments<Machine, T, Width>,
+                   public WarpProducts<Machine, 2 * Width + 16> {
   using Base = WarpFragments<Machine, T, Width>;
 
  public:
@@ -28,7 +30,7 @@ class NvidiaForm : public WarpFragments<Machine, T, Width>, public WarpProducts<
   using WarpProducts<Machine, 2 * Width + 16>::pitch;
 
   static constexpr int warps = 4;
-  static constexpr int resident = NV_RES;
+  static constexpr int resident = 2;
 
   HEED_DETAIL_KERNEL static void load_queries(Machine& machine, Address first_row, Queries& q) {
     const Address mine = first_row + down_then_across(machine.lane());

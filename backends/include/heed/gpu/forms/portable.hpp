@@ -15,9 +15,11 @@ namespace heed::detail::gpu {
 ///
 /// Its warp is the vector lanes of one Kokkos thread, and has one query. The lanes split the
 /// features, 32 to each, so registers do not grow with the width. They all have every score of the
-/// row. With a tile's rows padded, lanes that load different queries, or store different keys, use different banks.
+/// row. With a tile's rows padded, lanes that load different queries, or store different keys, use
+/// different banks.
 template <class Machine, class T, int Width>
-class PortableForm : public StagedCopy<Machine, 4>, public WarpProducts<Machine, Width * sizeof(T) + chunk_bytes> {
+class PortableForm : public StagedCopy<Machine, 4>,
+                     public WarpProducts<Machine, Width * sizeof(T) + chunk_bytes> {
   static constexpr int per_chunk = chunk_bytes / static_cast<int>(sizeof(T));
 
  public:

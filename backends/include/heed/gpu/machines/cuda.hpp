@@ -60,10 +60,11 @@ class CudaMachine : public Memory {
 
   /// Copies a chunk, or if it is not valid, reads nothing and writes zeros.
   HEED_DETAIL_KERNEL void copy_async(const Chunk* from, bool valid, Address to) const {
-    asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
-                 :
-                 : "r"(shared(to)), "l"(__cvta_generic_to_global(from)), "r"(int{valid})
-                 : "memory");
+    asm volatile(
+        "{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
+        :
+        : "r"(shared(to)), "l"(__cvta_generic_to_global(from)), "r"(int{valid})
+        : "memory");
   }
 
   HEED_DETAIL_KERNEL static void wait_for_copies() {

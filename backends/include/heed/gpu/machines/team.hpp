@@ -15,8 +15,7 @@ template <class Member>
 class TeamMachine : public Memory {
  public:
   HEED_DETAIL_KERNEL TeamMachine(const Member& team, int lanes, int scratch_bytes)
-      : Memory(team, scratch_bytes), team_(team),
-        lanes_(lanes) {
+      : Memory(team, scratch_bytes), team_(team), lanes_(lanes) {
     Kokkos::parallel_for(Kokkos::ThreadVectorRange(team, lanes), [&](int lane) { lane_ = lane; });
   }
 

@@ -61,7 +61,7 @@ struct Array {
   /// An entry of a floating-point array.
   template <class Real = double>
   HEED_DETAIL_FUNCTION Real real(std::int64_t a, std::int64_t b, std::int64_t c,
-                                   std::int64_t d) const {
+                                 std::int64_t d) const {
     const void* entry = at(a, b, c, d);
     switch (element) {
       case Element::float16:

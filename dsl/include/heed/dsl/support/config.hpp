@@ -25,6 +25,13 @@
 #define HEED_DETAIL_FUNCTION inline
 #endif
 
+// Precedes a template of that kind whose arguments, on the host, may be for the host alone.
+#if defined(__NVCC__)
+#define HEED_DETAIL_FOR_EITHER_SIDE _Pragma("nv_exec_check_disable")
+#else
+#define HEED_DETAIL_FOR_EITHER_SIDE
+#endif
+
 namespace heed::detail {
 
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)

@@ -48,7 +48,8 @@ inline constexpr int drift_of = reads<Tree, Input::score> ? uneven_drift
 // Floating-point arithmetic is not exact: it rounds differently at different positions.
 template <class T, class Op, class... Operands>
 inline constexpr int drift_of<Node<T, Op, Operands...>> =
-    drift_of_operation<Op, (std::integral<typename Operands::tree_type::type> && ...), drift_of<typename Operands::tree_type>...>();
+    drift_of_operation<Op, (std::integral<typename Operands::tree_type::type> && ...),
+                       drift_of<typename Operands::tree_type>...>();
 
 /// What a tree varies with, within one head of one batch item.
 enum class Dependence { nothing, query, key, distance, pair };
