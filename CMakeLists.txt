@@ -35,6 +35,7 @@ add_subdirectory(dsl)
 add_subdirectory(backends)
 add_subdirectory(problems)
 add_subdirectory(bench)
+add_subdirectory(mpi)
 
 # Only heed_add_kernel needs DLPack. The tests need that too.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

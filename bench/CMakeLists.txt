@@ -37,21 +37,7 @@ if(HEED_TESTS_SANITIZED)
   target_compile_options(heed_benchmark PRIVATE -O0)
 endif()
 
-if(HEED_INSTALL)
-  include(GNUInstallDirs)
-  set(config_dir "${CMAKE_INSTALL_LIBDIR}/cmake/heed")
-  install(
-    TARGETS heed_benchmark
-    EXPORT heed_benchmark_targets
-    FILE_SET HEADERS
-    INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-  install(EXPORT heed_benchmark_targets NAMESPACE heed:: FILE heedBenchmarkTargets.cmake
-          DESTINATION "${config_dir}")
-  configure_file(heedBenchmark.cmake.in heedBenchmark.cmake @ONLY)
-  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/heedBenchmark.cmake" DESTINATION "${config_dir}")
-else()
-  set_target_properties(heed_benchmark PROPERTIES EXCLUDE_FROM_ALL ON)
-endif()
+heed_install_component(benchmark heedBenchmark)
 
 if(HEED_BUILD_BENCHMARKS)
   add_subdirectory(program)

@@ -11,3 +11,22 @@ macro(heed_require package target)
     endif()
   endif()
 endmacro()
+
+# Installs the optional library heed_`name` with `stem`.cmake, which heedConfig.cmake includes.
+function(heed_install_component name stem)
+  if(NOT HEED_INSTALL)
+    set_target_properties(heed_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+    return()
+  endif()
+  include(GNUInstallDirs)
+  set(config_dir "${CMAKE_INSTALL_LIBDIR}/cmake/heed")
+  install(
+    TARGETS heed_${name}
+    EXPORT heed_${name}_targets
+    FILE_SET HEADERS
+    INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+  install(EXPORT heed_${name}_targets NAMESPACE heed:: FILE ${stem}Targets.cmake
+          DESTINATION "${config_dir}")
+  configure_file(${stem}.cmake.in ${stem}.cmake @ONLY)
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/${stem}.cmake" DESTINATION "${config_dir}")
+endfunction()

@@ -1,4 +1,4 @@
-# heed_add_kernel(NAME SOURCE FILE [TYPES TYPE...] [HEAD_DIMS WIDTH...])
+# heed_add_kernel(NAME SOURCE FILE [TYPES TYPE...] [HEAD_DIMS WIDTH...] [BACKWARD])
 #
 # Adds the shared library NAME, from a file that defines a heed::Variant. What links it can include
 # "NAME.h", and needs neither C++ nor Kokkos. docs/kernels.md has the rest.
@@ -44,13 +44,13 @@ endfunction()
 
 # Checks heed_add_kernel's arguments, and writes its files. It also works in a script.
 function(_heed_write_kernel folder interface_header name)
-  cmake_parse_arguments(PARSE_ARGV 3 arg "" SOURCE "TYPES;HEAD_DIMS")
+  cmake_parse_arguments(PARSE_ARGV 3 arg BACKWARD SOURCE "TYPES;HEAD_DIMS")
   set(prefix "heed_add_kernel(${name}):")
   if(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$" OR name STREQUAL "heed")
     message(FATAL_ERROR "${prefix} the name must be a C identifier, other than heed.")
   elseif(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "${prefix} found '${arg_UNPARSED_ARGUMENTS}', expected SOURCE with one "
-                        "file, TYPES or HEAD_DIMS.")
+                        "file, TYPES, HEAD_DIMS or BACKWARD.")
   elseif(DEFINED arg_KEYWORDS_MISSING_VALUES)
     message(FATAL_ERROR "${prefix} ${arg_KEYWORDS_MISSING_VALUES} has no value.")
   elseif(NOT DEFINED arg_SOURCE)
@@ -92,6 +92,7 @@ function(_heed_write_kernel folder interface_header name)
   list(PREPEND head_dims int)
   list(JOIN head_dims ", " head_dims)
 
+  string(TOLOWER "${arg_BACKWARD}" backward)
   file(READ "${interface_header}" interface)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${interface_header}")
   set(templates "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernel")

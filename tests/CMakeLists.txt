@@ -13,9 +13,13 @@ if(NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP AND NOT HEED_TESTS_SANITIZED
   add_subdirectory(headers)
 endif()
 add_subdirectory(backend)
+add_subdirectory(backward)
 add_subdirectory(inspect)
 add_subdirectory(real_input)
 add_subdirectory(benchmark)
+if(TARGET heed::mpi AND NOT HEED_TESTS_SANITIZED)
+  add_subdirectory(mpi)
+endif()
 
 # These read a host compiler's messages and flags, or pass host memory.
 if(NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP)

@@ -13,11 +13,6 @@ struct Named {
   const Array& array;
 };
 
-bool is_same_view(const Array& a, const Array& b) {
-  return a.data == b.data && a.element == b.element && a.rank == b.rank &&
-         std::ranges::equal(a.stride, b.stride);
-}
-
 }  // namespace
 
 void check_merge(const Partial& a, const Partial& b, const Partial& merged) {
@@ -36,7 +31,7 @@ void check_merge(const Partial& a, const Partial& b, const Partial& merged) {
     }
     for (const auto& views : {outs, lses}) {
       for (const Named& other : views) {
-        if (is_same_view(written, other.array) || !may_overlap(written, other.array)) continue;
+        if (is_same_array(written, other.array) || !may_overlap(written, other.array)) continue;
         fail("merge",
              {name, " overlaps ", other.name, ", expected separate memory or the very same View"});
       }

@@ -14,7 +14,9 @@ const char* OperandUse::name() const {
 
 void check_positions(const OperandUse& use, const char* stage, const Array& positions) {
   const TableAxis rows = use.side == Side::queries ? TableAxis::queries : TableAxis::keys;
-  check_table(use.problem,
+  Problem of_shard = use.problem;  // they go with the operand's own rows
+  of_shard.key_shard = {};
+  check_table(of_shard,
               describe_table(positions, stage, "positions", {TableAxis::batches, rows}),
               use.readable);
   if (!use.readable) return;

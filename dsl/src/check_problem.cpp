@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "heed/dsl/checks.hpp"
@@ -31,11 +33,22 @@ void expect_width(const char* stage, const char* name, const Array& array, std::
 void expect_output(const Problem& problem, const char* why) {
   if (!problem.out.given()) return;
   expect_shape("run", "out", problem.out,
-               {problem.batches(), problem.heads(), problem.queries(), problem.columns()},
+               {problem.query_batches(), problem.heads(), problem.queries(), problem.columns()},
                problem.source().rank, why);
 }
 
+void check_ragged_shapes(const Problem& problem) {
+  if (!problem.is_ragged()) return;
+  if (problem.query_batches() != 1) {
+    fail("Scores", {"q has ", problem.query_batches(), " batch items, expected 1 that holds all the rows of a ragged batch"});
+  }
+  if (problem.batches() < (problem.queries() > 0 ? 1 : 0)) {
+    fail("Scores", {"ragged has ", problem.batches() + 1, " starts, expected one for each batch item, and the end of the last"});
+  }
+}
+
 void check_shapes(const Problem& problem) {
+  check_ragged_shapes(problem);
   const std::int64_t batches = problem.batches();
   const std::int64_t heads = problem.heads();
   const std::int64_t kv_heads = problem.kv_heads();
@@ -44,13 +57,13 @@ void check_shapes(const Problem& problem) {
   const int rank = problem.source().rank;
   const bool computed = problem.q.given();
 
-  if (std::max({batches, heads, queries, keys}) > max_position) {
+  if (std::max({batches, heads, problem.queries_of_all_shards(), problem.keys_of_all_shards()}) > max_position) {
     fail("Scores", {"there are ", batches, " batch items, ", heads, " heads, ", queries,
                     " queries and ", keys, " keys, expected fewer than 2^31 of each"});
   }
   if (computed) {
-    expect_shape("Scores", "k", problem.k, {batches, kv_heads, keys, problem.q.extent[3]}, 4,
-                 "the batch and the head width of q");
+    check_stored("Scores", "k", problem.stored(Side::keys), {batches, kv_heads, keys, problem.q.extent[3]}, 4,
+ problem.is_ragged() ? "an item for each start but the last, and the head width of q" : "the batch and the head width of q");
     expect_width("Scores", "q", problem.q, problem.max_width);
   }
   if (kv_heads == 0 ? heads != 0 : heads % kv_heads != 0) {
@@ -60,7 +73,7 @@ void check_shapes(const Problem& problem) {
   }
   if (problem.stop == Stop::output) {
     const std::int64_t width = problem.v.extent[3];
-    expect_shape("Values", "v", problem.v, {batches, kv_heads, keys, width}, rank,
+    check_stored("Values", "v", problem.stored(Side::values), {batches, kv_heads, keys, width}, rank,
                  computed ? "the batch, heads and keys of k" : "the batch and keys of the scores");
     expect_width("Values", "v", problem.v, problem.max_width);
   }
@@ -69,7 +82,7 @@ void check_shapes(const Problem& problem) {
                     ? "a row for each query, with the width of v"
                     : "with no Values stage, a row for each query and a column for each key");
   if (problem.lse.given()) {
-    expect_shape("Softmax", "lse", problem.lse, {1, batches, heads, queries}, rank - 1,
+    expect_shape("Softmax", "lse", problem.lse, {1, problem.query_batches(), heads, queries}, rank - 1,
                  "an entry for each query");
   }
   if (problem.sinks.given()) {
@@ -111,6 +124,9 @@ void expect_apart(const Problem& problem, const char* stage, const char* name, c
   };
   if (may_overlap(problem.out, input)) refuse("run", "out");
   if (&input != &problem.lse && may_overlap(problem.lse, input)) refuse("Softmax", "lse");
+  for (const Target& target : std::span(problem.targets, static_cast<std::size_t>(problem.target_count))) {
+    if (may_overlap(target.array, input)) refuse("backward", concatenate({"the gradient of ", target.name}).c_str());
+  }
 }
 
 void check_overlap(const Problem& problem) {
@@ -121,6 +137,11 @@ void check_overlap(const Problem& problem) {
   expect_apart(problem, "Values", "v", problem.v);
   expect_apart(problem, "Softmax", "lse", problem.lse);
   expect_apart(problem, "Softmax", "sinks", problem.sinks);
+  expect_apart(problem, "Scores", "ragged", problem.query_starts);
+  for (const Side side : {Side::keys, Side::values}) {
+    expect_apart(problem, "Paged", "page_table", problem.stored(side).storage.pages);
+    expect_apart(problem, "Quantized", "scales", problem.stored(side).storage.scales);
+  }
   for (const PerItem* setting : settings_of(problem)) {
     expect_apart(problem, source_name(problem), setting->setter, setting->values);
   }
@@ -153,9 +174,17 @@ void check_problem(const Problem& problem, bool readable) {
   }
   check_overlap(problem);
   if (readable) {
-    expect_counts(problem.key_lengths, problem.keys(), "keys");
-    expect_counts(problem.key_starts, problem.keys(), "keys");
-    expect_counts(problem.query_lengths, problem.queries(), "queries");
+    expect_counts(problem.key_lengths, problem.keys_of_all_shards(), "keys");
+    expect_counts(problem.key_starts, problem.keys_of_all_shards(), "keys");
+    expect_counts(problem.query_lengths, problem.queries_of_all_shards(), "queries");
+    check_starts("Scores", problem);
+    for (const Side side : {Side::keys, Side::values}) {
+      if (!problem.stored(side).storage.pages.given()) continue;
+      for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
+        const Region item = problem.item(batch);
+        if (!item.empty()) check_pages(side == Side::keys ? "k" : "v", problem.stored(side), batch, item.keys);
+      }
+    }
   }
   for_each_region(problem, readable,
                   [&](const Region& region) { expect_positions(problem, region); });
@@ -163,11 +192,11 @@ void check_problem(const Problem& problem, bool readable) {
 
 void check_table(const Problem& problem, const TableInfo& table, bool readable) {
   std::array<std::int64_t, 4> expected{};
-  std::string why;
+  const char* matches[4] = {};
   for (int axis = 0; axis < 4; ++axis) {
     const auto match = [&](std::int64_t extent, const char* what) {
       expected[static_cast<std::size_t>(axis)] = table.is_broadcast(axis) ? 1 : extent;
-      why += why.empty() ? what : std::string(" and ") + what;
+      matches[axis] = what;
     };
     switch (table.axes[axis]) {
       case TableAxis::any:
@@ -183,7 +212,7 @@ void check_table(const Problem& problem, const TableInfo& table, bool readable) 
         match(problem.queries(), "query");
         break;
       case TableAxis::keys:
-        match(problem.keys(), "key");
+        match(problem.keys_of_all_shards(), "key");
         break;
       case TableAxis::key_features:
         match(problem.q.extent[3], "feature of k");
@@ -194,6 +223,10 @@ void check_table(const Problem& problem, const TableInfo& table, bool readable) 
     }
   }
   if (!std::ranges::equal(table.array.extent, expected)) {
+    std::string why;
+    for (const char* what : matches) {
+      if (what != nullptr) why += why.empty() ? what : std::string(" and ") + what;
+    }
     expect_shape(table.stage, table.name, table.array, expected, table.array.rank,
                  ("one for each " + why + (table.broadcasts ? ", or one for all" : "")).c_str());
   }
@@ -216,14 +249,22 @@ void for_each_region(const Problem& problem, bool readable,
     }
     return;
   }
+  if (!problem.varies_by_item()) {
+    Region region = problem.item(0);
+    region.batches = {0, problem.batches()};
+    if (!region.empty()) visit(region);
+    return;
+  }
   Problem uniform = problem;
+  uniform.query_starts = {};
   for (PerItem* setting : {&uniform.query_offsets, &uniform.key_offsets, &uniform.key_starts,
                            &uniform.key_lengths, &uniform.query_lengths}) {
     if (setting->values.given()) *setting = {};
   }
-  Region region = uniform.item(0);
-  region.batches = {0, problem.batches()};
-  if (!region.empty()) visit(region);
+  for_each_region(uniform, readable, [&](Region region) {
+    region.batches = {0, problem.batches()};
+    if (!region.empty()) visit(region);
+  });
 }
 
 }  // namespace heed::detail

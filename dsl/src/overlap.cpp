@@ -81,6 +81,13 @@ bool may_overlap(const Array& a, const Array& b) {
   return sums.may_reach(gap - a.element_size + 1, gap + b.element_size - 1);
 }
 
+bool is_same_array(const Array& a, const Array& b) {
+  for (int axis = 0; axis < 4; ++axis) {
+    if (a.extent[axis] != b.extent[axis] || (a.extent[axis] > 1 && a.stride[axis] != b.stride[axis])) return false;
+  }
+  return a.data == b.data && a.element == b.element && a.rank == b.rank;
+}
+
 bool may_overlap_itself(const Array& array) {
   if (is_empty(array)) return false;
   // Two different indices first differ on some axis: compare entry 0 on that axis with the later

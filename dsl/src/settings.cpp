@@ -30,6 +30,9 @@ void apply_setter(Problem& problem, Setter setter, std::int64_t number, const Ar
     case Setter::key_lengths:
       problem.key_lengths = named("key_lengths");
       break;
+    case Setter::ragged:
+      problem.query_starts = values;
+      break;
     case Setter::width_limit:
       problem.max_width = lesser(problem.max_width, number);
       break;

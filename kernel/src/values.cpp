@@ -118,6 +118,7 @@ Array array_for(const char* kernel, const char* name, const DLTensor& tensor) {
     array.stride[4 - tensor.ndim + axis] = stride;
     packed *= std::max<std::int64_t>(extent, 1);
   }
+  if (tensor.ndim > 2 && tensor.shape[0] == 1) array.stride[4 - tensor.ndim] = 0;
   if (empty) return array;
   if (tensor.data == nullptr) fail(kernel, {name, " has a null pointer for its data"});
   array.data = static_cast<char*>(tensor.data) + tensor.byte_offset;

@@ -102,10 +102,12 @@ def build(
     *,
     types: Iterable[object] = ("float32",),
     head_dims: Iterable[int] = (),
+    backward: bool = False,
 ) -> Kernel:
     """Builds a file that defines a heed::Variant, unless it is cached, and loads it.
 
     `types` are names, or the dtypes of NumPy or PyTorch. With no `head_dims` it takes any.
+    With `backward` it has a backward pass, and works under autograd.
     """
     file = Path(source).resolve(strict=True)
     if re.search(r'[;"\\|$\n]', str(file)):
@@ -113,6 +115,7 @@ def build(
     names = sorted(map(_type_name, [types] if isinstance(types, str) else types))
     widths = sorted(map(str, head_dims))
     arguments = ["SOURCE", str(file), "TYPES", *names, *(["HEAD_DIMS", *widths] if widths else [])]
+    arguments += ["BACKWARD"] if backward else []
 
     settings = {name: os.environ.get(name) for name in _SETTINGS}
     checkout = None if settings["heed_ROOT"] else _checkout.checkout()

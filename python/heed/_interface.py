@@ -8,7 +8,7 @@ MAJOR_VERSION = 1
 ENTRY = "heed_kernel_v1"
 OK, REFUSED = 0, 1
 TENSOR, INTEGER, REAL = 1, 2, 4
-OPTIONAL, WRITTEN = 1, 2
+OPTIONAL, WRITTEN, GRADIENT = 1, 2, 8
 CPU = 1
 READ_ONLY = 1
 
@@ -71,6 +71,9 @@ class Parameter(ctypes.Structure):
     )
 
 
+Entry = ctypes.CFUNCTYPE(c_int32, c_char_p, c_size_t, c_void_p, c_char_p, c_size_t)
+
+
 class Description(ctypes.Structure):
     """A heed_kernel. Calling `run` releases the interpreter's lock."""
 
@@ -84,7 +87,8 @@ class Description(ctypes.Structure):
         ("head_dims", POINTER(c_int32)),
         ("parameter_count", c_size_t),
         ("parameters", POINTER(POINTER(Parameter))),
-        ("run", ctypes.CFUNCTYPE(c_int32, c_char_p, c_size_t, c_void_p, c_char_p, c_size_t)),
+        ("run", Entry),
+        ("backward", Entry),
     )
 
 

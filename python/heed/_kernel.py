@@ -36,6 +36,7 @@ class Parameter:
     types: tuple[str, ...]
     optional: bool
     written: bool
+    gradient: bool  # whether only the backward pass takes it
     default: float | None
 
 
@@ -47,6 +48,7 @@ def _describe(parameter: c.Parameter) -> Parameter:
         types=tuple(map(str, parameter.types[: parameter.type_count])),
         optional=bool(parameter.flags & c.OPTIONAL),
         written=bool(parameter.flags & c.WRITTEN),
+        gradient=bool(parameter.flags & c.GRADIENT),
         default={c.INTEGER: default.number.integer, c.REAL: default.number.real}.get(default.kind),
     )
 
@@ -70,6 +72,8 @@ class Kernel:
         }
         self._on_gpu = description.device_type != c.CPU
         self._run = description.run
+        self._backward = description.backward
+        self.has_backward = bool(self._backward)
 
     def __repr__(self) -> str:
         return f"<heed.Kernel {self.name}({', '.join(self.parameters)}) on {self.back_end}>"
@@ -89,7 +93,42 @@ class Kernel:
         Operands are indexed (batch, head, position, feature), and none is copied. An argument of
         None counts as not given. On a GPU the work is enqueued on `stream`, a raw handle: by
         default PyTorch's current stream, or for another library the null stream.
+
+        If the kernel has a backward pass, PyTorch's autograd records the call.
         """
+        library = producer_of(q.__class__)
+        if self.has_backward and library and library.needs_gradient(q, k, v, *arguments.values()):
+            if out is not None or stream is not None:
+                raise self._error("a tensor requires a gradient, expected no out and no stream")
+            from heed._autograd import attend
+
+            recorded: Array = attend(self, {"q": q, "k": k, "v": v, **arguments})
+            return recorded
+        result: Array = self._call(self._run, q, k, v, out, stream, arguments)
+        return result
+
+    def backward(
+        self,
+        q: SupportsDLPack,
+        k: SupportsDLPack,
+        v: SupportsDLPack,
+        *,
+        out: SupportsDLPack,
+        stream: int | None = None,
+        **arguments: SupportsDLPack | float | None,
+    ) -> None:
+        """Takes the arguments of a call, with its `out` and `lse`, and `d_out`.
+
+        It overwrites each other gradient that is given: `d_q`, `d_k`, `d_v`, and `d_NAME` for a
+        learned table.
+        """
+        if not self.has_backward:
+            raise self._error("it has no backward pass; build it with BACKWARD, or backward=True")
+        self._call(self._backward, q, k, v, out, stream, arguments)
+
+    def _call(
+        self, entry: Any, q: Any, k: Any, v: Any, out: Any, stream: int | None, arguments: Any
+    ) -> Any:
         library = producer_of(q.__class__)
         if stream is not None:
             stream = operator.index(stream)
@@ -98,17 +137,19 @@ class Kernel:
         capsules: list[object] = []
         packed: list[bytes] = []
         q_address = self._add("q", q, stream, capsules, packed)
-        self._add("k", k, stream, capsules, packed)
-        v_address = self._add("v", v, stream, capsules, packed)
+        appends = arguments.get("new_k") is not None
+        self._add("k", k, stream, capsules, packed, appends)
+        v_address = self._add("v", v, stream, capsules, packed, appends)
         result: Any = out
         if out is None and library and q_address and v_address:
             result = new_output(library, q, q_address, v_address)
         self._add("out", result, stream, capsules, packed)
         for name, value in arguments.items():
-            self._add(name, value, stream, capsules, packed)
+            is_cache = appends and name in ("k_scales", "v_scales")
+            self._add(name, value, stream, capsules, packed, is_cache)
 
         message = Message()
-        status = self._run(b"".join(packed), len(packed), stream, message, len(message))
+        status = entry(b"".join(packed), len(packed), stream, message, len(message))
         if status != c.OK:
             text = message.value.decode(errors="replace")
             raise Error(text) if status == c.REFUSED else RuntimeError(text)
@@ -118,7 +159,7 @@ class Kernel:
         return Error(f"heed: {self.name}: {text}")
 
     def _add(
-        self, name: str, x: Any, stream: int, capsules: list[object], packed: list[bytes]
+        self, name: str, x: Any, stream: int, capsules: list[object], packed: list[bytes], appended_to: bool = False
     ) -> int:
         """Packs an argument. Returns the address of its DLTensor, or 0 if it is not a tensor."""
         try:
@@ -130,7 +171,7 @@ class Kernel:
             x = x.item()
         if producer := producer_of(x.__class__):
             try:
-                capsule, address = producer.borrow(x, written, stream if self._on_gpu else 0)
+                capsule, address = producer.borrow(x, written or appended_to, stream if self._on_gpu else 0)
             except (BufferError, RuntimeError, TypeError, ValueError) as error:
                 raise self._error(f"{name} cannot be used through DLPack: {error}") from error
             capsules.append(capsule)

@@ -18,6 +18,9 @@ class Producer:
     def current_stream(self, q: Any) -> int:
         return 0
 
+    def needs_gradient(self, *arguments: Any) -> bool:
+        return False
+
     def borrow(self, x: Any, written: bool, stream: int) -> tuple[object, int]:
         """A capsule, and the address of the DLTensor in it.
 
@@ -59,9 +62,16 @@ class Torch(Producer):
     def current_stream(self, q: Any) -> int:
         return self._torch.cuda.current_stream(q.get_device()).cuda_stream if q.is_cuda else 0
 
+    def needs_gradient(self, *arguments: Any) -> bool:
+        wanted = any(getattr(x, "requires_grad", False) for x in arguments)
+        return wanted and self._torch.is_grad_enabled()
+
     def borrow(self, x: Any, written: bool, stream: int) -> tuple[object, int]:
         if x.requires_grad and self._torch.is_grad_enabled():
-            raise BufferError("it requires a gradient, which would be lost; use torch.no_grad()")
+            raise BufferError(
+                "it requires a gradient, which would be lost; use torch.no_grad(), or a kernel "
+                "with a backward pass"
+            )
         if x.is_neg():
             raise BufferError("its negation is pending; use resolve_neg()")
         capsule = self._torch.to_dlpack(x)  # __dlpack__ is far slower, and refuses every weight

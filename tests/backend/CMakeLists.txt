@@ -12,7 +12,8 @@ add_library(heed_backend_cases OBJECT ${tests})
 target_compile_options(heed_backend_cases PRIVATE -O0 -Wno-shadow)
 set_target_properties(heed_backend_cases PROPERTIES UNITY_BUILD ${HEED_TESTS_UNITY}
                                                     UNITY_BUILD_BATCH_SIZE 4)
-set_source_files_properties(namespaces_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(namespaces_test.cpp caches_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(caches_test.cpp PROPERTIES COMPILE_OPTIONS $<$<TARGET_EXISTS:heed_test_emulator>:-O1>)
 set_source_files_properties(light_optimisation_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(heed_backend_cases PUBLIC heed_test_support hwy::hwy
                       $<TARGET_NAME_IF_EXISTS:heed_test_emulator>)

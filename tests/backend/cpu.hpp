@@ -5,17 +5,9 @@
 #include <string_view>
 
 #include "backend/trial.hpp"
+#include "support/targets.hpp"
 
 namespace heed::test {
-
-/// A new host instance. It has this many threads if it is OpenMP's.
-inline Kokkos::DefaultHostExecutionSpace host_instance([[maybe_unused]] int threads) {
-#ifdef KOKKOS_ENABLE_OPENMP
-  return Kokkos::OpenMP(threads);
-#else
-  return {};
-#endif
-}
 
 struct Cpu {
   static constexpr std::string_view name = "cpu";

@@ -2,10 +2,8 @@
 
 #if defined(HEED_TEST_EMULATOR)
 
-#include <concepts>
-
 #include "backend/catalogue.hpp"
-#include "emulator/emulate.hpp"
+#include "support/targets.hpp"
 
 namespace heed::test {
 namespace {
@@ -13,10 +11,7 @@ namespace {
 /// A law about thread counts is, here, one about the order in which lanes run.
 template <class Gpu>
 struct Emulated {
-  static constexpr std::string_view name = std::same_as<Gpu, emulator::Nvidia>   ? "nvidia"
-                                           : std::same_as<Gpu, emulator::Hopper> ? "hopper"
-                                           : std::same_as<Gpu, emulator::Amd>    ? "amd"
-                                                                                 : "portable";
+  static constexpr std::string_view name = OnEmulated<Gpu>::name;
 
   static void run(const Trial& trial, const auto& pipeline, const auto& out) {
     emulator::emulate<Gpu>(pipeline, out, {static_cast<emulator::Order>(trial.threads % 3)});

@@ -32,9 +32,9 @@ struct FrugalBackEnd : detail::gpu::BackEnd<Space> {
            detail::WorkspaceLease& lease) const {
     constexpr int width = HEED_TEST_PART % 2 == 0 ? 64 : 128;
     if (std::max(problem.q.extent[3], problem.v.extent[3]) <= width) {
-      BackEnd::run<Kind, width>(problem, fused, lease);
+      BackEndOn::run<Kind, width>(problem, fused, lease);
     } else {
-      BackEnd::run<Kind, detail::max_head_width>(problem, fused, lease);
+      BackEndOn::run<Kind, detail::max_head_width>(problem, fused, lease);
     }
   }
 };

@@ -60,6 +60,7 @@ struct RotaryWithSinks : Causal {
 /// V gains positions. A third of the features do not turn.
 struct Embedded : Window {
   static constexpr std::string_view name = "Embedded";
+  static constexpr bool reads_query_rows = true;
   static constexpr bool tabulates_positions = true;
   static Index own_position(Index b, Index i) { return (7 * i + b) % 50; }
   static double cosine(Index position, Index t) { return noise(position, t) / 2; }

@@ -132,6 +132,7 @@ Form form_of() {
           .source = source,
           .stop = stop,
           .tabulates_positions = tabulates_positions<Variant>,
+          .reads_query_rows = requires { Variant::reads_query_rows; },
           .pointwise = is_pointwise<Variant>,
           .define = define<Variant>};
 }

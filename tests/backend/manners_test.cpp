@@ -106,6 +106,24 @@ TEST_F(Manners, HoldWithoutAWorkspace) {
   expect_good_manners([&] { run(space, documents.pipeline(), documents.out); });
 }
 
+TEST_F(Manners, HoldWhileACacheFills) {
+  const auto token = tensor_of<float>(Array({1, 2, 1, 8}, 1));
+  const auto out = tensor_of<float>(Array({1, 2, 1, 8}));
+  const auto length = vector_of({0});
+  expect_good_manners([&] {
+    length(0) = length(0) == 0 ? 1 : 3000;
+    append(space, token | Rope(Pairs::halves), documents.x, length);
+    run(space, Scores(token, documents.x).cache_lengths(length) | Softmax() | Values(documents.x), out);
+  });
+}
+
+TEST_F(Manners, HoldInABackwardPass) {
+  const auto d_x = tensor_of<float>(Array({1, 2, 3000, 8}));
+  const auto x = with_grad(documents.x, d_x);
+  const auto pipeline = Scores(x, x) | DocumentMask(documents.ids) | Relu() | Values(x);
+  expect_good_manners([&] { backward(space, pipeline, documents.out, documents.x); });
+}
+
 TEST_F(Manners, HoldWithAWorkspace) {
   Workspace workspace;
   expect_good_manners([&] { run(space, documents.pipeline(), documents.out, workspace); });

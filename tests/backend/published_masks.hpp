@@ -78,6 +78,7 @@ struct Neighbours {
 /// Blocks for each head, and a matrix for each batch item.
 struct Blocks {
   static constexpr std::string_view name = "Blocks";
+  static constexpr bool reads_query_rows = true;
   static constexpr bool tabulates_positions = true;
   static bool marked(Index h, Index row, Index column) {
     return noise(row + 100 * h, column) > -0.5;

@@ -56,6 +56,7 @@ struct Form {
   Source source;
   Stop stop;
   bool tabulates_positions;  ///< If so, positions must be small and not negative.
+  bool reads_query_rows;     ///< Whether a query means something else in another row.
   bool pointwise;
   Definition (*define)(const Parameters&);
 

@@ -25,6 +25,7 @@ inline auto dense_mask(const Trial& t) {
 /// The user's own matrices, by row number.
 struct Dense {
   static constexpr std::string_view name = "Dense";
+  static constexpr bool reads_query_rows = true;
   static auto apply(const auto& source, const Trial& t) {
     const auto bias = tabulate<double>(t.parameters.dense_bias, t.shape.queries, t.shape.keys);
     return source | Bias(lookup(bias, q_index, k_index)) | dense_mask(t);
@@ -37,6 +38,7 @@ struct Dense {
 /// A score stage after masks must not bring their pairs back.
 struct MasksThenCap {
   static constexpr std::string_view name = "MasksThenCap";
+  static constexpr bool reads_query_rows = true;
   static auto apply(const auto& source, const Trial& t) {
     return source | CausalMask() | dense_mask(t) | SoftCap(t.parameters.cap);
   }

@@ -103,6 +103,7 @@ struct CausalDocuments {
 
 struct CrossDocuments {
   static constexpr std::string_view name = "CrossDocuments";
+  static constexpr bool reads_query_rows = true;
   static auto apply(const auto& source, const Trial& t) {
     const auto q_id = [&](Index b, Index i) { return document(t.parameters, b, i); };
     const auto k_id = [&](Index b, Index j) { return document(t.parameters, b, 2 * j); };

@@ -58,62 +58,88 @@ struct Options {
   BankCount* banks = nullptr;
 };
 
-template <class Form, class Kind, class Fused>
-void run_teams(const detail::Problem& problem, const Fused& fused, const Options& options) {
-  constexpr int warps = Form::warps + (Form::has_supplier ? Form::product_warps : 0);
-  Memory memory(problem, gpu::ScratchLayout<Form>::bytes, warps * Form::lanes,
-                std::max(Form::lanes, 32), options.banks);
-  Team team(warps, Form::lanes, options.order, Form::product_warps);
-  // With a supplier, the first team claims every task but the second's own.
-  const std::int64_t tasks = gpu::task_count(problem, Form::warps * Form::warp_rows);
-  const std::int64_t teams = Form::has_supplier ? std::min<std::int64_t>(tasks, 2) : tasks;
-  [[maybe_unused]] unsigned long long claimed = 0;
-  for (std::int64_t index = 0; index < teams; ++index) {
-    memory.reset();
-    const auto body = [&](int warp, int lane) {
-      typename Form::machine_type machine(team, memory, warp, lane, Form::lanes);
-      if constexpr (Form::has_supplier) {
-        gpu::run_supplied<Form, Kind>(machine, problem, fused,
-                                      {index, teams, tasks > teams ? &claimed : nullptr});
-      } else {
-        gpu::Attention<Form, Fused, Kind>::run(machine, problem, fused, index);
-      }
-    };
-    team.run(body, [&] { memory.count_conflicts(); });
-  }
-}
+/// Stands for gpu::DeviceOf.
+template <class Gpu>
+struct Device : Gpu {
+  using Space = Kokkos::DefaultHostExecutionSpace;
 
-/// Stands for gpu::BackEnd. The kernels that are plain Kokkos run on the host. An erased score
-/// takes no rows of distances.
-template <class Gpu, bool ErasesScore = true>
-struct BackEnd {
-  static constexpr bool reads_views = false;
-
-  template <class Kind, int NamedWidth, class Fused>
-  void run(detail::Problem problem, const Fused& fused,
-           [[maybe_unused]] detail::WorkspaceLease& lease) const {
-    using Real = typename Fused::Real;
-    constexpr bool mask_reads_score = detail::reads<decltype(fused.mask), detail::Input::score>;
-    const auto masked = fused.with_mask(AnyTree<bool, Real, mask_reads_score>(&fused.mask));
-    const auto erased = [&] {
-      if constexpr (ErasesScore && Fused::changes_scores) {
-        return masked.with_score(AnyTree<Real, Real, true>(&fused.score));
-      } else {
-        return masked;
-      }
-    }();
-    if constexpr (Kind::elementwise) {
-      gpu::run_elementwise<Kind>(space, problem, erased);
+  template <class Form, class Body>
+  void launch(const Space&, const std::string&, const Body& body, std::int64_t tasks) const {
+    if constexpr (requires { body.call; }) {
+      run_teams<Form>(body.call.problem, body.call.gradients, tasks, body);
     } else {
-      gpu::with_form<Gpu, Kind, NamedWidth>(problem, [&]<class Form>(std::type_identity<Form>) {
-        gpu::do_steps_first<Form>(space, problem, erased, lease);
-        run_teams<Form, Kind>(problem, erased, options);
-      });
+      run_teams<Form>(body.problem, {}, tasks, body);
+    }
+  }
+
+  /// The first team claims every task but the second's own.
+  template <class Form, class Kind, class Fused>
+  void launch_supplied(const Space&, const std::string&, const detail::Problem& problem, const Fused& fused, detail::WorkspaceLease&) const {
+    const std::int64_t tasks = gpu::task_count(problem, Form::warps * Form::warp_rows);
+    const std::int64_t teams = std::min<std::int64_t>(tasks, 2);
+    unsigned long long claimed = 0;
+    run_teams<Form>(problem, {}, teams, [&](typename Form::machine_type& machine, std::int64_t index) {
+      gpu::run_supplied<Form, Kind>(machine, problem, fused, {index, teams, tasks > teams ? &claimed : nullptr});
+    });
+  }
+
+  template <class Form, class Body>
+  void run_teams(const detail::Problem& problem, const detail::Gradients& gradients, std::int64_t teams, const Body& body) const {
+    constexpr int warps = Form::warps + (Form::has_supplier ? Form::product_warps : 0);
+    Memory memory(problem, gradients, gpu::ScratchLayout<Form>::bytes, warps * Form::lanes, std::max(Form::lanes, 32), options.banks);
+    Team team(warps, Form::lanes, options.order, Form::product_warps);
+    for (std::int64_t index = 0; index < teams; ++index) {
+      memory.reset();
+      const auto run_lane = [&](int warp, int lane) {
+        typename Form::machine_type machine(team, memory, warp, lane, Form::lanes);
+        body(machine, index);
+      };
+      team.run(run_lane, [&] { memory.count_conflicts(); });
     }
   }
 
   Options options;
-  Kokkos::DefaultHostExecutionSpace space;
+};
+
+/// The GPU back end. Its kernels that are plain Kokkos run on the host. An erased score takes no
+/// rows of distances.
+template <class Gpu, bool ErasesScore = true>
+struct BackEnd {
+  using Space = Kokkos::DefaultHostExecutionSpace;
+  static constexpr bool reads_views = false;
+  static constexpr bool sums_in_place = false;
+
+  template <class Kind, int NamedWidth, class Fused>
+  void run(const detail::Problem& problem, const Fused& fused, detail::WorkspaceLease& lease) const {
+    real().template run<Kind, NamedWidth>(problem, erased(fused), lease);
+  }
+
+  template <class Kind, int NamedWidth, class Fused, class Derived>
+  void backward(const detail::Problem& problem, const detail::Gradients& gradients, const Fused& fused, const Derived& derived, detail::WorkspaceLease& lease) const {
+    real().template backward<Kind, NamedWidth>(problem, gradients, erased(fused), derived, lease);
+  }
+
+  template <class Real, class Steps>
+  void transform(const detail::Problem& problem, const Steps& steps) const {
+    real().template transform<Real>(problem, steps);
+  }
+
+  gpu::BackEndOn<Space, Device<Gpu>> real() const { return {space, {{}, options}}; }
+
+  template <class Fused>
+  static auto erased(const Fused& fused) {
+    using Real = typename Fused::Real;
+    constexpr bool mask_reads_score = detail::reads<decltype(fused.mask), detail::Input::score>;
+    const auto masked = fused.with_mask(AnyTree<bool, Real, mask_reads_score>(&fused.mask));
+    if constexpr (ErasesScore && Fused::changes_scores) {
+      return masked.with_score(AnyTree<Real, Real, true>(&fused.score));
+    } else {
+      return masked;
+    }
+  }
+
+  Options options;
+  Space space;
 };
 
 template <class Gpu, bool ErasesScore = true, class Given, class Out>

@@ -77,7 +77,7 @@ struct Careless : Machine {
   }
 };
 
-template <template <class, class, int> class Form, int Width>
+template <template <class, class, int, gpu::Role> class Form, int Width>
 void expect_barriers_missed(std::initializer_list<std::string_view> places) {
   using Gpu = gpu::Hardware<Careless, Careless, Form>;
   const Causal<float16, Width> causal;
@@ -90,8 +90,8 @@ void expect_barriers_missed(std::initializer_list<std::string_view> places) {
 }
 
 TEST(Emulator, CatchesARemovedBarrier) {
-  expect_barriers_missed<gpu::NvidiaForm, 64>({"attention.hpp", "tile_stream.hpp"});
-  expect_barriers_missed<gpu::AmdForm, 64>({"attention.hpp", "tile_stream.hpp"});
+  expect_barriers_missed<gpu::NvidiaForm, 64>({"operands.hpp", "tile_stream.hpp"});
+  expect_barriers_missed<gpu::AmdForm, 64>({"operands.hpp", "tile_stream.hpp"});
 }
 
 /// Takes the keys of one part of a fragment for those of another.
@@ -99,10 +99,10 @@ template <class Form>
 struct Swapped : Form {
   static int key(int lane, int i) { return Form::key(lane, i ^ 2); }
 };
-template <class M, class T, int Width>
-using SwappedNvidia = Swapped<gpu::NvidiaForm<M, T, Width>>;
-template <class M, class T, int Width>
-using SwappedAmd = Swapped<gpu::AmdForm<M, T, Width>>;
+template <class M, class T, int Width, gpu::Role For>
+using SwappedNvidia = Swapped<gpu::NvidiaForm<M, T, Width, For>>;
+template <class M, class T, int Width, gpu::Role For>
+using SwappedAmd = Swapped<gpu::AmdForm<M, T, Width, For>>;
 
 /// Gives mma the registers of its left operand in the wrong order.
 struct Crossed : Machine {
@@ -146,7 +146,7 @@ TEST(Emulator, CatchesASwappedFragmentIndexAndAMissingWait) {
 /// Runs `body` on two warps of 32 lanes, with 4 KiB of scratch and no operands.
 BankCount run_lanes(const std::function<void(Machine&)>& body) {
   BankCount count;
-  Memory memory({}, 4096, 64, 32, &count);
+  Memory memory({}, {}, 4096, 64, 32, &count);
   memory.reset();
   Team team(2, 32, Order::shuffled);
   const auto lane_body = [&](int warp, int lane) {

@@ -83,6 +83,7 @@ class Machine {
   }
 
   bool any(bool condition);
+  void order_lanes() { any(false); }
   std::uint32_t ballot(bool condition);
   float sum_of_lanes(float x);
   double sum_of_lanes(double x);

@@ -24,11 +24,11 @@ std::span<const std::byte> bytes_of(const detail::Array& array) {
 
 }  // namespace
 
-Memory::Memory(const detail::Problem& problem, int scratch_bytes, int threads, int hardware_lanes,
+Memory::Memory(const detail::Problem& problem, const detail::Gradients& gradients, int scratch_bytes, int threads, int hardware_lanes,
                BankCount* count)
     : inputs_{bytes_of(problem.k), bytes_of(problem.v), bytes_of(problem.q),
-              bytes_of(problem.scores), bytes_of(problem.value_table)},
-      output_(bytes_of(problem.out)),
+              bytes_of(problem.scores), bytes_of(problem.value_table), bytes_of(gradients.d_out)},
+      outputs_{gradients.d_out.given() ? std::span<const std::byte>{} : bytes_of(problem.out), bytes_of(gradients.operands[0]), bytes_of(gradients.operands[1]), bytes_of(gradients.operands[2])},
       scratch_(scratch_bytes),
       trace_(threads),
       hardware_lanes_(hardware_lanes),
@@ -46,7 +46,7 @@ void Memory::check_operand(const void* address, std::size_t size, bool writes) c
     return begin <= first && first + size <= begin + bytes.size();
   };
   if ((first & (size - 1)) != 0) throw Fault("misaligned access to an operand");
-  if (writes ? !holds(output_) : std::ranges::none_of(inputs_, holds)) {
+  if (std::ranges::none_of(writes ? outputs_ : inputs_, holds)) {
     throw Fault(writes ? "write outside the output" : "read outside the inputs");
   }
 }

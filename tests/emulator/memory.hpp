@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "heed/dsl/problem.hpp"
+#include "heed/dsl/gradients.hpp"
 
 namespace heed::test::emulator {
 
@@ -21,13 +21,13 @@ struct BankCount {
 
 class Memory {
  public:
-  Memory(const detail::Problem& problem, int scratch_bytes, int threads, int hardware_lanes,
+  Memory(const detail::Problem& problem, const detail::Gradients& gradients, int scratch_bytes, int threads, int hardware_lanes,
          BankCount* count);
 
   /// For a new team: fills scratch with bytes that are NaN in every type.
   void reset();
 
-  /// Throws Fault unless the access is aligned, and lies within one input, or within the output.
+  /// Throws Fault unless the access is aligned, and lies within one input, or within one output.
   void check_operand(const void* address, std::size_t size, bool writes) const;
 
   /// Likewise for scratch. Returns the bytes.
@@ -72,7 +72,7 @@ class Memory {
   void count_one(std::span<const std::vector<Access>> lanes, std::size_t index);
 
   std::vector<std::span<const std::byte>> inputs_;
-  std::span<const std::byte> output_;
+  std::vector<std::span<const std::byte>> outputs_;
   std::vector<std::byte> scratch_;
   std::map<std::uint32_t, Signal> signals_;
   std::vector<std::vector<Access>> trace_;

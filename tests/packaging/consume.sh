@@ -24,7 +24,7 @@ use_repository() {
   export GIT_CONFIG_GLOBAL=/dev/null
   unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE
   mkdir heed
-  cp -R "$root"/{CMakeLists.txt,cmake,dsl,backends,problems,kernel,bench} heed
+  cp -R "$root"/{CMakeLists.txt,cmake,dsl,backends,problems,kernel,bench,mpi} heed
   git -C heed init --quiet --initial-branch=main
   git -C heed add .
   git -C heed -c user.name=test -c user.email=test@example.invalid commit --quiet --message=Heed

@@ -16,6 +16,9 @@ Account account_of(const BackEnd& back_end, const Piped& pipeline) {
     account.problem = problem_of(pipeline);
     account.space = back_end.space.name();
     account.tiling = survey.tiling;
+    for (std::int64_t batch = 0; batch < survey.problem.batches(); ++batch) {
+      account.decoded_items += is_decoded(survey.problem, survey.problem.item(batch)) ? 1 : 0;
+    }
     account.counts = count_tiles(survey, patient_budget);
     const auto fused = fuse<Real>(pipeline);
     account_for_formula(fused, account);

@@ -2,8 +2,11 @@
 
 // All of Heed.
 
+#include "heed/append.hpp"
+#include "heed/backward.hpp"
 #include "heed/draw.hpp"
 #include "heed/dsl/language.hpp"
+#include "heed/dsl/stages/cache.hpp"
 #include "heed/dsl/stages/scores.hpp"
 #include "heed/dsl/stages/softmax.hpp"
 #include "heed/dsl/stages/values.hpp"

@@ -65,10 +65,8 @@ void merge([[maybe_unused]] const Space& space, [[maybe_unused]] const OutA& out
                   "heed: merge takes out_a, lse_a, out_b, lse_b, and then a writable out and lse: "
                   "floating-point Views of rank 4 and 3 in turn.");
   } else {
-    static_assert(reaches<Space, OutA> && reaches<Space, OutB> && reaches<Space, Out> &&
-                      reaches<Space, LseA> && reaches<Space, LseB> && reaches<Space, Lse>,
-                  "heed: the execution space cannot reach one of these Views; copy it with "
-                  "Kokkos::create_mirror_view_and_copy.");
+    expect_reach<reaches<Space, OutA> && reaches<Space, OutB> && reaches<Space, Out> &&
+                      reaches<Space, LseA> && reaches<Space, LseB> && reaches<Space, Lse>>();
     static const std::string label = "heed::merge";
     const auto part = [](const auto& output, const auto& sums) {
       return Partial{detail::array_of(output), detail::array_of(sums)};

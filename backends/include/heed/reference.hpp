@@ -10,16 +10,11 @@
 namespace heed {
 namespace detail {
 
-/// Does the operands' steps and their products with tables, for as long as the lease lasts.
-template <class Space, class Fused>
+/// Unpacks the operands, and does their steps and their products with tables, for as long as the lease lasts.
+template <Caching Caches, class Space, class Fused>
 void prepare_plainly(const Space& space, Problem& problem, Fused& fused, WorkspaceLease& lease) {
   using Real = typename Fused::Real;
-  const auto done = [&](Side side, const auto& steps) {
-    return with_steps_done<Real, Real>(space, problem, side, steps, lease);
-  };
-  problem.q = done(Side::queries, fused.steps.queries);
-  problem.k = done(Side::keys, fused.steps.keys);
-  problem.v = done(Side::values, fused.steps.values);
+  do_steps_first<Real, Real, Caches != Caching::plain>(space, problem, fused.steps, lease);
   attach_projections(space, problem, fused, lease, [&](const Problem& products, const auto& plain) {
     run_dense(space, products, plain);
   });
@@ -31,7 +26,7 @@ void run_plainly(const Space& space, const Piped& pipeline, const Out& out) {
   Problem problem = checked_problem<is_host_space<Space>>(pipeline, fused, out);
   Workspace workspace;
   WorkspaceLease lease(&workspace);
-  prepare_plainly(space, problem, fused, lease);
+  prepare_plainly<caching_in<Piped>()>(space, problem, fused, lease);
   run_dense(space, problem, fused);
   if (workspace.bytes() > 0) space.fence("heed::reference");
 }

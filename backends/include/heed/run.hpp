@@ -17,22 +17,29 @@ template <class Space>
 using BackEndOf =
     std::conditional_t<is_host_space<Space>, cpu::BackEnd<Space>, gpu::BackEnd<Space>>;
 
-/// A back end has a `space`, says if it `reads_views` from the host, and runs a checked problem.
+/// What `attach_projections` works out its products with.
+template <class Kind, int Width, class BackEnd>
+auto products_runner(const BackEnd& back_end, WorkspaceLease& lease) {
+  using T = typename Kind::Element;
+  return [&back_end, &lease](const Problem& products, const auto& plain) {
+    back_end.template run<Signature<T, AccumulatorOf<T>, false, Stop::scores>, Width>(products, plain, lease);
+  };
+}
+
+/// Runs a checked problem. A back end has a `space`, and says if it `reads_views` from the host.
+template <class Kind, int Width, class BackEnd, class Fused>
+void run_checked(const BackEnd& back_end, const Problem& problem, Fused& fused, WorkspaceLease& lease) {
+  attach_projections(back_end.space, problem, fused, lease, products_runner<Kind, Width>(back_end, lease));
+  attach_pyramids(back_end.space, fused.mask, lease);
+  back_end.template run<Kind, Width>(problem, fused, lease);
+}
+
 template <class BackEnd, class Piped, class Out>
 void run_on(const BackEnd& back_end, const Piped& pipeline, const Out& out, Workspace* workspace) {
-  using T = ElementIn<Piped>;
-  using Real = AccumulatorOf<T>;
-  constexpr int width = named_width<Piped>();
-  auto fused = fuse<Real>(pipeline);
+  auto fused = fuse<AccumulatorOf<ElementIn<Piped>>>(pipeline);
   const Problem problem = checked_problem<BackEnd::reads_views>(pipeline, fused, out);
   WorkspaceLease lease(workspace);
-  attach_projections(back_end.space, problem, fused, lease,
-                     [&](const Problem& products, const auto& plain) {
-                       back_end.template run<Signature<T, Real, false, Stop::scores>, width>(
-                           products, plain, lease);
-                     });
-  attach_pyramids(back_end.space, fused.mask, lease);
-  back_end.template run<SignatureOf<Piped, Out>, width>(problem, fused, lease);
+  run_checked<SignatureOf<Piped, Out>, named_width<Piped>()>(back_end, problem, fused, lease);
 }
 
 template <class BackEnd, class View, class Stages, class Offset, class Out>

@@ -37,7 +37,7 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
   Workspace workspace;
   WorkspaceLease lease(&workspace);
   Problem& problem = audit.problem;
-  prepare_plainly(back_end.space, problem, fused, lease);
+  prepare_plainly<caching_in<Piped>()>(back_end.space, problem, fused, lease);
   problem.out = out;
   HostCopies copies(back_end);
   copies.bring_settings(problem);
@@ -103,12 +103,12 @@ struct SetBits {
 /// An output for a problem, full of NaN, so that an entry which a kernel leaves out is found.
 template <class T, class Space>
 auto spoilt_output(const Space& space, const Problem& problem, WorkspaceLease& lease) {
-  const std::int64_t rows = problem.batches() * problem.heads() * problem.queries();
+  const std::int64_t rows = problem.query_batches() * problem.heads() * problem.queries();
   const std::int64_t words = rows * problem.columns() * std::int64_t{sizeof(T) / 2};
   auto* const memory = lease.take<std::uint16_t>(space, words);
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
   Kokkos::parallel_for("heed::verify", Policy(space, 0, words), SetBits{memory});
-  return Tensor<T, typename Space::memory_space>(reinterpret_cast<T*>(memory), problem.batches(),
+  return Tensor<T, typename Space::memory_space>(reinterpret_cast<T*>(memory), problem.query_batches(),
                                                  problem.heads(), problem.queries(),
                                                  problem.columns());
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "cpu/attempts.hpp"
 #include "cpu/context.hpp"
 #include "cpu/fading.hpp"
 #include "cpu/lookahead.hpp"
@@ -36,7 +37,7 @@ class AttentionWorker {
         value_rows_(context, scratch, lookahead_),
         depth_(context.problem.v.extent[3]),
         values_(scratch.take_spread(context.plan.tile_keys, depth_)),
-        outputs_(scratch.take(context.plan.max_blocks_per_task() * round_up(depth_, widest_vector),
+        outputs_(scratch.take(context.plan.task_blocks * round_up(depth_, widest_vector),
                               context.ops.pitch)),
         io_(context.ops, scratch, depth_) {}
 
@@ -62,23 +63,12 @@ class AttentionWorker {
  private:
   using Slot = Lookahead::Slot;
 
-  /// How one pass over the keys treats their weights.
-  struct Attempt {
-    int headroom;
-    bool guarded;
-    Real value_factor;
-  };
-
-  /// Rows that come out not finite are done again: first in case a masked value was NaN or
-  /// infinite, and then in case the sum of huge values overflowed.
-  static constexpr std::array<Attempt, 3> attempts{
-      {{usual_headroom, false, 1}, {usual_headroom, true, 1}, {0, true, Real{0x1p-32}}}};
-
   /// For each block, a bit for each row that is still to be written.
   using Pending = std::array<std::uint64_t, max_blocks>;
 
   /// The FlashAttention loop.
   void attend(const Attempt& attempt) {
+    const Real factor = attempt.value_factor;
     Sweep sweep(task_, context_.plan.tile_keys, context_.variant.score_reads_key);
     const auto coverage = [&](Range blocks, Range keys) { return coverage_in(blocks, keys); };
     for (Meeting next = sweep.next(coverage); next;) {
@@ -90,18 +80,18 @@ class AttentionWorker {
       };
       bool loaded = false;
       tiles_.for_each_block(meeting, wanted, [&](const ScorePanel<Real>& panel) {
-        const auto& [tile, pairs, block, lane, weights] = panel;
+        const auto& [tile, pairs, block, lane, weights, sources, keep] = panel;
         if (!normaliser_.weigh(panel)) return;
         if (reweight_) reweight_(tile, pairs, weights, weights);
         if (!std::exchange(loaded, true)) {
           operands_.load(Side::values, tile, values_);
-          scale_rows(values_, tile.keys.size(), depth_, attempt.value_factor);
+          scale_rows(values_, tile.keys.size(), depth_, factor);
         }
         Real* const out = output(block).data + lane;
         context_.ops.accumulate(values_.from(pairs.keys.begin - tile.keys.begin), pairs.keys.size(),
                                 depth_, weights.data, normaliser_.state(block, lane).rescale,
                                 pairs.queries.size(), attempt.guarded, out, lookahead_);
-        if (value_rows_) value_rows_.add(panel, attempt.guarded, attempt.value_factor, out);
+        if (value_rows_) value_rows_.add(panel, attempt.guarded, factor, out);
       });
     }
   }
@@ -137,8 +127,8 @@ class AttentionWorker {
                    return context_.variant.coverage(upcoming_.part(blocks, keys));
                  });
     }
-    lookahead_.set(Slot::keys, key_rows(problem.k, owner.pairs.with_keys(next.keys)));
-    lookahead_.set(Slot::values, key_rows(problem.v, owner.pairs.with_keys(next.keys)));
+    lookahead_.set(Slot::keys, key_rows(problem.stored(Side::keys), owner.pairs.with_keys(next.keys)));
+    lookahead_.set(Slot::values, key_rows(problem.stored(Side::values), owner.pairs.with_keys(next.keys)));
   }
 
   /// Normalises a block and writes its pending rows. Returns the rows worth another attempt.

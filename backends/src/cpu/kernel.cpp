@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "cpu/attention_worker.hpp"
+#include "cpu/claims.hpp"
 #include "cpu/context.hpp"
 #include "cpu/elementwise_worker.hpp"
 #include "cpu/matrix_worker.hpp"
@@ -14,6 +15,8 @@
 #include "cpu/operand_worker.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/tile_ops.hpp"
+#include "heed/schedule/decode.hpp"
+#include "heed/schedule/row_blocks.hpp"
 
 namespace heed::detail::cpu {
 namespace {
@@ -33,7 +36,7 @@ std::int64_t tasks_per_head(const Problem& problem, const Plan& plan, std::int64
                                    std::int64_t{sizeof(Real)};
   const std::int64_t most_blocks =
       std::clamp(panel_budget / block_bytes, worthwhile_blocks, max_blocks);
-  const std::int64_t heads = problem.batches() * problem.heads();
+  const std::int64_t heads = problem.query_batches() * problem.heads();
   const std::int64_t one_each = divide_up(threads, heads);
   const std::int64_t level = std::min(divide_up(tasks_per_thread * threads, heads),
                                       plan.blocks_per_head / worthwhile_blocks);
@@ -45,7 +48,7 @@ template <class Real>
 Plan make_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
   const bool elementwise = is_elementwise(problem);
   Plan plan;
-  plan.block_rows = elementwise ? max_lines<Lanes::keys> : ops.width;
+  plan.block_rows = elementwise ? max_lines<Lanes::keys> / 2 : ops.width;
   plan.tile_keys = std::clamp<std::int64_t>(
       problem.keys(), 1, elementwise ? max_lanes<Lanes::keys> : max_lines<Lanes::queries>);
   if (problem.batches() == 0 || problem.heads() == 0 || problem.queries() == 0) return plan;
@@ -53,68 +56,36 @@ Plan make_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
   const bool streams = elementwise || problem.stop == Stop::operand;
   plan.tasks_per_head =
       streams ? plan.blocks_per_head : tasks_per_head<Real>(problem, plan, threads);
-  plan.tasks = problem.batches() * problem.heads() * plan.tasks_per_head;
+  plan.task_blocks = divide_up(plan.blocks_per_head, plan.tasks_per_head);
+  if (problem.is_ragged()) plan.tasks_per_head = row_block_count(problem, plan.task_blocks * plan.block_rows);
+  plan.tasks = problem.query_batches() * problem.heads() * plan.tasks_per_head;
   return plan;
 }
 
 /// Within a head the last rows come first, since masks that look back give them the most keys.
-Region task_region(const Problem& problem, const Plan& plan, std::int64_t task) {
-  const std::int64_t head = task / plan.tasks_per_head;
+RowBlock rows_of_task(const Problem& problem, const Plan& plan, std::int64_t task) {
   const std::int64_t part = plan.tasks_per_head - 1 - task % plan.tasks_per_head;
+  if (problem.is_ragged()) return row_block(problem, plan.task_blocks * plan.block_rows, 0, part);
   const auto row = [&](std::int64_t edge) {
     return std::min(edge * plan.blocks_per_head / plan.tasks_per_head * plan.block_rows,
                     problem.queries());
   };
-  Region region = problem.item(head / problem.heads(), head % problem.heads());
-  region.queries = {row(part), row(part + 1)};
-  return region;
+  return {task / plan.tasks_per_head / problem.heads(), {row(part), row(part + 1)}};
 }
 
-/// Writes the rows of a task that are not in use, and returns the rest.
-template <class Real>
-Region clear_unused_rows(const Context<Real>& context, Region task) {
-  const Problem& problem = context.problem;
-  Region unused = task;
-  const std::int64_t length = problem.item(task.batches.begin).queries.end;
-  task.queries.end = unused.queries.begin =
-      std::clamp(length, task.queries.begin, task.queries.end);
-  fill_output(context, unused, {0, problem.out.extent[3]}, Real{0});
-  for (std::int64_t row = unused.queries.begin; problem.lse.given() && row < unused.queries.end;
-       ++row) {
-    problem.lse.set_real(0, task.batches.begin, task.heads.begin, row, lowest<double>);
-  }
-  return task;
-}
-
-/// One thread's turns at the counter of tasks.
-class Claims {
- public:
-  Claims(std::atomic<std::int64_t>& counter, const Plan& plan, int workers)
-      : counter_(counter), plan_(plan), reserve_(std::int64_t{4} * workers) {}
-
-  /// Past the last task, it is `plan.tasks` or more.
-  std::int64_t next() {
-    if (mine_.empty()) {
-      // Whole heads go in runs that shrink toward the end. In a token-major tensor neighbouring
-      // heads are neighbours in memory, and two threads would fetch each other's cache lines.
-      const std::int64_t left = plan_.tasks - counter_.load();
-      const std::int64_t count =
-          plan_.tasks_per_head == 1 ? std::max<std::int64_t>(left / reserve_, 1) : 1;
-      mine_.end = counter_ += count;
-      mine_.begin = mine_.end - count;
-    }
-    return mine_.begin++;
-  }
-
-  /// To know its next task lets a thread prefetch for it. Near the end, balance matters more.
-  bool may_look_past(std::int64_t task) const { return plan_.tasks - task > reserve_; }
-
- private:
-  std::atomic<std::int64_t>& counter_;
-  const Plan& plan_;
-  std::int64_t reserve_;
-  Range mine_;
+struct Assignment {
+  Region pairs;  ///< those in use
+  Range rows;    ///< all that are to be written
 };
+
+/// It is empty if the item is left to the decode kernel.
+Assignment assignment_of(const Problem& problem, const Plan& plan, std::int64_t task) {
+  const auto [batch, rows] = rows_of_task(problem, plan, task);
+  Region pairs = problem.item(batch, task / plan.tasks_per_head % problem.heads());
+  if (is_decoded(problem, pairs)) return {};
+  pairs.queries = pairs.queries.within(rows);
+  return {pairs, rows};
+}
 
 /// Builds the worker that the problem calls for in `scratch`, and passes it to `use`.
 template <class Real, class Use>
@@ -171,18 +142,14 @@ template <class Real>
 void Kernel<Real>::work(void* memory) {
   const Context<Real> context{problem_, variant_, ops_, plan_, shared_};
   Scratch<Real> scratch(memory);
-  Claims claims(next_task_, plan_, workers_);
+  Claims claims(next_task_, plan_.tasks, workers_, plan_.tasks_per_head == 1);
   with_worker(context, scratch, [&](auto&& worker) {
-    for (std::int64_t task = claims.next(); task < plan_.tasks;) {
-      const bool ahead = claims.may_look_past(task);
-      const std::int64_t upcoming = ahead ? claims.next() : plan_.tasks;
-      const Region in_use = clear_unused_rows(context, task_region(problem_, plan_, task));
-      if (!in_use.queries.empty()) {
-        worker.run(in_use,
-                   upcoming < plan_.tasks ? task_region(problem_, plan_, upcoming) : Region{});
-      }
-      task = ahead ? upcoming : claims.next();
-    }
+    claims.for_each(variant_.between_tasks, [&](std::int64_t task, std::int64_t upcoming) {
+      const auto [pairs, rows] = assignment_of(problem_, plan_, task);
+      clear_unused_rows(context, pairs, rows);
+      if (pairs.queries.empty()) return;
+      worker.run(pairs, upcoming >= 0 ? assignment_of(problem_, plan_, upcoming).pairs : Region{});
+    });
   });
 }
 

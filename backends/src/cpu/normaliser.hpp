@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "cpu/attempts.hpp"
 #include "cpu/context.hpp"
 #include "cpu/score_tiles.hpp"
 #include "cpu/scratch.hpp"
@@ -11,10 +12,6 @@
 #include "heed/schedule/softmax_start.hpp"
 
 namespace heed::detail::cpu {
-
-/// Weights carry a factor of 2^32, so that the product of the least with any ordinary value is not
-/// subnormal, and slow, and the floating-point mode need not be touched.
-inline constexpr int usual_headroom = 32;
 
 /// Turns a task's scores into weights, each with a factor of 2^headroom, and keeps what its rows
 /// are to be divided by: the online softmax's totals, or for a pointwise normaliser, that factor.
@@ -24,7 +21,7 @@ class Normaliser {
   Normaliser(const Context<Real>& context, Scratch<Real>& scratch, const Task& task)
       : context_(context),
         task_(task),
-        states_(scratch.take(context.plan.max_blocks_per_task() * state_rows, context.ops.pitch)) {}
+        states_(scratch.take(context.plan.task_blocks * state_rows, context.ops.pitch)) {}
 
   void start(std::int64_t block, int headroom) {
     const SoftmaxStart<Real> first(context_.problem, task_.pairs.heads.begin);
@@ -59,10 +56,7 @@ class Normaliser {
     const Region& pairs = task_.pairs;
     for (std::int64_t row = 0; row < pairs.queries.size(); ++row) {
       const SoftmaxState<Real> sums = state(row / task_.block_rows, row % task_.block_rows);
-      const double total = double{*sums.total} / room_;
-      context_.problem.lse.set_real(0, pairs.batches.begin, pairs.heads.begin,
-                                    pairs.queries.begin + row,
-                                    total == 0 ? lowest<double> : *sums.peak + std::log(total));
+      context_.problem.write_lse(pairs.batches.begin, pairs.heads.begin, pairs.queries.begin + row, double{*sums.peak}, double{*sums.total} / room_);
     }
   }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <utility>
 
@@ -23,6 +22,8 @@ struct ScorePanel {
   std::int64_t block;  ///< its number within the task
   std::int64_t lane;   ///< of its first query within the block, at the start of a vector
   Rows<Real> scores;   ///< a row for each key
+  Rows<Real> sources;  ///< the scores before any stage, if they were to be kept
+  Rows<Real> keep;     ///< 0 for a masked pair; null if there is none
 };
 
 /// Produces a task's scores, modified and masked, and leaves out what the mask rules out. All the
@@ -31,7 +32,7 @@ template <class Real>
 class ScoreTiles {
  public:
   ScoreTiles(const Context<Real>& context, Scratch<Real>& scratch, const Operands<Real>& operands,
-             const Task& task, Lookahead& lookahead)
+             const Task& task, Lookahead& lookahead, bool keeps_sources = false)
       : context_(context),
         operands_(operands),
         task_(task),
@@ -39,17 +40,18 @@ class ScoreTiles {
         modify_(context.variant.modify, Lanes::queries, context.ops.isa, scratch),
         mask_(context.variant.mask, Lanes::queries, context.ops.isa, scratch),
         depth_(context.problem.q.given() ? context.problem.q.extent[3] : 0),
-        queries_(scratch.take(context.plan.max_blocks_per_task() * round_up(depth_, widest_vector),
+        queries_(scratch.take(context.plan.task_blocks * round_up(depth_, widest_vector),
                               context.ops.pitch)),
         packed_keys_(scratch.take_spread(context.plan.tile_keys, depth_)),
         scores_(scratch.take(context.plan.tile_keys, context.ops.pitch)),
+        sources_(keeps_sources && modify_ ? scratch.take(context.plan.tile_keys, context.ops.pitch) : scores_),
         keep_(scratch.take(context.plan.tile_keys, context.ops.pitch)),
         io_(context.ops, scratch, std::max(depth_, context.plan.tile_keys)) {}
 
   /// Begins a new task.
   void load_queries() {
     if (!context_.problem.q.given()) return;
-    const auto factor = static_cast<Real>(scales_queries() ? context_.problem.scale : 1);
+    const auto factor = static_cast<Real>(scales_queries(context_.problem) ? context_.problem.scale : 1);
     for (std::int64_t block = 0; block < task_.blocks(); ++block) {
       const Region rows = task_.block(block);
       if (operands_.has_steps(Side::queries)) {
@@ -68,7 +70,7 @@ class ScoreTiles {
     const Region tile = task_.part(meeting.blocks, meeting.keys);
     bool loaded = !context_.problem.k.given();
     for (std::int64_t block = meeting.blocks.begin; block < meeting.blocks.end; ++block) {
-      ScorePanel<Real> panel{tile, task_.part({block, block + 1}, meeting.keys), block, 0, scores_};
+      ScorePanel<Real> panel{tile, task_.part({block, block + 1}, meeting.keys), block, 0, scores_, sources_, {}};
       Coverage coverage = meeting.coverage == Coverage::full
                               ? Coverage::full
                               : context_.variant.coverage(panel.pairs);
@@ -84,9 +86,6 @@ class ScoreTiles {
   }
 
  private:
-  /// Scaling Q saves a pass over the scores, but a scale above 1 could make it overflow.
-  bool scales_queries() const { return std::abs(context_.problem.scale) <= 1; }
-
   Rows<Real> query_panel(std::int64_t block) const {
     return queries_.from(block * round_up(depth_, widest_vector));
   }
@@ -122,27 +121,25 @@ class ScoreTiles {
     panel.lane += columns.begin;
   }
 
-  void compute(const ScorePanel<Real>& panel, bool partial) {
+  void compute(ScorePanel<Real>& panel, bool partial) {
     const Problem& problem = context_.problem;
     const TileOps<Real>& ops = context_.ops;
-    const auto& [tile, pairs, block, lane, scores] = panel;
+    auto& [tile, pairs, block, lane, scores, sources, keep] = panel;
     const std::int64_t skipped = pairs.keys.begin - tile.keys.begin;
     const std::int64_t keys = pairs.keys.size();
     const std::int64_t queries = pairs.queries.size();
     if (problem.scores.given()) {
-      io_.load(query_rows(problem.scores, pairs, pairs.keys), 1, scores);
+      io_.load(query_rows(problem.scores, pairs, pairs.keys), 1, sources);
     } else {
       ops.score(keys_.from(skipped), keys, depth_, query_panel(block).data + lane, queries,
-                scores.data, lookahead_);
-      if (!scales_queries())
-        ops.scale(scores.data, keys, queries, static_cast<Real>(problem.scale));
+                sources.data, lookahead_);
+      if (!scales_queries(problem))
+        ops.scale(sources.data, keys, queries, static_cast<Real>(problem.scale));
     }
-    const Rows<Real> keep{keep_[skipped] + lane, keep_.pitch};
-    if (partial && context_.variant.mask_reads_scores) mask_(tile, pairs, scores, keep);
-    if (modify_) modify_(tile, pairs, scores, scores);
-    if (partial) {
-      ops.mask(keep, keys, queries, problem.pointwise ? 0 : lowest<Real>, scores);
-    }
+    if (partial) keep = {keep_[skipped] + lane, keep_.pitch};
+    if (partial && context_.variant.mask_reads_scores) mask_(tile, pairs, sources, keep);
+    if (modify_) modify_(tile, pairs, sources, scores);
+    if (partial) ops.mask(keep, keys, queries, problem.pointwise ? 0 : lowest<Real>, scores);
   }
 
   const Context<Real>& context_;
@@ -156,6 +153,7 @@ class ScoreTiles {
   Rows<Real> packed_keys_;
   Rows<Real> keys_{};
   Rows<Real> scores_;
+  Rows<Real> sources_;
   Rows<Real> keep_;
   PanelIo<Real> io_;
 };

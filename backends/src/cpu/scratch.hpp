@@ -7,9 +7,6 @@
 
 namespace heed::detail::cpu {
 
-constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return divide_up(a, b) * b; }
-
 /// Deals out one thread's scratch. With no memory, it only measures what would be needed.
 template <class Real>
 class Scratch {

@@ -1,10 +1,7 @@
 #include "cpu/tile_ops.hpp"
 
+#include "cpu/targets.hpp"
 #include "heed/instruction_set.hpp"
-
-// Accumulators are arrays of vectors, which must therefore have a size. Arm's SVE machines use
-// NEON.
-#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tile_ops.cpp"
@@ -12,6 +9,7 @@
 
 #include <hwy/highway.h>
 
+#include "cpu/simd/gradient-inl.hpp"
 #include "cpu/simd/magnitudes-inl.hpp"
 #include "cpu/simd/masking-inl.hpp"
 #include "cpu/simd/products-inl.hpp"
@@ -42,7 +40,12 @@ const TileOps<Real>* ops_of_target() {
                                  .kept_part = kept_part<Real>,
                                  .mask = mask<Real>,
                                  .least_magnitude = least_magnitude<Real>,
-                                 .greatest_square = greatest_square<Real>};
+                                 .greatest_square = greatest_square<Real>,
+.recall_weights = recall_weights<Real>,
+.through_softmax = through_softmax<Real>,
+.chain = chain_panels<Real>,
+.add_rows = add_rows<Real>,
+.weighted_sum = weighted_sum<Real>};
   return &ops;
 }
 

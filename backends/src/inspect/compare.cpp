@@ -22,7 +22,7 @@ constexpr std::int64_t no_row = highest<std::int64_t>;
 /// Rows are numbered through all items and heads.
 struct RowPlace {
   RowPlace(const Problem& problem, std::int64_t row)
-      : batch(row / problem.queries() / problem.heads()),
+      : batch(problem.item_with(row / problem.queries() / problem.heads(), row % problem.queries())),
         head(row / problem.queries() % problem.heads()),
         query(row % problem.queries()) {}
 
@@ -156,7 +156,7 @@ std::vector<std::int64_t> sample_of(std::int64_t rows, std::int64_t keys, std::i
 
 Verdict compare(const Audit& audit, std::int64_t most_pairs) {
   const Problem& problem = audit.problem;
-  const std::int64_t rows = problem.batches() * problem.heads() * problem.queries();
+  const std::int64_t rows = problem.query_batches() * problem.heads() * problem.queries();
   const std::vector<std::int64_t> sample = sample_of(rows, problem.keys(), most_pairs);
   const std::int64_t count = sample.empty() ? rows : std::ssize(sample);
 

@@ -114,7 +114,7 @@ TileCounts count_tiles(const Survey& survey, std::int64_t budget) {
     const std::int64_t index = order[turn];
     Region strip = problem.item(survey.batches.begin + index / blocks / heads,
                                 survey.heads.begin + index / blocks % heads);
-    const std::int64_t first = index % blocks * tiling.queries;
+    const std::int64_t first = strip.queries.begin + index % blocks * tiling.queries;
     strip.queries = {first, std::min(first + tiling.queries, strip.queries.end)};
     if (strip.empty()) continue;
     if (census.work() > budget) {

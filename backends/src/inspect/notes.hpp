@@ -26,6 +26,9 @@ class Notes {
           {"The pipeline stops at the weights, so each score is computed twice: for the row's sum, "
            "and then to be written."});
     }
+    if (account.decoded_items > 0 && !(account.steps[1].empty() && account.steps[2].empty())) {
+      add({"The stages on k or v are done again in every step. With append, each row goes through them once."});
+    }
     if (account.on_cpu) {
       on_expressions(account.cpu);
       on_cpu(account.cpu);
@@ -48,6 +51,8 @@ class Notes {
              {"v", &problem_.v},
              {"the scores", &problem_.scores}}};
   }
+
+  bool has_prompts() const { return account_.decoded_items < problem_.batches(); }
 
   std::string suspicion() const {
     static constexpr std::array causes{
@@ -125,6 +130,7 @@ class Notes {
     }
     const bool queries_on_lanes =
         problem_.stop != Stop::operand && (problem_.q.given() || problem_.stop != Stop::scores);
+    if (!has_prompts()) return;
     if (queries_on_lanes && problem_.queries() < cpu.choice.lanes) {
       add({"Queries lie along the vector lanes, so only ", problem_.queries(), " of ",
            cpu.choice.lanes, " are in use."});
@@ -155,12 +161,12 @@ class Notes {
       add({"The rows of ", name, " are not whole, contiguous and aligned pieces of ",
            gpu.chunk_bytes, " bytes, so they are read an entry at a time."});
     }
-    if (problem_.queries() > 0 && 2 * problem_.queries() <= account_.tiling.queries) {
+    if (has_prompts() && problem_.queries() > 0 && 2 * problem_.queries() <= account_.tiling.queries) {
       add({"A team takes ", account_.tiling.queries, " queries of one head, and has only ",
            problem_.queries(), "."});
     }
     for (std::size_t side = 0; side < std::size(account_.steps); ++side) {
-      if (account_.steps[side].empty() || !account_.steps_first[side]) continue;
+      if (account_.steps[side].empty()) continue;
       add({"The stages on ", operands()[side].first,
            " are a kernel of their own, which writes a copy of it."});
     }

@@ -19,7 +19,7 @@ namespace {
 using Lines = std::vector<std::string>;
 
 Lines operand_lines(const Problem& problem) {
-  static constexpr std::array types{"float", "double", "float16", "bfloat16"};
+  static constexpr std::array types{"float", "double", "float16", "bfloat16", "int8"};
   std::string line = types[static_cast<std::size_t>(problem.source().element)];
   const auto add = [&](const char* name, const Array& array) {
     if (array.given()) line += concatenate({", ", name, " ", shape_text(array)});
@@ -28,7 +28,15 @@ Lines operand_lines(const Problem& problem) {
   add("k", problem.k);
   add("s", problem.scores);
   add("v", problem.v);
-  return {line};
+  Lines lines{line};
+  for (const Side side : {Side::keys, Side::values}) {
+    const Stored cache = problem.stored(side);
+    if (!cache.entries.given() || (cache.storage.is_plain() && cache.entries.element == problem.source().element)) continue;
+    lines.push_back(concatenate({side == Side::keys ? "k" : "v", " holds ", types[static_cast<std::size_t>(cache.entries.element)]}));
+    if (cache.storage.pages.given()) lines.back() += concatenate({", in pages, for up to ", cache.rows(), " tokens an item"});
+  }
+  if (problem.is_ragged()) lines.push_back(concatenate({"q is ragged, with ", counted(problem.batches(), "item")}));
+  return lines;
 }
 
 Lines formula_lines(const Account& account) {
@@ -75,7 +83,7 @@ Lines hoisted_lines(const Account& account) {
   return lines;
 }
 
-Lines kernel_lines(const Account& account) {
+Lines back_end_lines(const Account& account) {
   if (account.on_cpu) {
     const CpuAccount& cpu = account.cpu;
     Lines lines{concatenate({cpu.choice.worker, " on ", account.space, ": ",
@@ -97,6 +105,15 @@ Lines kernel_lines(const Account& account) {
           gpu.matrix_instruction != nullptr
               ? concatenate({"matrix cores, by ", gpu.matrix_instruction})
               : "plain multiply-adds"};
+}
+
+Lines kernel_lines(const Account& account) {
+  Lines lines = back_end_lines(account);
+  if (account.decoded_items > 0) {
+    lines.push_back(concatenate({"the decode kernel takes ", account.decoded_items, " of ", counted(account.problem.batches(), "item"),
+                                 ": it reads K and V once for the heads that share them, in splits"}));
+  }
+  return lines;
 }
 
 Lines tile_lines(const Account& account) {

@@ -14,7 +14,16 @@ namespace heed {
 /// In a Parameter, the element type of Q, K and V.
 struct OperandType;
 
+/// In a Parameter, a floating-point table whose gradient the backward pass can give, as in `Learned<float**>`.
+template <class Data>
+struct Learned;
+
 namespace detail {
+
+template <class Data>
+inline constexpr bool is_learned_data = false;
+template <class Data>
+inline constexpr bool is_learned_data<Learned<Data>> = true;
 
 /// A parameter's data type, where the operands have type T.
 template <class Data, class T>
@@ -32,8 +41,11 @@ struct DataOf<Data*, T> {
   static constexpr int rank = Inner::rank + 1;
 };
 
+template <class Data, class T>
+struct DataOf<Learned<Data>, T> : DataOf<Data, T> {};
+
 template <class Data>
-concept TableData = std::is_pointer_v<Data> && DataOf<Data, float>::rank <= 4 &&
+concept TableData = DataOf<Data, float>::rank > 0 && (!is_learned_data<Data> || Floating<typename DataOf<Data, float>::entry>) && DataOf<Data, float>::rank <= 4 &&
                     Numeric<typename DataOf<Data, float>::entry>;
 
 template <class Data>
@@ -47,19 +59,20 @@ template <class Data>
 struct Parameter {
   static_assert(detail::TableData<Data> || detail::NumberData<Data>,
                 "heed: a Parameter is a number, such as int or double, or a table of rank 1 to 4, "
-                "such as float** or OperandType*.");
+                "such as float** or OperandType*. Only a floating-point table can be Learned.");
+  using Default = std::conditional_t<detail::NumberData<Data>, Data, double>;
 
   constexpr explicit Parameter(const char* its_name) : name(its_name) {}
 
   /// A number that the caller may leave out.
-  constexpr Parameter(const char* its_name, Data otherwise)
+  constexpr Parameter(const char* its_name, Default otherwise)
       : name(its_name), optional(true), default_value(otherwise) {
-    static_assert(!std::is_pointer_v<Data>, "heed: only a number can have a default.");
+    static_assert(!detail::TableData<Data>, "heed: only a number can have a default.");
   }
 
   const char* name;
   bool optional = false;
-  Data default_value{};
+  Default default_value{};
 };
 
 /// A function and its parameters. It takes a View or a number for each of them, and returns the

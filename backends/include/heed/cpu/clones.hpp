@@ -5,7 +5,6 @@
 #include "heed/cpu/kernel.hpp"
 
 // Precedes a loop whose turns are independent, to be taken `lanes` at a time.
-#define HEED_DETAIL_PRAGMA(words) _Pragma(#words)
 #if defined(_OPENMP)
 #define HEED_DETAIL_SIMD(lanes) HEED_DETAIL_PRAGMA(omp simd simdlen(lanes))
 #elif defined(__clang__)

@@ -41,6 +41,13 @@ struct Recall {
   /// Sets `values[lane - line]` for the pairs of a tile, and may go a vector beyond.
   template <class Tree, class Real, Lanes Axis, class Stored>
   void fill(const Tree& tree, const Grid<Real, Axis>& grid, Stored* values) const {
+    if constexpr (Axis == Lanes::keys) {
+      // A far tile often has one value, and with few queries it has about as many distances as pairs.
+      if (const Interval<T> all = bounds_of(tree, grid.box()); all.lo == all.hi && !all.irregular) {
+        for (int n = 1 - grid.lines; n < grid.lanes; ++n) values[n] = all.lo;
+        return;
+      }
+    }
     const Point<Real> corner = grid.point(0, 0);
     const std::int64_t back = std::int64_t{corner[Input::q_pos]} - corner[Input::k_pos];
     const std::int64_t at_corner = along_lanes<Axis>(back) - distances.begin;
@@ -97,7 +104,8 @@ HEED_DETAIL_END_LOOPS
 template <Lanes Axis, class Space>
 class DistanceMemos {
  public:
-  DistanceMemos(const Space& space, const Problem& problem, WorkspaceLease& lease)
+  /// If it has no `lease`, nothing is remembered.
+  DistanceMemos(const Space& space, const Problem& problem, WorkspaceLease* lease)
       : space_(space), problem_(problem), lease_(lease) {}
 
   /// A tree with the same values, for as long as the lease lasts. It is only for hoisting.
@@ -125,6 +133,7 @@ class DistanceMemos {
   template <class Tree>
   Recall<typename Tree::type> make_recall() {
     using Bits = BitsOf<typename Tree::type>;
+    if (lease_ == nullptr) return {};
     const bool by_item = reads<Tree, Input::batch> ||
                          (reads<Tree, Input::q_index, Input::k_index> && problem_.varies_by_item());
     const bool by_head = reads<Tree, Input::head, Input::kv_head>;
@@ -134,7 +143,7 @@ class DistanceMemos {
     const std::int64_t length = all.empty() ? 0 : lesser(all.size(), budget_ / 2 / lines);
     if (length == 0 || problem_.queries() == 1) return {};
     const std::int64_t first = clamped(-length / 2, all.begin, all.end - length);
-    Bits* const memory = lease_.take<Bits>(space_, lines * length);
+    Bits* const memory = lease_->take<Bits>(space_, lines * length);
     std::memset(memory, 0xff, static_cast<std::size_t>(lines * length) * sizeof(Bits));
     budget_ -= lines * length;
     return {memory, by_item ? heads * length : 0, by_head ? length : 0, {first, first + length}};
@@ -156,7 +165,7 @@ class DistanceMemos {
 
   const Space& space_;
   const Problem& problem_;
-  WorkspaceLease& lease_;
+  WorkspaceLease* lease_;
   std::int64_t budget_ = 1 << 21;  ///< values
 };
 

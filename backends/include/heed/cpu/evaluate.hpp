@@ -88,9 +88,4 @@ class Evaluator {
   }
 };
 
-template <Lanes Axis, class Real, class Tree>
-TileFunction<Real> tile_function(const Tree& tree) {
-  return Evaluator<Axis, Real, Tree>::of(tree);
-}
-
 }  // namespace heed::detail::cpu

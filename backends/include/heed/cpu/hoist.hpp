@@ -36,6 +36,7 @@ class Grid {
       : isa(of_machine),
         lines(static_cast<int>((Axis == Lanes::queries ? region.keys : region.queries).size())),
         lanes(static_cast<int>((Axis == Lanes::queries ? region.queries : region.keys).size())),
+        region_(region),
         origin_(region.point<Real>(region.queries.begin, region.keys.begin)) {}
 
   Point<Real> point(int line, int lane) const {
@@ -49,11 +50,14 @@ class Grid {
     return at;
   }
 
+  Box<Real> box() const { return region_.box<Real>(); }
+
   Isa isa;
   int lines;
   int lanes;
 
  private:
+  Region region_;
   Point<Real> origin_;
 };
 
@@ -119,6 +123,11 @@ struct AxisOffset {
   template <class Index>
   HEED_DETAIL_FUNCTION std::int64_t value(Index index) const {
     return clamped<std::int64_t>(index, 0, extent - 1) * stride;
+  }
+
+  template <class Index>
+  HEED_DETAIL_FUNCTION Interval<std::int64_t> bounds(Interval<Index> index) const {
+    return {value(index.lo), value(index.hi)};
   }
 
   std::int64_t extent;

@@ -21,11 +21,11 @@ enum class Isa { baseline, avx2, avx512 };
 enum class Lanes { queries, keys };
 
 /// The largest tile: a task's query rows with one run of keys. Queries lie along the lanes, except
-/// from given scores straight to scores.
+/// in decoding, and from given scores straight to scores.
 template <Lanes Axis>
 inline constexpr int max_lanes = Axis == Lanes::queries ? 768 : 2048;
 template <Lanes Axis>
-inline constexpr int max_lines = Axis == Lanes::queries ? 128 : 32;
+inline constexpr int max_lines = Axis == Lanes::queries ? 128 : 64;
 
 /// The most lanes in any vector.
 inline constexpr int widest_vector = 16;
@@ -75,6 +75,7 @@ struct Variant {
   FunctionRef<Interval<std::int32_t>(const Region&)> row_bounds;
   /// Of the final scores, from those of the source. Only if far tiles may be worth skipping.
   FunctionRef<Interval<Real>(const Region&, Interval<Real>)> score_bounds;
+  FunctionRef<void()> between_tasks;  ///< each thread calls it now and then
   bool mask_reads_scores = false;
   bool score_reads_key = false;
 };
@@ -90,11 +91,8 @@ struct Plan {
   std::int64_t tile_keys = 0;
   std::int64_t blocks_per_head = 0;
   std::int64_t tasks_per_head = 1;
+  std::int64_t task_blocks = 0;  ///< the most in a task
   std::int64_t tasks = 0;
-
-  std::int64_t max_blocks_per_task() const {
-    return (blocks_per_head + tasks_per_head - 1) / tasks_per_head;
-  }
 };
 
 /// What a Kernel chose for its problem and this machine.

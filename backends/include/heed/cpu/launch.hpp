@@ -1,18 +1,18 @@
 #pragma once
 
-// The CPU back end's one Kokkos kernel.
+// The CPU back end's Kokkos kernels.
 
 #include <Kokkos_Core.hpp>
 #include <cstddef>
 #include <string>
 
-#include "heed/cpu/distance_memo.hpp"
-#include "heed/cpu/evaluate.hpp"
+#include "heed/cpu/backward_kernel.hpp"
+#include "heed/cpu/decode_kernel.hpp"
+#include "heed/cpu/derivative.hpp"
 #include "heed/cpu/kernel.hpp"
-#include "heed/cpu/row_steps.hpp"
+#include "heed/cpu/variant.hpp"
 #include "heed/dsl/ops/projection.hpp"
 #include "heed/dsl/tree/dependence.hpp"
-#include "heed/schedule/coverage.hpp"
 #include "heed/schedule/pyramids.hpp"
 #include "heed/workspace.hpp"
 
@@ -20,8 +20,8 @@ namespace heed::detail::cpu {
 
 /// A team is one thread, which takes tasks until none is left. That keeps the tasks in their order,
 /// longest first, where Kokkos's dynamic schedule would deal each thread a slice of them.
-template <class Space, class Real>
-void launch(const std::string& label, const Space& space, Kernel<Real>& kernel) {
+template <class Space, class AnyKernel>
+void launch(const std::string& label, const Space& space, AnyKernel& kernel) {
   if (kernel.workers() == 0) return;
   using Policy = Kokkos::TeamPolicy<Space>;
   constexpr int level = 1;
@@ -56,64 +56,61 @@ inline bool has_far_tiles(const Problem& problem) {
   return problem.keys() > std::int64_t{2} * max_lines<Lanes::queries>;
 }
 
-template <class Real, class Tree>
-struct BoundsOver {
-  auto operator()(const Region& region, Interval<Real> score = Interval<Real>::everything()) const {
-    Box<Real> box = region.box<Real>();
-    box.score = score;
-    return bounds_of(tree, box);
-  }
-
-  const Tree& tree;
-};
-
 template <class Space>
 struct BackEnd {
   static constexpr bool reads_views = true;
+  static constexpr bool sums_in_place = true;
 
   template <class Kind, int, class Fused>
   void run(const Problem& problem, Fused fused, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     using Score = typename Fused::score_type;
-    constexpr Lanes axis = axis_of<Kind>;
     static const std::string label = "heed::attention";
-
-    Variant<Real> variant;
-    variant.steps[0] = row_function<Real>(fused.steps.queries);
-    variant.steps[1] = row_function<Real>(fused.steps.keys);
-    variant.steps[2] = row_function<Real>(fused.steps.values);
-    variant.mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
-    variant.score_reads_key = reads_key<Score>;
-    const auto coverage = [&](const Region& region) {
-      return coverage_of<Real>(fused.mask, region);
-    };
-    variant.coverage = coverage;
-
-    DistanceMemos<axis, Space> memos(space, problem, lease);
-    [[maybe_unused]] const auto score = memos.attach(fused.score);
-    [[maybe_unused]] const auto mask = memos.attach(fused.mask);
-    [[maybe_unused]] const auto weight = memos.attach(fused.weight);
-    if constexpr (Fused::changes_scores) variant.modify = tile_function<axis, Real>(score);
-    if constexpr (Fused::masks) variant.mask = tile_function<axis, Real>(mask);
-    if constexpr (Fused::changes_weights) variant.weight = tile_function<axis, Real>(weight);
-
-    [[maybe_unused]] const BoundsOver<Real, typename Fused::row_type> row_bounds{fused.row};
-    if constexpr (Fused::adds_rows) {
-      variant.row = tile_function<axis, Real>(fused.row);
-      variant.row_bounds = row_bounds;
+    if constexpr (Kind::stop == Stop::output && !Kind::given) {
+      if (!decode(problem, fused, lease)) return;
     }
-
-    [[maybe_unused]] const BoundsOver<Real, Score> score_bounds{fused.score};
-    if constexpr (may_fade<Kind, Score>) {
-      if (has_far_tiles(problem)) {
-        attach_pyramids(space, fused.score, lease);
-        variant.score_bounds = score_bounds;
+    with_variant<axis_of<Kind>, Space>({space, problem, &lease}, fused, [&](Variant<Real>& variant) {
+      [[maybe_unused]] const BoundsOver<Real, Score> score_bounds{fused.score};
+      if constexpr (may_fade<Kind, Score>) {
+        if (has_far_tiles(problem)) {
+          attach_pyramids(space, fused.score, lease);
+          variant.score_bounds = score_bounds;
+        }
       }
-    }
+      variant.between_tasks = between_tasks;
+      Kernel<Real> kernel(problem, variant, space.concurrency());
+      if (kernel.shared_count() > 0) kernel.share(lease.take<Real>(space, kernel.shared_count()));
+      launch(label, space, kernel);
+    });
+  }
 
-    Kernel<Real> kernel(problem, variant, space.concurrency());
-    if (kernel.shared_count() > 0) kernel.share(lease.take<Real>(space, kernel.shared_count()));
-    launch(label, space, kernel);
+  /// Returns whether any item is left.
+  template <class Fused>
+  bool decode(const Problem& problem, const Fused& fused, WorkspaceLease& lease) const {
+    using Real = typename Fused::Real;
+    static const std::string label = "heed::decode";
+    bool leaves_prompts = true;
+    with_variant<Lanes::keys, Space>({space, problem, nullptr}, fused, [&](Variant<Real>& variant) {
+      variant.between_tasks = between_tasks;
+      DecodeKernel<Real> kernel(problem, variant, space.concurrency());
+      leaves_prompts = kernel.leaves_prompts();
+      if (kernel.shared_bytes() > 0) kernel.share(lease.take<std::byte>(space, kernel.shared_bytes()));
+      launch(label, space, kernel);
+    });
+    return leaves_prompts;
+  }
+
+  template <class Kind, int, class Fused, class Derived>
+  void backward(const Problem& problem, const Gradients& gradients, const Fused& fused, const Derived& derived, WorkspaceLease& lease) const {
+    using Real = typename Fused::Real;
+    static const std::string label = "heed::backward";
+    with_variant<Lanes::queries, Space>({space, problem, &lease}, fused, [&](const Variant<Real>& variant) {
+      with_derivative<Real>(derived, [&](const DerivedVariant<Real>& derivative) {
+        BackwardKernel<Real> kernel(problem, gradients, variant, derivative, space.concurrency());
+        kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));
+        launch(label, space, kernel);
+      });
+    });
   }
 
   template <class Real, class Steps>
@@ -126,6 +123,7 @@ struct BackEnd {
   }
 
   const Space& space;
+  FunctionRef<void()> between_tasks = {};
 };
 
 }  // namespace heed::detail::cpu

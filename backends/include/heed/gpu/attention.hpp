@@ -22,12 +22,14 @@
 #include <type_traits>
 
 #include "heed/dsl/problem.hpp"
+#include "heed/gpu/ballots.hpp"
 #include "heed/gpu/config.hpp"
 #include "heed/gpu/head.hpp"
 #include "heed/gpu/normalisers.hpp"
+#include "heed/gpu/operands.hpp"
 #include "heed/gpu/scores.hpp"
 #include "heed/gpu/task.hpp"
-#include "heed/gpu/tile_steps.hpp"
+#include "heed/gpu/tile_fetch.hpp"
 #include "heed/gpu/tile_stream.hpp"
 #include "heed/gpu/values.hpp"
 #include "heed/gpu/write_row.hpp"
@@ -46,17 +48,18 @@ class Attention {
   using Scores = typename Fragments::Scores;
   using Output = Real[Form::rows][Form::features];
   using Layout = ScratchLayout<Form>;
-  using Stream = TileStream<Form, Fused, Kind>;
+  using Stream = TileStream<Form, TileFetch<Form, Fused, Kind>>;
+  static constexpr bool decodes = Form::role == Role::decode;
 
  public:
   static constexpr int team_rows = Form::warps * Form::warp_rows;
 
-  /// One task, for a team that copies its own tiles. Every thread calls this with the same `index`.
-  HEED_DETAIL_KERNEL static void run(Machine& machine, const Problem& problem, const Fused& fused,
-                                     std::int64_t index) {
-    const Task task = uniform(machine, task_of(problem, team_rows, index));
+  /// For a team that copies its own tiles. Every thread calls this with the same task.
+  HEED_DETAIL_KERNEL static void run(Machine& machine, const Problem& problem, const Fused& fused, const Task& task) {
     Attention attention(machine, problem, fused, task);
-    if constexpr (!Kind::given) attention.copy_queries();
+    if constexpr (!Kind::given) {
+      load_rows<Form>(machine, queries_of<Form>(machine, problem, task), own_rows<Form>(task), attention.scores_.own_rows());
+    }
     if constexpr (Kind::stop == Stop::scores) {
       attention.write_matrix(lowest<Real>, [](int, Real score) { return score; });
     } else if constexpr (Kind::stop == Stop::weights && Kind::pointwise) {
@@ -66,7 +69,7 @@ class Attention {
     } else {
       attention.write_output();
     }
-    attention.clear_unused_rows();
+    if constexpr (!decodes) attention.clear_unused_rows();
   }
 
   HEED_DETAIL_KERNEL Attention(Machine& machine, const Problem& problem, const Fused& fused,
@@ -75,11 +78,11 @@ class Attention {
         problem_(problem),
         fused_(fused),
         task_(task),
-        scores_(machine, problem, fused, task.pairs) {}
+        scores_(machine, problem, fused, task) {}
 
   /// From the team's first row in scratch.
   HEED_DETAIL_KERNEL void load_queries(Address first_row) {
-    scores_.load_queries(first_row + machine_.warp() * Form::warp_rows * Form::pitch);
+    Form::load_queries(machine_, first_row + machine_.warp() * Form::warp_rows * Form::pitch, scores_.own_rows());
   }
 
   /// The main loop, and the output. Returns the bits of the thread's rows that are worth
@@ -87,7 +90,7 @@ class Attention {
   template <class Tiles>
   HEED_DETAIL_KERNEL std::uint32_t attend(Tiles& tiles, Attempt attempt, std::uint32_t pending) {
     Normaliser normaliser = start_normaliser();
-    LeftOut<Form> left_out(machine_, problem_.v, task_.pairs);
+    LeftOut<Form, Kind> left_out(machine_, problem_, task_.pairs);
     Output out = {};
     // With the test at the top, Clang keeps two copies of `out`.
     for (bool more = tiles.next(); more; more = tiles.next()) {
@@ -118,57 +121,41 @@ class Attention {
   }
 
  private:
-  /// Passes Q through scratch, up to four tiles of rows at a time.
-  HEED_DETAIL_KERNEL void copy_queries() {
-    constexpr int round_rows = team_rows < 4 * Form::tile_keys ? team_rows : 4 * Form::tile_keys;
-    HEED_DETAIL_ROLLED
-    for (int first = 0; first < scores_.rows_in_use(); first += round_rows) {
-      fetch_queries<Form, round_rows>(machine_, problem_, task_.pairs, first, 0);
-      Form::await_copies(machine_);
-      machine_.barrier();
-      Tokens tokens = tokens_of(task_.pairs, Side::queries);
-      tokens.rows = {tokens.rows.begin + first,
-                     lesser(tokens.rows.begin + first + round_rows, tokens.rows.end)};
-      apply_steps<Form>(machine_, fused_.steps.queries, tokens, 0);
-      const int mine = machine_.warp() * Form::warp_rows - first;
-      if (0 <= mine && mine < round_rows) scores_.load_queries(mine * Form::pitch);
-      machine_.barrier();
-    }
-  }
-
   HEED_DETAIL_KERNEL Stream stream(Attempt attempt = Attempt::plain) const {
-    return {machine_, problem_, fused_, task_.pairs, attempt};
+    return Stream(machine_, problem_, fused_, task_.pairs, attempt);
   }
 
   HEED_DETAIL_KERNEL void add_value_rows(const Tile& tile, const Scores& weights, Real scale,
                                          Output& out) const {
-    const Head<const T> table(problem_.value_table, 0, task_.pairs.heads.begin);
     scores_.for_each_value_row(tile, weights, [&](int row, const Real(&sums)[Form::rows]) {
       const int lane = opaque(machine_.lane());
       HEED_DETAIL_UNROLL
       for (int f = 0; f < Form::features; ++f) {
         const int feature = Form::feature(lane, f);
-        if (feature >= table.width()) continue;
-        const Real x = scale * static_cast<Real>(machine_.read(table.at(row, feature)));
+        if (feature >= problem_.value_table.extent[3]) continue;
         HEED_DETAIL_UNROLL
-        for (int r = 0; r < Form::rows; ++r) out[r][f] += sums[r] != 0 ? sums[r] * x : 0;
+        for (int r = 0; r < Form::rows; ++r) {
+          const Head<const T> table(problem_.value_table, 0, scores_.head(r));
+          const Real x = scale * static_cast<Real>(machine_.read(table.at(row, feature)));
+          out[r][f] += sums[r] != 0 ? sums[r] * x : 0;
+        }
       }
     });
   }
 
   HEED_DETAIL_KERNEL Normaliser start_normaliser() const {
-    return {machine_, SoftmaxStart<Real>(problem_, task_.pairs.heads.begin), scores_.unit()};
+    return {machine_, [&](int r) { return SoftmaxStart<Real>(problem_, scores_.head(r), task_.has_sink); }, scores_.unit()};
   }
 
   HEED_DETAIL_KERNEL void write_output() {
-    if (thread() == 0) machine_.store(Layout::control, Chunk{});  // the stream has barriers
+    open_ballots<Form>(machine_);  // the stream has barriers
     std::uint32_t pending = 0;
     HEED_DETAIL_ROLLED
     for (int number = 0;; ++number) {
       const auto attempt = static_cast<Attempt>(number);
       Stream tiles = stream(attempt);
       pending = attend(tiles, attempt, pending);
-      if (attempt == last_attempt<T> || !any_in_team(pending != 0, number)) return;
+      if (attempt == last_attempt<T> || !any_in_team<Form>(machine_, pending != 0, number)) return;
     }
   }
 
@@ -242,8 +229,8 @@ class Attention {
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
       if (scores_.row(r) >= task_.rows) continue;
-      const Real lse = scores_.row(r) < scores_.rows_in_use() ? softmax.lse(r) : lowest<Real>;
-      problem_.lse.set_real(0, task_.pairs.batches.begin, task_.pairs.heads.begin, query(r), lse);
+      const bool in_use = scores_.row(r) < scores_.rows_in_use();
+      problem_.write_lse(task_.pairs.batches.begin, output_head(), query(r), in_use ? softmax.peak(r) : -largest_finite<Real>, in_use ? softmax.total_below_peak(r) : 0);
     }
   }
 
@@ -261,27 +248,30 @@ class Attention {
     }
   }
 
-  HEED_DETAIL_KERNEL bool any_in_team(bool condition, int ballot) const {
-    const Address vote = Layout::control + 4 * ballot;
-    if (condition) machine_.store(vote, std::uint32_t{1});
-    machine_.barrier();
-    return machine_.template load<std::uint32_t>(vote) != 0;
-  }
+  // In decoding, the output holds parts, and has a head for each of K's.
 
-  HEED_DETAIL_KERNEL int thread() const { return machine_.warp() * Form::lanes + machine_.lane(); }
   HEED_DETAIL_KERNEL std::int64_t query(int r) const {
-    return task_.pairs.queries.begin + machine_.warp() * Form::warp_rows +
-           Form::row(opaque(machine_.lane()), r);
+    return (decodes ? task_.first_part : task_.pairs.queries.begin) + machine_.warp() * Form::warp_rows + Form::row(opaque(machine_.lane()), r);
   }
-  HEED_DETAIL_KERNEL Head<Out> output() const {
-    return {problem_.out, task_.pairs.batches.begin, task_.pairs.heads.begin};
-  }
+  HEED_DETAIL_KERNEL std::int64_t output_head() const { return decodes ? kv_head_of(task_.pairs) : task_.pairs.heads.begin; }
+  HEED_DETAIL_KERNEL Head<Out> output() const { return {problem_.out, task_.pairs.batches.begin, output_head()}; }
 
   Machine& machine_;
   const Problem& problem_;
   const Fused& fused_;
   const Task& task_;
   Fragments scores_;
+};
+
+/// What a launch runs for each task of the prompts.
+template <class Form, class Fused, class Kind>
+struct PromptTeam {
+  HEED_DETAIL_KERNEL void operator()(typename Form::machine_type& machine, std::int64_t index) const {
+    Attention<Form, Fused, Kind>::run(machine, problem, fused, uniform(machine, task_of(problem, Form::warps * Form::warp_rows, index)));
+  }
+
+  Problem problem;
+  Fused fused;
 };
 
 }  // namespace heed::detail::gpu

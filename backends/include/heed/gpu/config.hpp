@@ -10,13 +10,18 @@
 #define HEED_DETAIL_KERNEL __device__ inline __attribute__((always_inline))
 #define HEED_DETAIL_UNROLL _Pragma("unroll")
 #define HEED_DETAIL_ROLLED _Pragma("unroll 1")
+#define HEED_DETAIL_UNROLL_BY(count) HEED_DETAIL_PRAGMA(unroll count)
 #else
 #define HEED_DETAIL_KERNEL inline
 #define HEED_DETAIL_UNROLL
 #define HEED_DETAIL_ROLLED
+#define HEED_DETAIL_UNROLL_BY(count)
 #endif
 
 namespace heed::detail::gpu {
+
+/// The kernel that a form is sized for.
+enum class Role { prompt, decode, backward };
 
 /// Bytes from the start of team scratch.
 using Address = std::uint32_t;

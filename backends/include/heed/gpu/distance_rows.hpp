@@ -31,8 +31,9 @@ inline constexpr int rows_wanted<Node<T, Op, Operands...>, Before> =
         ? 1
         : (0 + ... + (Operands::index < Before ? rows_wanted<typename Operands::tree_type> : 0));
 
-/// The rows of one buffer. A tree's parts take them in order, from `Row`, until none is left.
-template <class Form>
+/// The rows of one buffer. A tree's parts take them in order, from `Row`, until none is left. In
+/// decoding, where rows have different heads, none does. If `Transposed`, the team's rows are keys.
+template <class Form, bool Transposed = false>
 class DistanceRows {
   using Machine = typename Form::machine_type;
   using Real = typename Form::Real;
@@ -40,7 +41,7 @@ class DistanceRows {
   static constexpr int last_row = Form::warps * Form::warp_rows - 1;
 
   template <class Tree, int Row>
-  static constexpr bool takes_rows = rows_wanted<Tree> > 0 && Row < Layout::distance_rows;
+  static constexpr bool takes_rows = Form::role != Role::decode && rows_wanted<Tree> > 0 && Row < Layout::distance_rows;
 
  public:
   HEED_DETAIL_KERNEL DistanceRows(Machine& machine, Address buffer)
@@ -55,8 +56,9 @@ class DistanceRows {
       HEED_DETAIL_ROLLED
       for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane()) % copying_threads<Form>;
            n < Layout::distances; n += copying_threads<Form>) {
-        const auto at = pairs.point<Real>(pairs.queries.begin + greater(last_row - n, 0),
-                                          std::int64_t{first_key} + greater(n - last_row, 0));
+        const int row = greater(last_row - n, 0);
+        const std::int64_t column = std::int64_t{first_key} + greater(n - last_row, 0);
+        const auto at = Transposed ? pairs.point<Real>(column, pairs.keys.begin + row) : pairs.point<Real>(pairs.queries.begin + row, column);
         machine_.store(entry(Row, n - last_row), value_of(tree, at));
       }
     } else if constexpr (takes_rows<Tree, Row>) {

@@ -42,11 +42,8 @@ class Head {
   T* data_;
 };
 
-/// The head of K or V that a region's first head of Q reads.
-template <class T>
-HEED_DETAIL_KERNEL Head<const T> shared_head(const Array& array, const Region& pairs) {
-  const auto head = static_cast<std::uint32_t>(pairs.heads.begin);
-  return {array, pairs.batches.begin, head / static_cast<std::uint32_t>(pairs.heads_per_kv_head)};
+HEED_DETAIL_KERNEL std::uint32_t kv_head_of(const Region& pairs) {
+  return static_cast<std::uint32_t>(pairs.heads.begin) / static_cast<std::uint32_t>(pairs.heads_per_kv_head);
 }
 
 }  // namespace heed::detail::gpu

@@ -1,21 +1,18 @@
 #pragma once
 
-// The GPU back end's Kokkos kernels.
+// The GPU that Kokkos was built for, and how a form's kernels are launched on it.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
 #include <string>
-#include <type_traits>
 
-#include "heed/gpu/attention.hpp"
-#include "heed/gpu/elementwise.hpp"
+#include "heed/gpu/back_end.hpp"
 #include "heed/gpu/launch_supplied.hpp"
 #include "heed/gpu/machines/cuda.hpp"
 #include "heed/gpu/machines/hip.hpp"
 #include "heed/gpu/machines/hopper.hpp"
 #include "heed/gpu/machines/team.hpp"
 #include "heed/gpu/select_form.hpp"
-#include "heed/schedule/operand_pass.hpp"
 #include "heed/schedule/teams.hpp"
 
 namespace heed::detail::gpu {
@@ -47,86 +44,43 @@ struct HardwareOf<Kokkos::HIP> : Hardware<TeamMachine<MemberOf<Kokkos::HIP>>, Hi
 #endif
 
 /// The size of its scratch is part of its name, for tools that read a compiled kernel.
-template <class Form, class Fused, class Kind, int ScratchBytes>
+template <class Form, class Team, int ScratchBytes>
 struct Launch {
   template <class Member>
-  HEED_DETAIL_KERNEL void operator()(const Member& team) const {
-    typename Form::machine_type machine(team, Form::lanes, ScratchBytes);
-    Attention<Form, Fused, Kind>::run(machine, problem, fused, first_task + team.league_rank());
+  HEED_DETAIL_KERNEL void operator()(const Member& member) const {
+    typename Form::machine_type machine(member, Form::lanes, ScratchBytes);
+    team(machine, first_task + member.league_rank());
     machine.barrier();  // Kokkos may give the same scratch another task
   }
 
-  Problem problem;
-  Fused fused;
+  Team team;
   std::int64_t first_task = 0;
 };
 
-template <class Kind, class Space, class Fused>
-void run_elementwise(const Space& space, const Problem& problem, const Fused& fused) {
-  static const std::string label = "heed::attention";
-  const Elementwise<Fused, Kind> kernel{problem, fused};
-  if (kernel.line_length() == 0) return;
-  launch_teams(label, kernel, problem.batches() * problem.heads() * kernel.lines(),
-               [&](int teams) { return Kokkos::TeamPolicy<Space>(space, teams, Kokkos::AUTO); });
-}
-
-/// Copies into the workspace, with their steps done, the operands whose steps the kernel leaves: K
-/// and V, whose rows many teams read, and Q if it comes from a supplier.
-template <class Form, class Space, class Fused>
-void do_steps_first(const Space& space, Problem& problem, const Fused& fused,
-                    WorkspaceLease& lease) {
-  const auto done = [&](Side side, const auto& steps) {
-    return with_steps_done<typename Form::Real, typename Form::Element>(space, problem, side, steps,
-                                                                        lease);
-  };
-  if constexpr (Form::has_supplier) problem.q = done(Side::queries, fused.steps.queries);
-  problem.k = done(Side::keys, fused.steps.keys);
-  problem.v = done(Side::values, fused.steps.values);
-}
-
-template <class Form, class Kind, class Space, class Fused>
-void run_form(const Space& space, Problem problem, const Fused& fused, WorkspaceLease& lease) {
-  static const std::string label = "heed::attention";
-  do_steps_first<Form>(space, problem, fused, lease);
-  if constexpr (Form::has_supplier) {
-    launch_supplied<Form, Kind>(space, label, problem, fused, lease);
-  } else {
+template <class Space>
+struct DeviceOf : HardwareOf<Space> {
+  /// Every thread of a team calls `team(machine, task)`, for each task.
+  template <class Form, class Team>
+  static void launch(const Space& space, const std::string& label, const Team& team, std::int64_t tasks) {
     constexpr int bytes = ScratchLayout<Form>::bytes;
     static_assert(bytes < 47 << 10, "Kokkos 4 gives a CUDA team less than 48 KiB");
     using Bounds = Kokkos::LaunchBounds<Form::warps * Form::lanes, Form::resident>;
-    const std::int64_t tasks = task_count(problem, Attention<Form, Fused, Kind>::team_rows);
-    launch_teams(label, Launch<Form, Fused, Kind, bytes>{problem, fused}, tasks, [&](int teams) {
+    launch_teams(label, Launch<Form, Team, bytes>{team}, tasks, [&](int teams) {
       // Kokkos aligns scratch to 8 bytes only.
       return Kokkos::TeamPolicy<Space, Bounds>(space, teams, Form::warps, Form::lanes)
           .set_scratch_size(0, Kokkos::PerTeam(bytes + chunk_bytes));
     });
   }
-}
+
+#if defined(KOKKOS_ENABLE_CUDA)
+  template <class Form, class Kind, class Fused>
+  static void launch_supplied(const Space& space, const std::string& label, const Problem& problem, const Fused& fused, WorkspaceLease& lease) {
+    gpu::launch_supplied<Form, Kind>(space, label, problem, fused, lease);
+  }
+#endif
+};
 
 template <class Space>
-struct BackEnd {
-  static constexpr bool reads_views = false;
-
-  /// `NamedWidth` is as for `with_form`.
-  template <class Kind, int NamedWidth, class Fused>
-  void run(const Problem& problem, const Fused& fused,
-           [[maybe_unused]] WorkspaceLease& lease) const {
-    if constexpr (Kind::elementwise) {
-      run_elementwise<Kind>(space, problem, fused);
-    } else {
-      with_form<HardwareOf<Space>, Kind, NamedWidth>(
-          problem, [&]<class Form>(std::type_identity<Form>) {
-            run_form<Form, Kind>(space, problem, fused, lease);
-          });
-    }
-  }
-
-  template <class Real, class Steps>
-  void transform(const Problem& problem, const Steps& steps) const {
-    transform_operand<Real>(space, problem, Side::queries, steps, problem.out);
-  }
-
-  const Space& space;
-};
+using BackEnd = BackEndOn<Space, DeviceOf<Space>>;
 
 }  // namespace heed::detail::gpu

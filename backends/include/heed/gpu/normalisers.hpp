@@ -43,11 +43,13 @@ class RowSoftmax {
   static constexpr bool exact = !Form::on_matrix_cores;
 
  public:
-  /// Scores come in multiples of `unit`, which is 1 if there is a sink.
-  HEED_DETAIL_KERNEL RowSoftmax(Machine& machine, const SoftmaxStart<Real>& start, Real unit)
+  /// Scores come in multiples of `unit`, which is 1 if there is a sink. `start_of(r)` gives a SoftmaxStart.
+  template <class StartOf>
+  HEED_DETAIL_KERNEL RowSoftmax(Machine& machine, const StartOf& start_of, Real unit)
       : machine_(machine), unit_(unit) {
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
+      const SoftmaxStart<Real> start = start_of(r);
       peak_[r] = start.peak;
       total_[r] = Form::key(machine.lane(), 0) == 0 ? start.total * weight(r, start.peak) : 0;
     }
@@ -97,9 +99,10 @@ class RowSoftmax {
   }
 
   HEED_DETAIL_KERNEL Real total(int r) const { return total_[r]; }
-  HEED_DETAIL_KERNEL Real lse(int r) const {
-    return peak_[r] * unit_ + std::log(exact ? total_[r] : total_[r] / weight(r, peak_[r]));
-  }
+
+  // As Problem::write_lse takes them.
+  HEED_DETAIL_KERNEL Real peak(int r) const { return peak_[r] * unit_; }
+  HEED_DETAIL_KERNEL Real total_below_peak(int r) const { return exact ? total_[r] : total_[r] / weight(r, peak_[r]); }
 
  private:
   struct Sum {
@@ -168,7 +171,8 @@ struct Unnormalised {
   using Real = typename Form::Real;
   using Scores = Real[Form::rows][Form::keys];
 
-  HEED_DETAIL_KERNEL Unnormalised(typename Form::machine_type&, const SoftmaxStart<Real>&, Real) {}
+  template <class StartOf>
+  HEED_DETAIL_KERNEL Unnormalised(typename Form::machine_type&, const StartOf&, Real) {}
 
   template <class Rescale>
   HEED_DETAIL_KERNEL static void weigh(Scores&, const Rescale&) {}

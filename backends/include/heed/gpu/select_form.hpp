@@ -13,23 +13,22 @@ namespace heed::detail::gpu {
 
 /// What a kind of GPU offers: the form on its matrix cores, if any, and the machines of both forms.
 template <class Plain, class Matrix = Plain,
-          template <class, class, int> class MatrixForm = PortableForm>
+          template <class, class, int, Role> class MatrixForm = PortableForm>
 struct Hardware {
-  template <class Kind, int Width, class T = typename Kind::Element>
-  using Form = std::conditional_t<TwoByteFloat<T> && Width <= 256, MatrixForm<Matrix, T, Width>,
-                                  PortableForm<Plain, T, Width>>;
+  template <class Kind, int Width, Role For, class T = typename Kind::Element>
+  using Form = std::conditional_t<TwoByteFloat<T> && Width <= 256, MatrixForm<Matrix, T, Width, For>,
+                                  PortableForm<Plain, T, Width, For>>;
 };
 
 /// wgmma serves where both products are wanted; any other pipeline is bound by memory. At width
 /// 256, Q and the output would leave it too few registers.
 template <class Plain, class Warp, class Warpgroup>
 struct HopperHardware {
-  template <class Kind, int Width, class T = typename Kind::Element>
-  using Form =
-      std::conditional_t<TwoByteFloat<T> && Width <= 128 && !Kind::given &&
+  template <class Kind, int Width, Role For, class T = typename Kind::Element>
+  using Form = std::conditional_t<For == Role::prompt && TwoByteFloat<T> && Width <= 128 && !Kind::given &&
                              Kind::stop == Stop::output,
                          HopperForm<Warpgroup, T, Width>,
-                         typename Hardware<Plain, Warp, NvidiaForm>::template Form<Kind, Width>>;
+                         typename Hardware<Plain, Warp, NvidiaForm>::template Form<Kind, Width, For>>;
 };
 
 /// Head widths are padded to one of these four, and a kernel is compiled for each that may be
@@ -42,20 +41,20 @@ constexpr int padded_width(std::int64_t width) {
 
 /// Calls `use(std::type_identity<Form>)` with the form for a problem. `Named` is the greatest head
 /// width that the pipeline's type allows, or 0 if it does not say.
-template <class Gpu, class Kind, int Named, class Use>
+template <class Gpu, class Kind, Role For, int Named, class Use>
 void with_form([[maybe_unused]] const Problem& problem, const Use& use) {
   if constexpr (Named != 0) {
-    use(std::type_identity<typename Gpu::template Form<Kind, padded_width(Named)>>{});
+    use(std::type_identity<typename Gpu::template Form<Kind, padded_width(Named), For>>{});
   } else {
     switch (padded_width(greater(problem.q.extent[3], problem.v.extent[3]))) {
       case 64:
-        return with_form<Gpu, Kind, 64>(problem, use);
+        return with_form<Gpu, Kind, For, 64>(problem, use);
       case 128:
-        return with_form<Gpu, Kind, 128>(problem, use);
+        return with_form<Gpu, Kind, For, 128>(problem, use);
       case 256:
-        return with_form<Gpu, Kind, 256>(problem, use);
+        return with_form<Gpu, Kind, For, 256>(problem, use);
       default:
-        return with_form<Gpu, Kind, max_head_width>(problem, use);
+        return with_form<Gpu, Kind, For, max_head_width>(problem, use);
     }
   }
 }

@@ -97,7 +97,7 @@ class Supplier {
 
   HEED_DETAIL_KERNEL void supply(const Job& job) {
     ring_.await_free();
-    fetch_queries<Form, team_rows>(machine_, problem_, job.task.pairs, 0, ring_.buffer());
+    fetch_rows<Form, team_rows>(queries_of<Form>(machine_, problem_, job.task), own_rows<Form>(job.task), 0, ring_.buffer());
     ring_.send(job);
     TileFetch<Form, Fused, Kind> fetch(machine_, problem_, fused_, job.task.pairs, job.attempt);
     HEED_DETAIL_ROLLED
@@ -135,7 +135,8 @@ HEED_DETAIL_KERNEL void run_supplied(typename Form::machine_type& machine, const
         ring.next();
         continue;
       }
-      const Job job = ring.job();
+      Job job = ring.job();
+      job.task.pairs.first_key_index = problem.key_shard.first;
       Attention<Form, Fused, Kind> attention(machine, problem, fused, job.task);
       attention.load_queries(ring.buffer());
       pending = attention.attend(ring, job.attempt, pending);

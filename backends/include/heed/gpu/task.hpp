@@ -7,6 +7,8 @@
 #include "heed/dsl/problem.hpp"
 #include "heed/dsl/support/scalar.hpp"
 #include "heed/gpu/config.hpp"
+#include "heed/schedule/decode.hpp"
+#include "heed/schedule/row_blocks.hpp"
 
 namespace heed::detail::gpu {
 
@@ -22,16 +24,21 @@ HEED_DETAIL_FUNCTION Region clamped_item(const Problem& problem, std::int64_t ba
 }
 
 HEED_DETAIL_FUNCTION std::int64_t tasks_per_head(const Problem& problem, int team_rows) {
-  return (problem.queries() + team_rows - 1) / team_rows;
+  return row_block_count(problem, team_rows);
 }
 
 HEED_DETAIL_FUNCTION std::int64_t task_count(const Problem& problem, int team_rows) {
-  return problem.batches() * problem.heads() * tasks_per_head(problem, team_rows);
+  return problem.query_batches() * problem.heads() * tasks_per_head(problem, team_rows);
 }
 
 struct Task {
   Region pairs;  ///< those in use, of which there may be none
   int rows;      ///< from `pairs.queries.begin`, counting those not in use
+
+  // In decoding, the queries of all the heads in `pairs` are stacked, and `rows` are all in use.
+  int first_row = 0;   ///< of that stack
+  int first_part = 0;  ///< the row of the output that takes its first
+  bool has_sink = true;
 };
 
 /// Heads go in groups, whose K and V share the L2 cache. Within a group the last rows come first,
@@ -40,16 +47,18 @@ HEED_DETAIL_FUNCTION Task task_of(const Problem& problem, int team_rows, std::in
   constexpr std::int64_t group = 16;
   const std::int64_t per_head = tasks_per_head(problem, team_rows);
   const std::int64_t first_head = index / (group * per_head) * group;
-  const std::int64_t heads = lesser(group, problem.batches() * problem.heads() - first_head);
+  const std::int64_t heads = lesser(group, problem.query_batches() * problem.heads() - first_head);
   const std::int64_t within = index - first_head * per_head;
   const std::int64_t head = first_head + within % heads;
-  const std::int64_t begin = (per_head - 1 - within / heads) * team_rows;
-  const std::int64_t end = lesser(begin + team_rows, problem.queries());
+  RowBlock block = row_block(problem, team_rows, head / problem.heads(), per_head - 1 - within / heads);
 
-  Region pairs = clamped_item(problem, head / problem.heads(), head % problem.heads());
-  pairs.queries = {begin, clamped(pairs.queries.end, begin, end)};
+  Region pairs = clamped_item(problem, block.batch, head % problem.heads());
+  if (is_decoded(problem, pairs)) {  // only rows past those that decoding writes are left to clear
+    block.rows = Range{problem.rows_of(block.batch).begin + most_decoded_queries, block.rows.end}.within(block.rows);
+  }
+  pairs.queries = {block.rows.begin, pairs.queries.within(block.rows).end};
   if (pairs.queries.empty()) pairs.keys = {};
-  return {pairs, static_cast<int>(end - begin)};
+  return {pairs, static_cast<int>(block.rows.size())};
 }
 
 /// The same task, known to the compiler to be of 32-bit numbers that all lanes share. Each then
@@ -69,6 +78,7 @@ HEED_DETAIL_KERNEL Task uniform(Machine& machine, Task task) {
   pairs.query_offset = share(pairs.query_offset);
   pairs.key_offset = share(pairs.key_offset);
   pairs.heads_per_kv_head = share(pairs.heads_per_kv_head);
+  pairs.first_key_index = share(pairs.first_key_index);
   task.rows = share(task.rows);
   return task;
 }

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <type_traits>
-
 #include "heed/dsl/problem.hpp"
 #include "heed/gpu/config.hpp"
 #include "heed/gpu/distance_rows.hpp"
-#include "heed/gpu/head.hpp"
+#include "heed/gpu/operands.hpp"
 #include "heed/gpu/scratch_layout.hpp"
-#include "heed/gpu/tile_copy.hpp"
 #include "heed/gpu/tile_walk.hpp"
 #include "heed/gpu/values.hpp"
 
@@ -17,7 +14,6 @@ namespace heed::detail::gpu {
 template <class Form, class Fused, class Kind>
 class TileFetch {
   using Machine = typename Form::machine_type;
-  using T = typename Form::Element;
   using Layout = ScratchLayout<Form>;
   static constexpr bool has_values = Kind::stop == Stop::output;
 
@@ -27,8 +23,8 @@ class TileFetch {
       : machine_(machine),
         fused_(fused),
         pairs_(pairs),
-        keys_(machine, shared_head<T>(problem.k, pairs)),
-        values_(machine, shared_head<T>(problem.v, pairs), attempt),
+        keys_(cache_of<Form, Kind, Side::keys>(machine, problem, pairs)),
+        values_(machine, problem, pairs, attempt),
         walk_(pairs.keys) {}
 
   /// The next that bounds do not rule out.
@@ -55,23 +51,9 @@ class TileFetch {
   Machine& machine_;
   const Fused& fused_;
   const Region& pairs_;
-  TileCopy<Form> keys_;
-  ValueTiles<Form> values_;
+  CacheCopy<Form, Kind> keys_;
+  ValueTiles<Form, Kind> values_;
   TileWalk<Form> walk_;
 };
-
-/// Starts to copy `Rows` of a task's queries, from its row `first`.
-template <class Form, int Rows>
-HEED_DETAIL_KERNEL void fetch_queries(typename Form::machine_type& machine, const Problem& problem,
-                                      const Region& pairs, int first, Address to) {
-  TileCopy<Form> copy(machine, {problem.q, pairs.batches.begin, pairs.heads.begin});
-  HEED_DETAIL_ROLLED
-  for (int n = 0; n < Rows;
-       n += Form::tile_keys, first += Form::tile_keys, to += ScratchLayout<Form>::tile) {
-    const int rows = static_cast<int>(pairs.queries.size()) - first;
-    copy.start(static_cast<int>(pairs.queries.begin) + (rows > 0 ? first : 0), rows, to);
-    copy.finish(to);
-  }
-}
 
 }  // namespace heed::detail::gpu

@@ -1,25 +1,24 @@
 #pragma once
 
-#include "heed/dsl/problem.hpp"
 #include "heed/gpu/config.hpp"
 #include "heed/gpu/scratch_layout.hpp"
-#include "heed/gpu/tile_fetch.hpp"
+#include "heed/gpu/tile_walk.hpp"
 
 namespace heed::detail::gpu {
 
 /// A task's tiles, for a team that copies its own: the next is on its way while one is worked on.
 /// One barrier a tile shows both that a copy is complete and that every warp has left the other
-/// buffer.
-template <class Form, class Fused, class Kind>
+/// buffer. `Fetch` is as TileFetch.
+template <class Form, class Fetch>
 class TileStream {
   using Machine = typename Form::machine_type;
   using Layout = ScratchLayout<Form>;
 
  public:
   /// Starts on the first tile.
-  HEED_DETAIL_KERNEL TileStream(Machine& machine, const Problem& problem, const Fused& fused,
-                                const Region& pairs, Attempt attempt)
-      : machine_(machine), fetch_(machine, problem, fused, pairs, attempt) {
+  template <class... Arguments>
+  HEED_DETAIL_KERNEL explicit TileStream(Machine& machine, const Arguments&... arguments)
+      : machine_(machine), fetch_(machine, arguments...) {
     look_ahead();
   }
 
@@ -45,7 +44,7 @@ class TileStream {
   }
 
   Machine& machine_;
-  TileFetch<Form, Fused, Kind> fetch_;
+  Fetch fetch_;
   Tile tile_{};
   Tile coming_{};
   Address buffer_ = Layout::last_buffer;

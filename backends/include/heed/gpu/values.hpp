@@ -6,7 +6,7 @@
 
 #include "heed/dsl/support/scalar.hpp"
 #include "heed/gpu/config.hpp"
-#include "heed/gpu/tile_copy.hpp"
+#include "heed/gpu/operands.hpp"
 #include "heed/gpu/tile_walk.hpp"
 
 namespace heed::detail::gpu {
@@ -35,15 +35,14 @@ HEED_DETAIL_KERNEL Real scale_of(Attempt attempt) {
 }
 
 /// The tiles of V in one attempt. With care, an entry that is not finite is 0 in scratch.
-template <class Form>
+template <class Form, class Kind>
 class ValueTiles {
   using T = typename Form::Element;
   using Real = typename Form::Real;
 
  public:
-  HEED_DETAIL_KERNEL ValueTiles(typename Form::machine_type& machine, const Head<const T>& v,
-                                Attempt attempt)
-      : copy_(machine, v), attempt_(attempt) {}
+  HEED_DETAIL_KERNEL ValueTiles(typename Form::machine_type& machine, const Problem& problem, const Region& pairs, Attempt attempt)
+ : copy_(cache_of<Form, Kind, Side::values>(machine, problem, pairs)), attempt_(attempt) {}
 
   HEED_DETAIL_KERNEL void start(int first_key, int keys, Address tile) {
     if (attempt_ == Attempt::plain) return copy_.start(first_key, keys, tile);
@@ -58,24 +57,23 @@ class ValueTiles {
   }
 
  private:
-  TileCopy<Form> copy_;
+  CacheCopy<Form, Kind> copy_;
   Attempt attempt_;
 };
 
 /// The entries that ValueTiles leaves out are added apart, to just the rows that weigh them. All
 /// other bits are those of a plain attempt.
-template <class Form>
+template <class Form, class Kind>
 class LeftOut {
   using Machine = typename Form::machine_type;
-  using T = typename Form::Element;
   using Real = typename Form::Real;
 
   /// A bit for each of the thread's entries of the output.
   using Entries = std::conditional_t<Form::rows * Form::features <= 64, std::uint64_t, Uint128>;
 
  public:
-  HEED_DETAIL_KERNEL LeftOut(Machine& machine, const Array& v, const Region& pairs)
-      : machine_(machine), v_(v), pairs_(pairs) {}
+  HEED_DETAIL_KERNEL LeftOut(Machine& machine, const Problem& problem, const Region& pairs)
+      : machine_(machine), problem_(problem), pairs_(pairs) {}
 
   /// Notes which entries of the output weigh something that was left out of a tile.
   HEED_DETAIL_KERNEL void note(const Tile& tile, const Real (&weights)[Form::rows][Form::keys]) {
@@ -111,7 +109,7 @@ class LeftOut {
 
  private:
   HEED_DETAIL_KERNEL void note_key(int key, Real sign, std::uint32_t weighs) {
-    const Head<const T> v = shared_head<T>(v_, pairs_);
+    const auto v = cache_of<Form, Kind, Side::values>(machine_, problem_, pairs_);
     Entries column = 0;  // feature 0 of the rows that weigh the key
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) column |= Entries{weighs >> r & 1} << (r * Form::features);
@@ -119,14 +117,14 @@ class LeftOut {
     for (int f = 0; f < Form::features; ++f) {
       const int feature = Form::feature(opaque(machine_.lane()), f);
       if (feature >= v.width()) break;
-      const Real x = sign * static_cast<Real>(machine_.read(v.at(key, feature)));
+      const Real x = sign * static_cast<Real>(v.entry(key, feature));
       if (!(x < highest<Real>)) rising_ |= column << f;
       if (!(x > lowest<Real>)) falling_ |= column << f;
     }
   }
 
   Machine& machine_;
-  const Array& v_;
+  const Problem& problem_;
   const Region& pairs_;
   // The entries that are owed +inf, and those owed -inf. NaN is both.
   Entries rising_ = 0;

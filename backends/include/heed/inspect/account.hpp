@@ -33,7 +33,7 @@ struct SlowPart {
 enum class FarTiles { not_in_question, skipped, reads_matrix, lacks_bounds };
 
 struct CpuAccount {
-  cpu::Choice choice{};
+  cpu::Choice choice{};  ///< for prompts, if there are any
   int threads = 1;
   bool optimised = true;  ///< whether the user's file is
   FarTiles far_tiles = FarTiles::not_in_question;
@@ -69,7 +69,7 @@ struct Account {
   bool mask_reads_scores = false;
 
   std::vector<HoistedPart> hoisted;
-  bool steps_first[3] = {};  ///< for each Side, whether any are a kernel of their own
+  std::int64_t decoded_items = 0;
   bool on_cpu = false;       ///< which of the next two holds
   CpuAccount cpu;
   GpuAccount gpu;

@@ -64,7 +64,14 @@ void list_parts([[maybe_unused]] const Node<T, Op, Operands...>& tree,
 
 template <class Real, class Space>
 Choice choice_of(const BackEnd<Space>& back_end, const Problem& problem) {
-  return Kernel<Real>(problem, {}, back_end.space.concurrency()).choice();
+  Variant<Real> variant;
+  const auto keep_all = [](const Region&) { return Coverage::full; };
+  variant.coverage = keep_all;
+  DecodeKernel<Real> decode(problem, variant, back_end.space.concurrency());
+  if (decode.leaves_prompts() || !may_decode(problem)) return Kernel<Real>(problem, variant, back_end.space.concurrency()).choice();
+  Workspace workspace;
+  decode.share(WorkspaceLease(&workspace).take<std::byte>(back_end.space, decode.shared_bytes()));
+  return decode.choice();
 }
 
 template <class Kind, int, class Space>
@@ -86,9 +93,10 @@ void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Acco
   account.cpu.optimised = false;
 #endif
 
+  const bool cpu_decodes = account.decoded_items == problem.batches();
   Workspace workspace;
   WorkspaceLease lease(&workspace);
-  DistanceMemos<axis_of<Kind>, Space> memos(back_end.space, problem, lease);
+  DistanceMemos<axis_of<Kind>, Space> memos(back_end.space, problem, cpu_decodes ? nullptr : &lease);
   const auto list = [&](const auto& tree) {
     auto attached = memos.attach(tree);
     using Prepared = typename Evaluator<axis_of<Kind>, Real, decltype(attached)>::Prepared;
@@ -99,7 +107,7 @@ void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Acco
   list(fused.weight);
   if constexpr (Fused::adds_rows) list(fused.row);
 
-  if (!has_far_tiles(problem)) return;
+  if (cpu_decodes || !has_far_tiles(problem)) return;
   if constexpr (may_fade<Kind, Score>) {
     account.cpu.far_tiles = lacks_bounds<Score> ? FarTiles::lacks_bounds : FarTiles::skipped;
   } else if constexpr (reads_matrix<Score> && may_fade<Kind, Variable<Input::k_pos>>) {

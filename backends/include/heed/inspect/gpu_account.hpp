@@ -10,20 +10,20 @@
 
 namespace heed::detail::gpu {
 
-template <class Machine, class T, int Width>
-const char* matrix_instruction(std::type_identity<PortableForm<Machine, T, Width>>) {
+template <class Machine, class T, int Width, Role For>
+const char* matrix_instruction(std::type_identity<PortableForm<Machine, T, Width, For>>) {
   return nullptr;
 }
-template <class Machine, class T, int Width>
-const char* matrix_instruction(std::type_identity<NvidiaForm<Machine, T, Width>>) {
+template <class Machine, class T, int Width, Role For>
+const char* matrix_instruction(std::type_identity<NvidiaForm<Machine, T, Width, For>>) {
   return "mma.sync";
 }
 template <class Machine, class T, int Width>
 const char* matrix_instruction(std::type_identity<HopperForm<Machine, T, Width>>) {
   return "wgmma";
 }
-template <class Machine, class T, int Width>
-const char* matrix_instruction(std::type_identity<AmdForm<Machine, T, Width>>) {
+template <class Machine, class T, int Width, Role For>
+const char* matrix_instruction(std::type_identity<AmdForm<Machine, T, Width, For>>) {
   return "MFMA";
 }
 
@@ -44,7 +44,8 @@ void list_distance_rows(const Node<T, Op, Operands...>& tree, int& rows, Account
 template <class Kind, int NamedWidth, class Space, class Use>
 void with_any_form([[maybe_unused]] const Problem& problem, [[maybe_unused]] const Use& use) {
   if constexpr (!Kind::elementwise && Kind::stop != Stop::operand) {
-    with_form<HardwareOf<Space>, Kind, NamedWidth>(problem, use);
+    if (needs_prompt_kernel(problem)) return with_form<HardwareOf<Space>, Kind, Role::prompt, NamedWidth>(problem, use);
+    with_form<HardwareOf<Space>, Kind, Role::decode, NamedWidth>(problem, use);
   }
 }
 
@@ -62,10 +63,7 @@ void account_for_kernel(const BackEnd<Space>&, const Fused& fused, Account& acco
   with_any_form<Kind, NamedWidth, Space>(account.problem, [&]<class Form>(
                                                               std::type_identity<Form> form) {
     account.gpu = {chunk_bytes, matrix_instruction(form), Form::width, Form::warps, Form::lanes};
-    account.steps_first[static_cast<int>(Side::queries)] = Form::has_supplier;
-    account.steps_first[static_cast<int>(Side::keys)] = true;
-    account.steps_first[static_cast<int>(Side::values)] = true;
-    int rows = ScratchLayout<Form>::distance_rows;
+    int rows = Form::role == Role::decode ? 0 : ScratchLayout<Form>::distance_rows;
     list_distance_rows(fused.score, rows, account);
   });
 }

@@ -33,6 +33,8 @@ class HostCopies {
                              &problem.key_lengths, &problem.query_lengths}) {
       bring(setting->values);
     }
+    bring(problem.query_starts);
+    for (Storage& storage : problem.storage) bring(storage.pages);
     if constexpr (!BackEnd::reads_views) check_problem(problem, true);
   }
 

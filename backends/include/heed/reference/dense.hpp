@@ -34,7 +34,7 @@ class DenseRows {
   KOKKOS_FUNCTION void operator()(std::int64_t index) const {
     const std::int64_t query = index % problem_.queries();
     const std::int64_t head = index / problem_.queries() % problem_.heads();
-    const std::int64_t batch = index / problem_.queries() / problem_.heads();
+    const std::int64_t batch = problem_.item_with(index / problem_.queries() / problem_.heads(), query);
     const Region item = problem_.item(batch, head);
     const auto write = [&](std::int64_t column, double x) {
       problem_.out.set_real(batch, head, query, column, x);
@@ -112,7 +112,7 @@ class DenseRows {
 /// `fused` is lowered to double, and the operands need no steps.
 template <class Space, class Fused>
 void run_dense(const Space& space, const Problem& problem, const Fused& fused) {
-  const std::int64_t rows = problem.batches() * problem.heads() * problem.queries();
+  const std::int64_t rows = problem.query_batches() * problem.heads() * problem.queries();
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
   Kokkos::parallel_for("heed::reference", Policy(space, 0, rows), DenseRows<Fused>(problem, fused));
 }

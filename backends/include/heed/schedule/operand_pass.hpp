@@ -10,6 +10,7 @@
 #include "heed/dsl/problem.hpp"
 #include "heed/dsl/steps.hpp"
 #include "heed/dsl/support/view.hpp"
+#include "heed/schedule/row_blocks.hpp"
 #include "heed/schedule/teams.hpp"
 #include "heed/workspace.hpp"
 
@@ -19,14 +20,17 @@ template <class Real, class Steps>
 struct OperandPass {
   template <class Member>
   KOKKOS_FUNCTION void operator()(const Member& team) const {
-    const Array& from = problem.operand(side);
+    const Stored from = problem.stored(side);
     const std::int64_t index = first_task + team.league_rank();
-    const std::int64_t head = index / tasks_per_head() % from.extent[1];
-    const std::int64_t batch = index / tasks_per_head() / from.extent[1];
+    const std::int64_t head = index / tasks_per_head() % to.extent[1];
+    const RowBlock block = block_of(index / tasks_per_head() / to.extent[1], index % tasks_per_head());
+    const std::int64_t batch = block.batch;
     const Tokens tokens = tokens_of(problem.item(batch), side);
-    const std::int64_t first = tokens.rows.begin + index % tasks_per_head() * team_rows();
-    const auto rows = static_cast<int>(lesser<std::int64_t>(tokens.rows.end - first, team_rows()));
-    const auto width = static_cast<int>(from.extent[3]);
+    const Range in_use = block.rows.within(tokens.rows);
+    if (in_use.empty()) return;
+    const std::int64_t first = in_use.begin;
+    const auto rows = static_cast<int>(in_use.size());
+    const auto width = static_cast<int>(to.extent[3]);
     auto* const scratch =
         static_cast<Real*>(team.team_scratch(0).get_shmem_aligned(scratch_bytes(), sizeof(Real)));
 
@@ -41,7 +45,7 @@ struct OperandPass {
     };
     sweep(width, [&](int f) {
       return [&, f](std::int64_t row, PlainEntries<Real> entries) {
-        entries.set(f, from.real<Real>(batch, head, row, f));
+        entries.set(f, from.real<Real>(from.slot(batch, row), head, f));
       };
     });
     for_each_step(steps, [&](const auto& step) {
@@ -62,7 +66,11 @@ struct OperandPass {
   KOKKOS_FUNCTION int team_rows() const { return lesser((16 << 10) / row_bytes(), 64); }
   KOKKOS_FUNCTION int scratch_bytes() const { return team_rows() * row_bytes(); }
   KOKKOS_FUNCTION std::int64_t tasks_per_head() const {
-    return (to.extent[2] + team_rows() - 1) / team_rows();
+    return side == Side::queries ? row_block_count(problem, team_rows()) : divide_up(to.extent[2], team_rows());
+  }
+  KOKKOS_FUNCTION RowBlock block_of(std::int64_t batch, std::int64_t index) const {
+    if (side == Side::queries) return row_block(problem, team_rows(), batch, index);
+    return {batch, {index * team_rows(), (index + 1) * team_rows()}};
   }
 
   Problem problem;
@@ -86,18 +94,35 @@ void transform_operand(const Space& space, const Problem& problem, Side side, co
   });
 }
 
-/// An operand that needs no steps: the one given, or else a copy of type `T` in the workspace.
+/// Puts in an operand's place a plain copy of type `T` in the workspace, with its steps done.
 template <class Real, class T, class Space, class Steps>
-Array with_steps_done([[maybe_unused]] const Space& space, const Problem& problem, Side side,
-                      [[maybe_unused]] const Steps& steps, [[maybe_unused]] WorkspaceLease& lease) {
-  const Array& given = problem.operand(side);
-  if constexpr (has_steps<Steps>) {
-    const Array copy = packed_array(lease.take<T>(space, given.size()), given.extent);
-    transform_operand<Real>(space, problem, side, steps, copy);
-    return copy;
+void copy_operand(const Space& space, Problem& problem, Side side, const Steps& steps, WorkspaceLease& lease) {
+  const Stored given = problem.stored(side);
+  Array copy = packed_array<T>(nullptr, {given.items(), given.entries.extent[1], given.rows(), given.entries.extent[3]});
+  copy.data = lease.take<T>(space, copy.size());
+  if (has_steps<Steps> && side != Side::queries && problem.skips_cache_steps) {
+    transform_operand<Real>(space, problem, side, Unchanged{}, copy);
   } else {
-    return given;
+    transform_operand<Real>(space, problem, side, steps, copy);
   }
+  problem.replace(side, copy);
+}
+
+/// Copies the operands that have steps to do, and if `Unpacks`, those that are stored.
+template <class Real, class T, bool Unpacks, class Space, class Steps>
+void do_steps_first([[maybe_unused]] const Space& space, Problem& problem, const Steps& steps, [[maybe_unused]] WorkspaceLease& lease) {
+  [[maybe_unused]] const bool stored = problem.has_stored_cache();
+  const auto copy = [&]<class Of>([[maybe_unused]] Side side, [[maybe_unused]] const Of& of_side) {
+    if constexpr (has_steps<Of> || Unpacks) {
+      const bool changes = has_steps<Of> && (side == Side::queries || !problem.skips_cache_steps);
+      if (changes || (Unpacks && stored && side != Side::queries && problem.operand(side).given())) {
+        copy_operand<Real, T>(space, problem, side, of_side, lease);
+      }
+    }
+  };
+  copy(Side::queries, steps.queries);
+  copy(Side::keys, steps.keys);
+  copy(Side::values, steps.values);
 }
 
 }  // namespace heed::detail

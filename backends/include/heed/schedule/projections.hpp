@@ -13,10 +13,12 @@
 namespace heed::detail {
 
 inline Problem projection_problem(Problem problem, const Array& table) {
-  problem.positioned_keys = problem.keys();
-  problem.k = table;
+  problem.positioned_keys = problem.keys_of_all_shards();
+  problem.key_shard = {};
+  problem.replace(Side::keys, table);
+  problem.replace(Side::values, {});
   problem.k.extent[0] = problem.batches();
-  problem.v = problem.lse = problem.sinks = problem.value_table = {};
+  problem.totals = problem.lse = problem.sinks = problem.value_table = {};
   problem.stop = Stop::scores;
   problem.pointwise = false;
   return problem;
@@ -26,7 +28,7 @@ template <class Space, class Real, class Steps, class RunScores>
 void project(const Space& space, const Problem& problem, Projected<Real>& op,
              const Steps& of_queries, WorkspaceLease& lease, const RunScores& run_scores) {
   Problem products = projection_problem(problem, op.info->array);
-  const std::int64_t extents[] = {problem.batches(), problem.heads(), problem.queries(),
+  const std::int64_t extents[] = {problem.query_batches(), problem.heads(), problem.queries(),
                                   products.keys()};
   products.out = packed_array<Real>(nullptr, extents);
   products.out.data = lease.take<Real>(space, products.out.size());

@@ -13,32 +13,10 @@
 #include <cstdint>
 
 #include "cpu/simd/panel-inl.hpp"
+#include "cpu/simd/widen-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace heed::detail::cpu::HWY_NAMESPACE {
-
-/// Highway's emulation of float16, on other targets, knows neither infinity nor NaN.
-inline constexpr bool has_float16_instructions =
-    HWY_ARCH_ARM_A64 ? HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
-                     : HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
-
-template <class T>
-inline constexpr bool converts_in_vectors = !std::same_as<T, float16> || has_float16_instructions;
-
-template <class Real, class T>
-HWY_INLINE Vector<Real> load_vector(const T* from) {
-  const Tag<Real> d;
-  if constexpr (std::same_as<T, float16>) {
-    const hn::Rebind<hwy::float16_t, Tag<Real>> narrow;
-    return hn::PromoteTo(d, hn::LoadU(narrow, reinterpret_cast<const hwy::float16_t*>(from)));
-  } else if constexpr (std::same_as<T, bfloat16>) {
-    const hn::Rebind<std::uint16_t, Tag<Real>> narrow;
-    const auto bits = hn::LoadU(narrow, reinterpret_cast<const std::uint16_t*>(from));
-    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToSigned<Tag<Real>>{}, bits)));
-  } else {
-    return hn::LoadU(d, from);
-  }
-}
 
 template <class Real, class T>
 HWY_INLINE void store_vector(Vector<Real> x, T* to) {
@@ -66,7 +44,7 @@ enum class Direction { load, store };
 template <Direction Way, class T, class Real>
 HWY_INLINE void move_entry(T& entry, Real& buffered) {
   if constexpr (Way == Direction::load) {
-    buffered = static_cast<Real>(entry);
+    buffered = static_cast<Real>(entry);  // NOLINT(bugprone-signed-char-misuse): a number
   } else {
     entry = static_cast<T>(buffered);
   }
@@ -76,7 +54,7 @@ template <Direction Way, class T, class Real>
 void move_matrix(const Matrix matrix, Rows<Real> buffer) {
   T* const entries = static_cast<T*>(matrix.data);
   std::int64_t done = 0;  // columns
-  if constexpr (converts_in_vectors<T>) {
+  if constexpr (converts_in_vectors<Real, T>) {
     if (matrix.column_stride == 1) done = matrix.columns / lanes<Real> * lanes<Real>;
     for (std::int64_t row = 0; done > 0 && row < matrix.rows; ++row) {
       T* const line = entries + row * matrix.row_stride;
@@ -107,12 +85,14 @@ void move_matrix(const Matrix matrix, Rows<Real> buffer) {
   }
 }
 
-/// Operands that accumulate in double are double.
+/// Integers are only ever loaded, and doubles never meet a float kernel.
 template <Direction Way, class Real>
 void move_any_matrix(const Matrix& matrix, Rows<Real> buffer) {
-  if constexpr (std::same_as<Real, float>) {
-    if (matrix.element == Element::float16) return move_matrix<Way, float16>(matrix, buffer);
-    if (matrix.element == Element::bfloat16) return move_matrix<Way, bfloat16>(matrix, buffer);
+  if (matrix.element == Element::float16) return move_matrix<Way, float16>(matrix, buffer);
+  if (matrix.element == Element::bfloat16) return move_matrix<Way, bfloat16>(matrix, buffer);
+  if (matrix.element == Element::float32) return move_matrix<Way, float>(matrix, buffer);
+  if constexpr (Way == Direction::load) {
+    if (matrix.element == Element::int8) return move_matrix<Way, std::int8_t>(matrix, buffer);
   }
   move_matrix<Way, Real>(matrix, buffer);
 }

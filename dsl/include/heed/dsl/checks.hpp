@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "heed/dsl/ops/table.hpp"
@@ -24,6 +25,19 @@ void check_table(const Problem& problem, const TableInfo& table, bool readable);
 /// `why` says where the expected extents come from.
 void expect_shape(const char* stage, const char* name, const Array& array,
                   const std::array<std::int64_t, 4>& extents, int rank, const char* why);
+
+/// The same for K or V, with its scales.
+void check_stored(const char* stage, const char* name, const Stored& operand,
+                  const std::array<std::int64_t, 4>& extents, int rank, const char* why);
+
+/// That the pool has the pages of some rows of one item.
+void check_pages(const char* name, const Stored& operand, std::int64_t batch, Range rows);
+
+/// That the starts of a ragged batch rise from 0, within Q.
+void check_starts(const char* stage, const Problem& problem);
+
+/// The problems of K and of any V. In each, the new rows stand as Q, and their cache as K.
+void check_append(std::span<const Problem> parts, bool readable);
 
 /// Calls `visit` with regions, none empty, that together hold every pair in use. Where settings
 /// cannot be read, they are taken to have their defaults.
@@ -58,6 +72,10 @@ void check_positions(const OperandUse& use, const char* stage, const Array& posi
 /// `positions`, if that is given.
 void check_position_table(const OperandUse& use, const char* stage, const char* name,
                           const Array& table, const Array& positions);
+
+/// The shapes of the gradients that come in, and that the problem's targets lie apart from those,
+/// and from each other unless they are the same.
+void check_backward(const Problem& problem, const Array& d_out, const Array& d_lse);
 
 /// The result of attention over some of the keys.
 struct Partial {

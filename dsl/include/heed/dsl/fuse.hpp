@@ -34,6 +34,7 @@ struct Formula {
   static constexpr bool masks = !std::same_as<Mask, Node<bool, KeepAll>>;
   static constexpr bool changes_weights = !std::same_as<Weight, ScoreVariable<Real>>;
   static constexpr bool adds_rows = !std::same_as<Row, Absent>;
+  static constexpr bool has_expressions = changes_scores || masks || changes_weights || adds_rows;
 
   template <class Other>
   Formula<Other, Mask, Weight, Row, Steps> with_score(const Other& other) const {
@@ -66,17 +67,6 @@ struct Formula {
 
 template <class Real>
 using PlainFormula = Formula<ScoreVariable<Real>>;
-
-/// `tree`, with its `score` standing for `before`.
-template <class Before, class Tree>
-auto after([[maybe_unused]] const Before& before, const Tree& tree) {
-  constexpr bool changed = !std::same_as<Before, ScoreVariable<typename Before::type>>;
-  if constexpr (changed && reads<Tree, Input::score>) {
-    return make_node<typename Tree::type>(Then{}, before, tree);
-  } else {
-    return tree;
-  }
-}
 
 struct FuseStage {
   template <class Fused, class Next>

@@ -76,9 +76,19 @@ template <class... Stages>
 inline constexpr bool is_pointwise<Pipeline<Stages...>> =
     ((Stages::kind == Kind::normaliser && requires { Stages::tree; }) || ...);
 
+template <class Piped>
+consteval Caching caching_in() {
+  const Caching of_keys = caching_of<typename FirstStage<Piped>::keys_type, ElementIn<Piped>>();
+  if constexpr (Piped::last == Kind::output) {
+    return std::max(of_keys, caching_of<typename LastStage<Piped>::values_type, ElementIn<Piped>>());
+  } else {
+    return of_keys;
+  }
+}
+
 template <class Piped, class Out>
 using SignatureOf = Signature<ElementIn<Piped>, ElementOf<Out>, !FirstStage<Piped>::computes_scores,
-                              stop_of<Piped>, is_pointwise<Piped>>;
+                              stop_of<Piped>, is_pointwise<Piped>, caching_in<Piped>()>;
 
 /// Whether a stage's tables of key or value vectors can stand beside the operands.
 template <class Source, class S>
@@ -102,7 +112,7 @@ inline constexpr bool all_vectors_match<Pipeline<Source, Stages...>> =
 template <class Piped>
 consteval bool values_match() {
   if constexpr (Piped::last == Kind::output) {
-    return std::same_as<ElementOf<typename LastStage<Piped>::operand_type>, ElementIn<Piped>>;
+    return Widens<typename LastStage<Piped>::values_type, ElementIn<Piped>>;
   } else {
     return true;
   }
@@ -181,16 +191,14 @@ void explain_fault() {
                 "heed: RelativeKeys needs Scores(q, k), and its table and that of RelativeValues "
                 "have the element type of the operands; convert the table.");
   static_assert(Found != Fault::values,
-                "heed: Values(v) takes the element type of Scores; convert v.");
+                "heed: v is double only if the operands of Scores are; convert v.");
   static_assert(Found != Fault::out,
                 "heed: the output is a writable floating-point View of rank 4, or of rank 2 for "
                 "scores of rank 2.");
   static_assert(Found != Fault::out_type,
                 "heed: the output has the element type of the operands, or float if they have 16 "
                 "bits; change its type.");
-  static_assert(Found != Fault::reach,
-                "heed: the execution space cannot reach one of these Views; copy it with "
-                "Kokkos::create_mirror_view_and_copy.");
+  expect_reach<Found != Fault::reach>();
   static_assert(Found != Fault::ambiguous,
                 "heed: key_lengths alone leaves q_pos ambiguous; use .lengths for a padded batch "
                 "or .cache_lengths for a cache, or add .query_lengths or .query_offset.");
@@ -243,6 +251,16 @@ Problem problem_of(const Piped& pipeline) {
   return problem;
 }
 
+/// Throws Error if any value of a call is wrong. `Readable` is as below.
+template <bool Readable, class Piped, class Fused>
+void check_call(const Problem& problem, const Piped& pipeline, const Fused& fused) {
+  check_problem(problem, Readable);
+  hana::for_each(pipeline.stages, [&]([[maybe_unused]] const auto& stage) {
+    if constexpr (requires { stage.check(problem, Readable); }) stage.check(problem, Readable);
+  });
+  if constexpr (Fused::has_expressions) check_formula<Readable>(problem, pipeline, fused);
+}
+
 /// Describes a call, and throws Error if any of its values is wrong. The contents of its Views are
 /// `Readable` only for a host space: even in shared memory, a device may still be writing them.
 /// `out` may be Absent.
@@ -250,14 +268,7 @@ template <bool Readable, class Piped, class Fused, class Out>
 Problem checked_problem(const Piped& pipeline, const Fused& fused, const Out& out) {
   Problem problem = problem_of(pipeline);
   problem.out = array_of(out);
-  check_problem(problem, Readable);
-  hana::for_each(pipeline.stages, [&]([[maybe_unused]] const auto& stage) {
-    if constexpr (requires { stage.check(problem, Readable); }) stage.check(problem, Readable);
-  });
-  if constexpr (Fused::changes_scores || Fused::masks || Fused::changes_weights ||
-                Fused::adds_rows) {
-    check_formula<Readable>(problem, pipeline, fused);
-  }
+  check_call<Readable>(problem, pipeline, fused);
   return problem;
 }
 

@@ -2,8 +2,10 @@
 
 // One call's operands, shapes and positions, without their types.
 
+#include <cmath>
 #include <cstdint>
 
+#include "heed/dsl/storage.hpp"
 #include "heed/dsl/support/array.hpp"
 #include "heed/dsl/tree/bounds.hpp"
 #include "heed/dsl/tree/value.hpp"
@@ -19,6 +21,12 @@ struct Range {
   HEED_DETAIL_FUNCTION bool empty() const { return end <= begin; }
   HEED_DETAIL_FUNCTION bool contains(std::int64_t i) const { return begin <= i && i < end; }
   bool operator==(const Range&) const = default;
+
+  /// The part within `other`, which may be empty but is not reversed.
+  HEED_DETAIL_FUNCTION Range within(Range other) const {
+    const std::int64_t first = clamped(begin, other.begin, other.end);
+    return {first, clamped(end, first, other.end)};
+  }
 };
 
 /// The pairs of some query rows with some key rows, in heads and batch items that share offsets.
@@ -30,6 +38,7 @@ struct Region {
   std::int64_t query_offset = 0;
   std::int64_t key_offset = 0;
   std::int64_t heads_per_kv_head = 1;
+  std::int64_t first_key_index = 0;  ///< the k_index of key row 0
 
   HEED_DETAIL_FUNCTION bool empty() const {
     return batches.empty() || heads.empty() || queries.empty() || keys.empty();
@@ -71,7 +80,7 @@ struct Region {
     at[Input::q_pos] = static_cast<std::int32_t>(query_offset + query);
     at[Input::k_pos] = static_cast<std::int32_t>(key_offset + key);
     at[Input::q_index] = static_cast<std::int32_t>(query);
-    at[Input::k_index] = static_cast<std::int32_t>(key);
+    at[Input::k_index] = static_cast<std::int32_t>(first_key_index + key);
     return at;
   }
 };
@@ -91,15 +100,22 @@ struct PerItem {
 /// Where a pipeline stops, and so what its output takes. An operand that runs alone stands as Q.
 enum class Stop { operand, scores, weights, output };
 
+/// Whether K and V are plain Views of Q's type. `either` leaves it to run time.
+enum class Caching { plain, stored, either };
+
 /// What a kernel needs to know of a pipeline's type, besides its formula.
-template <class T, class OutElement, bool GivenScores, Stop StopsAt, bool Pointwise = false>
+template <class T, class OutElement, bool GivenScores, Stop StopsAt, bool Pointwise = false, Caching Caches = Caching::plain>
 struct Signature {
   using Element = T;
   using Out = OutElement;
   static constexpr bool given = GivenScores;
   static constexpr Stop stop = StopsAt;
   static constexpr bool pointwise = Pointwise;
+  static constexpr Caching caching = Caches;
   static constexpr bool elementwise = given && stop == Stop::scores;
+
+  template <class Other, Caching OtherCaching>
+  using With = Signature<T, Other, GivenScores, StopsAt, Pointwise, OtherCaching>;
 };
 
 enum class Side { queries, keys, values };
@@ -119,6 +135,19 @@ HEED_DETAIL_FUNCTION Tokens tokens_of(const Region& region, Side side) {
 
 inline constexpr std::int64_t max_head_width = 1024;
 
+/// Where one machine's rows stand among those of all machines.
+struct Shard {
+  std::int64_t first = 0;
+  std::int64_t others = 0;  ///< how many rows the rest have
+};
+
+/// A gradient that `backward` writes.
+struct Target {
+  const char* name;  ///< of its operand or table
+  Array array;
+  bool written = false;
+};
+
 struct Problem {
   Array q;  ///< given with `k`, or else
   Array k;
@@ -126,8 +155,18 @@ struct Problem {
   Array v;
   Array out;
   Array lse;  ///< indexed (0, batch, head, query)
+  /// If given, `lse` takes only a row's peak, and this its sum of e^(score - peak). Beside a huge
+  /// peak, the logarithm of that would be lost.
+  Array totals;
   Array sinks;
   Array value_table;  ///< (0, head or 0, row, feature): a pair's value gains one of its rows
+  Storage storage[3];  ///< for each Side
+  Array query_starts;  ///< if given, Q has one item, of which these cut out a run of rows for each
+  Shard query_shard;
+  Shard key_shard;
+  bool skips_cache_steps = false;  ///< whether K and V have been through their steps
+  const Target* targets = nullptr;  ///< for the host only: what else the call writes
+  std::int64_t target_count = 0;
   double scale = 1;
   std::int64_t max_width = max_head_width;  ///< of q, k and v
   Stop stop = Stop::scores;
@@ -142,12 +181,19 @@ struct Problem {
   PerItem query_lengths;
 
   HEED_DETAIL_FUNCTION const Array& source() const { return q.given() ? q : scores; }
-  HEED_DETAIL_FUNCTION std::int64_t batches() const { return source().extent[0]; }
+  HEED_DETAIL_FUNCTION std::int64_t batches() const {
+    return is_ragged() ? query_starts.extent[3] - 1 : query_batches();
+  }
+  /// The first extent of Q and the output.
+  HEED_DETAIL_FUNCTION std::int64_t query_batches() const { return source().extent[0]; }
+  HEED_DETAIL_FUNCTION bool is_ragged() const { return query_starts.given(); }
   HEED_DETAIL_FUNCTION std::int64_t heads() const { return source().extent[1]; }
   HEED_DETAIL_FUNCTION std::int64_t queries() const { return source().extent[2]; }
   HEED_DETAIL_FUNCTION std::int64_t keys() const {
-    return q.given() ? k.extent[2] : scores.extent[3];
+    return q.given() ? stored(Side::keys).rows() : scores.extent[3];
   }
+  HEED_DETAIL_FUNCTION std::int64_t keys_of_all_shards() const { return keys() + key_shard.others; }
+  HEED_DETAIL_FUNCTION std::int64_t queries_of_all_shards() const { return queries() + query_shard.others; }
   /// Of the output.
   std::int64_t columns() const {
     return stop == Stop::operand ? q.extent[3] : stop == Stop::output ? v.extent[3] : keys();
@@ -161,9 +207,55 @@ struct Problem {
     return side == Side::queries ? q : side == Side::keys ? k : v;
   }
 
+  HEED_DETAIL_FUNCTION Stored stored(Side side) const {
+    return {operand(side), storage[static_cast<int>(side)]};
+  }
+
+  /// Puts a plain array in the place of an operand.
+  void replace(Side side, const Array& array) {
+    (side == Side::queries ? q : side == Side::keys ? k : v) = array;
+    storage[static_cast<int>(side)] = {};
+  }
+
+  /// Whether K or V is anything but a plain array of the source's type.
+  bool has_stored_cache() const {
+    const auto is_stored = [this](Side side) {
+      return operand(side).given() && (!stored(side).storage.is_plain() || operand(side).element != source().element);
+    };
+    return is_stored(Side::keys) || is_stored(Side::values);
+  }
+
   bool varies_by_item() const {
-    return query_offsets.values.given() || key_offsets.values.given() ||
+    return is_ragged() || query_offsets.values.given() || key_offsets.values.given() ||
            key_starts.values.given() || key_lengths.values.given() || query_lengths.values.given();
+  }
+
+  /// The first query row of an item of a ragged batch, or the end of the last.
+  HEED_DETAIL_FUNCTION std::int64_t first_row(std::int64_t batch) const {
+    return batch == 0 ? 0 : clamped<std::int64_t>(query_starts.integer(batch), 0, queries());
+  }
+
+  /// The rows of the output that an item must write, in use or not.
+  HEED_DETAIL_FUNCTION Range rows_of(std::int64_t batch) const {
+    if (!is_ragged()) return {0, queries()};
+    return {first_row(batch), batch + 1 == batches() ? queries() : greater(first_row(batch), first_row(batch + 1))};
+  }
+
+  /// The last item for which `key(item)`, which rises, is at most `most`.
+  template <class Key>
+  HEED_DETAIL_FUNCTION std::int64_t last_item(const Key& key, std::int64_t most) const {
+    Range items{0, batches()};
+    while (items.size() > 1) {
+      const std::int64_t middle = items.begin + items.size() / 2;
+      (key(middle) <= most ? items.begin : items.end) = middle;
+    }
+    return items.begin;
+  }
+
+  /// The item that has a row of Q.
+  HEED_DETAIL_FUNCTION std::int64_t item_with(std::int64_t query_batch, std::int64_t row) const {
+    if (!is_ragged()) return query_batch;
+    return last_item([this](std::int64_t batch) { return first_row(batch); }, row);
   }
 
   /// The pairs in use of one batch item. Lengths are clamped, for they may not have been checked.
@@ -171,21 +263,27 @@ struct Problem {
     const auto count = [batch](const PerItem& setting, std::int64_t otherwise, std::int64_t most) {
       return clamped<std::int64_t>(setting.get(batch, otherwise), 0, most);
     };
-    const std::int64_t query_length = count(query_lengths, queries(), queries());
+    const auto sum = [](std::int64_t a, std::int64_t b) { return static_cast<std::int64_t>(modular(a) + modular(b)); };
+    // Settings speak of whole sequences. These are the rows at which the item's would begin.
+    const std::int64_t first_query = is_ragged() ? first_row(batch) : -query_shard.first;
+    const std::int64_t first_key = -key_shard.first;
+    const std::int64_t rows = is_ragged() ? greater<std::int64_t>(first_row(batch + 1) - first_query, 0) : queries_of_all_shards();
+    const std::int64_t query_length = count(query_lengths, rows, rows);
     const bool of_table = positioned_keys >= 0;
-    const std::int64_t capacity = of_table ? positioned_keys : keys();
+    const std::int64_t capacity = of_table ? positioned_keys : keys_of_all_shards();
     const std::int64_t key_length = count(key_lengths, capacity, capacity);
+    const Range in_use{first_key + count(key_starts, 0, key_length), first_key + key_length};
     const std::int64_t key_offset = key_offsets.get(batch, 0);
-    const auto last_tokens =
-        static_cast<std::int64_t>(modular(key_offset) + modular(key_length - query_length));
+    const std::int64_t last_tokens = sum(key_offset, key_length - query_length);
     return {
         .batches = {batch, batch + 1},
         .heads = {0, heads()},
-        .queries = {0, query_length},
-        .keys = {of_table ? 0 : count(key_starts, 0, key_length), of_table ? keys() : key_length},
-        .query_offset = query_offsets.get(batch, last_tokens),
-        .key_offset = key_offset,
-        .heads_per_kv_head = heads() == 0 ? 1 : heads() / kv_heads()};
+        .queries = Range{first_query, first_query + query_length}.within({0, queries()}),
+        .keys = of_table ? Range{0, keys()} : in_use.within({0, keys()}),
+        .query_offset = sum(query_offsets.get(batch, last_tokens), -first_query),
+        .key_offset = sum(key_offset, -first_key),
+        .heads_per_kv_head = heads() == 0 ? 1 : heads() / kv_heads(),
+        .first_key_index = key_shard.first};
   }
 
   /// The pairs in use of one head of one item.
@@ -193,6 +291,14 @@ struct Problem {
     Region region = item(batch);
     region.heads = {head, head + 1};
     return region;
+  }
+
+  /// Records a row's softmax, if it is wanted. A row with no weight has a `total` of 0.
+  template <class Real>
+  HEED_DETAIL_FUNCTION void write_lse(std::int64_t batch, std::int64_t head, std::int64_t row, Real peak, Real total) const {
+    if (!lse.given()) return;
+    if (totals.given()) totals.set_real(0, batch, head, row, total);
+    lse.set_real(0, batch, head, row, totals.given() ? peak : total == 0 ? lowest<Real> : peak + std::log(total));
   }
 };
 

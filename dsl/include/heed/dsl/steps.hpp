@@ -8,6 +8,8 @@
 //   groups()                               how many
 //   of_group(g), of_token(tokens, row)     whatever depends on the group alone, or on the row alone
 //   apply(entries, g, of_group, of_token)  changes one group, by entries.get(f) and .set(f, x)
+//   transposed()                           the step that takes a gradient back through it; or else,
+//   gradient                               if it only adds a row of a table, that table's
 //
 // So a back end may take the groups of a row in any order, or all at once. If `of_token` gives
 // rows of tables, its `is_packed()` says whether their strides are 1.
@@ -36,6 +38,7 @@ template <class Steps>
 inline constexpr bool has_steps = !std::same_as<Steps, Unchanged>;
 
 /// Calls `visit(step)` for each step, in order.
+HEED_DETAIL_FOR_EITHER_SIDE
 template <class Steps, class Visit>
 HEED_DETAIL_FUNCTION void for_each_step([[maybe_unused]] const Steps& steps,
                                         [[maybe_unused]] const Visit& visit) {

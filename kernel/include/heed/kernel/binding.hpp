@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <type_traits>
 #include <vector>
 
@@ -35,6 +36,7 @@ struct Declaration {
   int rank;         ///< 0 for a number
   DLDataType type;  ///< of 0 bits for that of the operands
   heed_value default_value;
+  bool learned;
 };
 
 /// All that tells one library's interface from another's.
@@ -45,6 +47,7 @@ struct Summary {
   std::vector<Declaration> declarations;
   bool has_softmax;
   decltype(heed_kernel::run) run;
+  decltype(heed_kernel::backward) backward;
 };
 
 /// An argument that suits its parameter.
@@ -70,6 +73,17 @@ enum class Common {
   key_starts,
   key_lengths,
   query_lengths,
+  ragged,
+  page_table,
+  k_scales,
+  v_scales,
+  new_k,
+  new_v,
+  d_out,
+  d_lse,
+  d_q,
+  d_k,
+  d_v,
   count
 };
 
@@ -77,7 +91,8 @@ struct Call {
   static constexpr auto common_count = static_cast<std::size_t>(Common::count);
 
   const Bound& operator[](Common which) const { return bound[static_cast<std::size_t>(which)]; }
-  const Bound& of_variant(std::size_t index) const { return bound[common_count + index]; }
+  const Bound& of_variant(std::size_t index) const { return bound[common_count + 2 * index]; }
+  const Bound& gradient_of_variant(std::size_t index) const { return bound[common_count + 2 * index + 1]; }
 
   /// Applies lse and the setters of Scores that were given, over those of the variant.
   void describe(Problem& problem, bool reads_query_position) const;
@@ -96,7 +111,7 @@ class Binding {
   const heed_kernel& description() const { return description_; }
 
   /// Throws Error if an argument is unknown, repeated or missing, or does not suit its parameter.
-  Call bind(const heed_argument* arguments, std::size_t count) const;
+  Call bind(const heed_argument* arguments, std::size_t count, bool backward) const;
 
   /// Gives a table that a stage reads the name under which it was passed, for errors.
   void name_table(const Call& call, TableInfo& table) const;
@@ -104,7 +119,11 @@ class Binding {
  private:
   std::vector<heed_value> match(const heed_argument* arguments, std::size_t count) const;
 
+  void check_caches(const Call& call) const;
+  void check_gradients(const Call& call, bool backward) const;
+
   Summary summary_;
+  std::vector<std::string> gradient_names_;
   std::vector<heed_parameter> parameters_;  ///< in Call's order; one not offered has no name
   std::vector<const heed_parameter*> offered_;
   heed_kernel description_;

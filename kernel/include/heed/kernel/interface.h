@@ -42,8 +42,8 @@ typedef struct heed_argument {
   heed_value value;
 } heed_argument;
 
-/* The flags of a parameter. */
-enum { HEED_OPTIONAL = 1, HEED_WRITTEN = 2, HEED_TYPE_OF_Q = 4 };
+/* The flags of a parameter. Only `backward` takes a gradient. */
+enum { HEED_OPTIONAL = 1, HEED_WRITTEN = 2, HEED_TYPE_OF_Q = 4, HEED_GRADIENT = 8 };
 
 typedef struct heed_parameter {
   const char* name;
@@ -72,6 +72,11 @@ typedef struct heed_kernel {
    * when it returns. Unless it succeeds it says why in `message`, which may be null. */
   heed_status (*run)(const heed_argument* arguments, size_t count, void* stream, char* message,
                      size_t message_size);
+
+  /* Null unless the library was made with BACKWARD. It takes the arguments of a call of `run`, with
+   * `out` and `lse` as that left them, and `d_out`. It overwrites each other gradient that is given. */
+  heed_status (*backward)(const heed_argument* arguments, size_t count, void* stream, char* message,
+                          size_t message_size);
 } heed_kernel;
 
 static inline heed_argument heed_tensor(const char* name, const DLTensor* tensor) {

@@ -16,44 +16,17 @@
 #include <vector>
 
 #include "heed/kernel.hpp"
+#include "heed/kernel/appending.hpp"
+#include "heed/kernel/arguments.hpp"
 #include "heed/kernel/binding.hpp"
 #include "heed/kernel/runtime.hpp"
 
 namespace heed::detail::exported {
 
-template <class Data, class T>
-using ViewOf = Kokkos::View<typename DataOf<Data, T>::type, Kokkos::LayoutStride, Space>;
-
-template <class View>
-View view_of(const Array& array) {
-  constexpr int rank = View::rank;
-  Kokkos::LayoutStride layout;
-  for (int axis = 0; axis < rank; ++axis) {
-    layout.dimension[axis] = static_cast<std::size_t>(array.extent[4 - rank + axis]);
-    layout.stride[axis] = static_cast<std::size_t>(array.stride[4 - rank + axis]);
-  }
-  return View(static_cast<typename View::pointer_type>(array.data), layout);
-}
-
-/// What the variant's function gets for a parameter.
-template <class Data, class T>
-auto argument_of(const Bound& bound) {
-  if constexpr (std::is_pointer_v<Data>) {
-    return view_of<ViewOf<Data, T>>(bound.array);
-  } else if constexpr (std::integral<Data>) {
-    return static_cast<Data>(bound.integer);
-  } else {
-    return static_cast<Data>(bound.real);
-  }
-}
-
-template <class Data, class T>
-using ArgumentOf = decltype(argument_of<Data, T>(Bound{}));
-
 template <class Data>
 Declaration declaration_of(const Parameter<Data>& parameter) {
   using Entry = typename DataOf<Data, void>::entry;
-  Declaration declared{parameter.name, DataOf<Data, void>::rank, {}, {}};
+  Declaration declared{parameter.name, DataOf<Data, void>::rank, {}, {}, is_learned_data<Data>};
   if constexpr (!std::is_void_v<Entry>) declared.type = dlpack_type<Entry>();
   if constexpr (std::integral<Data>) {
     const auto number = static_cast<std::int64_t>(parameter.default_value);
@@ -75,23 +48,22 @@ constexpr bool names_are_free(const Variant<Function, Data...>& variant) {
 template <class T, class Function, class... Data, std::size_t... Index>
 auto whole_pipeline(const Variant<Function, Data...>& variant, const Call& call,
                     std::index_sequence<Index...>) {
-  using Operand = ViewOf<OperandType****, T>;
-  const auto q = view_of<Operand>(call[Common::q].array);
-  const auto k = view_of<Operand>(call[Common::k].array);
-  const auto v = view_of<Operand>(call[Common::v].array);
+  using Cache = CacheArgument<T>;
+  const WithGradient q(view_of<ViewOf<OperandType****, T>>(call[Common::q].array), call[Common::d_q].array);
+  const Cache k(call, Common::k, Common::k_scales, Common::d_k);
+  const Cache v(call, Common::v, Common::v_scales, Common::d_v);
   if constexpr (std::is_invocable_v<const Function&, ArgumentOf<Data, T>...>) {
     using Stages = std::invoke_result_t<const Function&, ArgumentOf<Data, T>...>;
     if constexpr (Pipeable<Stages>) {
-      return Scores(q, k) | variant.function(argument_of<Data, T>(call.of_variant(Index))...) |
+      return Scores(q, k) | variant.function(argument_of<Data, T>(call, Index)...) |
              Values(v);
     } else {
       static_assert(never<T>,
                     "heed: a Variant's function returns stages, such as Bias(...) | Softmax().");
       return Refused{};
     }
-  } else if constexpr (std::is_invocable_v<const Function&, const Operand&, const Operand&,
-                                           const Operand&, ArgumentOf<Data, T>...>) {
-    return variant.function(q, k, v, argument_of<Data, T>(call.of_variant(Index))...);
+  } else if constexpr (std::is_invocable_v<const Function&, decltype(q)&, const Cache&, const Cache&, ArgumentOf<Data, T>...>) {
+    return variant.function(q, k, v, argument_of<Data, T>(call, Index)...);
   } else {
     static_assert(never<T>,
                   "heed: a Variant's function takes one argument for each Parameter, with or "
@@ -131,24 +103,29 @@ struct WithChoices : Last {
 };
 
 /// `Width` is a limit on the head widths, or 0.
-template <class T, int Width, class Piped>
-void run_pipeline(const Piped& pipeline, const Call& call, const Space& space,
-                  Workspace& workspace) {
+template <class T, int Width, bool Backward, class Piped>
+void run_pipeline(const Piped& pipeline, const Call& call, const Space& space, Workspace& workspace) {
   auto source = hana::front(pipeline.stages);
   if (call[Common::scale].given) source = source.scale(call[Common::scale].real);
-  const auto rest = make_pipeline(hana::drop_back(hana::drop_front(pipeline.stages))) |
-                    WithChoices<LastStage<Piped>>{hana::back(pipeline.stages), &call,
-                                                  needs_query_positions<Piped>};
-  using Out = Kokkos::View<T****, Kokkos::LayoutStride, Space>;
-  const auto out = view_of<Out>(call[Common::out].array);
-  if constexpr (Width == 0) {
-    heed::run(space, source | rest, out, workspace);
+  const auto limited = [&] {
+    if constexpr (Width == 0) {
+      return source;
+    } else {
+      return source.template max_head_width<Width>();
+    }
+  };
+  const auto chosen = limited() | make_pipeline(hana::drop_back(hana::drop_front(pipeline.stages))) |
+                    WithChoices<LastStage<Piped>>{hana::back(pipeline.stages), &call, needs_query_positions<Piped>};
+  const auto out = view_of<Kokkos::View<T****, Kokkos::LayoutStride, Space>>(call[Common::out].array);
+  if constexpr (Backward) {
+    backward_on(BackEndOf<Space>{space}, chosen, out, call[Common::d_out].array, call[Common::d_lse].array, &workspace);
   } else {
-    heed::run(space, source.template max_head_width<Width>() | rest, out, workspace);
+    if (call[Common::new_k].given) append_new_rows(space, chosen, out, call, workspace);
+    heed::run(space, chosen, out, workspace);
   }
 }
 
-/// `Exported` has the `name`, the `variant`, and the `Types` and ascending `HeadDims` to compile.
+/// `Exported` has the `name`, the `variant`, whether it has a `backward` pass, and the `Types` and ascending `HeadDims` to compile.
 template <class Exported, class Types = typename Exported::Types,
           class HeadDims = typename Exported::HeadDims>
 class Library;
@@ -158,12 +135,13 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
  public:
   static const heed_kernel* description() { return &binding().description(); }
 
+  template <bool Backward>
   static heed_status run(const heed_argument* arguments, std::size_t count, void* stream,
                          char* message, std::size_t message_size) {
     return report(message, message_size, [&] {
-      const Call call = binding().bind(arguments, count);
+      const Call call = binding().bind(arguments, count, Backward);
       run_on_stream(Exported::name, call.device, stream, [&](const Space& space, Workspace& kept) {
-        constexpr void (*for_type[])(const Call&, const Space&, Workspace&) = {&run_as<Types>...};
+        constexpr void (*for_type[])(const Call&, const Space&, Workspace&) = {&run_as<Types, Backward>...};
         for_type[call.type](call, space, kept);
       });
     });
@@ -177,6 +155,14 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
   template <class T>
   using PipelineFor = decltype(whole_pipeline<T>(*Exported::variant, std::declval<const Call&>()));
 
+  static decltype(heed_kernel::backward) backward_entry() {
+    if constexpr (Exported::backward) {
+      return &run<true>;
+    } else {
+      return nullptr;
+    }
+  }
+
   static const Binding& binding() {
     // Never destroyed: another thread may call while the process exits.
     static const Binding* const made =
@@ -188,11 +174,11 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
                                     return std::vector<Declaration>{declaration_of(p)...};
                                   }),
                      !(is_pointwise<PipelineFor<Types>> || ...),
-                     &run});
+                     &run<false>, backward_entry()});
     return *made;
   }
 
-  template <class T>
+  template <class T, bool Backward>
   static void run_as([[maybe_unused]] const Call& call, [[maybe_unused]] const Space& space,
                      [[maybe_unused]] Workspace& workspace) {
     if constexpr (is_whole<PipelineFor<T>>) {
@@ -206,9 +192,9 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
       });
       // On a CPU one kernel serves every width.
       if constexpr (is_host_space<Space> || sizeof...(HeadDims) == 0) {
-        run_pipeline<T, 0>(pipeline, call, space, workspace);
+        run_pipeline<T, 0, Backward>(pipeline, call, space, workspace);
       } else {
-        run_narrowest<T, HeadDims...>(pipeline, call, space, workspace);
+        run_narrowest<T, Backward, HeadDims...>(pipeline, call, space, workspace);
       }
     } else {
       static_assert(std::same_as<PipelineFor<T>, Refused>,
@@ -217,15 +203,15 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
     }
   }
 
-  template <class T, int Width, int... Wider, class Piped>
+  template <class T, bool Backward, int Width, int... Wider, class Piped>
   static void run_narrowest(const Piped& pipeline, const Call& call, const Space& space,
                             Workspace& workspace) {
     if constexpr (sizeof...(Wider) > 0) {
       if (std::max(call[Common::q].array.extent[3], call[Common::v].array.extent[3]) > Width) {
-        return run_narrowest<T, Wider...>(pipeline, call, space, workspace);
+        return run_narrowest<T, Backward, Wider...>(pipeline, call, space, workspace);
       }
     }
-    run_pipeline<T, Width>(pipeline, call, space, workspace);
+    run_pipeline<T, Width, Backward>(pipeline, call, space, workspace);
   }
 };
 

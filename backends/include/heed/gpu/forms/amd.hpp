@@ -14,8 +14,8 @@ namespace heed::detail::gpu {
 /// 16, and the four keys or features from 4 (l / 16), in operands and results alike, so weights
 /// stay in their lanes on the way from one product to the other. With a tile's rows padded, the 16
 /// rows of 8 bytes that are read together cover all 32 banks.
-template <class Machine, class T, int Width>
-class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * Width + 8> {
+template <class Machine, class T, int Width, Role For = Role::prompt>
+class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * Width + 8, For> {
   static constexpr int steps = Width / 16;
   using Fragment = Pack<T, 4>;
 
@@ -23,18 +23,18 @@ class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * 
   using Element = T;
   using Real = float;
 
-  static constexpr int rows = Width <= 128 ? 2 : 1;
+  static constexpr int rows = Width <= 128 && For == Role::prompt ? 2 : 1;
 
   static constexpr int width = Width;
   static constexpr int lanes = 64;
-  static constexpr int warps = 4;
+  static constexpr int warps = For == Role::decode ? 1 : 4;
   static constexpr int warp_rows = 16 * rows;
   static constexpr int tile_keys =
       Width == 64 ? 32 : 16;  ///< up to 128, two teams fit a unit's LDS
   /// On AMD, room for a second wavefront also keeps MFMA's sums out of the accumulator registers.
   static constexpr int resident = 2;
   static constexpr bool on_matrix_cores = true;
-  using WarpProducts<Machine, 2 * Width + 8>::pitch;
+  using WarpProducts<Machine, 2 * Width + 8, For>::pitch;
 
   static constexpr int keys = tile_keys / 4;
   static constexpr int features = Width / 4;

@@ -13,23 +13,23 @@ namespace heed::detail::gpu {
 
 /// A second group of rows halves the loads for each product, where registers allow. With more keys,
 /// the scores would spill at width 64, and four tiles would pass 48 KiB at the others.
-template <class Machine, class T, int Width>
+template <class Machine, class T, int Width, Role For>
 using WarpFragments =
-    NvidiaFragments<Machine, T, Width, Width == 64 ? 2 : 1, Width <= 128 ? 32 : 16>;
+    NvidiaFragments<Machine, T, Width, Width == 64 && For == Role::prompt ? 2 : 1, Width <= 128 ? 32 : 16>;
 
 /// A Form, as attention.hpp describes it. With a tile's rows padded, the 8 rows of 16 bytes that
 /// ldmatrix reads together cover all 32 banks.
-template <class Machine, class T, int Width>
-class NvidiaForm : public WarpFragments<Machine, T, Width>,
-                   public WarpProducts<Machine, 2 * Width + 16> {
-  using Base = WarpFragments<Machine, T, Width>;
+template <class Machine, class T, int Width, Role For = Role::prompt>
+class NvidiaForm : public WarpFragments<Machine, T, Width, For>,
+                   public WarpProducts<Machine, 2 * Width + 16, For> {
+  using Base = WarpFragments<Machine, T, Width, For>;
 
  public:
   using Base::groups, Base::steps, Base::tile_keys, Base::rows, Base::keys, Base::features;
   using typename Base::Queries;
-  using WarpProducts<Machine, 2 * Width + 16>::pitch;
+  using WarpProducts<Machine, 2 * Width + 16, For>::pitch;
 
-  static constexpr int warps = 4;
+  static constexpr int warps = For == Role::decode ? 1 : 4;
   static constexpr int resident = 2;
 
   HEED_DETAIL_KERNEL static void load_queries(Machine& machine, Address first_row, Queries& q) {

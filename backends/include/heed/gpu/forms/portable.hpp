@@ -17,9 +17,9 @@ namespace heed::detail::gpu {
 /// features, 32 to each, so registers do not grow with the width. They all have every score of the
 /// row. With a tile's rows padded, lanes that load different queries, or store different keys, use
 /// different banks.
-template <class Machine, class T, int Width>
+template <class Machine, class T, int Width, Role For = Role::prompt>
 class PortableForm : public StagedCopy<Machine, 4>,
-                     public WarpProducts<Machine, Width * sizeof(T) + chunk_bytes> {
+                     public WarpProducts<Machine, Width * sizeof(T) + chunk_bytes, For> {
   static constexpr int per_chunk = chunk_bytes / static_cast<int>(sizeof(T));
 
  public:
@@ -32,11 +32,11 @@ class PortableForm : public StagedCopy<Machine, 4>,
 
   static constexpr int width = Width;
   static constexpr int lanes = Width / features;
-  static constexpr int warps = 256 / lanes;
+  static constexpr int warps = (For == Role::decode && Width <= 256 ? (Width == 256 ? 128 : 64) : 256) / lanes;
   static constexpr int warp_rows = 1;
   static constexpr int resident = 1;
   static constexpr bool on_matrix_cores = false;
-  using WarpProducts<Machine, Width * sizeof(T) + chunk_bytes>::pitch;
+  using WarpProducts<Machine, Width * sizeof(T) + chunk_bytes, For>::pitch;
   static constexpr int tile_keys = Width / per_chunk <= 32 ? 16 : 512 / (Width / per_chunk);
   static constexpr int keys = tile_keys;
 

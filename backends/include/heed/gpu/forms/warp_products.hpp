@@ -6,10 +6,11 @@ namespace heed::detail::gpu {
 
 /// What the forms share in which each warp multiplies by itself, and is done when it returns. Their
 /// tiles have plain rows, `Pitch` bytes apart.
-template <class Machine, int Pitch>
+template <class Machine, int Pitch, Role For>
 struct WarpProducts {
   using machine_type = Machine;
 
+  static constexpr Role role = For;
   static constexpr int pitch = Pitch;
   static constexpr int product_warps = 1;
   static constexpr int buffers = 2;

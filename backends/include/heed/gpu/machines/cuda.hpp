@@ -42,6 +42,9 @@ class CudaMachine : public Memory {
     return __ballot_sync(all_lanes, condition);
   }
 
+  /// What a lane has written before this, the others of its warp see after it.
+  HEED_DETAIL_KERNEL static void order_lanes() { __syncwarp(); }
+
   HEED_DETAIL_KERNEL static float exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;

@@ -41,6 +41,12 @@ class HipMachine : public TeamMachine<Kokkos::TeamPolicy<Kokkos::HIP>::member_ty
     return static_cast<std::uint32_t>(__builtin_amdgcn_ballot_w64(condition));
   }
 
+  /// What a lane has written before this, the others of its wavefront see after it.
+  HEED_DETAIL_KERNEL static void order_lanes() {
+    __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
+    __builtin_amdgcn_wave_barrier();
+  }
+
   HEED_DETAIL_KERNEL static float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 
   /// Adds a times the transpose of b to the four sums at c.

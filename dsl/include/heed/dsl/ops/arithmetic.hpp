@@ -25,6 +25,11 @@ struct Add {
     return spanning<T>(nan, wider(a.lo) + b.lo, wider(a.hi) + b.hi);
   }
 
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static One derivative(T, T) {
+    return {};
+  }
+
   static constexpr int drift(int a, int b) { return a + b; }
 };
 
@@ -42,6 +47,11 @@ struct Subtract {
     // Like infinities differ by NaN.
     const bool nan = may_be_nan(a) || may_be_nan(b) || (may_be_infinite(a) && may_be_infinite(b));
     return spanning<T>(nan, wider(a.lo) - b.hi, wider(a.hi) - b.lo);
+  }
+
+  template <int Index, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T, T) {
+    return Index == 0 ? 1 : -1;
   }
 
   static constexpr int drift(int a, int b) { return a - b; }
@@ -65,6 +75,11 @@ struct Multiply {
                                 wider(a.hi) * b.hi),
                     1);
   }
+
+  template <int Index, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T a, T b) {
+    return Index == 0 ? b : a;
+  }
 };
 
 struct Negate {
@@ -79,6 +94,11 @@ struct Negate {
   template <class T>
   HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
     return spanning<T>(may_be_nan(x), -wider(x.hi), -wider(x.lo));
+  }
+
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T) {
+    return -1;
   }
 
   static constexpr int drift(int x) { return -x; }
@@ -102,6 +122,11 @@ struct Abs {
     // Least at the point nearest to zero, and greatest at the end farthest from it.
     const auto nearest = greater(greater(wider(x.lo), -wider(x.hi)), Wider<T>{0});
     return spanning<T>(may_be_nan(x), nearest, greater(-wider(x.lo), wider(x.hi)));
+  }
+
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T x) {
+    return select<T>(x == 0, 0, with_sign_of(x, T{1}));
   }
 };
 

@@ -51,6 +51,20 @@ struct Call {
     }
     return Interval<T>::everything();
   }
+
+  template <int Index, class... Arguments>
+  HEED_DETAIL_FUNCTION T derivative([[maybe_unused]] Arguments... arguments) const {
+    if constexpr (requires { function.derivative(arguments...)[Index]; }) {
+      return static_cast<T>(function.derivative(arguments...)[Index]);
+    } else if constexpr (sizeof...(Arguments) == 1 && requires { static_cast<T>(function.derivative(arguments...)); }) {
+      return static_cast<T>(function.derivative(arguments...));
+    } else {
+      static_assert(never<Function>,
+                    "heed: a gradient flows through this Function, which has no rule for it; give it a member derivative(x), or "
+                    "for several arguments one that returns a Kokkos::Array.");
+      return 0;
+    }
+  }
 };
 
 /// Whether a lowered tree calls a function that has no rule for its bounds.
@@ -85,6 +99,8 @@ using Repeated = T;
 ///   value(x...)     the result: a number or a bool. Mark it KOKKOS_FUNCTION.
 ///   bounds(x...)    optional: an Interval that holds the result, given an Interval of each
 ///                   argument. A mask needs it to skip tiles.
+///   derivative(x...) optional: the slope, or for several arguments a Kokkos::Array of them.
+///                   `backward` needs it if a gradient flows through the function.
 ///   name            optional: a static string, for to_string and for errors.
 ///   Argument        optional: an integer type to pass the arguments as. Otherwise they are passed
 ///                   in the accumulation type.

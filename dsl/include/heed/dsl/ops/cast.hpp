@@ -23,6 +23,12 @@ struct RoundTo {
   HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
     return {value(x.lo), value(x.hi), x.irregular};
   }
+
+  /// As if it did not round, as in PyTorch.
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static One derivative(T) {
+    return {};
+  }
 };
 
 }  // namespace detail

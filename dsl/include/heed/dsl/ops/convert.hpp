@@ -72,6 +72,11 @@ struct Convert {
     }
   }
 
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static One derivative(T) {
+    return {};
+  }
+
   static constexpr int drift(int x) { return std::signed_integral<To> ? x : uneven_drift; }
 };
 

@@ -62,6 +62,11 @@ struct Divide {
     }
   }
 
+  template <int Index, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T a, T b) {
+    return Index == 0 ? 1 / b : -(a / b) / b;
+  }
+
  private:
   template <class T>
   HEED_DETAIL_FUNCTION static Interval<T> corners(bool nan, Interval<T> a, Interval<T> b) {
@@ -99,6 +104,11 @@ struct Remainder {
       const bool nan = may_be_nan(a) || may_be_nan(b) || may_be_infinite(a) || b.contains(0);
       return {lesser(b.lo, T{0}), greater(b.hi, T{0}), nan};
     }
+  }
+
+  template <int Index, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T a, T b) {
+    return Index == 0 ? 1 : (value(a, b) - a) / b;  // minus the number of periods
   }
 };
 

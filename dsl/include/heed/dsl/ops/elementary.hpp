@@ -52,6 +52,10 @@ struct Floor {
   HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
     return {value(x.lo), value(x.hi), x.irregular};
   }
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static Zero derivative(T) {
+    return {};
+  }
 };
 
 struct Sqrt : Elementary {
@@ -63,6 +67,10 @@ struct Sqrt : Elementary {
   template <class T>
   HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
     return rising<Sqrt, T>(nonnegative(x), 0, highest<T>);
+  }
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T x) {
+    return T{0.5} / value(x);
   }
 };
 
@@ -76,6 +84,10 @@ struct Exp : Elementary {
   HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
     return rising<Exp, T>(x, 0, highest<T>);
   }
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T x) {
+    return value(x);
+  }
 };
 
 struct Log : Elementary {
@@ -88,6 +100,10 @@ struct Log : Elementary {
   HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
     return rising<Log, T>(nonnegative(x), lowest<T>, highest<T>);
   }
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T x) {
+    return 1 / x;
+  }
 };
 
 struct Tanh : Elementary {
@@ -99,6 +115,11 @@ struct Tanh : Elementary {
   template <class T>
   HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
     return rising<Tanh, T>(x, -1, 1);
+  }
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T x) {
+    const T y = value(x);
+    return (1 - y) * (1 + y);
   }
 };
 
@@ -114,6 +135,11 @@ struct Logistic : Elementary {
     constexpr T vanishing = sizeof(T) == 4 ? -89 : -710;
     return rising<Logistic, T>(x, 0, x.hi < vanishing ? 0 : 1);
   }
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T x) {
+    const T y = value(-magnitude(x));  // the small one, as 1 - y cancels for the other
+    return y * (1 - y);
+  }
 };
 
 struct Sin : Elementary {
@@ -126,6 +152,10 @@ struct Sin : Elementary {
   HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
     return wave<Sin>(x);
   }
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T x) {
+    return math::cos(x);
+  }
 };
 
 struct Cos : Elementary {
@@ -137,6 +167,10 @@ struct Cos : Elementary {
   template <class T>
   HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
     return wave<Cos>(x);
+  }
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T x) {
+    return -math::sin(x);
   }
 };
 

@@ -15,6 +15,12 @@ struct Extremum {
     return {Self::value(a.lo, b.lo), Self::value(a.hi, b.hi), may_be_nan(a) || may_be_nan(b)};
   }
 
+  /// A tie goes to the second, so `max(x, 0)` has the slope of PyTorch's relu.
+  template <int Index, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T a, T b) {
+    return select<T>((Self::value(a, b) == b) == (Index == 1), 1, 0);
+  }
+
   static constexpr int drift(int a, int b) { return a == b ? a : uneven_drift; }
 };
 
@@ -55,6 +61,13 @@ struct Clamp {
   template <class T>
   HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x, Interval<T> low, Interval<T> high) {
     return Min::bounds(Max::bounds(x, low), high);
+  }
+
+  /// A tie goes to x.
+  template <int Index, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T x, T low, T high) {
+    const int chosen = select(Max::value(x, low) > high, 2, select(x < low, 1, 0));
+    return select<T>(chosen == Index, 1, 0);
   }
 
   static constexpr int drift(int x, int low, int high) {

@@ -44,6 +44,11 @@ struct Where {
     return condition.hi ? hull(a, b) : b;
   }
 
+  template <int Index, class T>
+  HEED_DETAIL_FUNCTION static T derivative(bool condition, T, T) {
+    return select<T>(condition == (Index == 1), 1, 0);
+  }
+
   static constexpr int drift(int condition, int a, int b) {
     return condition == 0 && a == b ? a : uneven_drift;
   }

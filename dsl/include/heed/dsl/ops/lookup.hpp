@@ -57,7 +57,11 @@ struct Lookup {
       table.extent[axis] = empty ? 1 : info.array.extent[4 - rank + axis];
       table.stride[axis] = info.array.stride[4 - rank + axis];
     }
-    return table;
+    if constexpr (has_gradient<View>) {
+      return LearnedTable<Result, Entry, rank>{table};
+    } else {
+      return table;
+    }
   }
 };
 
@@ -83,8 +87,9 @@ template <class View>
 auto named_table(const char* stage, std::string_view argument, const View& view,
                  std::initializer_list<TableAxis> axes = {}) {
   if constexpr (detail::TableView<View>) {
-    return detail::Lookup<View>{
-        view, detail::describe_table(detail::array_of(view), stage, argument, axes)};
+    detail::Lookup<View> table{view, detail::describe_table(detail::array_of(view), stage, argument, axes)};
+    table.info.gradient = detail::gradient_of(view);
+    return table;
   } else {
     return view;  // for lookup to refuse
   }

@@ -22,6 +22,7 @@ struct TableInfo {
   char name[32] = {};
   TableAxis axes[4] = {};
   Array array;
+  Array gradient = {};  ///< if one is wanted
   bool broadcasts = false;
 
   /// Whether an axis, of the four, has one entry that stands for any number.
@@ -235,8 +236,14 @@ struct Table {
   }
 };
 
+/// A table that came with a gradient.
+template <class T, class Entry, int Rank>
+struct LearnedTable : Table<T, Entry, Rank> {};
+
 template <class Op>
 inline constexpr bool is_table = false;
+template <class T, class Entry, int Rank>
+inline constexpr bool is_table<LearnedTable<T, Entry, Rank>> = true;
 template <class T, class Entry, int Rank>
 inline constexpr bool is_table<Table<T, Entry, Rank>> = true;
 

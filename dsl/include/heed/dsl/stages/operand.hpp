@@ -3,11 +3,13 @@
 // Stages that act on the rows of Q, K or V as they are loaded, as in `q | Rope(Pairs::halves)`.
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
 #include "heed/dsl/checks.hpp"
 #include "heed/dsl/pipeline.hpp"
+#include "heed/dsl/stages/cache.hpp"
 #include "heed/dsl/stages/settings.hpp"
 #include "heed/dsl/steps.hpp"
 #include "heed/dsl/support/view.hpp"
@@ -90,11 +92,11 @@ template <class Space, class View, class Stages, class Offset>
 inline constexpr bool reaches<Space, Staged<View, Stages, Offset>> =
     reaches<Space, View> && reaches<Space, Offset> && Stages::template within_reach<Space>;
 
-// An operand of a pipeline is a View, with or without stages.
+// An operand of a pipeline is a View or a cache, with or without stages.
 
 template <class T>
 struct OperandParts {
-  using view_type = T;
+  using bare_type = T;
   using stages_type = NoStage;
   static NoStage stages(const T&) { return {}; }
 };
@@ -104,22 +106,82 @@ struct OperandParts<Staged<View, Stages, Offset>> {
   static_assert(std::same_as<Offset, Absent>,
                 "heed: an operand of a pipeline takes its positions from Scores; use .query_offset "
                 "or .key_offset there in place of .offset.");
-  using view_type = View;
+  using bare_type = View;
   using stages_type = Stages;
   static const Stages& stages(const Staged<View, Stages, Offset>& x) { return x.stages; }
 };
 
+/// An operand without its stages.
 template <class T>
-using ViewIn = typename OperandParts<T>::view_type;
+using Bare = typename OperandParts<T>::bare_type;
+
+template <class T>
+const auto& bare(const T& operand) {
+  if constexpr (is_staged<T>) {
+    return operand.view;
+  } else {
+    return operand;  // NOLINT(bugprone-return-const-ref-from-parameter): no View is copied
+  }
+}
+
+template <class T>
+struct EntriesOf : std::type_identity<T> {};
+template <AnyCache T>
+struct EntriesOf<T> : std::type_identity<typename T::view_type> {};
+
+/// The View that has an operand's entries.
+template <class T>
+using ViewIn = typename EntriesOf<Bare<T>>::type;
+
+/// What may stand as K or V.
+template <class T, std::size_t... Ranks>
+concept CacheOperand = AnyCache<Bare<T>> || FloatingView<Bare<T>, Ranks...>;
+
+/// Whether the rows of K or V can be widened to the accumulation type of `T`.
+template <class Operand, class T>
+concept Widens = std::same_as<T, double> || !std::same_as<ElementOf<ViewIn<Operand>>, double>;
+
+/// Of K or V, beside queries of type `T`.
+template <class Operand, class T>
+consteval Caching caching_of() {
+  if constexpr (requires { Bare<Operand>::caching; }) {
+    return Bare<Operand>::caching;
+  } else if constexpr (AnyView<Bare<Operand>>) {
+    return std::same_as<ElementOf<Bare<Operand>>, T> ? Caching::plain : Caching::stored;
+  } else {
+    return AnyCache<Bare<Operand>> ? Caching::stored : Caching::plain;
+  }
+}
 
 template <class T>
 decltype(auto) stages_of(const T& operand) {
   return OperandParts<T>::stages(operand);
 }
 
+template <AnyCache T>
+Array array_of(const T& cache) {
+  return cache.array();
+}
+
 template <class View, class Stages, class Offset>
 Array array_of(const Staged<View, Stages, Offset>& operand) {
   return array_of(operand.view);
+}
+
+/// It is not given if none is wanted.
+template <class T>
+Array operand_gradient(const T& operand) {
+  if constexpr (requires { bare(operand).gradient; }) {
+    return array_of(bare(operand).gradient);
+  } else {
+    return {};
+  }
+}
+
+template <class T>
+void describe_operand(Problem& problem, Side side, const T& operand) {
+  problem.replace(side, array_of(operand));
+  if constexpr (AnyCache<Bare<T>>) problem.storage[static_cast<int>(side)] = bare(operand).storage();
 }
 
 template <class Real, class T>
@@ -133,7 +195,7 @@ auto operator|(const First& first, const Second& second) {
 }
 
 template <class View, OnOperands Stages>
-  requires Kokkos::is_view_v<View>
+  requires AnyView<View> || AnyCache<View>
 auto operator|(const View& view, const Stages& stages) {
   return Staged<View, Stages>{view, stages, {}};
 }

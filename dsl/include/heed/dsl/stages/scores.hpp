@@ -33,13 +33,14 @@ class ScoreSource {
 
  public:
   using operand_type = ViewIn<First>;
+  using keys_type = Keys;
   static constexpr Kind kind = std::same_as<First, Absent> ? Kind::refused : Kind::source;
   static constexpr bool computes_scores = !std::same_as<Keys, Absent>;
 
   /// Whether it is unknown if the queries are padded like the keys, or are the last of them.
   static constexpr bool query_positions_ambiguous =
       has<Setter::key_lengths> &&
-      !has<Setter::query_offset, Setter::query_lengths, Setter::lengths>;
+      !has<Setter::query_offset, Setter::query_lengths, Setter::lengths, Setter::ragged>;
 
   static constexpr bool reads_query_position = OperandParts<First>::stages_type::reads_offset;
 
@@ -112,6 +113,18 @@ class ScoreSource {
     return with_counts<Setter::query_lengths>(counts);
   }
 
+  /// For a batch with no padding. Q, the output and lse then have one item, which holds the queries
+  /// of every item of K and V in turn: those of item b are the rows from `starts(b)` up to `starts(b + 1)`.
+  template <class View>
+  [[nodiscard]] auto ragged([[maybe_unused]] const View& starts) const {
+    if constexpr (computes_scores) {
+      return with_counts<Setter::ragged>(starts);
+    } else {
+      static_assert(kind == Kind::refused, "heed: ragged needs Scores(q, k); pad given scores, and use .lengths.");
+      return *this;
+    }
+  }
+
   /// Promises that no head of Q, K or V is wider, which `run` checks. A GPU build then compiles one
   /// kernel, and not one for each range of widths.
   template <int Width>
@@ -123,7 +136,7 @@ class ScoreSource {
 
   void describe(Problem& problem) const {
     (computes_scores ? problem.q : problem.scores) = array_of(first_);
-    problem.k = array_of(keys_);
+    describe_operand(problem, Side::keys, keys_);
     problem.scale = scale_;
     hana::for_each(settings_, [&](const auto& setting) { setting.describe(problem); });
   }
@@ -173,20 +186,21 @@ class ScoreSource {
 }  // namespace detail
 
 /// Starts a pipeline with `scale * q·k`. Both are indexed (batch, head, position, feature), and `k`
-/// may have fewer heads. Either may have stages, as in `q | rope`. The scale is 1 / sqrt(features)
+/// may have fewer heads, another type, or be a cache. Either may have stages, as in `q | rope`. The scale is 1 / sqrt(features)
 /// unless it is set.
 template <class Queries, class Keys>
 [[nodiscard]] auto Scores(const Queries& q, const Keys& k) {
-  using detail::Absent, detail::ElementOf, detail::FloatingView, detail::ScoreSource,
-      detail::ViewIn;
-  if constexpr (!FloatingView<ViewIn<Queries>, 4> || !FloatingView<ViewIn<Keys>, 4>) {
+  using detail::Absent, detail::Bare, detail::ScoreSource;
+  if constexpr (std::same_as<Keys, Absent>) {
+    return ScoreSource<Absent, Absent>({}, {}, 1);
+  } else if constexpr (!detail::FloatingView<Bare<Queries>, 4> || !detail::CacheOperand<Keys, 4>) {
     static_assert(detail::never<Queries>,
                   "heed: Scores(q, k) takes rank-4 Views, (batch, head, position, feature), of "
-                  "float, double, heed::float16 or heed::bfloat16.");
+                  "float, double, heed::float16 or heed::bfloat16; k may be Paged or Quantized.");
     return ScoreSource<Absent, Absent>({}, {}, 1);
-  } else if constexpr (!std::same_as<ElementOf<ViewIn<Queries>>, ElementOf<ViewIn<Keys>>>) {
+  } else if constexpr (!detail::Widens<Keys, detail::ElementOf<Bare<Queries>>>) {
     static_assert(detail::never<Queries>,
-                  "heed: Scores(q, k) takes one element type; convert q or k.");
+                  "heed: k is double only if q is; convert q or k.");
     return ScoreSource<Absent, Absent>({}, {}, 1);
   } else {
     const auto width = static_cast<double>(detail::array_of(q).extent[3]);

@@ -19,6 +19,7 @@ enum class Setter {
   key_starts,
   key_lengths,
   query_lengths,
+  ragged,
   width_limit
 };
 

@@ -11,6 +11,7 @@ template <class Lse, class Sinks>
 class SoftmaxStage {
  public:
   static constexpr Kind kind = Kind::normaliser;
+  using lse_type = Lse;
 
   template <class Space>
   static constexpr bool within_reach = reaches<Space, Lse> && reaches<Space, Sinks>;
@@ -21,7 +22,10 @@ class SoftmaxStage {
   /// of rank 2 it may have rank 1.
   template <class View>
   [[nodiscard]] auto lse([[maybe_unused]] const View& view) const {
-    if constexpr (FloatingView<View, 1, 3> && Writable<View>) {
+    if constexpr (has_gradient<View>) {
+      static_assert(never<View>, "heed: lse is an output; pass its gradient to backward, after d_out.");
+      return *this;
+    } else if constexpr (FloatingView<View, 1, 3> && Writable<View>) {
       return SoftmaxStage<View, Sinks>(view, sinks_);
     } else {
       static_assert(never<View>,
@@ -49,6 +53,8 @@ class SoftmaxStage {
     problem.lse = array_of(lse_);
     problem.stop = Stop::weights;
   }
+
+  Array sink_gradient() const { return gradient_of(sinks_); }
 
  private:
   Lse lse_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <concepts>
+
 #include "heed/dsl/pipeline.hpp"
 #include "heed/dsl/problem.hpp"
 #include "heed/dsl/stages/operand.hpp"
@@ -12,12 +14,13 @@ template <class View>
 struct ValuesStage {
   static constexpr Kind kind = Kind::output;
   using operand_type = ViewIn<View>;
+  using values_type = View;
 
   template <class Space>
   static constexpr bool within_reach = reaches<Space, View>;
 
   void describe(Problem& problem) const {
-    problem.v = array_of(v);
+    describe_operand(problem, Side::values, v);
     problem.stop = Stop::output;
   }
 
@@ -34,12 +37,14 @@ struct ValuesStage {
 /// After scores of rank 2 it may be (position, feature).
 template <class View>
 [[nodiscard]] auto Values([[maybe_unused]] const View& v) {
-  if constexpr (detail::FloatingView<detail::ViewIn<View>, 2, 4>) {
+  if constexpr (std::same_as<View, detail::Absent>) {
+ return detail::Refused{};
+ } else if constexpr (detail::CacheOperand<View, 2, 4>) {
     return detail::ValuesStage<View>{v};
   } else {
     static_assert(detail::never<View>,
                   "heed: Values takes a rank-4 View, (batch, head, position, feature), of float, "
-                  "double, heed::float16 or heed::bfloat16.");
+                  "double, heed::float16 or heed::bfloat16; it may be Paged or Quantized.");
     return detail::Refused{};
   }
 }

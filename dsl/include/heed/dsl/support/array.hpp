@@ -40,7 +40,8 @@ consteval Element element_of() {
   }
 }
 
-/// Extents and strides, in elements. A View of lower rank has leading axes of extent 1.
+/// Extents and strides, in elements. A View of lower rank has leading axes of extent 1. A lone batch
+/// item has a stride of 0, and so serves for every item of a ragged batch.
 struct Array {
   void* data = nullptr;
   std::int64_t extent[4] = {1, 1, 1, 1};
@@ -124,7 +125,7 @@ template <class T>
 Array packed_array(T* data, const std::int64_t (&extent)[4]) {
   return {data,
           {extent[0], extent[1], extent[2], extent[3]},
-          {extent[1] * extent[2] * extent[3], extent[2] * extent[3], extent[3], 1},
+          {extent[0] == 1 ? 0 : extent[1] * extent[2] * extent[3], extent[2] * extent[3], extent[3], 1},
           element_of<T>(),
           sizeof(T),
           4};
@@ -132,6 +133,9 @@ Array packed_array(T* data, const std::int64_t (&extent)[4]) {
 
 /// The extents as the user would write them, such as "(2, 8, 128)".
 std::string shape_text(const Array& array);
+
+/// Whether two arrays have each entry in the same place.
+bool is_same_array(const Array& a, const Array& b);
 
 /// Whether two arrays may share a byte. Exact, unless their strides interleave too intricately to
 /// decide quickly.

@@ -10,6 +10,8 @@
     "Heed rounds by sums that must keep their order: compile this file with -fno-associative-math."
 #endif
 
+#define HEED_DETAIL_PRAGMA(words) _Pragma(#words)
+
 // Opens a block whose sums must keep their order. Clang has no macro that tells if they would.
 #if defined(__clang__) && !defined(__NVCC__)
 #define HEED_DETAIL_KEEP_ORDER _Pragma("clang fp reassociate(off)")

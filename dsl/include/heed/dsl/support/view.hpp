@@ -19,11 +19,27 @@ namespace detail {
 /// An optional argument that was not given, or one that a static_assert has already refused.
 struct Absent {};
 
+/// A View, and where `backward` is to write its gradient.
+template <class View, class Gradient>
+struct WithGradient : View {
+  WithGradient(const View& view, const Gradient& its_gradient) : View(view), gradient(its_gradient) {}
+
+  Gradient gradient;
+};
+
+template <class T>
+inline constexpr bool has_gradient = false;
+template <class View, class Gradient>
+inline constexpr bool has_gradient<WithGradient<View, Gradient>> = true;
+
+template <class T>
+concept AnyView = Kokkos::is_view_v<T> || has_gradient<T>;
+
 template <class View>
 using ElementOf = typename View::non_const_value_type;
 
 template <class View, std::size_t... Ranks>
-concept ViewOfRank = Kokkos::is_view_v<View> && ((View::rank == Ranks) || ...);
+concept ViewOfRank = AnyView<View> && ((View::rank == Ranks) || ...);
 
 template <class View, std::size_t... Ranks>
 concept FloatingView = ViewOfRank<View, Ranks...> && Floating<ElementOf<View>>;
@@ -44,7 +60,7 @@ inline constexpr bool is_host_space =
 /// For anything but a View it is some instance, so that the caller gets as far as its own error.
 template <class View>
 auto default_instance() {
-  if constexpr (Kokkos::is_view_v<View>) {
+  if constexpr (AnyView<View>) {
     return typename View::execution_space{};
   } else {
     return Kokkos::DefaultExecutionSpace{};
@@ -59,6 +75,15 @@ template <class Space, class View>
 inline constexpr bool reaches<Space, View> =
     Kokkos::SpaceAccessibility<Space, typename View::memory_space>::accessible;
 
+template <class Space, class View, class Gradient>
+inline constexpr bool reaches<Space, WithGradient<View, Gradient>> = reaches<Space, View> && reaches<Space, Gradient>;
+
+template <bool Reaches>
+constexpr void expect_reach() {
+  static_assert(Reaches, "heed: the execution space cannot reach one of these Views; copy it with "
+                "Kokkos::create_mirror_view_and_copy.");
+}
+
 template <class View>
 Array array_of(const View& view) {
   using T = ElementOf<View>;
@@ -71,10 +96,22 @@ Array array_of(const View& view) {
     array.extent[4 - rank + axis] = static_cast<std::int64_t>(view.extent(axis));
     array.stride[4 - rank + axis] = static_cast<std::int64_t>(view.stride(axis));
   }
+  if (rank > 2 && view.extent(0) == 1) array.stride[4 - rank] = 0;
   return array;
 }
 
 inline Array array_of(Absent) { return {}; }
+inline Array array_of(const Array& array) { return array; }
+
+/// It is not given if none is wanted.
+template <class T>
+Array gradient_of([[maybe_unused]] const T& x) {
+  if constexpr (has_gradient<T>) {
+    return array_of(x.gradient);
+  } else {
+    return {};
+  }
+}
 
 }  // namespace detail
 }  // namespace heed

@@ -25,6 +25,17 @@ inline constexpr bool reads_query = reads<Tree, Input::q_pos, Input::q_index>;
 template <class Tree>
 inline constexpr bool reads_key = reads<Tree, Input::k_pos, Input::k_index>;
 
+/// `tree`, with its `score` standing for `before`.
+template <class Before, class Tree>
+auto after([[maybe_unused]] const Before& before, const Tree& tree) {
+  constexpr bool changed = !std::same_as<Before, ScoreVariable<typename Before::type>>;
+  if constexpr (changed && reads<Tree, Input::score>) {
+    return make_node<typename Tree::type>(Then{}, before, tree);
+  } else {
+    return tree;
+  }
+}
+
 /// The drift of a tree is d if moving both the query and the key on by one adds exactly d to it.
 /// So one with a drift of 0 depends on the two only through their distance.
 inline constexpr int uneven_drift = std::numeric_limits<int>::min();

@@ -7,6 +7,7 @@
 //   name       how it is written (text.hpp)
 //   value      its result, from its operands' (value.hpp)
 //   bounds     bounds on its result, from bounds on its operands' (bounds.hpp)
+//   derivative its slope in one operand, if both are floating-point (derivative.hpp)
 //   may_wrap   optional: set if an integer result can leave its type (wrapping.hpp)
 //   drift      optional: how its result follows a shift of all positions (dependence.hpp)
 //   cost       optional: roughly how many additions it is worth, if not one (cost.hpp)
@@ -26,6 +27,10 @@ namespace heed::detail {
 
 /// Stands for the accumulation type, which is not known until the tree is lowered.
 struct Accumulator;
+
+/// Slopes that are known from the types alone, and so cost nothing.
+struct Zero {};
+struct One {};
 
 /// What a variable reads. The integers come first, as they index `Inputs`.
 enum class Input { batch, head, kv_head, q_pos, k_pos, q_index, k_index, score };

@@ -14,7 +14,7 @@ template <bool Adjacent>
 struct Pairing {};
 
 /// A group is a pair of features.
-template <class Real, bool Adjacent, class Angles, bool OwnPositions>
+template <class Real, bool Adjacent, class Angles, bool OwnPositions, bool Back = false>
 struct TurnPairs {
   static constexpr const char* name = "rope";
 
@@ -28,7 +28,8 @@ struct TurnPairs {
   template <class Entries, class OfPair, class OfPosition>
   HEED_DETAIL_FUNCTION void apply(const Entries& entries, int t, const OfPair& of_pair,
                                   const OfPosition& of_position) const {
-    const Turn<Real> turn = Angles::template turn<Real>(t, of_pair, of_position);
+    Turn<Real> turn = Angles::template turn<Real>(t, of_pair, of_position);
+    if constexpr (Back) turn.sin = -turn.sin;
     const int first = Adjacent ? 2 * t : t;
     const int second = first + (Adjacent ? 1 : pairs);
     const Real x = entries.get(first);
@@ -36,6 +37,8 @@ struct TurnPairs {
     entries.set(first, x * turn.cos - y * turn.sin);
     entries.set(second, x * turn.sin + y * turn.cos);
   }
+
+  TurnPairs<Real, Adjacent, Angles, OwnPositions, !Back> transposed() const { return {pairs, angles, positions}; }
 
   int pairs;
   Angles angles;
@@ -71,6 +74,7 @@ class RopeStage : public OperandStage {
   /// Pair t turns by `position * view[t]`.
   template <class View>
   [[nodiscard]] auto frequencies([[maybe_unused]] const View& view) const {
+    static_assert(!has_gradient<View>, "heed: the frequencies of Rope cannot have a gradient; pass the plain View.");
     if constexpr (FloatingView<View, 1>) {
       return with(GivenFrequencies<View>{view});
     } else {
@@ -86,6 +90,7 @@ class RopeStage : public OperandStage {
   template <class Cosines, class Sines>
   [[nodiscard]] auto tables([[maybe_unused]] const Cosines& cos,
                             [[maybe_unused]] const Sines& sin) const {
+    static_assert(!has_gradient<Cosines> && !has_gradient<Sines>, "heed: the tables of Rope cannot have a gradient; pass the plain Views.");
     if constexpr (FloatingView<Cosines, 2> && FloatingView<Sines, 2>) {
       return with(GivenTurns<Cosines, Sines>{cos, sin});
     } else {

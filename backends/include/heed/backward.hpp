@@ -1,0 +1,155 @@
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <boost/hana/for_each.hpp>
+#include <concepts>
+#include <type_traits>
+#include <vector>
+
+#include "heed/backward/pass.hpp"
+#include "heed/dsl/with_grad.hpp"
+#include "heed/run.hpp"
+
+namespace heed {
+namespace detail {
+
+template <class Piped>
+Wanted wanted_by(const Piped& pipeline) {
+  Wanted wanted;
+  hana::for_each(pipeline.stages, [&]<class S>([[maybe_unused]] const S& stage) {
+    if constexpr (S::kind == Kind::source) {
+      wanted.operands[0] = operand_gradient(stage.queries());
+      wanted.operands[1] = operand_gradient(stage.keys());
+    } else if constexpr (S::kind == Kind::output) {
+      wanted.operands[2] = operand_gradient(stage.v);
+    } else if constexpr (S::kind == Kind::value_term) {
+      wanted.value_table = &stage.table.info;
+    } else if constexpr (requires { stage.sink_gradient(); }) {
+      wanted.sinks = stage.sink_gradient();
+    }
+  });
+  return wanted;
+}
+
+/// Every gradient that a pipeline names, whether or not any flows to it.
+template <class Piped, class Steps>
+std::vector<Target> targets_of(const Piped& pipeline, const Steps& steps, const Wanted& wanted) {
+  std::vector<Target> targets;
+  const auto add = [&](const char* name, const Array& gradient) {
+    if (gradient.given()) targets.push_back({name, gradient});
+  };
+  add(FirstStage<Piped>::computes_scores ? "q" : "the scores", wanted.operands[0]);
+  add("k", wanted.operands[1]);
+  add("v", wanted.operands[2]);
+  add("sinks", wanted.sinks);
+  if (wanted.value_table != nullptr) add(wanted.value_table->name, wanted.value_table->gradient);
+  const auto add_step = [&]([[maybe_unused]] const auto& step) {
+    if constexpr (requires { step.gradient; }) add("the table of positions", step.gradient);
+  };
+  for_each_step(steps.queries, add_step);
+  for_each_step(steps.keys, add_step);
+  for_each_step(steps.values, add_step);
+  hana::for_each(pipeline.stages, [&]([[maybe_unused]] const auto& stage) {
+    if constexpr (requires { stage.tree; }) {
+      for_each_op(stage.tree, [&]<class Op>([[maybe_unused]] const Op& op) {
+        if constexpr (is_lookup<Op>) add(op.info.name, op.info.gradient);
+      });
+    }
+  });
+  return targets;
+}
+
+template <class BackEnd, class Piped, class Out>
+void backward_on(const BackEnd& back_end, const Piped& pipeline, const Out& out, const Array& d_out,
+                 const Array& d_lse, Workspace* workspace) {
+  auto fused = fuse<AccumulatorOf<ElementIn<Piped>>>(pipeline);
+  const Wanted wanted = wanted_by(pipeline);
+  std::vector<Target> targets = targets_of(pipeline, fused.steps, wanted);
+  Problem problem = problem_of(pipeline);
+  problem.out = array_of(out);
+  problem.targets = targets.data();
+  problem.target_count = std::ssize(targets);
+  check_call<BackEnd::reads_views>(problem, pipeline, fused);
+  check_backward(problem, d_out, d_lse);
+  if (targets.empty()) return;
+  WorkspaceLease lease(workspace);
+  BackwardPass<SignatureOf<Piped, Out>, named_width<Piped>(), BackEnd, decltype(fused)>(back_end, problem, fused, wanted, targets, lease).run(d_out, d_lse);
+}
+
+template <class S, class Real>
+consteval bool lacks_lse() {
+  if constexpr (requires { typename S::lse_type; }) {
+    return !requires { requires sizeof(ElementOf<typename S::lse_type>) >= sizeof(Real); };
+  } else {
+    return false;
+  }
+}
+
+/// Whether a pipeline's softmax, if it has one, has an lse that is precise enough.
+template <class Piped>
+inline constexpr bool keeps_lse = false;
+template <class... Stages>
+inline constexpr bool keeps_lse<Pipeline<Stages...>> = !(lacks_lse<Stages, AccumulatorOf<ElementIn<Pipeline<Stages...>>>>() || ...);
+
+template <class Space, class Given, class Out, class DOut, class DLse>
+consteval bool may_differentiate() {
+  if constexpr (is_staged<Given>) {
+    static_assert(never<Given>, "heed: backward takes a pipeline; put the operand in one, as in Scores(q | rope, k | rope).");
+    return false;
+  } else if constexpr (!FloatingView<Out, 2, 4> || !FloatingView<DOut, 2, 4> || !(std::same_as<DLse, Absent> || FloatingView<DLse, 1, 3>)) {
+    static_assert(never<Out>, "heed: backward takes the pipeline, the output of its run, that output's gradient, and optionally that of lse.");
+    return false;
+  } else if constexpr (constexpr Fault fault = first_fault<Space, Given, typename Out::non_const_type, false>(); fault != Fault::none) {
+    static_cast<void>(&explain_fault<fault>);
+    return false;
+  } else {
+    using Piped = PipelineOf<Given>;
+    constexpr bool matches = OutputTypeOf<ElementIn<Piped>, DOut>;
+    constexpr bool has_lse = std::same_as<DLse, Absent> || (stop_of<Piped> != Stop::scores && !is_pointwise<Piped>);
+    static_assert(keeps_lse<Piped>, "heed: backward needs the lse of the run, in float, or in double for double operands; write Softmax().lse(view).");
+    static_assert(matches, "heed: d_out has the element type of the operands, or float if they have 16 bits; convert it.");
+    static_assert(has_lse, "heed: only Softmax has an lse; leave out d_lse.");
+    expect_reach<reaches<Space, DOut> && reaches<Space, DLse>>();
+    return keeps_lse<Piped> && matches && has_lse;
+  }
+}
+
+template <class Space, class Given, class Out, class DOut, class DLse>
+void dispatch_backward([[maybe_unused]] const Space& space, [[maybe_unused]] const Given& pipeline, [[maybe_unused]] const Out& out,
+                       [[maybe_unused]] const DOut& d_out, [[maybe_unused]] const DLse& d_lse, [[maybe_unused]] Workspace* workspace) {
+  if constexpr (may_differentiate<Space, Given, Out, DOut, DLse>()) {
+    backward_on(BackEndOf<Space>{space}, pipeline_of(pipeline), out, array_of(d_out), array_of(d_lse), workspace);
+  }
+}
+
+}  // namespace detail
+
+/// Enqueues the backward pass of a pipeline, which overwrites the gradient of each operand and table
+/// that came through `with_grad`; one that is named twice gets the sum. `out` and the pipeline's lse
+/// hold what `run` wrote, `d_out` is the gradient of `out`, and `d_lse`, if given, that of lse.
+///
+/// Throws Error, before anything is written, if a shape or a value is wrong.
+template <detail::ExecutionSpace Space, class Pipeline, class Out, class DOut, class DLse = detail::Absent>
+void backward(const Space& space, const Pipeline& pipeline, const Out& out, const DOut& d_out, const DLse& d_lse = {}) {
+  detail::dispatch_backward(space, pipeline, out, d_out, d_lse, nullptr);
+}
+
+/// With the caller's workspace.
+template <detail::ExecutionSpace Space, class Pipeline, class Out, class DOut>
+void backward(const Space& space, const Pipeline& pipeline, const Out& out, const DOut& d_out, Workspace& workspace) {
+  detail::dispatch_backward(space, pipeline, out, d_out, detail::Absent{}, &workspace);
+}
+
+template <detail::ExecutionSpace Space, class Pipeline, class Out, class DOut, class DLse>
+void backward(const Space& space, const Pipeline& pipeline, const Out& out, const DOut& d_out, const DLse& d_lse, Workspace& workspace) {
+  detail::dispatch_backward(space, pipeline, out, d_out, d_lse, &workspace);
+}
+
+/// Any of those, on the default instance of `out`'s execution space.
+template <class Pipeline, class Out, class... Others>
+  requires(!detail::ExecutionSpace<Pipeline>)
+void backward(const Pipeline& pipeline, const Out& out, Others&&... others) {  // NOLINT(cppcoreguidelines-missing-std-forward): none is moved
+  heed::backward(detail::default_instance<Out>(), pipeline, out, others...);
+}
+
+}  // namespace heed

@@ -1,0 +1,171 @@
+#pragma once
+
+#include <algorithm>
+#include <bitset>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "cpu/attempts.hpp"
+#include "cpu/context.hpp"
+#include "cpu/decode/cache_reader.hpp"
+#include "cpu/decode/plan.hpp"
+#include "cpu/decode/results.hpp"
+#include "cpu/decode/scores.hpp"
+#include "cpu/operands.hpp"
+#include "cpu/prepared.hpp"
+#include "cpu/row_ops.hpp"
+#include "cpu/scratch.hpp"
+#include "heed/schedule/softmax_start.hpp"
+
+namespace heed::detail::cpu {
+
+/// One thread's share of the decoded items. While it multiplies with a tile of K it fetches that of
+/// V, and while it multiplies with that, the next of K.
+template <class Real>
+class DecodeWorker {
+ public:
+  static constexpr const char* name = "decode";
+
+  DecodeWorker(const Context<Real>& context, Scratch<Real>& scratch, const DecodeResults<Real>& results)
+      : context_(context),
+        results_(results),
+        operands_(context, scratch),
+        scores_(context, scratch, operands_),
+        values_(context, scratch, operands_, Side::values),
+        reweight_(context.variant.weight, Lanes::keys, context.ops.isa, scratch),
+        row_(context.variant.row, Lanes::keys, context.ops.isa, scratch),
+        named_(scratch.take_spread(row_ ? context.plan.block_rows : 0, decode_tile)),
+        table_row_(scratch.take_spread(row_ ? 1 : 0, values_.width())),
+        outputs_(scratch.take_spread(context.plan.block_rows, values_.width())) {}
+
+  /// `upcoming` is the thread's next task, or empty if that is not known.
+  void run(const DecodeTask& task, const Region& upcoming) {
+    task_ = task;
+    upcoming_ = upcoming;
+    scores_.start(task);
+    values_.start(task.rows());
+    std::bitset<decode_rows> written;
+    for (const Attempt& attempt : attempts) {
+      start(attempt);
+      attend(attempt);
+      for (std::int64_t row = 0; row < task.rows(); ++row) {
+        if (!written[static_cast<std::size_t>(row)]) written[static_cast<std::size_t>(row)] = write(row, attempt);
+      }
+      if (std::cmp_equal(written.count(), task.rows())) break;
+    }
+    results_.finish(task, outputs_.data);
+  }
+
+ private:
+  SoftmaxState<Real> state() { return {peaks_, totals_, rescales_}; }
+
+  void start(const Attempt& attempt) {
+    room_ = static_cast<Real>(std::int64_t{1} << attempt.headroom);
+    std::fill(outputs_[0], outputs_[task_.rows()], Real{0});
+    for_each_head(task_.pairs, [&](const Region& pairs, std::int64_t row) {
+      const SoftmaxStart<Real> first(context_.problem, pairs.heads.begin, task_.split == 0);
+      std::fill_n(peaks_ + row, pairs.queries.size(), first.peak);
+      std::fill_n(totals_ + row, pairs.queries.size(), room_ * (context_.problem.pointwise ? 1 : first.total));
+    });
+    if (context_.variant.score_reads_key && task_.splits > 1 && !context_.problem.pointwise) foresee_peaks();
+  }
+
+  /// Under a decaying bias a row's greatest scores are near its own position. With peaks that start
+  /// from those, the weights of a far split come out 0, and its V is not read.
+  void foresee_peaks() {
+    const Region& pairs = task_.pairs;
+    const std::int64_t past = pairs.query_offset + pairs.queries.end - pairs.key_offset;
+    const Region near = pairs.with_keys(Range{past - round_up(pairs.queries.size(), widest_vector), past}.within(task_.kept));
+    if (near.empty() || !scores_.compute(near, context_.variant.coverage(near) != Coverage::full, {})) return;
+    for (std::int64_t row = 0; row < task_.rows(); ++row) {
+      const Real before = peaks_[row];
+      for (std::int64_t key = 0; key < near.keys.size(); ++key) peaks_[row] = greater(peaks_[row], scores_.rows()[row][key]);
+      if (totals_[row] != 0) totals_[row] *= std::exp(before - peaks_[row]);
+    }
+  }
+
+  void attend(const Attempt& attempt) {
+    KeptTiles<Heading::forward> tiles(task_.pairs.keys, decode_tile);
+    const auto coverage = [&](Range keys) { return context_.variant.coverage(task_.pairs.with_keys(keys)); };
+    for (KeyTile next = task_.pairs.empty() ? KeyTile{} : tiles.next(coverage); next;) {
+      const KeyTile found = std::exchange(next, tiles.next(coverage));
+      const Region tile = task_.pairs.with_keys(found.keys);
+      if (!scores_.compute(tile, found.coverage == Coverage::partial, values_in_use_ ? values_.prefetch(tile) : RowPrefetch{})) continue;
+      const Rows<Real> weights = scores_.rows();
+      if (!context_.problem.pointwise) ops_.soften(weights, task_.rows(), tile.keys.size(), attempt.headroom, state());
+      if (reweight_) apply_to_heads(reweight_, tile, weights, weights);
+      const Range first_keys = Range{upcoming_.keys.begin, upcoming_.keys.begin + decode_tile}.within(upcoming_.keys);
+      add_values(tile, attempt, next ? task_.pairs.with_keys(next.keys) : upcoming_.with_keys(first_keys));
+    }
+  }
+
+  void add_values(const Region& tile, const Attempt& attempt, const Region& coming) {
+    const Rows<Real> weights = scores_.rows();
+    const std::int64_t keys = tile.keys.size();
+    const Real factor = attempt.value_factor * (context_.problem.pointwise ? room_ : 1);
+    alignas(cache_line) Real columns[decode_tile];
+    const bool reads_all = ops_.mark_columns(weights, task_.rows(), keys, columns);
+    values_in_use_ = reads_all || std::count(columns, columns + keys, Real{0}) < keys;
+    const RowList list = values_in_use_ ? values_.list(tile, reads_all ? nullptr : columns) : RowList{nullptr, 0, element_of<Real>()};
+    const Real* rescale = context_.problem.pointwise ? nullptr : rescales_;
+    if (row_) add_table_rows(tile, factor, std::exchange(rescale, nullptr));
+    if (values_in_use_ && (values_.has_scales() || factor != 1)) {
+      values_.list_scales(tile, factor, columns);
+      ops_.scale_columns(weights, task_.rows(), keys, columns, true);
+    }
+    ops_.mix({weights, task_.rows(), list, values_.width(), outputs_, rescale, 1, attempt.guarded}, scores_.keys().prefetch(coming));
+  }
+
+  /// Rescales the outputs, and adds the rows of Problem::value_table, each once for a run of keys
+  /// that name it.
+  void add_table_rows(const Region& tile, Real factor, const Real* rescale) {
+    const Array& table = context_.problem.value_table;
+    const void* const copy = table_row_.data;
+    std::fill_n(table_row_.data, values_.width(), Real{0});
+    apply_to_heads(row_, tile, scores_.rows(), named_);
+    for (std::int64_t row = 0; row < task_.rows(); ++row) {
+      if (rescale != nullptr) ops_.scale_row(outputs_[row], values_.width(), rescale[row]);
+      const std::int64_t head = tile.heads.begin + row / tile.queries.size();
+      Real sum = 0;
+      for (std::int64_t key = 0; key < tile.keys.size(); ++key) {
+        sum += factor * scores_.rows()[row][key];
+        if (sum == 0 || (key + 1 < tile.keys.size() && named_[row][key + 1] == named_[row][key])) continue;
+        const auto named = static_cast<std::int64_t>(named_[row][key]);
+        context_.ops.load(matrix_of(table, 0, head, {named, named + 1}, {0, table.extent[3]}), table_row_);
+        ops_.mix({{&sum, 0}, 1, {&copy, 1, element_of<Real>()}, values_.width(), outputs_.from(row)}, {});
+        sum = 0;
+      }
+    }
+  }
+
+  /// Returns false if the row is worth another attempt. A NaN score stays one.
+  bool write(std::int64_t row, const Attempt& attempt) {
+    const Real total = totals_[row];
+    const bool finite = ops_.scale_row(outputs_[row], values_.width(), total == 0 ? 0 : 1 / (total * attempt.value_factor));
+    results_.write(task_, row, outputs_[row], peaks_[row], total / room_);
+    return finite || is_nan(total);
+  }
+
+  alignas(cache_line) Real peaks_[decode_rows] = {};
+  alignas(cache_line) Real totals_[decode_rows] = {};
+  alignas(cache_line) Real rescales_[decode_rows] = {};
+  const Context<Real>& context_;
+  const RowOps<Real>& ops_ = row_ops<Real>();
+  const DecodeResults<Real>& results_;
+  Operands<Real> operands_;
+  DecodeScores<Real> scores_;
+  CacheReader<Real> values_;
+  Prepared<Real> reweight_;
+  Prepared<Real> row_;
+  Rows<Real> named_;
+  Rows<Real> table_row_;
+  Rows<Real> outputs_;
+  DecodeTask task_;
+  Region upcoming_;
+  Real room_ = 1;
+  bool values_in_use_ = true;  ///< in the last tile, and so probably in the next
+};
+
+}  // namespace heed::detail::cpu

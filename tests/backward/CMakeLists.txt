@@ -1,0 +1,12 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+
+add_executable(heed_backward_test ${sources})
+target_compile_options(heed_backward_test PRIVATE -O0)
+target_include_directories(heed_backward_test PRIVATE "${PROJECT_SOURCE_DIR}/examples")
+target_compile_definitions(heed_backward_test
+                           PRIVATE HEED_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/../real_input/data")
+target_link_libraries(heed_backward_test PRIVATE heed_test_support
+                                                 $<TARGET_NAME_IF_EXISTS:heed_test_emulator>)
+
+add_test(NAME backward COMMAND heed_backward_test --gtest_brief=1)
+set_tests_properties(backward PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
