@@ -79,19 +79,19 @@ Group::~Group() { MPI_Comm_free(&communicator_); }
 void Group::place(Problem& problem, bool shards_queries) {
   const auto terms = terms_of(problem, shards_queries);
   struct Said {
-    std::array<double, std::tuple_size_v<decltype(terms)>> terms;
+    std::array<double, std::tuple_size_v<decltype(terms)>> values;
     std::int64_t queries;
     std::int64_t keys;
   } mine{{}, problem.queries(), problem.keys()};
-  std::ranges::transform(terms, mine.terms.begin(), &Term::value);
+  std::ranges::transform(terms, mine.values.begin(), &Term::value);
   std::vector<Said> all(static_cast<std::size_t>(size_));
   expect_success(MPI_Allgather(&mine, sizeof mine, MPI_BYTE, all.data(), sizeof mine, MPI_BYTE, communicator_));
 
   key_starts_ = {0};
   for (int rank = 0; const Said& said : all) {
     for (std::size_t n = 0; n < terms.size(); ++n) {
-      if (said.terms[n] == all[0].terms[n]) continue;
-      fail(name_, {terms[n].name, " is ", said.terms[n], " on rank ", rank, ", expected ", all[0].terms[n], " as on rank 0"});
+      if (said.values[n] == all[0].values[n]) continue;
+      fail(name_, {terms[n].name, " is ", said.values[n], " on rank ", rank, ", expected ", all[0].values[n], " as on rank 0"});
     }
     key_starts_.push_back(key_starts_.back() + said.keys);
     if (shards_queries && rank < rank_) problem.query_shard.first += said.queries;

@@ -114,7 +114,7 @@ TEST(Sharded, GivesEveryRankTheErrorOfAny) {
   EXPECT_EQ(out(0, 0, 0, 0), untouched);
   if (ranks == 1) return;
   const auto odd = filled(1, 2, 5, is_last ? 8 : 4);
-  EXPECT_THAT(refusal_of([&] { run_ring(MPI_COMM_WORLD, Host(), causal(odd, odd), filled(1, 2, 5, odd.extent(3))); }),
+  EXPECT_THAT(refusal_of([&] { run_ring(MPI_COMM_WORLD, Host(), causal(odd, odd), filled(1, 2, 5, odd.extent_int(3))); }),
               HasSubstr("the head width of q is 8 on rank"));
 }
 

@@ -69,16 +69,16 @@ struct BackEnd {
     if constexpr (Kind::stop == Stop::output && !Kind::given) {
       if (!decode(problem, fused, lease)) return;
     }
-    with_variant<axis_of<Kind>, Space>({space, problem, &lease}, fused, [&](Variant<Real>& variant) {
+    with_variant<axis_of<Kind>, Space>({space, problem, &lease}, fused, [&](Variant<Real>& stages) {
       [[maybe_unused]] const BoundsOver<Real, Score> score_bounds{fused.score};
       if constexpr (may_fade<Kind, Score>) {
         if (has_far_tiles(problem)) {
           attach_pyramids(space, fused.score, lease);
-          variant.score_bounds = score_bounds;
+          stages.score_bounds = score_bounds;
         }
       }
-      variant.between_tasks = between_tasks;
-      Kernel<Real> kernel(problem, variant, space.concurrency());
+      stages.between_tasks = between_tasks;
+      Kernel<Real> kernel(problem, stages, space.concurrency());
       if (kernel.shared_count() > 0) kernel.share(lease.take<Real>(space, kernel.shared_count()));
       launch(label, space, kernel);
     });
@@ -90,9 +90,9 @@ struct BackEnd {
     using Real = typename Fused::Real;
     static const std::string label = "heed::decode";
     bool leaves_prompts = true;
-    with_variant<Lanes::keys, Space>({space, problem, nullptr}, fused, [&](Variant<Real>& variant) {
-      variant.between_tasks = between_tasks;
-      DecodeKernel<Real> kernel(problem, variant, space.concurrency());
+    with_variant<Lanes::keys, Space>({space, problem, nullptr}, fused, [&](Variant<Real>& stages) {
+      stages.between_tasks = between_tasks;
+      DecodeKernel<Real> kernel(problem, stages, space.concurrency());
       leaves_prompts = kernel.leaves_prompts();
       if (kernel.shared_bytes() > 0) kernel.share(lease.take<std::byte>(space, kernel.shared_bytes()));
       launch(label, space, kernel);
@@ -104,9 +104,9 @@ struct BackEnd {
   void backward(const Problem& problem, const Gradients& gradients, const Fused& fused, const Derived& derived, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     static const std::string label = "heed::backward";
-    with_variant<Lanes::queries, Space>({space, problem, &lease}, fused, [&](const Variant<Real>& variant) {
+    with_variant<Lanes::queries, Space>({space, problem, &lease}, fused, [&](const Variant<Real>& stages) {
       with_derivative<Real>(derived, [&](const DerivedVariant<Real>& derivative) {
-        BackwardKernel<Real> kernel(problem, gradients, variant, derivative, space.concurrency());
+        BackwardKernel<Real> kernel(problem, gradients, stages, derivative, space.concurrency());
         kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));
         launch(label, space, kernel);
       });
@@ -116,9 +116,9 @@ struct BackEnd {
   template <class Real, class Steps>
   void transform(const Problem& problem, const Steps& steps) const {
     static const std::string label = "heed::operand";
-    Variant<Real> variant;
-    variant.steps[0] = row_function<Real>(steps);
-    Kernel<Real> kernel(problem, variant, space.concurrency());
+    Variant<Real> stages;
+    stages.steps[0] = row_function<Real>(steps);
+    Kernel<Real> kernel(problem, stages, space.concurrency());
     launch(label, space, kernel);
   }
 
