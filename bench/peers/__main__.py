@@ -36,7 +36,7 @@ def print_table(results: dict[str, Times]) -> None:
         cells = [f"{times[name]:.{digits}f}" if name in times else "-" for name in names]
         rows.append([workload, *cells, f"{speed_up:.2f}"])
     for first, *others in rows:
-        print(f"{first:10}" + "".join(f"{cell:>13}" for cell in others))
+        print(f"{first:15}" + "".join(f"{cell:>13}" for cell in others))
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from .device import on_gpu
 from .problem import Call, Problem, Ways
 from .restate import with_restatements
-from .tensors import DEVICE, floats, operand
+from .tensors import DEVICE, floats, operand, training
 
 VERSION = f"PyTorch {torch.__version__}"
 # On a GPU the kernel's own tiles, of up to 128, must divide the block.
@@ -20,7 +20,9 @@ torch.set_flush_denormal(True)
 
 
 def ways(problem: Problem) -> Ways:
-    """Return FlexAttention's ways to solve `problem`."""
+    """Return FlexAttention's ways to solve `problem`. On a CPU it has no backward pass."""
+    if problem.workload.trains and not on_gpu():
+        return {}
     # A call for each document would need a compilation each; the block mask is made for that job.
     if problem.workload.documents:
         return _direct_ways(problem)
@@ -39,10 +41,11 @@ def _direct_ways(problem: Problem) -> Ways:
     return ways
 
 
-def _score_mod(problem: Problem) -> Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor]:
+def _score_mod(
+    problem: Problem, table: Tensor
+) -> Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor]:
     workload = problem.workload
     slopes = torch.tensor(problem.slopes, device=DEVICE)
-    table = torch.tensor(problem.table, device=DEVICE)
 
     def modify(score: Tensor, _batch: Tensor, head: Tensor, q_pos: Tensor, k_pos: Tensor) -> Tensor:
         if workload.soft_cap:
@@ -84,12 +87,16 @@ def _prepare(problem: Problem, block_size: int | None) -> Call:
             device=DEVICE,
             BLOCK_SIZE=block_size,
         )
+    operands = [operand(x) for x in (problem.q, problem.k, problem.v)]
+    table = torch.tensor(problem.table, device=DEVICE)
     run = partial(
         # With fullgraph, a failure to compile is an error, and not a silent eager run.
         torch.compile(flex_attention, dynamic=False, fullgraph=True),
-        *map(operand, (problem.q, problem.k, problem.v)),
-        score_mod=_score_mod(problem) if workload.has_bias or workload.soft_cap else None,
+        *operands,
+        score_mod=_score_mod(problem, table) if workload.has_bias or workload.soft_cap else None,
         block_mask=block_mask,
         enable_gqa=workload.heads > workload.kv_heads,
     )
+    if workload.trains:
+        return training(run, operands if workload.max_dist is None else [*operands, table])
     return Call(run, lambda: floats(run()))

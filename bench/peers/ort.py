@@ -13,8 +13,8 @@ __all__ = ["VERSION", "ways"]
 
 
 def ways(problem: Problem) -> Ways:
-    """Return ONNX Runtime's ways to solve `problem`."""
-    return with_restatements(_direct_ways, problem)
+    """Return ONNX Runtime's ways to solve `problem`: none if it trains."""
+    return {} if problem.workload.trains else with_restatements(_direct_ways, problem)
 
 
 def _direct_ways(problem: Problem) -> Ways:

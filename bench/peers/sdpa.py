@@ -8,7 +8,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from .device import on_gpu
 from .problem import Call, Floats, Problem, Ways
 from .restate import with_restatements
-from .tensors import floats, operand
+from .tensors import DEVICE, floats, operand, training
 
 VERSION = f"PyTorch {torch.__version__}"
 
@@ -24,6 +24,8 @@ def _direct_ways(problem: Problem) -> Ways:
     workload = problem.workload
     if workload.soft_cap:
         return {}
+    if workload.trains and workload.max_dist is not None:
+        return {"bias from the table": lambda: _with_learned_table(problem)}
     if not (workload.has_bias or workload.has_custom_mask):
         return {"no bias": lambda: _public(problem, None)}
 
@@ -38,14 +40,30 @@ def _direct_ways(problem: Problem) -> Ways:
 
 
 def _public(problem: Problem, bias: Floats | None) -> Call:
+    operands = [operand(x) for x in (problem.q, problem.k, problem.v)]
     run = partial(
         scaled_dot_product_attention,
-        *map(operand, (problem.q, problem.k, problem.v)),
+        *operands,
         attn_mask=None if bias is None else operand(bias),
         is_causal=problem.workload.causal and bias is None,
         enable_gqa=problem.workload.heads > problem.workload.kv_heads,
     )
-    return Call(run, lambda: floats(run()))
+    return training(run, operands) if problem.workload.trains else Call(run, lambda: floats(run()))
+
+
+def _with_learned_table(problem: Problem) -> Call:
+    """Spread the table along the diagonals in each call, so that its gradient is their sums."""
+    q, k, v, table = learned = [
+        operand(x) for x in (problem.q, problem.k, problem.v, problem.table)
+    ]
+    queries, keys, limit = q.shape[2], k.shape[2], table.shape[1] // 2
+    entries = torch.arange(1 - keys, queries, device=DEVICE).clamp(-limit, limit) + limit
+
+    def attend() -> torch.Tensor:
+        bias = table[:, entries].unfold(1, keys, 1).flip(1)
+        return scaled_dot_product_attention(q, k, v, attn_mask=bias[None])
+
+    return training(attend, learned)
 
 
 def _causal_kernel(problem: Problem, bias: Floats) -> Call:

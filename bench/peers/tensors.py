@@ -1,12 +1,13 @@
 """NumPy's arrays as PyTorch's tensors on the chosen device, and back."""
 
 import sys
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from .device import on_gpu
-from .problem import Floats
+from .problem import Call, Floats
 
 DEVICE = "cuda" if on_gpu() else "cpu"  # PyTorch for ROCm calls its device "cuda" too
 
@@ -22,3 +23,14 @@ def operand(array: Floats) -> Tensor:
 def floats(tensor: Tensor) -> Floats:
     """Return a result as float32 on the host."""
     return tensor.float().cpu().numpy()
+
+
+def training(attend: Callable[[], Tensor], learned: list[Tensor]) -> Call:
+    """Return the call that attends, and then finds the gradients of `learned`."""
+    for tensor in learned:
+        tensor.requires_grad_()
+    d_out = torch.randn_like(attend())
+    return Call(
+        run=lambda: torch.autograd.grad(attend(), learned, d_out),
+        output=lambda: floats(attend().detach()),
+    )

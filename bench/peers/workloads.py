@@ -23,6 +23,8 @@ class Workload:
     alibi: bool = False
     max_dist: int | None = None
     soft_cap: float | None = None
+    trains: bool = False
+    """Whether the backward pass follows, with gradients for Q, K, V and any table."""
 
     def times(self, factor: int) -> Self:
         """Return the same with a batch `factor` times as large."""
@@ -56,4 +58,6 @@ WORKLOADS = {
     ),
     "short": Workload(12, 12, 128, 128, 64, batch=16),
     "decode": Workload(32, 8, 1, 16384, 128),
+    "train_causal": Workload(8, 8, 2048, 2048, 128, causal=True, trains=True),
+    "train_relative": Workload(8, 8, 2048, 2048, 64, max_dist=128, trains=True),
 }

@@ -19,6 +19,16 @@ void add_workloads(Rows& rows);
 /// What Heed derives from a formula, and what a stage costs.
 void add_structure(Rows& rows);
 
+/// A few queries on a long cache, and the ways to store that.
+void add_generation(Rows& rows);
+
+/// The backward pass, alone and after the forward one.
+void add_training(Rows& rows);
+
+inline std::string in_usual_type(const std::string& workload) {
+  return workload + "/" + type_name(heed::detail::element_of<Usual>());
+}
+
 template <class View>
 View randomised(const View& view) {
   randomise(heed::detail::array_of(view), 0);

@@ -30,5 +30,7 @@ int main(int argc, char** argv) {
   bench::Rows fixed;
   bench::add_workloads(fixed);
   bench::add_structure(fixed);
+  bench::add_generation(fixed);
+  bench::add_training(fixed);
   return bench::run_rows(argc, argv, {bench::family_of(compiled(sweep))}, fixed);
 }

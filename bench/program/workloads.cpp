@@ -11,10 +11,6 @@ namespace {
 using namespace heed;
 using namespace heed::placeholders;
 
-std::string in_usual_type(const std::string& workload) {
-  return workload + "/" + type_name(detail::element_of<Usual>());
-}
-
 /// A CPU computes in float whatever the operands, so there a 16-bit form is held against float.
 template <class T, int... Ws, class Variant>
 void add_16_bit(Rows& rows, const std::string& name, const Shape& shape, const Variant& variant) {
@@ -77,9 +73,6 @@ void add_attention(Rows& rows) {
         Modify(score + lookup(slopes, head) * (k_pos - q_pos)) | Mask(q_pos >= k_pos) | Softmax();
     return against(attention<Usual, 64>(alibi_shape, by_hand),
                    attention<Usual, 64>(alibi_shape, alibi));
-  });
-  add(rows, in_usual_type("decode"), [] {
-    return as_reads(attention<Usual, 128>({batch_unit, 32, 8, 1, 16384, 128}, Softmax()));
   });
 }
 

@@ -68,14 +68,14 @@ void on_each_thread(FunctionRef<void(std::size_t)> body) {
   Kokkos::parallel_for("heed::limit", threads, body);
 }
 
-/// Reports the rates, and returns the subject's best time.
-double time_flops(State& state, const Subject& subject, double flops, double given_peak) {
+/// Reports the rates, and returns the best time.
+double time_flops(State& state, Call call, Element element, double flops, double given_peak) {
   constexpr std::size_t rounds = 2'000'000;  // a few milliseconds
   const auto spin = [] { on_each_thread([](std::size_t) { spin_fmas(rounds); }); };
   const bool measures_peak = !on_gpu && given_peak == 0;
-  const Best best = alternate(state, [&] { subject.call(); }, measures_peak ? Call(spin) : Call());
+  const Best best = alternate(state, call, measures_peak ? Call(spin) : Call());
   // A vector holds half as many doubles.
-  const double lanes = subject.operands.q.array().element == Element::float64 ? 0.5 : 1;
+  const double lanes = element == Element::float64 ? 0.5 : 1;
   const double peak = measures_peak
                           ? lanes * spin_fmas(1) * rounds * Host().concurrency() / best.other
                           : given_peak;
@@ -130,7 +130,8 @@ Timing in_full(const std::shared_ptr<const FullSubject>& subject, const Options&
   const Unfused unfused = time_unfused(*subject, options.unfused_gib);
   const double flops = 4 * static_cast<double>(counts.kept_pairs * subject->operands.shape.width);
   return [=, peak = 1e12 * options.peak_tflops](State& state) {
-    const double seconds = time_flops(state, *subject, flops, peak);
+    const double seconds = time_flops(
+        state, [&] { subject->call(); }, subject->operands.q.array().element, flops, peak);
     state.counters["percent_skipped"] =
         100 * static_cast<double>(counts.empty) / static_cast<double>(counts.tiles());
     if (unfused.seconds) {
@@ -140,6 +141,18 @@ Timing in_full(const std::shared_ptr<const FullSubject>& subject, const Options&
       state.SetLabel(unfused.why_not);
     }
   };
+}
+
+Timing as_flops(const std::function<void()>& call, double flops, const Options& options) {
+  return [=, peak = 1e12 * options.peak_tflops](State& state) {
+    time_flops(state, call, element_of<Usual>(), flops, peak);
+  };
+}
+
+Timing as_flops(const std::shared_ptr<const Subject>& subject, double flops,
+                const Options& options) {
+  check(*subject);
+  return as_flops([=] { subject->call(); }, flops, options);
 }
 
 Timing as_reads(const std::shared_ptr<const Subject>& subject) {

@@ -11,7 +11,8 @@ namespace heed::detail {
 namespace {
 
 void expect_per_item(const char* name, const Array& array, std::int64_t count) {
-  if (array.given()) expect_shape("append", name, array, {1, 1, 1, count}, 1, "an entry for each batch item");
+  if (array.given())
+    expect_shape("append", name, array, {1, 1, 1, count}, 1, "an entry for each batch item");
 }
 
 void check_new_rows(const Problem& problem, const char* name, bool readable) {
@@ -22,16 +23,21 @@ void check_new_rows(const Problem& problem, const char* name, bool readable) {
                  "one for each batch item of the cache, and the end of the last");
   }
   expect_shape("append", name, rows,
-               {problem.is_ragged() ? 1 : cache.items(), cache.entries.extent[1], rows.extent[2], cache.entries.extent[3]}, 4,
-               "the batch of its cache, or 1 if ragged, and its heads and width");
+               {problem.is_ragged() ? 1 : cache.items(), cache.entries.extent[1], rows.extent[2],
+                cache.entries.extent[3]},
+               4, "the batch of its cache, or 1 if ragged, and its heads and width");
   if (rows.extent[3] > max_head_width) {
-    fail("append", {name, " has head width ", rows.extent[3], ", expected at most ", max_head_width});
+    fail("append",
+         {name, " has head width ", rows.extent[3], ", expected at most ", max_head_width});
   }
   if (std::max(cache.rows(), rows.extent[2]) > highest<std::int32_t>) {
-    fail("append", {name, " or its cache has ", std::max(cache.rows(), rows.extent[2]), " rows, expected fewer than 2^31"});
+    fail("append", {name, " or its cache has ", std::max(cache.rows(), rows.extent[2]),
+                    " rows, expected fewer than 2^31"});
   }
-  if (problem.batches() == 0 && rows.size() > 0) fail("append", {"the cache of ", name, " has no batch item"});
-  check_stored("append", name, cache, {cache.items(), rows.extent[1], cache.rows(), rows.extent[3]}, 4, "");
+  if (problem.batches() == 0 && rows.size() > 0)
+    fail("append", {"the cache of ", name, " has no batch item"});
+  check_stored("append", name, cache, {cache.items(), rows.extent[1], cache.rows(), rows.extent[3]},
+               4, "");
   expect_per_item("cache_lengths", problem.key_lengths.values, cache.items());
   expect_per_item("offset", problem.key_offsets.values, cache.items());
   if (!readable) return;
@@ -40,8 +46,9 @@ void check_new_rows(const Problem& problem, const char* name, bool readable) {
     const std::int64_t added = problem.item(batch).queries.size();
     const std::int64_t length = problem.key_lengths.get(batch, 0);
     if (length < added || length > cache.rows()) {
-      fail("append", {"cache_lengths is ", length, " for batch item ", batch, ", expected from its ", added,
-                      " new rows up to the capacity of ", cache.rows()});
+      fail("append",
+           {"cache_lengths is ", length, " for batch item ", batch, ", expected from its ", added,
+            " new rows up to the capacity of ", cache.rows()});
     }
     check_pages(name, cache, batch, {length - added, length});
   }
@@ -57,7 +64,9 @@ void check_stored(const char* stage, const char* name, const Stored& operand,
   whole.extent[2] = operand.rows();
   expect_shape(stage, name, whole, extents, rank, why);
   if (storage.scales.given()) {
-    expect_shape("Quantized", "scales", storage.scales, {1, entries.extent[0], entries.extent[1], entries.extent[2]}, 3, "one for each row");
+    expect_shape("Quantized", "scales", storage.scales,
+                 {1, entries.extent[0], entries.extent[1], entries.extent[2]}, 3,
+                 "one for each row");
   }
   if (storage.pages.given() && entries.extent[0] == 0 && whole.extent[0] * whole.extent[2] > 0) {
     fail("Paged", {"the pool of ", name, " has 0 pages, expected at least 1"});
@@ -70,8 +79,8 @@ void check_pages(const char* name, const Stored& operand, std::int64_t batch, Ra
   for (std::int64_t n = rows.begin / pool.extent[2]; n * pool.extent[2] < rows.end; ++n) {
     const std::int64_t page = storage.pages.integer(n, batch);
     if (0 <= page && page < pool.extent[0]) continue;
-    fail("Paged", {"page_table of ", name, " has ", page, " at entry ", n, " for batch item ", batch,
-                   ", expected 0 to ", pool.extent[0] - 1, ", a page of the pool"});
+    fail("Paged", {"page_table of ", name, " has ", page, " at entry ", n, " for batch item ",
+                   batch, ", expected 0 to ", pool.extent[0] - 1, ", a page of the pool"});
   }
 }
 
@@ -79,10 +88,11 @@ void check_starts(const char* stage, const Problem& problem) {
   if (!problem.is_ragged()) return;
   for (std::int64_t batch = 0, before = 0; batch <= problem.batches(); ++batch) {
     const std::int64_t start = problem.query_starts.integer(batch);
-    if (batch == 0 && start != 0) fail(stage, {"starts is ", start, " for batch item 0, expected 0"});
+    if (batch == 0 && start != 0)
+      fail(stage, {"starts is ", start, " for batch item 0, expected 0"});
     if (start < before || start > problem.queries()) {
-      fail(stage, {"starts ends batch item ", batch - 1, " at row ", start, ", expected ", before, " to ",
-                   problem.queries(), ", the number of rows"});
+      fail(stage, {"starts ends batch item ", batch - 1, " at row ", start, ", expected ", before,
+                   " to ", problem.queries(), ", the number of rows"});
     }
     before = start;
   }
@@ -94,19 +104,22 @@ void check_append(std::span<const Problem> parts, bool readable) {
     const Problem& part = parts[n];
     check_new_rows(part, names[n], readable);
     if (part.queries() != parts[0].queries()) {
-      fail("append", {"v has ", part.queries(), " new rows, expected the ", parts[0].queries(), " of k"});
+      fail("append",
+           {"v has ", part.queries(), " new rows, expected the ", parts[0].queries(), " of k"});
     }
     for (const Array* written : {&part.k, &part.stored(Side::keys).storage.scales}) {
       bool overlaps = may_overlap_itself(*written);
       for (const Problem& other : parts) {
         const Storage& storage = other.stored(Side::keys).storage;
-        for (const Array* array : {&other.q, &other.k, &storage.scales, &storage.pages, &other.key_lengths.values,
+        for (const Array* array :
+             {&other.q, &other.k, &storage.scales, &storage.pages, &other.key_lengths.values,
               &other.key_offsets.values, &other.query_starts}) {
           overlaps = overlaps || (array != written && may_overlap(*written, *array));
         }
       }
       if (overlaps) {
-        fail("append", {"the cache of ", names[n], " overlaps itself or another argument, expected separate memory"});
+        fail("append", {"the cache of ", names[n],
+                        " overlaps itself or another argument, expected separate memory"});
       }
     }
   }

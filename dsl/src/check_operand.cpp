@@ -16,8 +16,7 @@ void check_positions(const OperandUse& use, const char* stage, const Array& posi
   const TableAxis rows = use.side == Side::queries ? TableAxis::queries : TableAxis::keys;
   Problem of_shard = use.problem;  // they go with the operand's own rows
   of_shard.key_shard = {};
-  check_table(of_shard,
-              describe_table(positions, stage, "positions", {TableAxis::batches, rows}),
+  check_table(of_shard, describe_table(positions, stage, "positions", {TableAxis::batches, rows}),
               use.readable);
   if (!use.readable) return;
   for_each_region(use.problem, true, [&](const Region& region) {

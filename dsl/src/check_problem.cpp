@@ -40,10 +40,12 @@ void expect_output(const Problem& problem, const char* why) {
 void check_ragged_shapes(const Problem& problem) {
   if (!problem.is_ragged()) return;
   if (problem.query_batches() != 1) {
-    fail("Scores", {"q has ", problem.query_batches(), " batch items, expected 1 that holds all the rows of a ragged batch"});
+    fail("Scores", {"q has ", problem.query_batches(),
+                    " batch items, expected 1 that holds all the rows of a ragged batch"});
   }
   if (problem.batches() < (problem.queries() > 0 ? 1 : 0)) {
-    fail("Scores", {"ragged has ", problem.batches() + 1, " starts, expected one for each batch item, and the end of the last"});
+    fail("Scores", {"ragged has ", problem.batches() + 1,
+                    " starts, expected one for each batch item, and the end of the last"});
   }
 }
 
@@ -57,13 +59,17 @@ void check_shapes(const Problem& problem) {
   const int rank = problem.source().rank;
   const bool computed = problem.q.given();
 
-  if (std::max({batches, heads, problem.queries_of_all_shards(), problem.keys_of_all_shards()}) > max_position) {
+  if (std::max({batches, heads, problem.queries_of_all_shards(), problem.keys_of_all_shards()}) >
+      max_position) {
     fail("Scores", {"there are ", batches, " batch items, ", heads, " heads, ", queries,
                     " queries and ", keys, " keys, expected fewer than 2^31 of each"});
   }
   if (computed) {
-    check_stored("Scores", "k", problem.stored(Side::keys), {batches, kv_heads, keys, problem.q.extent[3]}, 4,
- problem.is_ragged() ? "an item for each start but the last, and the head width of q" : "the batch and the head width of q");
+    check_stored("Scores", "k", problem.stored(Side::keys),
+                 {batches, kv_heads, keys, problem.q.extent[3]}, 4,
+                 problem.is_ragged()
+                     ? "an item for each start but the last, and the head width of q"
+                     : "the batch and the head width of q");
     expect_width("Scores", "q", problem.q, problem.max_width);
   }
   if (kv_heads == 0 ? heads != 0 : heads % kv_heads != 0) {
@@ -73,7 +79,8 @@ void check_shapes(const Problem& problem) {
   }
   if (problem.stop == Stop::output) {
     const std::int64_t width = problem.v.extent[3];
-    check_stored("Values", "v", problem.stored(Side::values), {batches, kv_heads, keys, width}, rank,
+    check_stored("Values", "v", problem.stored(Side::values), {batches, kv_heads, keys, width},
+                 rank,
                  computed ? "the batch, heads and keys of k" : "the batch and keys of the scores");
     expect_width("Values", "v", problem.v, problem.max_width);
   }
@@ -82,8 +89,8 @@ void check_shapes(const Problem& problem) {
                     ? "a row for each query, with the width of v"
                     : "with no Values stage, a row for each query and a column for each key");
   if (problem.lse.given()) {
-    expect_shape("Softmax", "lse", problem.lse, {1, problem.query_batches(), heads, queries}, rank - 1,
-                 "an entry for each query");
+    expect_shape("Softmax", "lse", problem.lse, {1, problem.query_batches(), heads, queries},
+                 rank - 1, "an entry for each query");
   }
   if (problem.sinks.given()) {
     expect_shape("Softmax", "sinks", problem.sinks, {1, 1, 1, heads}, 1, "one for each head");
@@ -124,8 +131,10 @@ void expect_apart(const Problem& problem, const char* stage, const char* name, c
   };
   if (may_overlap(problem.out, input)) refuse("run", "out");
   if (&input != &problem.lse && may_overlap(problem.lse, input)) refuse("Softmax", "lse");
-  for (const Target& target : std::span(problem.targets, static_cast<std::size_t>(problem.target_count))) {
-    if (may_overlap(target.array, input)) refuse("backward", concatenate({"the gradient of ", target.name}).c_str());
+  for (const Target& target :
+       std::span(problem.targets, static_cast<std::size_t>(problem.target_count))) {
+    if (may_overlap(target.array, input))
+      refuse("backward", concatenate({"the gradient of ", target.name}).c_str());
   }
 }
 
@@ -182,7 +191,8 @@ void check_problem(const Problem& problem, bool readable) {
       if (!problem.stored(side).storage.pages.given()) continue;
       for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
         const Region item = problem.item(batch);
-        if (!item.empty()) check_pages(side == Side::keys ? "k" : "v", problem.stored(side), batch, item.keys);
+        if (!item.empty())
+          check_pages(side == Side::keys ? "k" : "v", problem.stored(side), batch, item.keys);
       }
     }
   }

@@ -83,7 +83,9 @@ bool may_overlap(const Array& a, const Array& b) {
 
 bool is_same_array(const Array& a, const Array& b) {
   for (int axis = 0; axis < 4; ++axis) {
-    if (a.extent[axis] != b.extent[axis] || (a.extent[axis] > 1 && a.stride[axis] != b.stride[axis])) return false;
+    if (a.extent[axis] != b.extent[axis] ||
+        (a.extent[axis] > 1 && a.stride[axis] != b.stride[axis]))
+      return false;
   }
   return a.data == b.data && a.element == b.element && a.rank == b.rank;
 }

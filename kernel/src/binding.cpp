@@ -21,7 +21,8 @@ namespace {
 
 // A number must fit the first of its parameter's types.
 constexpr std::span<const DLDataType> reals = dlpack_types<double, float, float16, bfloat16>;
-constexpr std::span<const DLDataType> cached = dlpack_types<double, float, float16, bfloat16, std::int8_t>;
+constexpr std::span<const DLDataType> cached =
+    dlpack_types<double, float, float16, bfloat16, std::int8_t>;
 constexpr std::span<const DLDataType> integers =
     dlpack_types<std::int64_t, std::int32_t, std::int16_t, std::int8_t, std::uint64_t,
                  std::uint32_t, std::uint16_t, std::uint8_t>;
@@ -39,7 +40,7 @@ constexpr Choice choices[] = {{"query_offset", Common::query_offset, Setter::que
                               {"key_starts", Common::key_starts, Setter::key_starts},
                               {"key_lengths", Common::key_lengths, Setter::key_lengths},
                               {"query_lengths", Common::query_lengths, Setter::query_lengths},
-{"ragged", Common::ragged, Setter::ragged}};
+                              {"ragged", Common::ragged, Setter::ragged}};
 
 heed_parameter parameter_of(const char* name, std::uint32_t kinds, std::uint32_t flags, int rank,
                             std::span<const DLDataType> types, heed_value default_value = {}) {
@@ -60,9 +61,11 @@ std::vector<heed_parameter> common_parameters(const Summary& summary) {
     all.push_back(parameter_of(name, HEED_TENSOR | (is_offset ? HEED_INTEGER : 0), HEED_OPTIONAL, 1,
                                integers));
   }
-  const auto add = [&](const char* name, std::uint32_t flags, int rank, std::span<const DLDataType> types) {
+  const auto add = [&](const char* name, std::uint32_t flags, int rank,
+                       std::span<const DLDataType> types) {
     const bool offered = (flags & HEED_GRADIENT) == 0 || summary.backward != nullptr;
-    all.push_back(parameter_of(offered ? name : nullptr, HEED_TENSOR, HEED_OPTIONAL | flags, rank, types));
+    all.push_back(
+        parameter_of(offered ? name : nullptr, HEED_TENSOR, HEED_OPTIONAL | flags, rank, types));
   };
   add("page_table", 0, 2, integers);
   add("k_scales", 0, 3, reals);
@@ -104,8 +107,8 @@ void Call::describe(Problem& problem, bool reads_query_position) const {
     const Bound& choice = call[parameter];
     if (choice.given) apply_setter(problem, setter, choice.integer, choice.array);
   }
-  if (reads_query_position && call[Common::key_lengths].given && !problem.query_offsets.setter && !problem.is_ragged() &&
-      !problem.query_lengths.setter) {
+  if (reads_query_position && call[Common::key_lengths].given && !problem.query_offsets.setter &&
+      !problem.is_ragged() && !problem.query_lengths.setter) {
     fail("Scores", {"key_lengths alone leaves q_pos ambiguous; use lengths for a padded batch or "
                     "cache_lengths for a cache, or add query_lengths or query_offset"});
   }
@@ -117,7 +120,8 @@ Binding::Binding(Summary summary)
     : summary_(std::move(summary)), parameters_(common_parameters(summary_)) {
   const auto add = [&](const heed_parameter& parameter) {
     // The variant's name hides a common one, so that a later version may add any.
-    const auto hidden = std::ranges::find_if(parameters_, is_named(parameter.name != nullptr ? parameter.name : ""));
+    const auto hidden = std::ranges::find_if(
+        parameters_, is_named(parameter.name != nullptr ? parameter.name : ""));
     if (hidden != parameters_.end()) hidden->name = nullptr;
     parameters_.push_back(parameter);
   };
@@ -144,7 +148,7 @@ Binding::Binding(Summary summary)
                   .parameter_count = offered_.size(),
                   .parameters = offered_.data(),
                   .run = summary_.run,
- .backward = summary_.backward};
+                  .backward = summary_.backward};
 }
 
 /// A value for each parameter.
@@ -196,38 +200,48 @@ Call Binding::bind(const heed_argument* arguments, std::size_t count, bool backw
 }
 
 void Binding::check_caches(const Call& call) const {
-  for (const auto& [name, cache, scales] : {std::tuple("k", Common::k, Common::k_scales), {"v", Common::v, Common::v_scales}}) {
+  for (const auto& [name, cache, scales] :
+       {std::tuple("k", Common::k, Common::k_scales), {"v", Common::v, Common::v_scales}}) {
     const Element element = call[cache].array.element;
     if (element == Element::float64 && call[Common::q].array.element != element) {
       fail(summary_.name, {name, " has type float64, expected that only if q has"});
     }
     if ((element == Element::int8) != call[scales].given) {
-      fail(summary_.name, {name, "_scales is ", call[scales].given ? "given" : "missing", ", expected it just if ", name, " has type int8"});
+      fail(summary_.name, {name, "_scales is ", call[scales].given ? "given" : "missing",
+                           ", expected it just if ", name, " has type int8"});
     }
   }
-  if (call[Common::new_v].given && !call[Common::new_k].given) fail(summary_.name, {"new_k is missing, expected it with new_v"});
+  if (call[Common::new_v].given && !call[Common::new_k].given)
+    fail(summary_.name, {"new_k is missing, expected it with new_v"});
   if (call[Common::new_k].given && !call[Common::cache_lengths].given) {
-    fail(summary_.name, {"cache_lengths is missing, expected it with new_k, and counting the new rows"});
+    fail(summary_.name,
+         {"cache_lengths is missing, expected it with new_k, and counting the new rows"});
   }
 }
 
 void Binding::check_gradients(const Call& call, bool backward) const {
   for (std::size_t i = 0; !backward && i < parameters_.size(); ++i) {
     if (!call.bound[i].given || (parameters_[i].flags & HEED_GRADIENT) == 0) continue;
-    fail(summary_.name, {parameters_[i].name, " is a gradient, expected it only in the backward pass"});
+    fail(summary_.name,
+         {parameters_[i].name, " is a gradient, expected it only in the backward pass"});
   }
   if (!backward) return;
   if (!call[Common::d_out].given) fail(summary_.name, {"d_out is missing"});
-  if (call[Common::new_k].given) fail(summary_.name, {"new_k is given, expected no appending in the backward pass"});
+  if (call[Common::new_k].given)
+    fail(summary_.name, {"new_k is given, expected no appending in the backward pass"});
   const bool in_double = call[Common::q].array.element == Element::float64;
   if (summary_.has_softmax && call[Common::lse].array.element_size < (in_double ? 8 : 4)) {
-    fail(summary_.name, {"lse is missing or too narrow, expected that of the forward pass in ", in_double ? "float64" : "float32"});
+    fail(summary_.name, {"lse is missing or too narrow, expected that of the forward pass in ",
+                         in_double ? "float64" : "float32"});
   }
   const auto expect_like = [&](const Bound& operand, const Bound& gradient) {
     if (!gradient.given) return;
-    const char* const name = parameters_[static_cast<std::size_t>(&gradient - call.bound.data())].name;
-    expect_shape(summary_.name, name, gradient.array, std::to_array(operand.array.extent), operand.array.rank, "that of its operand");
-    if (gradient.array.element != operand.array.element) fail(summary_.name, {name, " has another type than its operand, expected the same"});
+    const char* const name =
+        parameters_[static_cast<std::size_t>(&gradient - call.bound.data())].name;
+    expect_shape(summary_.name, name, gradient.array, std::to_array(operand.array.extent),
+                 operand.array.rank, "that of its operand");
+    if (gradient.array.element != operand.array.element)
+      fail(summary_.name, {name, " has another type than its operand, expected the same"});
   };
   if (call[Common::page_table].given && (call[Common::d_k].given || call[Common::d_v].given)) {
     fail(summary_.name, {"page_table is given, expected no gradient of a paged k or v"});
@@ -235,7 +249,8 @@ void Binding::check_gradients(const Call& call, bool backward) const {
   expect_like(call[Common::q], call[Common::d_q]);
   expect_like(call[Common::k], call[Common::d_k]);
   expect_like(call[Common::v], call[Common::d_v]);
-  for (std::size_t i = 0; i < summary_.declarations.size(); ++i) expect_like(call.of_variant(i), call.gradient_of_variant(i));
+  for (std::size_t i = 0; i < summary_.declarations.size(); ++i)
+    expect_like(call.of_variant(i), call.gradient_of_variant(i));
 }
 
 void Binding::name_table(const Call& call, TableInfo& table) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <exception>
 #include <stdexcept>
 #include <string>
@@ -27,29 +28,34 @@ struct Term {
 };
 
 auto terms_of(const Problem& problem, bool shards_queries) {
-  const auto term = [](const char* name, auto value) { return Term{name, static_cast<double>(value)}; };
-  const auto number = [&](const char* name, const PerItem& setting) { return term(name, setting.number); };
-  const auto is_set = [](const PerItem& setting) { return setting.setter == nullptr ? 0 : setting.values.given() ? 2 : 1; };
-  return std::array{
-      term("the choice of run_ring", shards_queries),
-      term("the number of batch items", problem.batches()),
-      term("the number of heads", problem.heads()),
-      term("the number of heads of k", problem.kv_heads()),
-      term("the number of queries", shards_queries ? 0 : problem.queries()),
-      term("the head width of q", problem.q.extent[3]),
-      term("the head width of v", problem.v.extent[3]),
-      term("the code of the element type", problem.q.element),
-      term("the scale", problem.scale),
-      term("the choice of ragged", problem.is_ragged()),
-      term("the choice of a pointwise normaliser", problem.pointwise),
-      term("the choice of sinks", problem.sinks.given()),
-      term("the choice of query_offset", is_set(problem.query_offsets)),
-      term("the choice of key_offset", is_set(problem.key_offsets)),
-      term("the choice of key_starts", is_set(problem.key_starts)),
-      term("the choice of key lengths", is_set(problem.key_lengths)),
-      term("the choice of query lengths", is_set(problem.query_lengths)),
-      number("query_offset", problem.query_offsets),
-      number("key_offset", problem.key_offsets)};
+  const auto term = [](const char* name, auto value) {
+    return Term{name, static_cast<double>(value)};
+  };
+  const auto number = [&](const char* name, const PerItem& setting) {
+    return term(name, setting.number);
+  };
+  const auto is_set = [](const PerItem& setting) {
+    return setting.setter == nullptr ? 0 : setting.values.given() ? 2 : 1;
+  };
+  return std::array{term("the choice of run_ring", shards_queries),
+                    term("the number of batch items", problem.batches()),
+                    term("the number of heads", problem.heads()),
+                    term("the number of heads of k", problem.kv_heads()),
+                    term("the number of queries", shards_queries ? 0 : problem.queries()),
+                    term("the head width of q", problem.q.extent[3]),
+                    term("the head width of v", problem.v.extent[3]),
+                    term("the code of the element type", problem.q.element),
+                    term("the scale", problem.scale),
+                    term("the choice of ragged", problem.is_ragged()),
+                    term("the choice of a pointwise normaliser", problem.pointwise),
+                    term("the choice of sinks", problem.sinks.given()),
+                    term("the choice of query_offset", is_set(problem.query_offsets)),
+                    term("the choice of key_offset", is_set(problem.key_offsets)),
+                    term("the choice of key_starts", is_set(problem.key_starts)),
+                    term("the choice of key lengths", is_set(problem.key_lengths)),
+                    term("the choice of query lengths", is_set(problem.query_lengths)),
+                    number("query_offset", problem.query_offsets),
+                    number("key_offset", problem.key_offsets)};
 }
 
 /// MPI counts in ints.
@@ -58,8 +64,14 @@ void in_pieces(const Array& packed, std::vector<MPI_Request>& requests, const St
   constexpr std::int64_t most = 1 << 30;
   const std::int64_t bytes = packed.size() * packed.element_size;
   for (std::int64_t done = 0; done < bytes; done += most) {
-    expect_success(start(static_cast<char*>(packed.data) + done, static_cast<int>(std::min(most, bytes - done)), &requests.emplace_back()));
+    expect_success(start(static_cast<char*>(packed.data) + done,
+                         static_cast<int>(std::min(most, bytes - done)), &requests.emplace_back()));
   }
+}
+
+std::string term_text(double x) {
+  const bool is_count = std::abs(x) < 0x1p53 && x == std::floor(x);
+  return is_count ? concatenate({static_cast<std::int64_t>(x)}) : concatenate({x});
 }
 
 }  // namespace
@@ -85,13 +97,15 @@ void Group::place(Problem& problem, bool shards_queries) {
   } mine{{}, problem.queries(), problem.keys()};
   std::ranges::transform(terms, mine.values.begin(), &Term::value);
   std::vector<Said> all(static_cast<std::size_t>(size_));
-  expect_success(MPI_Allgather(&mine, sizeof mine, MPI_BYTE, all.data(), sizeof mine, MPI_BYTE, communicator_));
+  expect_success(MPI_Allgather(&mine, sizeof mine, MPI_BYTE, all.data(), sizeof mine, MPI_BYTE,
+                               communicator_));
 
   key_starts_ = {0};
   for (int rank = 0; const Said& said : all) {
     for (std::size_t n = 0; n < terms.size(); ++n) {
       if (said.values[n] == all[0].values[n]) continue;
-      fail(name_, {terms[n].name, " is ", said.values[n], " on rank ", rank, ", expected ", all[0].values[n], " as on rank 0"});
+      fail(name_, {terms[n].name, " is ", term_text(said.values[n]), " on rank ", rank,
+                   ", expected ", term_text(all[0].values[n]), " as on rank 0"});
     }
     key_starts_.push_back(key_starts_.back() + said.keys);
     if (shards_queries && rank < rank_) problem.query_shard.first += said.queries;
@@ -129,7 +143,8 @@ void Group::agree(FunctionRef<void()> action) const {
 
 std::vector<char> Group::exchange(const std::vector<char>& flags) const {
   std::vector<char> theirs(flags.size());
-  expect_success(MPI_Alltoall(flags.data(), 1, MPI_CHAR, theirs.data(), 1, MPI_CHAR, communicator_));
+  expect_success(
+      MPI_Alltoall(flags.data(), 1, MPI_CHAR, theirs.data(), 1, MPI_CHAR, communicator_));
   return theirs;
 }
 
@@ -138,27 +153,35 @@ void Group::gather(void* all, std::int64_t rows, std::int64_t row_bytes) const {
   MPI_Datatype row = MPI_DATATYPE_NULL;
   expect_success(MPI_Type_contiguous(static_cast<int>(row_bytes), MPI_BYTE, &row));
   expect_success(MPI_Type_commit(&row));
-  const int status = MPI_Allgather(MPI_IN_PLACE, 0, row, all, static_cast<int>(rows), row, communicator_);
+  const int status =
+      MPI_Allgather(MPI_IN_PLACE, 0, row, all, static_cast<int>(rows), row, communicator_);
   MPI_Type_free(&row);
   expect_success(status);
 }
 
 void Group::start_send(const Array& packed, int to) {
-  in_pieces(packed, requests_, [&](void* data, int bytes, MPI_Request* request) { return MPI_Isend(data, bytes, MPI_BYTE, to, 0, communicator_, request); });
+  in_pieces(packed, requests_, [&](void* data, int bytes, MPI_Request* request) {
+    return MPI_Isend(data, bytes, MPI_BYTE, to, 0, communicator_, request);
+  });
 }
 
 void Group::start_receive(const Array& packed, int from) {
-  in_pieces(packed, requests_, [&](void* data, int bytes, MPI_Request* request) { return MPI_Irecv(data, bytes, MPI_BYTE, from, 0, communicator_, request); });
+  in_pieces(packed, requests_, [&](void* data, int bytes, MPI_Request* request) {
+    return MPI_Irecv(data, bytes, MPI_BYTE, from, 0, communicator_, request);
+  });
 }
 
 void Group::make_progress() {
-  // It runs within a kernel, and so must not throw. Unlike MPI_Test, this leaves any failure for the wait.
+  // It runs within a kernel, and so must not throw. Unlike MPI_Test, this leaves any failure for
+  // the wait.
   int done = 0;
-  for (const MPI_Request& request : requests_) MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
+  for (const MPI_Request& request : requests_)
+    MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
 }
 
 void Group::await_transfers() {
-  expect_success(MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE));
+  expect_success(
+      MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE));
   requests_.clear();
 }
 

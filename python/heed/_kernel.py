@@ -159,7 +159,13 @@ class Kernel:
         return Error(f"heed: {self.name}: {text}")
 
     def _add(
-        self, name: str, x: Any, stream: int, capsules: list[object], packed: list[bytes], appended_to: bool = False
+        self,
+        name: str,
+        x: Any,
+        stream: int,
+        capsules: list[object],
+        packed: list[bytes],
+        appended_to: bool = False,
     ) -> int:
         """Packs an argument. Returns the address of its DLTensor, or 0 if it is not a tensor."""
         try:
@@ -171,7 +177,9 @@ class Kernel:
             x = x.item()
         if producer := producer_of(x.__class__):
             try:
-                capsule, address = producer.borrow(x, written or appended_to, stream if self._on_gpu else 0)
+                capsule, address = producer.borrow(
+                    x, written or appended_to, stream if self._on_gpu else 0
+                )
             except (BufferError, RuntimeError, TypeError, ValueError) as error:
                 raise self._error(f"{name} cannot be used through DLPack: {error}") from error
             capsules.append(capsule)

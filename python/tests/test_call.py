@@ -114,7 +114,13 @@ def test_refuses_by_name(alibi, changes, words):
 def test_describes_itself(alibi, mixed):
     assert (alibi.name, alibi.head_dims, mixed.head_dims) == ("windowed", (64, 128), ())
     assert mixed.parameters["gains"] == heed.Parameter(
-        2, False, ("float32", "bfloat16"), optional=False, written=False, default=None
+        2,
+        False,
+        ("float32", "bfloat16"),
+        optional=False,
+        written=False,
+        gradient=False,
+        default=None,
     )
     assert mixed.parameters["scale"].default == 1.5
     assert alibi.parameters["window"].default == 2**31 - 1

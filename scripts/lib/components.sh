@@ -85,6 +85,8 @@ setup_test() {
   fi
 }
 
+setup_mpi() { need_commands mpiexec:openmpi-bin mpicxx:libopenmpi-dev; }
+
 setup_bench() { need_libraries benchmark:libbenchmark-dev; }
 
 setup_clang() {

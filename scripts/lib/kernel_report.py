@@ -47,6 +47,13 @@ class Kernel:
         return None
 
     @property
+    def role(self) -> str:
+        """What an attention kernel is for."""
+        if arguments := template_arguments(self.name, "heed::detail::gpu::BackwardTeam"):
+            return ("d_q", "d_k", "d_v")[number(r"(\d+)\D*$", arguments[-1])]
+        return "decode" if "gpu::DecodeTeam<" in self.name else "prompt"
+
+    @property
     def scratch(self) -> int:
         """The static scratch, plus what the launch asks for, which its type holds."""
         found = (template_arguments(self.name, f"heed::detail::gpu::{name}") for name in LAUNCHES)
@@ -57,7 +64,7 @@ class Kernel:
     def title(self) -> str:
         """A short name: the attention kernel's form, or else the function that holds the body."""
         if self.form:
-            return "attention: {} {} {}".format(*self.form)
+            return "{}: {} {} {}".format(self.role, *self.form)
         drivers = (f"Kokkos::Impl::Parallel{kind}" for kind in PATTERNS)
         functors = (template_arguments(self.name, driver) for driver in drivers)
         name = next((arguments[0] for arguments in functors if arguments), self.name)

@@ -25,7 +25,9 @@ template <class T, class Entry>
 class Served {
  public:
   /// `lengths` has each item's queries and keys.
-  Served(const std::vector<std::pair<Index, Index>>& lengths, Index page, Index width, Index heads = 4) : page_(page) {
+  Served(const std::vector<std::pair<Index, Index>>& lengths, Index page, Index width,
+         Index heads = 4)
+      : page_(page) {
     Shape shape{std::ssize(lengths), heads, 2, 0, 0, width, width};
     for (const auto& [queries, keys] : lengths) {
       shape.queries = std::max(shape.queries, queries);
@@ -34,33 +36,47 @@ class Served {
     }
     trial = make_trial(form, shape, random_);
     for (Index b = 0; b < shape.batch; ++b) {
-      trial.items[b] = {.query_offset = lengths[b].second - lengths[b].first, .query_length = lengths[b].first, .key_length = lengths[b].second};
+      trial.items[b] = {.query_offset = lengths[b].second - lengths[b].first,
+                        .query_length = lengths[b].first,
+                        .key_length = lengths[b].second};
     }
     for (Array* operand : {&trial.k, &trial.v}) {
       for_each_row(operand->extents(), [&](Index b, Index h, Index j) {
-        for (double& x : operand->row(b, h, j)) x = static_cast<double>(random_.between(-127, 127)) * scale(b, h, j);
+        for (double& x : operand->row(b, h, j))
+          x = static_cast<double>(random_.between(-127, 127)) * scale(b, h, j);
       });
     }
     order_.resize(shape.batch * shape.keys / page);
     std::iota(order_.begin(), order_.end(), 0);
-    for (Index n = 1; n < std::ssize(order_); ++n) std::swap(order_[n], order_[random_.between(0, n)]);
-    pages = tabulate<int>([&](Index b, Index n) { return n * page < lengths[b].second ? page_of(b, n) : -7; }, shape.batch, shape.keys / page);
+    for (Index n = 1; n < std::ssize(order_); ++n)
+      std::swap(order_[n], order_[random_.between(0, n)]);
+    pages = tabulate<int>(
+        [&](Index b, Index n) { return n * page < lengths[b].second ? page_of(b, n) : -7; },
+        shape.batch, shape.keys / page);
     cache_lengths = tabulate<int>([&](Index b) { return lengths[b].second; }, shape.batch);
     starts = tabulate<int>([&](Index b) { return starts_[b]; }, shape.batch + 1);
   }
 
   auto pipeline(const auto& lse, const Layout& layout = {}) {
     Array q({1, trial.shape.heads, rows(), trial.shape.width}, not_a_number);
-    for_each_query([&](Index b, Index h, Index i) { std::ranges::copy(trial.q.row(b, h, i), q.row(0, h, starts_[b] + i).begin()); });
-    return Scores(tensor_of<T>(q), cache(trial.k, layout)).template max_head_width<64>().cache_lengths(cache_lengths).ragged(starts) |
-           AlibiBias(variants::slopes(trial)) | CausalMask() | Softmax().lse(lse) | Values(cache(trial.v, layout));
+    for_each_query([&](Index b, Index h, Index i) {
+      std::ranges::copy(trial.q.row(b, h, i), q.row(0, h, starts_[b] + i).begin());
+    });
+    return Scores(tensor_of<T>(q), cache(trial.k, layout))
+               .template max_head_width<64>()
+               .cache_lengths(cache_lengths)
+               .ragged(starts) |
+           AlibiBias(variants::slopes(trial)) | CausalMask() | Softmax().lse(lse) |
+           Values(cache(trial.v, layout));
   }
 
   template <class On>
   Result run(int variety, const Layout& layout = {}) {
     const auto out = filled<T>(1, trial.shape.heads, rows(), trial.shape.width);
     const auto lse = filled<Accumulator<T>>(1, trial.shape.heads, rows());
-    On::with(variety, [&](const auto& back_end) { detail::run_on(back_end, pipeline(lse, layout), out, nullptr); });
+    On::with(variety, [&](const auto& back_end) {
+      detail::run_on(back_end, pipeline(lse, layout), out, nullptr);
+    });
     Result result{Array(trial.shape.output()), Array(trial.shape.lse(), -infinity)};
     const Array packed = array_of(out);
     for_each_query([&](Index b, Index h, Index i) {
@@ -82,7 +98,9 @@ class Served {
  private:
   static constexpr bool is_quantized = std::same_as<Entry, std::int8_t>;
 
-  static double scale(Index b, Index h, Index j) { return std::ldexp(1, -6 - static_cast<int>((b + h + j) % 3)); }
+  static double scale(Index b, Index h, Index j) {
+    return std::ldexp(1, -6 - static_cast<int>((b + h + j) % 3));
+  }
   Index page_of(Index b, Index n) const { return order_[b * trial.shape.keys / page_ + n]; }
 
   void for_each_query(const auto& visit) const {
@@ -96,12 +114,16 @@ class Served {
     Array scales({std::ssize(order_), 2, page_, 1}, not_a_number);
     for_each_row(rows.extents(), [&](Index b, Index h, Index j) {
       if (j >= trial.items[b].key_length) return;
-      const double factor = scales(page_of(b, j / page_), h, j % page_) = is_quantized ? scale(b, h, j) : 1;
-      std::ranges::transform(rows.row(b, h, j), pool.row(page_of(b, j / page_), h, j % page_).begin(), [&](double x) { return x / factor; });
+      const double factor = scales(page_of(b, j / page_), h, j % page_) =
+          is_quantized ? scale(b, h, j) : 1;
+      std::ranges::transform(rows.row(b, h, j),
+                             pool.row(page_of(b, j / page_), h, j % page_).begin(),
+                             [&](double x) { return x / factor; });
     });
     const auto entries = pools_.emplace_back(pool, layout, 0).const_view();
     if constexpr (is_quantized) {
-      return Paged(Quantized(entries, tabulate<float>(scales, std::ssize(order_), 2, page_)), pages);
+      return Paged(Quantized(entries, tabulate<float>(scales, std::ssize(order_), 2, page_)),
+                   pages);
     } else {
       return Paged(entries, pages);
     }
@@ -114,13 +136,16 @@ class Served {
   std::vector<Strided<Entry>> pools_;
 };
 
-const std::vector<std::pair<Index, Index>> steps_and_prompts{{1, 1100}, {150, 170}, {0, 40}, {3, 3}, {20, 600}, {1, 0}, {30, 30}};
+const std::vector<std::pair<Index, Index>> steps_and_prompts{{1, 1100}, {150, 170}, {0, 40}, {3, 3},
+                                                             {20, 600}, {1, 0},     {30, 30}};
 
 template <class On, class T, class Entry>
 void expect_served() {
-  SCOPED_TRACE(std::string(On::name) + ", " + std::string(format_of<T>.name) + ", entries of " + std::to_string(sizeof(Entry)) + " bytes");
+  SCOPED_TRACE(std::string(On::name) + ", " + std::string(format_of<T>.name) + ", entries of " +
+               std::to_string(sizeof(Entry)) + " bytes");
   const Layout token_major{.order = {3, 1, 2, 0}};
-  for (const auto& [page, width, layout] : {std::tuple(16, 32, token_major), {1, 64, Layout{}}, {75, 5, Layout{.step = 2}}}) {
+  for (const auto& [page, width, layout] :
+       {std::tuple(16, 32, token_major), {1, 64, Layout{}}, {75, 5, Layout{.step = 2}}}) {
     Served<T, Entry> served(steps_and_prompts, page, width);
     const Result result = served.template run<On>(page % 3, layout);
     ASSERT_TRUE(is_accurate(served.form, served.trial, result)) << "pages of " << page;
@@ -129,11 +154,13 @@ void expect_served() {
   if constexpr (sizeof(Entry) > 1) {
     Served<T, Entry> served({{70, 70}, {3, 40}}, 16, 32);
     Result clean = served.template run<On>(0);
-    for (const auto& [b, i, j] : {std::tuple(0, 69, 69), {1, 2, 39}}) {
-      served.trial.v(b, 0, j, 0) = not_a_number;
-      clean.out(b, 0, i, 0) = clean.out(b, 1, i, 0) = not_a_number;
+    served.trial.v(0, 0, 69, 0) = served.trial.v(1, 0, 39, 0) = not_a_number;
+    const Result spoiled = served.template run<On>(1);
+    for (const auto& [b, h, i] : {std::tuple(0, 0, 69), {0, 1, 69}, {1, 0, 2}, {1, 1, 2}}) {
+      EXPECT_TRUE(std::isnan(spoiled.out(b, h, i, 0)));
+      clean.out(b, h, i, 0) = spoiled.out(b, h, i, 0);
     }
-    EXPECT_TRUE(same_bits(served.template run<On>(1).out, clean.out));
+    EXPECT_TRUE(same_bits(spoiled.out, clean.out));
   }
 }
 
@@ -180,12 +207,14 @@ TEST(Caches, ServeLatentAttention) {
   Random random(1);
   const Form form = form_of<variants::Plain>();
   Trial trial = make_trial(form, {1, 128, 1, 1, 700, 576, 512}, random);
-  for (Index j = 0; j < 700; ++j) std::ranges::copy(trial.k.row(0, 0, j).first(512), trial.v.row(0, 0, j).begin());
+  for (Index j = 0; j < 700; ++j)
+    std::ranges::copy(trial.k.row(0, 0, j).first(512), trial.v.row(0, 0, j).begin());
   const auto k = tensor_of<float>(trial.k);
   const auto v = Kokkos::subview(k, Kokkos::ALL, Kokkos::ALL, Kokkos::ALL, std::pair(0, 512));
   const auto out = filled(1, 128, 1, 512);
   Workspace workspace;
-  run(host_instance(2), Scores(tensor_of<float>(trial.q), k) | Softmax() | Values(v), out, workspace);
+  run(host_instance(2), Scores(tensor_of<float>(trial.q), k) | Softmax() | Values(v), out,
+      workspace);
   EXPECT_TRUE(is_accurate(form, trial, array_of(out)));
   EXPECT_LT(workspace.bytes(), v.size() * sizeof(float) / 2) << "V was copied";
 }
@@ -194,7 +223,9 @@ TEST(Caches, RefuseABadPageOrLengthByItem) {
   Served<float, float> served({{1, 40}, {2, 20}}, 16, 8);
   const auto message = [&] { return refusal_of([&] { served.run<OnCpu>(0); }); };
   served.pages(1, 1) = 8;
-  EXPECT_EQ(message(), "heed: Paged: page_table of k has 8 at entry 1 for batch item 1, expected 0 to 7, a page of the pool");
+  EXPECT_EQ(message(),
+            "heed: Paged: page_table of k has 8 at entry 1 for batch item 1, expected 0 to 7, a "
+            "page of the pool");
   served.cache_lengths(1) = 65;
   EXPECT_THAT(message(), HasSubstr("cache_lengths is 65 for batch item 1, expected 0 to 64"));
   served.cache_lengths(1) = 2;
@@ -219,10 +250,13 @@ class Append : public testing::Test {
   static constexpr Index positions[] = {2, 3, 4, 5, 7};
 
   /// Where a new row belongs.
-  std::pair<Index, Index> slot(Index row) const { return {pages(row / 4, positions[row] / 3), positions[row] % 3}; }
+  std::pair<Index, Index> slot(Index row) const {
+    return {pages(row / 4, positions[row] / 3), positions[row] % 3};
+  }
 
   Array rows = Random(1).array({1, 2, 5, 6}, float_format, 3);
-  Kokkos::View<int**, Kokkos::LayoutRight, Memory> pages = tabulate<int>([](Index b, Index n) { return 5 - 2 * n - b; }, 2, 3);
+  Kokkos::View<int**, Kokkos::LayoutRight, Memory> pages =
+      tabulate<int>([](Index b, Index n) { return 5 - 2 * n - b; }, 2, 3);
   Kokkos::View<int*, Kokkos::LayoutRight, Memory> lengths = vector_of({6, 8});
   Kokkos::View<int*, Kokkos::LayoutRight, Memory> starts = vector_of({0, 4, 5});
   Tensor<float, Memory> k_pool = filled(6, 2, 3, 6);
@@ -231,7 +265,8 @@ class Append : public testing::Test {
 
   void append_on(const auto& space) {
     const auto x = tensor_of<float>(rows);
-    append(space, (x | Rope(Pairs::adjacent).theta(100)).offset(1000), x, Paged(k_pool, pages), Paged(Quantized(v_pool, scales), pages), lengths, starts);
+    append(space, (x | Rope(Pairs::adjacent).theta(100)).offset(1000), x, Paged(k_pool, pages),
+           Paged(Quantized(v_pool, scales), pages), lengths, starts);
     space.fence();
   }
 };
@@ -242,11 +277,15 @@ TEST_F(Append, TurnsKeysAtTheirPositionsAndQuantizes) {
   for_each_row(rows.extents(), [&](Index, Index h, Index row) {
     const auto [page, n] = slot(row);
     const auto x = rows.row(0, h, row);
-    const double step = std::abs(std::ranges::max(x, {}, [](double a) { return std::abs(a); })) / 127;
+    const double step =
+        std::abs(std::ranges::max(x, {}, [](double a) { return std::abs(a); })) / 127;
     EXPECT_NEAR(scales(page, h, n), step, 1e-8);
     for (Index f = 0; f < 6; ++f) {
-      const double angle = static_cast<double>(1000 + positions[row]) * std::pow(100, -static_cast<double>(f - f % 2) / 6);
-      EXPECT_NEAR(k_pool(page, h, n, f), x[f] * std::cos(angle) + (f % 2 == 0 ? -x[f + 1] : x[f - 1]) * std::sin(angle), 1e-5);
+      const double angle = static_cast<double>(1000 + positions[row]) *
+                           std::pow(100, -static_cast<double>(f - f % 2) / 6);
+      EXPECT_NEAR(k_pool(page, h, n, f),
+                  x[f] * std::cos(angle) + (f % 2 == 0 ? -x[f + 1] : x[f - 1]) * std::sin(angle),
+                  1e-5);
       EXPECT_NEAR(v_pool(page, h, n, f) * step, x[f], step * 0.5001);
     }
   });
@@ -261,7 +300,8 @@ TEST_F(Append, RefusesBeforeItWrites) {
   lengths(1) = 10;
   EXPECT_THAT(message(), HasSubstr("cache_lengths is 10 for batch item 1"));
   lengths(0) = 3;
-  EXPECT_THAT(message(), HasSubstr("cache_lengths is 3 for batch item 0, expected from its 4 new rows"));
+  EXPECT_THAT(message(),
+              HasSubstr("cache_lengths is 3 for batch item 0, expected from its 4 new rows"));
   rows = Array({1, 2, 5, 4});
   EXPECT_THAT(message(), HasSubstr("k has shape (1, 2, 5, 4), expected (1, 2, 5, 6)"));
   EXPECT_TRUE(same_bits(array_of(k_pool), array_of(filled(6, 2, 3, 6))));
@@ -271,7 +311,9 @@ TEST_F(Append, OnADeviceLeavesOutARowThatHasNoPlace) {
   const auto x = tensor_of<float>(rows);
   pages(0, 1) = -1;
   lengths(1) = 10;
-  const detail::Problem unchecked = detail::appended(x, Paged(k_pool, pages)).describe(detail::array_of(lengths), detail::array_of(starts));
+  const detail::Problem unchecked =
+      detail::appended(x, Paged(k_pool, pages))
+          .describe(detail::array_of(lengths), detail::array_of(starts));
   OnPortable::with(0, [&](const auto& back_end) {
     detail::WorkspaceLease lease(nullptr);
     detail::append_rows<float>(back_end, unchecked, detail::Unchanged{}, lease);

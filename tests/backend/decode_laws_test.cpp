@@ -22,7 +22,8 @@ Trial step_of(const Trial& full, const Definition& definition, Index i) {
     std::ranges::copy(full.q.row(0, h, i), step.q.row(0, h, 0).begin());
     for (Index j = 0; j < full.shape.keys; ++j) {
       const Pair pair{0, h, 0, step.items[0].query_offset, j, 0, j};
-      if (definition.score(0.0, pair)) step.items[0].key_length = std::max(step.items[0].key_length, j + 1);
+      if (definition.score(0.0, pair))
+        step.items[0].key_length = std::max(step.items[0].key_length, j + 1);
     }
   }
   return step;
@@ -36,8 +37,8 @@ TEST_P(DecodeLaw, GivesTokenByTokenTheRowsOfOneRun) {
     const Trial step = step_of(full, subject.definition(full), i);
     const Result result = subject.run(step);
     if (subject.reads_query_rows) {
-ASSERT_TRUE(is_accurate(subject, step, result));
-}
+      ASSERT_TRUE(is_accurate(subject, step, result));
+    }
     for (Index h = 0; h < full.shape.heads; ++h) {
       std::ranges::copy(result.out.row(0, h, 0), rows.out.row(0, h, i).begin());
       if (subject.has_lse()) rows.lse(0, h, i) = result.lse(0, h, 0);
@@ -48,7 +49,8 @@ ASSERT_TRUE(is_accurate(subject, step, result));
 }
 
 TEST_P(DecodeLaw, IsAccurateOverSeveralSplits) {
-  for (const Shape& shape : {Shape{2, 6, 2, 1, 1500, 16, 32}, {2, 3, 1, 7, 1100, 5, 3}, {1, 3, 1, 50, 1200, 3, 2}}) {
+  for (const Shape& shape :
+       {Shape{2, 6, 2, 1, 1500, 16, 32}, {2, 3, 1, 7, 1100, 5, 3}, {1, 3, 1, 50, 1200, 3, 2}}) {
     Trial trial = make_trial(subject, shape, random);
     trial.items.back().key_start = random.between(0, 40);
     EXPECT_TRUE(runs_accurately(subject, trial));
@@ -68,7 +70,9 @@ TEST_P(DecodeLaw, GivesAnItemTheSameBitsInAnyCapacityAndBesideAPrompt) {
   alone.items.resize(1);
   const auto corner = [](const Array& whole, const Extents& extents) {
     Array part(extents);
-    for_each_row(extents, [&](Index b, Index h, Index i) { std::ranges::copy(whole.row(b, h, i), part.row(b, h, i).begin()); });
+    for_each_row(extents, [&](Index b, Index h, Index i) {
+      std::ranges::copy(whole.row(b, h, i), part.row(b, h, i).begin());
+    });
     return part;
   };
   alone.q = corner(both.q, alone.shape.q());
@@ -79,10 +83,12 @@ TEST_P(DecodeLaw, GivesAnItemTheSameBitsInAnyCapacityAndBesideAPrompt) {
 
 bool is_decoded(const Subject& subject) {
   // On Hopper the decode kernel is the other NVIDIA form's.
-  return subject.source == Source::product && subject.stop == Stop::output && subject.backend != "hopper";
+  return subject.source == Source::product && subject.stop == Stop::output &&
+         subject.backend != "hopper";
 }
 
-INSTANTIATE_TEST_SUITE_P(All, DecodeLaw, testing::ValuesIn(subjects_where(is_decoded)), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(All, DecodeLaw, testing::ValuesIn(subjects_where(is_decoded)),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace heed::test

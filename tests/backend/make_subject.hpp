@@ -132,9 +132,10 @@ Form form_of() {
           .source = source,
           .stop = stop,
           .tabulates_positions = tabulates_positions<Variant>,
-          .reads_query_rows = requires { Variant::reads_query_rows; },
-          .pointwise = is_pointwise<Variant>,
-          .define = define<Variant>};
+          .reads_query_rows = requires {Variant::reads_query_rows;
+}
+, .pointwise = is_pointwise<Variant>, .define = define<Variant>
+};  // namespace heed::test
 }
 
 template <class Backend, class Variant, class T = float, Stop stop = Stop::output,

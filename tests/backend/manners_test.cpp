@@ -113,7 +113,8 @@ TEST_F(Manners, HoldWhileACacheFills) {
   expect_good_manners([&] {
     length(0) = length(0) == 0 ? 1 : 3000;
     append(space, token | Rope(Pairs::halves), documents.x, length);
-    run(space, Scores(token, documents.x).cache_lengths(length) | Softmax() | Values(documents.x), out);
+    run(space, Scores(token, documents.x).cache_lengths(length) | Softmax() | Values(documents.x),
+        out);
   });
 }
 

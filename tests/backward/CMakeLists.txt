@@ -1,5 +1,10 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 
+# These run only on the host, and nvcc takes too long to spell the types of their expressions.
+if(Kokkos_ENABLE_CUDA)
+  list(FILTER sources EXCLUDE REGEX "/rules_test\\.cpp$")
+endif()
+
 add_executable(heed_backward_test ${sources})
 target_compile_options(heed_backward_test PRIVATE -O0)
 target_include_directories(heed_backward_test PRIVATE "${PROJECT_SOURCE_DIR}/examples")

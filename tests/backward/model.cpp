@@ -9,7 +9,8 @@ std::vector<double> Model::gradients(std::size_t back_end, int variety) {
   forward();
   backwards[back_end].second(variety);
   std::vector<double> all;
-  for (const Learned& tensor : tensors) all.insert(all.end(), tensor.gradient.begin(), tensor.gradient.end());
+  for (const Learned& tensor : tensors)
+    all.insert(all.end(), tensor.gradient.begin(), tensor.gradient.end());
   return all;
 }
 
@@ -18,7 +19,8 @@ std::vector<double> Model::results() {
   forward();
   std::vector<double> terms;
   const auto add = [&](const auto& x, const auto& factors) {
-    for (std::size_t n = 0; n < x.size(); ++n) terms.push_back(x.data()[n] == -infinity ? 0 : x.data()[n] * factors.data()[n]);
+    for (std::size_t n = 0; n < x.size(); ++n)
+      terms.push_back(x.data()[n] == -infinity ? 0 : x.data()[n] * factors.data()[n]);
   };
   add(out, d_out);
   if (has_lse()) add(lse, d_lse);
@@ -39,7 +41,8 @@ void Model::expect_differences() {
     std::vector<double> direction(saved.size());
     std::ranges::generate(direction, [&] { return random_.real(); });
     const auto at = [&](double distance) {
-      for (std::size_t n = 0; n < saved.size(); ++n) tensor.values[n] = saved[n] + distance * direction[n];
+      for (std::size_t n = 0; n < saved.size(); ++n)
+        tensor.values[n] = saved[n] + distance * direction[n];
       return results();
     };
     const std::vector<double> ahead = at(step);
@@ -49,8 +52,10 @@ void Model::expect_differences() {
     for (std::size_t n = 0; n < ahead.size(); ++n) expected += (ahead[n] - behind[n]) / (2 * step);
     for (std::size_t back_end = 0; back_end < found.size(); ++back_end) {
       double slope = 0;
-      for (std::size_t n = 0; n < saved.size(); ++n) slope += found[back_end][first + n] * direction[n];
-      EXPECT_NEAR(slope, expected, 1e-6 * (1 + std::abs(expected))) << tensor.name << " on " << backwards[back_end].first;
+      for (std::size_t n = 0; n < saved.size(); ++n)
+        slope += found[back_end][first + n] * direction[n];
+      EXPECT_NEAR(slope, expected, 1e-6 * (1 + std::abs(expected)))
+          << tensor.name << " on " << backwards[back_end].first;
     }
     first += saved.size();
   }

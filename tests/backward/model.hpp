@@ -41,11 +41,17 @@ class Model {
   void use(const auto& pipeline, const Extents& of_output) {
     out = tensor_of<double>(Array(of_output));
     d_out = tensor_of<double>(random_.array(of_output, double_format));
-    forward = [=, this] { on_space(host_instance(2), [&](const auto& cpu) { detail::run_on(cpu, pipeline, out, nullptr); }); };
-    backwards = {{Ons::name, [=, this](int variety) {
-                    const detail::Array given = has_lse() ? detail::array_of(d_lse) : detail::Array{};
-                    Ons::with(variety, [&](const auto& back_end) { detail::backward_on(back_end, pipeline, out, detail::array_of(d_out), given, nullptr); });
-                  }}...};
+    forward = [=, this] {
+      on_space(host_instance(2),
+               [&](const auto& cpu) { detail::run_on(cpu, pipeline, out, nullptr); });
+    };
+    backwards = {
+        {Ons::name, [=, this](int variety) {
+           const detail::Array given = has_lse() ? detail::array_of(d_lse) : detail::Array{};
+           Ons::with(variety, [&](const auto& back_end) {
+             detail::backward_on(back_end, pipeline, out, detail::array_of(d_out), given, nullptr);
+           });
+         }}...};
   }
 
   /// All the gradients, end to end. They start as NaN.
@@ -64,8 +70,11 @@ class Model {
   const Shape shape;
   std::vector<Learned> tensors;
   Tensor<double, Memory> out, d_out;
-  Kokkos::View<double***, Kokkos::LayoutRight, Memory> lse = tabulate<double>([](auto...) { return unset; }, shape.batch, shape.heads, shape.queries);
-  Kokkos::View<double***, Kokkos::LayoutRight, Memory> d_lse = tabulate<double>([](Index b, Index h, Index i) { return noise(i, 5 * b + h); }, shape.batch, shape.heads, shape.queries);
+  Kokkos::View<double***, Kokkos::LayoutRight, Memory> lse =
+      tabulate<double>([](auto...) { return unset; }, shape.batch, shape.heads, shape.queries);
+  Kokkos::View<double***, Kokkos::LayoutRight, Memory> d_lse =
+      tabulate<double>([](Index b, Index h, Index i) { return noise(i, 5 * b + h); }, shape.batch,
+                       shape.heads, shape.queries);
   std::function<void()> forward;
   std::vector<std::pair<const char*, std::function<void(int)>>> backwards;
 

@@ -25,7 +25,9 @@ struct Cube {
 
 struct Hypot {
   KOKKOS_FUNCTION static double value(double x, double y) { return std::sqrt(x * x + y * y); }
-  KOKKOS_FUNCTION static Kokkos::Array<double, 2> derivative(double x, double y) { return {x / value(x, y), y / value(x, y)}; }
+  KOKKOS_FUNCTION static Kokkos::Array<double, 2> derivative(double x, double y) {
+    return {x / value(x, y), y / value(x, y)};
+  }
 };
 
 constexpr int operations = 24;
@@ -39,9 +41,10 @@ auto layer(int chosen, const auto& x, const auto& y) {
     const std::tuple terms{where(0 * head + numbers[next++] == chosen, each, 0.0)...};
     return std::apply([](const auto&... term) { return (term + ...); }, terms);
   };
-  return choose(x + y, x - y, x * y, x / y, x % y, -x, abs(x), min(x, y), max(x, y), clamp(x, y, 0.5), clamp(y, -0.5, x), where(x > 0, x, y),
-                floor(4 * x), sqrt(x), exp(x), log(x), tanh(x), sigmoid(x), sin(x), cos(x), cast<double>(x), cast<int>(3 * x) * x,
-                call(Cube{}, x), call(Hypot{}, x, y));
+  return choose(x + y, x - y, x * y, x / y, x % y, -x, abs(x), min(x, y), max(x, y),
+                clamp(x, y, 0.5), clamp(y, -0.5, x), where(x > 0, x, y), floor(4 * x), sqrt(x),
+                exp(x), log(x), tanh(x), sigmoid(x), sin(x), cos(x), cast<double>(x),
+                cast<int>(3 * x) * x, call(Cube{}, x), call(Hypot{}, x, y));
 }
 
 TEST(Rules, HoldInRandomExpressions) {
@@ -52,7 +55,8 @@ TEST(Rules, HoldInRandomExpressions) {
   for (int trial = 0; trial < 20 * operations; ++trial) {
     const int first = trial % operations;
     const int second = static_cast<int>(random.between(0, operations - 1));
-    const auto stages = Modify(layer(first, score, lookup(learned, head))) | Modify(layer(second, score, lookup(learned, head + 1)));
+    const auto stages = Modify(layer(first, score, lookup(learned, head))) |
+                        Modify(layer(second, score, lookup(learned, head + 1)));
     const auto fused = detail::fuse<double>(stages);
     auto derived = detail::differentiate(fused, {});
 
@@ -76,7 +80,8 @@ TEST(Rules, HoldInRandomExpressions) {
       };
       const double expected = (moved(1e-7) - moved(-1e-7)) / 2e-7;
       if (std::isnan(expected)) continue;  // at the edge of a domain
-      EXPECT_NEAR(slopes[n], expected, 1e-5 * (1 + std::abs(expected))) << "input " << n << " of " << first << " and then " << second;
+      EXPECT_NEAR(slopes[n], expected, 1e-5 * (1 + std::abs(expected)))
+          << "input " << n << " of " << first << " and then " << second;
     }
     ++checked[first];
   }
@@ -86,7 +91,8 @@ TEST(Rules, HoldInRandomExpressions) {
 TEST(Rules, AreThoseOfPyTorchAtKinksAndCasts) {
   const auto slope = [](const auto& expression, float x) {
     const auto stages = detail::pipeline_of(Modify(expression));
-    return detail::times(detail::differentiate(detail::fuse<float>(stages), {}).slope, detail::Point<float>{{}, x}, 1.F);
+    return detail::times(detail::differentiate(detail::fuse<float>(stages), {}).slope,
+                         detail::Point<float>{{}, x}, 1.F);
   };
   EXPECT_EQ(slope(max(score, 0), 0), 0);
   EXPECT_EQ(slope(abs(score), 0), 0);

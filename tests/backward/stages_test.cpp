@@ -35,14 +35,17 @@ auto source(Model& m) { return source(m.q(), m.k()); }
 
 /// An item with padding on every side, and one that is whole.
 auto padded(const auto& scores, const Shape& s) {
-  return scores.query_lengths(vector_of<Index>({s.queries - 9, s.queries})).key_lengths(vector_of<Index>({s.keys - 5, s.keys})).key_starts(vector_of({7, 0}));
+  return scores.query_lengths(vector_of<Index>({s.queries - 9, s.queries}))
+      .key_lengths(vector_of<Index>({s.keys - 5, s.keys}))
+      .key_starts(vector_of({7, 0}));
 }
 
 TEST(Backward, ReachesTablesByHeadAndDistanceAndSinks) {
   expect_differences<OnPortable>([](Model& m) {
     const Index heads = m.shape.heads;
-    return padded(source(m), m.shape) | AlibiBias(m.learned("slopes", heads)) | RelativeBias(m.learned("relative", heads, 41), 20) |
-           SoftCap(3) | BucketedBias(m.learned("buckets", 16, heads), Buckets::one_way, 40) | CausalMask() |
+    return padded(source(m), m.shape) | AlibiBias(m.learned("slopes", heads)) |
+           RelativeBias(m.learned("relative", heads, 41), 20) | SoftCap(3) |
+           BucketedBias(m.learned("buckets", 16, heads), Buckets::one_way, 40) | CausalMask() |
            m.softmax().sinks(m.learned("sinks", heads)) | Dropout(0.3, 1) | Values(m.v());
   });
 }
@@ -51,9 +54,12 @@ TEST(Backward, ReachesTablesByRowAndPair) {
   expect_differences<OnPortable>([](Model& m) {
     const Shape& s = m.shape;
     const auto twice = m.learned("twice", s.keys);
-    return source(m).scale(1.5) | DenseBias(m.learned("shared", s.queries, s.keys)) | DenseBias(m.learned("by key", s.batch, 1, 1, s.keys)) |
-           Modify(score * lookup(m.learned("by query", s.heads, s.queries), head, q_index) + lookup(twice, k_pos) * lookup(twice, q_pos)) |
-           Bias(lookup(m.learned("by pair", 5, 7), q_pos % 5, k_pos % 7)) | (SlidingWindow(70) || Mask(lookup(m.learned("in a mask", s.keys), k_pos) > 0.9)) |
+    return source(m).scale(1.5) | DenseBias(m.learned("shared", s.queries, s.keys)) |
+           DenseBias(m.learned("by key", s.batch, 1, 1, s.keys)) |
+           Modify(score * lookup(m.learned("by query", s.heads, s.queries), head, q_index) +
+                  lookup(twice, k_pos) * lookup(twice, q_pos)) |
+           Bias(lookup(m.learned("by pair", 5, 7), q_pos % 5, k_pos % 7)) |
+           (SlidingWindow(70) || Mask(lookup(m.learned("in a mask", s.keys), k_pos) > 0.9)) |
            m.softmax() | Reweight(lookup(m.learned("gates", s.heads), head)) | Values(m.v());
   });
 }
@@ -63,24 +69,34 @@ TEST(Backward, GoesThroughOperandStagesAndShawsTables) {
     const Shape& s = m.shape;
     const auto positions = AddPositions(m.learned("positions", s.keys + 3, s.width));
     const auto turned = Rope(Pairs::adjacent).width(4);
-    return padded(source(m.q() | positions | Rope(Pairs::halves), m.k() | turned | positions), s).key_offset(3) |
-           RelativeKeys(m.learned("keys", s.heads, 9, s.width), 4) | CausalMask() | m.softmax() | Reweight(0.5) |
-           RelativeValues(m.learned("values", 7, s.value_width), 3) | Values(m.v() | turned.width(2));
+    return padded(source(m.q() | positions | Rope(Pairs::halves), m.k() | turned | positions), s)
+               .key_offset(3) |
+           RelativeKeys(m.learned("keys", s.heads, 9, s.width), 4) | CausalMask() | m.softmax() |
+           Reweight(0.5) | RelativeValues(m.learned("values", 7, s.value_width), 3) |
+           Values(m.v() | turned.width(2));
   });
 }
 
 TEST(Backward, NeedsNoLseAfterAPointwiseNormaliser) {
   expect_differences<OnPortable>([](Model& m) {
-    return padded(Scores(m.scores()).max_head_width<64>(), m.shape) | ChunkMask(40) | Sigmoid(lookup(m.learned("shifts", m.shape.heads), head)) | Values(m.v());
+    return padded(Scores(m.scores()).max_head_width<64>(), m.shape) | ChunkMask(40) |
+           Sigmoid(lookup(m.learned("shifts", m.shape.heads), head)) | Values(m.v());
   });
 }
 
 TEST(Backward, TakesPipelinesThatStopEarly) {
-  expect_differences<OnPortable>([](Model& m) { return source(m) | CausalMask() | m.softmax(); }, true);
-  expect_differences([](Model& m) { return Scores(m.scores()) | RelativeBias(m.learned("table", 5), 2) | CausalMask(); }, true);
+  expect_differences<OnPortable>([](Model& m) { return source(m) | CausalMask() | m.softmax(); },
+                                 true);
+  expect_differences(
+      [](Model& m) {
+        return Scores(m.scores()) | RelativeBias(m.learned("table", 5), 2) | CausalMask();
+      },
+      true);
 }
 
-auto causal(const auto& scores, const Model& m, const auto& v) { return scores | CausalMask() | m.softmax() | Values(v); }
+auto causal(const auto& scores, const Model& m, const auto& v) {
+  return scores | CausalMask() | m.softmax() | Values(v);
+}
 
 TEST(Backward, SumsAGradientThatIsNamedTwice) {
   Model m({1, 1, 1, 700, 700, 16, 16});
@@ -92,7 +108,9 @@ TEST(Backward, SumsAGradientThatIsNamedTwice) {
 TEST(Backward, TakesARaggedBatchAndComputesOnlyWhatIsAsked) {
   Model m({1, 2, 1, 260, 210, 6, 3});
   const auto k = tensor_of<double>(Random(2).array({3, 1, 210, 6}, double_format));
-  const auto scores = source(m.q(), k).ragged(vector_of({0, 200, 201, 255})).cache_lengths(vector_of({210, 90, 54}));
+  const auto scores = source(m.q(), k)
+                          .ragged(vector_of({0, 200, 201, 255}))
+                          .cache_lengths(vector_of({210, 90, 54}));
   m.use<OnCpu>(causal(scores, m, m.learned("v", 3, 1, 210, 3)), m.shape.output());
   m.expect_differences();
 }
@@ -100,7 +118,11 @@ TEST(Backward, TakesARaggedBatchAndComputesOnlyWhatIsAsked) {
 /// The first 15 rows keep no key, and no row keeps the last 9 keys.
 class Masked : public testing::Test {
  protected:
-  Masked() { m.use<OnCpu, OnPortable>(source(q, k).query_offset(-15) | DenseBias(bias) | CausalMask() | m.softmax() | Values(v), m.shape.output()); }
+  Masked() {
+    m.use<OnCpu, OnPortable>(
+        source(q, k).query_offset(-15) | DenseBias(bias) | CausalMask() | m.softmax() | Values(v),
+        m.shape.output());
+  }
 
   Model m{{1, 1, 1, 40, 34, 6, 3}};
   decltype(m.q()) q = m.q(), k = m.k(), v = m.v();
@@ -111,7 +133,8 @@ TEST_F(Masked, KeysAndEmptyRowsGiveZeroWhateverTheyHold) {
   for (const std::size_t back_end : {0, 1}) {
     k(0, 0, 30, 1) = v(0, 0, 31, 2) = q(0, 0, 3, 0) = m.d_out(0, 0, 4, 1) = 1;
     const std::vector<double> clean = m.gradients(back_end);
-    k(0, 0, 30, 1) = v(0, 0, 31, 2) = q(0, 0, 3, 0) = m.d_out(0, 0, 4, 1) = back_end == 0 ? not_a_number : infinity;
+    k(0, 0, 30, 1) = v(0, 0, 31, 2) = q(0, 0, 3, 0) = m.d_out(0, 0, 4, 1) =
+        back_end == 0 ? not_a_number : infinity;
     EXPECT_TRUE(same_bits(m.gradients(back_end), clean)) << back_end;
     EXPECT_THAT(m.tensors[0].gradient.first(15 * 6UL), Each(0));
     EXPECT_THAT(m.tensors[1].gradient.last(9 * 6UL), Each(0));
@@ -138,7 +161,8 @@ TEST_F(Masked, RowsWhoseLseIsHugeKeepTheirWeights) {
 }
 
 TEST(Backward, TakesAnyExtentOfZero) {
-  for (const auto extent : {&Shape::batch, &Shape::queries, &Shape::keys, &Shape::width, &Shape::value_width}) {
+  for (const auto extent :
+       {&Shape::batch, &Shape::queries, &Shape::keys, &Shape::width, &Shape::value_width}) {
     Shape shape = small;
     shape.*extent = 0;
     Model m(shape);
@@ -154,12 +178,17 @@ TEST(Backward, RefusesBeforeItWrites) {
   const auto out = filled<double>(1, 1, 4, 2);
   const auto d_out = filled<double>(1, 1, 4, 2);
   const auto message = [&](const auto& d_q, const auto& d_k, const auto& given) {
-    return refusal_of([&] { backward(host_instance(1), causal(source(with_grad(x, d_q), with_grad(x, d_k)), m, with_grad(x, dx)), out, given); });
+    return refusal_of([&] {
+      backward(host_instance(1),
+               causal(source(with_grad(x, d_q), with_grad(x, d_k)), m, with_grad(x, dx)), out,
+               given);
+    });
   };
   const Tensor<double, Memory> wide = filled<double>(1, 1, 5, 2);
   const Tensor<double, Memory> first(wide.data(), 1, 1, 4, 2);
   const Tensor<double, Memory> last(wide.data() + 2, 1, 1, 4, 2);
-  EXPECT_THAT(message(wide, dx, d_out), HasSubstr("with_grad: the gradient has shape (1, 1, 5, 2), expected (1, 1, 4, 2)"));
+  EXPECT_THAT(message(wide, dx, d_out),
+              HasSubstr("with_grad: the gradient has shape (1, 1, 5, 2), expected (1, 1, 4, 2)"));
   EXPECT_THAT(message(dx, dx, wide), HasSubstr("d_out has shape (1, 1, 5, 2)"));
   EXPECT_THAT(message(dx, x, d_out), HasSubstr("the gradient of k overlaps q of Scores"));
   EXPECT_THAT(message(out, dx, d_out), HasSubstr("the gradient of q overlaps out"));

@@ -7,11 +7,11 @@
 
 namespace mistakes {
 
-// error: heed: Scores(q, k) takes one element type; convert q or k.
+// error: heed: k is double only if q is; convert q or k.
 void alibi_on_mixed_types() { std::ignore = alibi_attention(q, doubles, v, floats); }
 
 // error: heed: Scores(q, k) takes rank-4 Views, (batch, head, position, feature), of float, double,
-// heed::float16 or heed::bfloat16.
+// heed::float16 or heed::bfloat16
 void alibi_on_matrices() { std::ignore = alibi_attention(matrix, matrix, v, floats); }
 
 // error: heed: AlibiBias takes a rank-1 floating-point View, with a slope for each head.
@@ -41,7 +41,7 @@ void reference_with_far_lengths() {
   run_reference(Scores(q, k).lengths(far_lengths), out);
 }
 
-// error: heed: Values(v) takes the element type of Scores; convert v.
+// error: heed: v is double only if the operands of Scores are; convert v.
 void verify_with_mixed_types() { std::ignore = verify(Scores(q, k) | Softmax() | Values(doubles)); }
 
 // error: heed: run takes a pipeline, such as Scores(q, k) | Softmax() | Values(v), and then its

@@ -74,19 +74,24 @@ struct Device : Gpu {
 
   /// The first team claims every task but the second's own.
   template <class Form, class Kind, class Fused>
-  void launch_supplied(const Space&, const std::string&, const detail::Problem& problem, const Fused& fused, detail::WorkspaceLease&) const {
+  void launch_supplied(const Space&, const std::string&, const detail::Problem& problem,
+                       const Fused& fused, detail::WorkspaceLease&) const {
     const std::int64_t tasks = gpu::task_count(problem, Form::warps * Form::warp_rows);
     const std::int64_t teams = std::min<std::int64_t>(tasks, 2);
     unsigned long long claimed = 0;
-    run_teams<Form>(problem, {}, teams, [&](typename Form::machine_type& machine, std::int64_t index) {
-      gpu::run_supplied<Form, Kind>(machine, problem, fused, {index, teams, tasks > teams ? &claimed : nullptr});
-    });
+    run_teams<Form>(
+        problem, {}, teams, [&](typename Form::machine_type& machine, std::int64_t index) {
+          gpu::run_supplied<Form, Kind>(machine, problem, fused,
+                                        {index, teams, tasks > teams ? &claimed : nullptr});
+        });
   }
 
   template <class Form, class Body>
-  void run_teams(const detail::Problem& problem, const detail::Gradients& gradients, std::int64_t teams, const Body& body) const {
+  void run_teams(const detail::Problem& problem, const detail::Gradients& gradients,
+                 std::int64_t teams, const Body& body) const {
     constexpr int warps = Form::warps + (Form::has_supplier ? Form::product_warps : 0);
-    Memory memory(problem, gradients, gpu::ScratchLayout<Form>::bytes, warps * Form::lanes, std::max(Form::lanes, 32), options.banks);
+    Memory memory(problem, gradients, gpu::ScratchLayout<Form>::bytes, warps * Form::lanes,
+                  std::max(Form::lanes, 32), options.banks);
     Team team(warps, Form::lanes, options.order, Form::product_warps);
     for (std::int64_t index = 0; index < teams; ++index) {
       memory.reset();
@@ -110,12 +115,14 @@ struct BackEnd {
   static constexpr bool sums_in_place = false;
 
   template <class Kind, int NamedWidth, class Fused>
-  void run(const detail::Problem& problem, const Fused& fused, detail::WorkspaceLease& lease) const {
+  void run(const detail::Problem& problem, const Fused& fused,
+           detail::WorkspaceLease& lease) const {
     real().template run<Kind, NamedWidth>(problem, erased(fused), lease);
   }
 
   template <class Kind, int NamedWidth, class Fused, class Derived>
-  void backward(const detail::Problem& problem, const detail::Gradients& gradients, const Fused& fused, const Derived& derived, detail::WorkspaceLease& lease) const {
+  void backward(const detail::Problem& problem, const detail::Gradients& gradients,
+                const Fused& fused, const Derived& derived, detail::WorkspaceLease& lease) const {
     real().template backward<Kind, NamedWidth>(problem, gradients, erased(fused), derived, lease);
   }
 

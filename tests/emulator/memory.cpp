@@ -24,11 +24,13 @@ std::span<const std::byte> bytes_of(const detail::Array& array) {
 
 }  // namespace
 
-Memory::Memory(const detail::Problem& problem, const detail::Gradients& gradients, int scratch_bytes, int threads, int hardware_lanes,
-               BankCount* count)
-    : inputs_{bytes_of(problem.k), bytes_of(problem.v), bytes_of(problem.q),
+Memory::Memory(const detail::Problem& problem, const detail::Gradients& gradients,
+               int scratch_bytes, int threads, int hardware_lanes, BankCount* count)
+    : inputs_{bytes_of(problem.k),      bytes_of(problem.v),           bytes_of(problem.q),
               bytes_of(problem.scores), bytes_of(problem.value_table), bytes_of(gradients.d_out)},
-      outputs_{gradients.d_out.given() ? std::span<const std::byte>{} : bytes_of(problem.out), bytes_of(gradients.operands[0]), bytes_of(gradients.operands[1]), bytes_of(gradients.operands[2])},
+      outputs_{gradients.d_out.given() ? std::span<const std::byte>{} : bytes_of(problem.out),
+               bytes_of(gradients.operands[0]), bytes_of(gradients.operands[1]),
+               bytes_of(gradients.operands[2])},
       scratch_(scratch_bytes),
       trace_(threads),
       hardware_lanes_(hardware_lanes),

@@ -21,8 +21,8 @@ struct BankCount {
 
 class Memory {
  public:
-  Memory(const detail::Problem& problem, const detail::Gradients& gradients, int scratch_bytes, int threads, int hardware_lanes,
-         BankCount* count);
+  Memory(const detail::Problem& problem, const detail::Gradients& gradients, int scratch_bytes,
+         int threads, int hardware_lanes, BankCount* count);
 
   /// For a new team: fills scratch with bytes that are NaN in every type.
   void reset();

@@ -47,7 +47,20 @@ void attend_otherwise(const Tensor<T>& x, const Tensor<T>& out, const Kokkos::Vi
           Relu() | RelativeValues(table, 4) | Values(x | rope),
       out);
   run((x | rope).offset(3), out);
+  append(x | rope, Paged(out, marks), Kokkos::subview(marks, 0, Kokkos::ALL));
   merge(x, lse, out, lse, out, lse);
+}
+
+/// The passes that come before and after the backward kernels.
+void train(const Tensor<float>& x, const Kokkos::View<float***>& lse,
+           const Kokkos::View<float**>& table, const Kokkos::View<float*>& sinks) {
+  const auto learned = with_grad(table, table);
+  backward(Scores(with_grad(x, x) | AddPositions(learned) | Rope(Pairs::halves), x)
+                   .max_head_width<512>() |
+               RelativeKeys(learned, 4) | SoftCap(30) |
+               Softmax().sinks(with_grad(sinks, sinks)).lse(lse) | Dropout(0.1, 1) |
+               RelativeValues(learned, 4) | Values(x),
+           x, x);
 }
 
 template void attend_otherwise(const Tensor<float16>&, const Tensor<float16>&,

@@ -1,10 +1,12 @@
-// One kernel of each kind, whose registers and matrix instructions scripts/gpu-compile counts.
+// Kernels of each kind, whose registers and matrix instructions scripts/gpu-compile counts.
 
+#include <cstdint>
 #include <heed/heed.hpp>
 
 using namespace heed;
 
 using Reals = Kokkos::View<float*>;
+using Rows = Kokkos::View<float***>;
 using Ids = Kokkos::View<int*>;
 
 // A compiler that missed this would still give right results, but slowly.
@@ -12,45 +14,47 @@ using Alibi =
     decltype(detail::fuse<float>(Scores(Tensor<float>(), Tensor<float>()) | AlibiBias(Reals())));
 static_assert(detail::gpu::rows_wanted<Alibi::score_type> == 1);
 
-template <int Width, class T>
-void alibi(const Tensor<T>& x, const Reals& slopes, const Tensor<T>& out) {
-  const auto scores = Scores(x, x).template max_head_width<Width>();
-  run(scores | AlibiBias(slopes) | CausalMask() | Softmax() | Values(x), out);
+template <int Width>
+auto source(const auto& q, const auto& k) {
+  return Scores(q, k).template max_head_width<Width>();
 }
 
 template <int Width, class T>
-void documents(const Tensor<T>& x, const Reals& table, const Ids& ids, const Tensor<T>& out) {
-  const auto scores = Scores(x, x).template max_head_width<Width>();
-  run(scores | SoftCap(30) | RelativeBias(table, 128) | DocumentMask(ids) | Softmax() | Values(x),
-      out);
+void alibi(const Tensor<T>& x, const Reals& slopes) {
+  run(source<Width>(x, x) | AlibiBias(slopes) | CausalMask() | Softmax() | Values(x), x);
 }
 
 template <int Width, class T>
-void rotary(const Tensor<T>& x, const Reals& sinks, const Tensor<T>& out) {
-  const auto rope = Rope(Pairs::halves);
-  const auto scores = Scores(x | rope, x | rope).template max_head_width<Width>();
-  run(scores | CausalMask() | Softmax().sinks(sinks) | Values(x), out);
+void documents(const Tensor<T>& x, const Reals& table, const Ids& ids) {
+  run(source<Width>(x, x) | SoftCap(30) | RelativeBias(table, 128) | DocumentMask(ids) | Softmax() |
+          Values(x),
+      x);
 }
 
 template <int Width, class T>
-void sigmoid(const Tensor<T>& x, const Tensor<T>& out) {
-  const auto scores = Scores(x, x).template max_head_width<Width>();
-  run(scores | CausalMask() | Sigmoid(-8) | Dropout(0.1, 1) | Values(x), out);
+void paged(const Tensor<T>& x, const Tensor<std::int8_t>& pool, const Rows& scales,
+           const Kokkos::View<int**>& pages, const Ids& lengths) {
+  const auto cache = Paged(Quantized(pool, scales), pages);
+  run(source<Width>(x, cache).cache_lengths(lengths) | CausalMask() | Softmax() | Values(cache), x);
 }
 
-void attend(const Tensor<float16>& half, const Tensor<bfloat16>& brain,
-            [[maybe_unused]] const Tensor<float>& single, const Reals& reals,
-            [[maybe_unused]] const Ids& ids) {
-  alibi<64>(half, reals, half);
-  alibi<128>(brain, reals, brain);
-#if !defined(HEED_TARGET_sm_90) && !defined(HEED_TARGET_gfx942)  // the forms of sm_80 and gfx90a
+template <int Width, class T>
+void trained(const Tensor<T>& x, const Rows& lse, const auto& variant) {
+  const auto learned = with_grad(x, x);
+  backward(source<Width>(learned, learned) | variant | Softmax().lse(lse) | Values(learned), x, x);
+}
+
+// sm_90 and gfx942 have the forms of sm_80 and gfx90a, and sm_90a has its own only for prompts.
+void attend([[maybe_unused]] const Tensor<float16>& half, const Tensor<bfloat16>& brain,
+            const Reals& reals) {
+  alibi<128>(brain, reals);
+#if !defined(HEED_TARGET_sm_90) && !defined(HEED_TARGET_gfx942)
+  alibi<64>(half, reals);
+  documents<128>(half, reals, {});
+  paged<128>(half, {}, {}, {}, {});
 #if !defined(HEED_TARGET_sm_90a)
-  alibi<256>(half, reals, half);
-  alibi<64>(single, reals, single);
+  trained<64>(brain, {}, RelativeBias(with_grad(reals, reals), 128));
+  trained<128>(half, {}, CausalMask());
 #endif
-  documents<64>(brain, reals, ids, brain);
-  documents<128>(half, reals, ids, half);
-  rotary<128>(brain, reals, brain);
-  sigmoid<64>(half, half);
 #endif
 }

@@ -1,4 +1,4 @@
-heed_add_kernel(mixed SOURCE mixed.cpp TYPES float bfloat16)
+heed_add_kernel(mixed SOURCE mixed.cpp TYPES float bfloat16 BACKWARD)
 target_compile_options(mixed PRIVATE -O0)
 
 add_executable(heed_kernel_interface interface_test.cpp)

@@ -181,7 +181,7 @@ TEST(Kernel, RefusesTensorsByName) {
                    [&](Case& c) { spoil(c.tensors[name]); });
   };
   refuses("q", " has type bfloat16, expected float32", [](Owned& x) { x.type = brain16; });
-  refuses("v", " has type float32x2, expected float32, that of q",
+  refuses("out", " has type float32x2, expected float32, that of q",
           [](Owned& x) { x.type.lanes = 2; });
   refuses("slopes", " has type int16, expected float32", [](Owned& x) { x.type = int16; });
   refuses("k", " is on a CUDA device, expected the CPU", [](Owned& x) { x.device = {kDLCUDA, 0}; });
@@ -230,6 +230,14 @@ TEST(Kernel, RefusesOtherArgumentsByName) {
                  [](Case& c) { c.tensors["lengths"] = c.tensors["cache_lengths"] = counts(1, 1); });
   expect_refusal(other, "of gains, expected one within its shape (3, 150)",
                  [](Case& c) { c.tensors["gains"].shape[0] = 3; });
+}
+
+TEST(Kernel, HasABackwardPassOnlyIfAsked) {
+  EXPECT_EQ(windowed_kernel()->backward, nullptr);
+  Case request = mixed();
+  expect_refusal(request, "d_q", [](Case& c) { c.tensors["d_q"] = c.tensors["q"]; });
+  request.run = mixed_kernel()->backward;
+  expect_refusal(request, "d_out is missing", [](Case& c) { c.tensors["d_q"] = c.tensors["q"]; });
 }
 
 TEST(Kernel, CutsItsMessageToFit) {

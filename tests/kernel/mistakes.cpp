@@ -8,6 +8,7 @@ template <const auto& Given>
 struct Exported {
   static constexpr const char* name = "mistake";
   static constexpr const auto* variant = &Given;
+  static constexpr bool backward = false;
   using Types = std::tuple<float>;
   using HeadDims = std::integer_sequence<int>;
 };

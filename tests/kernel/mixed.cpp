@@ -11,5 +11,5 @@ constexpr Variant variant(
       return Scores(q, k).scale(0.25) | Bias(scale * lookup(gains, head, k_index)) |
              Mask(lookup(kept, k_index) && k_index >= from) | Sigmoid() | Values(v);
     },
-    Parameter<OperandType**>("gains"), Parameter<bool*>("kept"), Parameter<float>("scale", 1.5),
-    Parameter<std::uint8_t>("from", 0));
+    Parameter<Learned<OperandType**>>("gains"), Parameter<bool*>("kept"),
+    Parameter<float>("scale", 1.5), Parameter<std::uint8_t>("from", 0));

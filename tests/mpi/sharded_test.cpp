@@ -19,10 +19,12 @@ using Host = Kokkos::DefaultHostExecutionSpace;
 int rank = 0;
 int ranks = 1;
 
-/// This rank's share of some rows. The shares are uneven, and rank `empty` has none unless it is alone.
+/// This rank's share of some rows. The shares are uneven, and rank `empty` has none unless it is
+/// alone.
 std::pair<Index, Index> share(Index rows, int empty) {
   std::vector<Index> ends{0};
-  for (int r = 0; r < ranks; ++r) ends.push_back(ends.back() + (r == empty && ranks > 1 ? 0 : 2 * r + 1));
+  for (int r = 0; r < ranks; ++r)
+    ends.push_back(ends.back() + (r == empty && ranks > 1 ? 0 : 2 * r + 1));
   return {rows * ends[rank] / ends.back(), rows * ends[rank + 1] / ends.back()};
 }
 
@@ -30,15 +32,20 @@ Array rows_of(const Array& whole, std::pair<Index, Index> rows) {
   Extents extents = whole.extents();
   extents[2] = rows.second - rows.first;
   Array part(extents);
-  for_each_row(extents, [&](Index b, Index h, Index i) { std::ranges::copy(whole.row(b, h, rows.first + i), part.row(b, h, i).begin()); });
+  for_each_row(extents, [&](Index b, Index h, Index i) {
+    std::ranges::copy(whole.row(b, h, rows.first + i), part.row(b, h, i).begin());
+  });
   return part;
 }
 
 /// The rows of every rank, from those of each.
 Array gathered(const Array& mine, const Extents& extents, Index first) {
   Array whole(extents);
-  for_each_row(mine.extents(), [&](Index b, Index h, Index i) { std::ranges::copy(mine.row(b, h, i), whole.row(b, h, first + i).begin()); });
-  MPI_Allreduce(MPI_IN_PLACE, whole.values().data(), static_cast<int>(whole.values().size()), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  for_each_row(mine.extents(), [&](Index b, Index h, Index i) {
+    std::ranges::copy(mine.row(b, h, i), whole.row(b, h, first + i).begin());
+  });
+  MPI_Allreduce(MPI_IN_PLACE, whole.values().data(), static_cast<int>(whole.values().size()),
+                MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
   return whole;
 }
 
@@ -55,14 +62,19 @@ struct Sharding {
 
 template <class Variant>
 Result run_shard(const Trial& trial, int empty) {
-  const auto queries = Sharding::rings ? share(trial.shape.queries, empty - 1) : std::pair(Index{0}, trial.shape.queries);
+  const auto queries = Sharding::rings ? share(trial.shape.queries, empty - 1)
+                                       : std::pair(Index{0}, trial.shape.queries);
   Trial mine = trial;
   mine.shape.queries = queries.second - queries.first;
   mine.q = rows_of(trial.q, queries);
   mine.k = rows_of(trial.k, share(trial.shape.keys, empty));
   mine.v = rows_of(trial.v, share(trial.shape.keys, empty));
-  mine.parameters.dense_bias = [&](Index i, Index j) { return trial.parameters.dense_bias(queries.first + i, j); };
-  mine.parameters.dense_mask = [&](Index i, Index j) { return trial.parameters.dense_mask(queries.first + i, j); };
+  mine.parameters.dense_bias = [&](Index i, Index j) {
+    return trial.parameters.dense_bias(queries.first + i, j);
+  };
+  mine.parameters.dense_mask = [&](Index i, Index j) {
+    return trial.parameters.dense_mask(queries.first + i, j);
+  };
   Result result = make_subject<Sharding, Variant>().run(mine);
   if (!Sharding::rings) return result;
   result.out = gathered(result.out, trial.shape.output(), queries.first);
@@ -76,9 +88,12 @@ void expect_as_on_one_machine(const std::function<void(Trial&)>& change = [](Tri
   Random random(Variant::name);
   for (int n = 0; n < 8; ++n) {
     Sharding::rings = n % 2 == 0;
-    Trial trial = n < 2 ? make_trial(form, {1, 2, 1, Sharding::rings ? 300 : 2, 1300, 16, 16}, random) : random_trial(form, random);
+    Trial trial = n < 2
+                      ? make_trial(form, {1, 2, 1, Sharding::rings ? 300 : 2, 1300, 16, 16}, random)
+                      : random_trial(form, random);
     change(trial);
-    EXPECT_TRUE(is_accurate(form, trial, run_shard<Variant>(trial, n / 2 - 1))) << Variant::name << (Sharding::rings ? " in a ring" : "");
+    EXPECT_TRUE(is_accurate(form, trial, run_shard<Variant>(trial, n / 2 - 1)))
+        << Variant::name << (Sharding::rings ? " in a ring" : "");
   }
 }
 
@@ -89,16 +104,21 @@ TEST(Sharded, IsAsOnOneMachine) {
 }
 
 TEST(Sharded, WeighsShardsRightlyBesideAHugeBias) {
-  expect_as_on_one_machine<variants::Dense>([](Trial& trial) { trial.parameters.dense_bias = [](Index, Index) { return -float_format.max(); }; });
+  expect_as_on_one_machine<variants::Dense>([](Trial& trial) {
+    trial.parameters.dense_bias = [](Index, Index) { return -float_format.max(); };
+  });
 }
 
-auto causal(const Tensor<float, Memory>& q, const Tensor<float, Memory>& k) { return Scores(q, k) | CausalMask() | Softmax() | Values(k); }
+auto causal(const Tensor<float, Memory>& q, const Tensor<float, Memory>& k) {
+  return Scores(q, k) | CausalMask() | Softmax() | Values(k);
+}
 
 TEST(Ring, DoesNoWorkForAShardThatTheMaskRulesOut) {
   static int kernels = 0;
-  Kokkos::Tools::Experimental::set_begin_parallel_for_callback([](const char* label, std::uint32_t, std::uint64_t*) {
-    if (std::string_view(label) == "heed::attention") ++kernels;
-  });
+  Kokkos::Tools::Experimental::set_begin_parallel_for_callback(
+      [](const char* label, std::uint32_t, std::uint64_t*) {
+        if (std::string_view(label) == "heed::attention") ++kernels;
+      });
   const auto x = filled(1, 1, 100, 4);
   run_ring(MPI_COMM_WORLD, Host(), causal(x, x), filled(1, 1, 100, 4));
   Kokkos::Tools::Experimental::set_begin_parallel_for_callback(nullptr);
@@ -109,12 +129,17 @@ TEST(Sharded, GivesEveryRankTheErrorOfAny) {
   const bool is_last = rank == ranks - 1;
   const auto x = filled(1, 2, 5, 4);
   const auto out = filled(1, 2, is_last ? 6 : 5, 4);
-  EXPECT_THAT(refusal_of([&] { run_ring(MPI_COMM_WORLD, Host(), causal(x, x), out); }), HasSubstr("out has shape (1, 2, 6, 4)"));
-  EXPECT_THAT(refusal_of([&] { run_sharded(MPI_COMM_WORLD, Host(), causal(x, x), out); }), HasSubstr("on rank " + std::to_string(ranks - 1)));
+  EXPECT_THAT(refusal_of([&] { run_ring(MPI_COMM_WORLD, Host(), causal(x, x), out); }),
+              HasSubstr("out has shape (1, 2, 6, 4)"));
+  EXPECT_THAT(refusal_of([&] { run_sharded(MPI_COMM_WORLD, Host(), causal(x, x), out); }),
+              HasSubstr("on rank " + std::to_string(ranks - 1)));
   EXPECT_EQ(out(0, 0, 0, 0), untouched);
   if (ranks == 1) return;
   const auto odd = filled(1, 2, 5, is_last ? 8 : 4);
-  EXPECT_THAT(refusal_of([&] { run_ring(MPI_COMM_WORLD, Host(), causal(odd, odd), filled(1, 2, 5, odd.extent_int(3))); }),
+  EXPECT_THAT(refusal_of([&] {
+                run_ring(MPI_COMM_WORLD, Host(), causal(odd, odd),
+                         filled(1, 2, 5, odd.extent_int(3)));
+              }),
               HasSubstr("the head width of q is 8 on rank"));
 }
 
@@ -127,7 +152,8 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &heed::test::rank);
   MPI_Comm_size(MPI_COMM_WORLD, &heed::test::ranks);
   testing::InitGoogleTest(&argc, argv);
-  Kokkos::initialize(Kokkos::InitializationSettings().set_num_threads(2).set_disable_warnings(true));
+  Kokkos::initialize(
+      Kokkos::InitializationSettings().set_num_threads(2).set_disable_warnings(true));
   const int status = RUN_ALL_TESTS();
   Kokkos::finalize();
   MPI_Finalize();

@@ -37,8 +37,13 @@ struct OnCpu {
 #if defined(HEED_TEST_EMULATOR)
 template <class Gpu>
 struct OnEmulated {
-  static constexpr const char* name = std::same_as<Gpu, emulator::Nvidia> ? "nvidia" : std::same_as<Gpu, emulator::Hopper> ? "hopper" : std::same_as<Gpu, emulator::Amd> ? "amd" : "portable";
-  static void with(int variety, const auto& use) { use(emulator::BackEnd<Gpu, false>{{static_cast<emulator::Order>(variety)}, {}}); }
+  static constexpr const char* name = std::same_as<Gpu, emulator::Nvidia>   ? "nvidia"
+                                      : std::same_as<Gpu, emulator::Hopper> ? "hopper"
+                                      : std::same_as<Gpu, emulator::Amd>    ? "amd"
+                                                                            : "portable";
+  static void with(int variety, const auto& use) {
+    use(emulator::BackEnd<Gpu, false>{{static_cast<emulator::Order>(variety)}, {}});
+  }
 };
 
 using OnNvidia = OnEmulated<emulator::Nvidia>;

@@ -12,7 +12,8 @@
 namespace heed {
 namespace detail {
 
-/// A team writes one row of Q into K. Lengths and pages that were not checked may leave it no place.
+/// A team writes one row of Q into K. Lengths and pages that were not checked may leave it no
+/// place.
 template <class Real>
 struct AppendRows {
   template <class Member>
@@ -33,14 +34,19 @@ struct AppendRows {
     const auto features = Kokkos::TeamVectorRange(team, problem.q.extent[3]);
     const auto entry = [&](std::int64_t f) { return problem.q.real<Real>(batch, head, row, f); };
     if (!cache.storage.scales.given()) {
-      Kokkos::parallel_for(features, [&](std::int64_t f) { cache.entries.set_real(slot.block, head, slot.row, f, entry(f)); });
+      Kokkos::parallel_for(features, [&](std::int64_t f) {
+        cache.entries.set_real(slot.block, head, slot.row, f, entry(f));
+      });
       return;
     }
     constexpr Real most = 127;
     Real size = 0;
-    Kokkos::parallel_reduce(features, [&](std::int64_t f, Real& so_far) {
+    Kokkos::parallel_reduce(
+        features,
+        [&](std::int64_t f, Real& so_far) {
           so_far = greater(so_far, is_nan(entry(f)) ? highest<Real> : magnitude(entry(f)));
-        }, Kokkos::Max<Real>(size));
+        },
+        Kokkos::Max<Real>(size));
     Kokkos::single(Kokkos::PerTeam(team), [&] {
       cache.storage.scales.set_real(0, slot.block, head, slot.row, greater(size, Real{0}) / most);
     });
@@ -58,7 +64,8 @@ struct AppendRows {
 };
 
 /// The new rows stand as Q, and the cache as K, so that they have the positions of its last keys.
-inline Problem appending(const Array& rows, const Stored& cache, const Array& lengths, const Array& starts) {
+inline Problem appending(const Array& rows, const Stored& cache, const Array& lengths,
+                         const Array& starts) {
   Problem problem;
   problem.q = rows;
   problem.k = cache.entries;
@@ -75,13 +82,16 @@ void append_rows(const BackEnd& back_end, Problem problem, [[maybe_unused]] cons
   static const std::string label = "heed::append";
   if (problem.q.size() == 0) return;
   if constexpr (has_steps<Steps>) {
-    problem.out = packed_array(lease.take<Real>(back_end.space, problem.q.size()), problem.q.extent);
+    problem.out =
+        packed_array(lease.take<Real>(back_end.space, problem.q.size()), problem.q.extent);
     back_end.template transform<Real>(problem, steps);
     problem.q = problem.out;
   }
   using Space = std::remove_cvref_t<decltype(back_end.space)>;
-  launch_teams(label, AppendRows<Real>{problem}, problem.q.size() / problem.q.extent[3],
-               [&](int teams) { return Kokkos::TeamPolicy<Space>(back_end.space, teams, 1, is_host_space<Space> ? 1 : 32); });
+  launch_teams(
+      label, AppendRows<Real>{problem}, problem.q.size() / problem.q.extent[3], [&](int teams) {
+        return Kokkos::TeamPolicy<Space>(back_end.space, teams, 1, is_host_space<Space> ? 1 : 32);
+      });
 }
 
 /// The rows for one cache.
@@ -99,7 +109,8 @@ struct Appended {
 
   template <class BackEnd>
   void write(const BackEnd& back_end, const Problem& problem, WorkspaceLease& lease) const {
-    append_rows<Real>(back_end, problem, rows.stages.template lower<Real>(problem.q.extent[3]), lease);
+    append_rows<Real>(back_end, problem, rows.stages.template lower<Real>(problem.q.extent[3]),
+                      lease);
   }
 
   Staged<View, Stages, Offset> rows;
@@ -127,7 +138,8 @@ template <class T>
 concept OptionalStarts = std::same_as<T, Absent> || IntegerView<T, 1>;
 
 template <class Space, class... Parts>
-void append_parts(const Space& space, const Array& lengths, const Array& starts, const Parts&... parts) {
+void append_parts(const Space& space, const Array& lengths, const Array& starts,
+                  const Parts&... parts) {
   using BackEnd = BackEndOf<Space>;
   const Problem problems[] = {parts.describe(lengths, starts)...};
   check_append(problems, BackEnd::reads_views);
@@ -141,7 +153,8 @@ void append_parts(const Space& space, const Array& lengths, const Array& starts,
 template <class Space, bool Sound, class... Arguments>
 constexpr bool may_append() {
   static_assert(Sound,
-                "heed: append takes new k and v, then a writable cache for each, cache_lengths, and for a ragged batch its starts.");
+                "heed: append takes new k and v, then a writable cache for each, cache_lengths, "
+                "and for a ragged batch its starts.");
   expect_reach<!Sound || (reaches<Space, Arguments> && ...)>();
   return Sound && (reaches<Space, Arguments> && ...);
 }
@@ -154,33 +167,43 @@ constexpr bool may_append() {
 /// it does the queries of Scores.
 ///
 /// Throws Error, before anything is written, if a shape or a value is wrong.
-template <detail::ExecutionSpace Space, class K, class V, class KeyCache, class ValueCache, class Lengths, class Starts = detail::Absent>
-void append([[maybe_unused]] const Space& space, [[maybe_unused]] const K& k, [[maybe_unused]] const V& v,
-            [[maybe_unused]] const KeyCache& k_cache, [[maybe_unused]] const ValueCache& v_cache,
-            [[maybe_unused]] const Lengths& cache_lengths, [[maybe_unused]] const Starts& starts = {}) {
+template <detail::ExecutionSpace Space, class K, class V, class KeyCache, class ValueCache,
+          class Lengths, class Starts = detail::Absent>
+void append([[maybe_unused]] const Space& space, [[maybe_unused]] const K& k,
+            [[maybe_unused]] const V& v, [[maybe_unused]] const KeyCache& k_cache,
+            [[maybe_unused]] const ValueCache& v_cache,
+            [[maybe_unused]] const Lengths& cache_lengths,
+            [[maybe_unused]] const Starts& starts = {}) {
   using namespace detail;
-  constexpr bool sound = NewRows<K> && NewRows<V> && WritableCache<KeyCache> && WritableCache<ValueCache> &&
-                         IntegerView<Lengths, 1> && OptionalStarts<Starts>;
+  constexpr bool sound = NewRows<K> && NewRows<V> && WritableCache<KeyCache> &&
+                         WritableCache<ValueCache> && IntegerView<Lengths, 1> &&
+                         OptionalStarts<Starts>;
   if constexpr (may_append<Space, sound, K, V, KeyCache, ValueCache, Lengths, Starts>()) {
-    append_parts(space, detail::array_of(cache_lengths), detail::array_of(starts), appended(k, k_cache), appended(v, v_cache));
+    append_parts(space, detail::array_of(cache_lengths), detail::array_of(starts),
+                 appended(k, k_cache), appended(v, v_cache));
   }
 }
 
 /// The same for one cache, as that of latent attention, whose V is a part of its K.
-template <detail::ExecutionSpace Space, class K, class KeyCache, class Lengths, class Starts = detail::Absent>
-void append([[maybe_unused]] const Space& space, [[maybe_unused]] const K& k, [[maybe_unused]] const KeyCache& cache,
-            [[maybe_unused]] const Lengths& cache_lengths, [[maybe_unused]] const Starts& starts = {}) {
+template <detail::ExecutionSpace Space, class K, class KeyCache, class Lengths,
+          class Starts = detail::Absent>
+void append([[maybe_unused]] const Space& space, [[maybe_unused]] const K& k,
+            [[maybe_unused]] const KeyCache& cache, [[maybe_unused]] const Lengths& cache_lengths,
+            [[maybe_unused]] const Starts& starts = {}) {
   using namespace detail;
-  constexpr bool sound = NewRows<K> && WritableCache<KeyCache> && IntegerView<Lengths, 1> && OptionalStarts<Starts>;
+  constexpr bool sound =
+      NewRows<K> && WritableCache<KeyCache> && IntegerView<Lengths, 1> && OptionalStarts<Starts>;
   if constexpr (may_append<Space, sound, K, KeyCache, Lengths, Starts>()) {
-    append_parts(space, detail::array_of(cache_lengths), detail::array_of(starts), appended(k, cache));
+    append_parts(space, detail::array_of(cache_lengths), detail::array_of(starts),
+                 appended(k, cache));
   }
 }
 
 /// Either, on the default instance of the execution space of `k`.
 template <detail::NewRows K, class... Others>
 void append(const K& k, const Others&... others) {
-  heed::append(detail::default_instance<std::remove_cvref_t<decltype(detail::bare(k))>>(), k, others...);
+  heed::append(detail::default_instance<std::remove_cvref_t<decltype(detail::bare(k))>>(), k,
+               others...);
 }
 
 }  // namespace heed

@@ -73,7 +73,9 @@ void backward_on(const BackEnd& back_end, const Piped& pipeline, const Out& out,
   check_backward(problem, d_out, d_lse);
   if (targets.empty()) return;
   WorkspaceLease lease(workspace);
-  BackwardPass<SignatureOf<Piped, Out>, named_width<Piped>(), BackEnd, decltype(fused)>(back_end, problem, fused, wanted, targets, lease).run(d_out, d_lse);
+  BackwardPass<SignatureOf<Piped, Out>, named_width<Piped>(), BackEnd, decltype(fused)>(
+      back_end, problem, fused, wanted, targets, lease)
+      .run(d_out, d_lse);
 }
 
 template <class S, class Real>
@@ -89,25 +91,38 @@ consteval bool lacks_lse() {
 template <class Piped>
 inline constexpr bool keeps_lse = false;
 template <class... Stages>
-inline constexpr bool keeps_lse<Pipeline<Stages...>> = !(lacks_lse<Stages, AccumulatorOf<ElementIn<Pipeline<Stages...>>>>() || ...);
+inline constexpr bool keeps_lse<Pipeline<Stages...>> =
+    !(lacks_lse<Stages, AccumulatorOf<ElementIn<Pipeline<Stages...>>>>() || ...);
 
 template <class Space, class Given, class Out, class DOut, class DLse>
 consteval bool may_differentiate() {
   if constexpr (is_staged<Given>) {
-    static_assert(never<Given>, "heed: backward takes a pipeline; put the operand in one, as in Scores(q | rope, k | rope).");
+    static_assert(never<Given>,
+                  "heed: backward takes a pipeline; put the operand in one, as in Scores(q | rope, "
+                  "k | rope).");
     return false;
-  } else if constexpr (!FloatingView<Out, 2, 4> || !FloatingView<DOut, 2, 4> || !(std::same_as<DLse, Absent> || FloatingView<DLse, 1, 3>)) {
-    static_assert(never<Out>, "heed: backward takes the pipeline, the output of its run, that output's gradient, and optionally that of lse.");
+  } else if constexpr (!FloatingView<Out, 2, 4> || !FloatingView<DOut, 2, 4> ||
+                       !(std::same_as<DLse, Absent> || FloatingView<DLse, 1, 3>)) {
+    static_assert(never<Out>,
+                  "heed: backward takes the pipeline, the output of its run, that output's "
+                  "gradient, and optionally that of lse.");
     return false;
-  } else if constexpr (constexpr Fault fault = first_fault<Space, Given, typename Out::non_const_type, false>(); fault != Fault::none) {
+  } else if constexpr (constexpr Fault fault =
+                           first_fault<Space, Given, typename Out::non_const_type, false>();
+                       fault != Fault::none) {
     static_cast<void>(&explain_fault<fault>);
     return false;
   } else {
     using Piped = PipelineOf<Given>;
     constexpr bool matches = OutputTypeOf<ElementIn<Piped>, DOut>;
-    constexpr bool has_lse = std::same_as<DLse, Absent> || (stop_of<Piped> != Stop::scores && !is_pointwise<Piped>);
-    static_assert(keeps_lse<Piped>, "heed: backward needs the lse of the run, in float, or in double for double operands; write Softmax().lse(view).");
-    static_assert(matches, "heed: d_out has the element type of the operands, or float if they have 16 bits; convert it.");
+    constexpr bool has_lse =
+        std::same_as<DLse, Absent> || (stop_of<Piped> != Stop::scores && !is_pointwise<Piped>);
+    static_assert(keeps_lse<Piped>,
+                  "heed: backward needs the lse of the run, in float, or in double for double "
+                  "operands; write Softmax().lse(view).");
+    static_assert(matches,
+                  "heed: d_out has the element type of the operands, or float if they have 16 "
+                  "bits; convert it.");
     static_assert(has_lse, "heed: only Softmax has an lse; leave out d_lse.");
     expect_reach<reaches<Space, DOut> && reaches<Space, DLse>>();
     return keeps_lse<Piped> && matches && has_lse;
@@ -115,40 +130,48 @@ consteval bool may_differentiate() {
 }
 
 template <class Space, class Given, class Out, class DOut, class DLse>
-void dispatch_backward([[maybe_unused]] const Space& space, [[maybe_unused]] const Given& pipeline, [[maybe_unused]] const Out& out,
-                       [[maybe_unused]] const DOut& d_out, [[maybe_unused]] const DLse& d_lse, [[maybe_unused]] Workspace* workspace) {
+void dispatch_backward([[maybe_unused]] const Space& space, [[maybe_unused]] const Given& pipeline,
+                       [[maybe_unused]] const Out& out, [[maybe_unused]] const DOut& d_out,
+                       [[maybe_unused]] const DLse& d_lse, [[maybe_unused]] Workspace* workspace) {
   if constexpr (may_differentiate<Space, Given, Out, DOut, DLse>()) {
-    backward_on(BackEndOf<Space>{space}, pipeline_of(pipeline), out, array_of(d_out), array_of(d_lse), workspace);
+    backward_on(BackEndOf<Space>{space}, pipeline_of(pipeline), out, array_of(d_out),
+                array_of(d_lse), workspace);
   }
 }
 
 }  // namespace detail
 
-/// Enqueues the backward pass of a pipeline, which overwrites the gradient of each operand and table
-/// that came through `with_grad`; one that is named twice gets the sum. `out` and the pipeline's lse
-/// hold what `run` wrote, `d_out` is the gradient of `out`, and `d_lse`, if given, that of lse.
+/// Enqueues the backward pass of a pipeline, which overwrites the gradient of each operand and
+/// table that came through `with_grad`; one that is named twice gets the sum. `out` and the
+/// pipeline's lse hold what `run` wrote, `d_out` is the gradient of `out`, and `d_lse`, if given,
+/// that of lse.
 ///
 /// Throws Error, before anything is written, if a shape or a value is wrong.
-template <detail::ExecutionSpace Space, class Pipeline, class Out, class DOut, class DLse = detail::Absent>
-void backward(const Space& space, const Pipeline& pipeline, const Out& out, const DOut& d_out, const DLse& d_lse = {}) {
+template <detail::ExecutionSpace Space, class Pipeline, class Out, class DOut,
+          class DLse = detail::Absent>
+void backward(const Space& space, const Pipeline& pipeline, const Out& out, const DOut& d_out,
+              const DLse& d_lse = {}) {
   detail::dispatch_backward(space, pipeline, out, d_out, d_lse, nullptr);
 }
 
 /// With the caller's workspace.
 template <detail::ExecutionSpace Space, class Pipeline, class Out, class DOut>
-void backward(const Space& space, const Pipeline& pipeline, const Out& out, const DOut& d_out, Workspace& workspace) {
+void backward(const Space& space, const Pipeline& pipeline, const Out& out, const DOut& d_out,
+              Workspace& workspace) {
   detail::dispatch_backward(space, pipeline, out, d_out, detail::Absent{}, &workspace);
 }
 
 template <detail::ExecutionSpace Space, class Pipeline, class Out, class DOut, class DLse>
-void backward(const Space& space, const Pipeline& pipeline, const Out& out, const DOut& d_out, const DLse& d_lse, Workspace& workspace) {
+void backward(const Space& space, const Pipeline& pipeline, const Out& out, const DOut& d_out,
+              const DLse& d_lse, Workspace& workspace) {
   detail::dispatch_backward(space, pipeline, out, d_out, d_lse, &workspace);
 }
 
 /// Any of those, on the default instance of `out`'s execution space.
 template <class Pipeline, class Out, class... Others>
   requires(!detail::ExecutionSpace<Pipeline>)
-void backward(const Pipeline& pipeline, const Out& out, Others&&... others) {  // NOLINT(cppcoreguidelines-missing-std-forward): none is moved
+void backward(const Pipeline& pipeline, const Out& out,
+              Others&&... others) {  // NOLINT(cppcoreguidelines-missing-std-forward): none is moved
   heed::backward(detail::default_instance<Out>(), pipeline, out, others...);
 }
 

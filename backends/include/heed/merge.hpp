@@ -66,7 +66,7 @@ void merge([[maybe_unused]] const Space& space, [[maybe_unused]] const OutA& out
                   "floating-point Views of rank 4 and 3 in turn.");
   } else {
     expect_reach<reaches<Space, OutA> && reaches<Space, OutB> && reaches<Space, Out> &&
-                      reaches<Space, LseA> && reaches<Space, LseB> && reaches<Space, Lse>>();
+                 reaches<Space, LseA> && reaches<Space, LseB> && reaches<Space, Lse>>();
     static const std::string label = "heed::merge";
     const auto part = [](const auto& output, const auto& sums) {
       return Partial{detail::array_of(output), detail::array_of(sums)};

@@ -10,7 +10,8 @@
 namespace heed {
 namespace detail {
 
-/// Unpacks the operands, and does their steps and their products with tables, for as long as the lease lasts.
+/// Unpacks the operands, and does their steps and their products with tables, for as long as the
+/// lease lasts.
 template <Caching Caches, class Space, class Fused>
 void prepare_plainly(const Space& space, Problem& problem, Fused& fused, WorkspaceLease& lease) {
   using Real = typename Fused::Real;

@@ -22,14 +22,17 @@ template <class Kind, int Width, class BackEnd>
 auto products_runner(const BackEnd& back_end, WorkspaceLease& lease) {
   using T = typename Kind::Element;
   return [&back_end, &lease](const Problem& products, const auto& plain) {
-    back_end.template run<Signature<T, AccumulatorOf<T>, false, Stop::scores>, Width>(products, plain, lease);
+    back_end.template run<Signature<T, AccumulatorOf<T>, false, Stop::scores>, Width>(products,
+                                                                                      plain, lease);
   };
 }
 
 /// Runs a checked problem. A back end has a `space`, and says if it `reads_views` from the host.
 template <class Kind, int Width, class BackEnd, class Fused>
-void run_checked(const BackEnd& back_end, const Problem& problem, Fused& fused, WorkspaceLease& lease) {
-  attach_projections(back_end.space, problem, fused, lease, products_runner<Kind, Width>(back_end, lease));
+void run_checked(const BackEnd& back_end, const Problem& problem, Fused& fused,
+                 WorkspaceLease& lease) {
+  attach_projections(back_end.space, problem, fused, lease,
+                     products_runner<Kind, Width>(back_end, lease));
   attach_pyramids(back_end.space, fused.mask, lease);
   back_end.template run<Kind, Width>(problem, fused, lease);
 }

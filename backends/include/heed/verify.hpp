@@ -108,9 +108,9 @@ auto spoilt_output(const Space& space, const Problem& problem, WorkspaceLease& l
   auto* const memory = lease.take<std::uint16_t>(space, words);
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
   Kokkos::parallel_for("heed::verify", Policy(space, 0, words), SetBits{memory});
-  return Tensor<T, typename Space::memory_space>(reinterpret_cast<T*>(memory), problem.query_batches(),
-                                                 problem.heads(), problem.queries(),
-                                                 problem.columns());
+  return Tensor<T, typename Space::memory_space>(reinterpret_cast<T*>(memory),
+                                                 problem.query_batches(), problem.heads(),
+                                                 problem.queries(), problem.columns());
 }
 
 template <class BackEnd, class Piped>

@@ -127,8 +127,10 @@ class AttentionWorker {
                    return context_.variant.coverage(upcoming_.part(blocks, keys));
                  });
     }
-    lookahead_.set(Slot::keys, key_rows(problem.stored(Side::keys), owner.pairs.with_keys(next.keys)));
-    lookahead_.set(Slot::values, key_rows(problem.stored(Side::values), owner.pairs.with_keys(next.keys)));
+    lookahead_.set(Slot::keys,
+                   key_rows(problem.stored(Side::keys), owner.pairs.with_keys(next.keys)));
+    lookahead_.set(Slot::values,
+                   key_rows(problem.stored(Side::values), owner.pairs.with_keys(next.keys)));
   }
 
   /// Normalises a block and writes its pending rows. Returns the rows worth another attempt.

@@ -13,12 +13,13 @@ namespace heed::detail::cpu {
 class Claims {
  public:
   /// Tasks that are alike may go `in_runs`, which shrink toward the end. In a token-major tensor
-  /// neighbouring heads are neighbours in memory, and two threads would fetch each other's cache lines.
+  /// neighbouring heads are neighbours in memory, and two threads would fetch each other's cache
+  /// lines.
   Claims(std::atomic<std::int64_t>& counter, std::int64_t tasks, int workers, bool in_runs)
       : counter_(counter), tasks_(tasks), reserve_(std::int64_t{4} * workers), in_runs_(in_runs) {}
 
-  /// Calls `run(task, upcoming)` until no task is left. To know its next task lets a thread prefetch
-  /// for it. Near the end balance matters more, and `upcoming` is -1.
+  /// Calls `run(task, upcoming)` until no task is left. To know its next task lets a thread
+  /// prefetch for it. Near the end balance matters more, and `upcoming` is -1.
   template <class Run>
   void for_each(FunctionRef<void()> between_tasks, const Run& run) {
     for (std::int64_t task = next(); task < tasks_;) {
@@ -33,7 +34,8 @@ class Claims {
  private:
   std::int64_t next() {
     if (mine_.empty()) {
-      const std::int64_t count = in_runs_ ? std::max<std::int64_t>((tasks_ - counter_.load()) / reserve_, 1) : 1;
+      const std::int64_t count =
+          in_runs_ ? std::max<std::int64_t>((tasks_ - counter_.load()) / reserve_, 1) : 1;
       mine_.end = counter_ += count;
       mine_.begin = mine_.end - count;
     }

@@ -35,7 +35,8 @@ void for_each_run(const Stored& operand, const Region& region, const Visit& visi
   const std::int64_t head = region.heads.begin / region.heads_per_kv_head;
   std::int64_t page = operand.storage.pages.given() ? region.keys.begin / entries.extent[2] : 0;
   for (std::int64_t first = 0; first < region.keys.size(); ++page) {
-    const RowSlot slot{operand.block(region.batches.begin, page), region.keys.begin + first - page * entries.extent[2]};
+    const RowSlot slot{operand.block(region.batches.begin, page),
+                       region.keys.begin + first - page * entries.extent[2]};
     const Range rows{slot.row, std::min(slot.row + region.keys.size() - first, entries.extent[2])};
     visit(first, slot, matrix_of(entries, slot.block, head, rows, {0, entries.extent[3]}));
     first += rows.size();
@@ -45,8 +46,9 @@ void for_each_run(const Stored& operand, const Region& region, const Visit& visi
 /// A region's rows of K or V, if they are not in pages; else none.
 inline Matrix key_rows(const Stored& operand, const Region& region) {
   const Range rows = operand.storage.pages.given() ? Range{} : region.keys;
-  return matrix_of(operand.entries, rows.empty() ? 0 : region.batches.begin, region.heads.begin / region.heads_per_kv_head,
-                   rows, {0, operand.entries.extent[3]});
+  return matrix_of(operand.entries, rows.empty() ? 0 : region.batches.begin,
+                   region.heads.begin / region.heads_per_kv_head, rows,
+                   {0, operand.entries.extent[3]});
 }
 
 /// Sets the output to `value` in some columns of a region's query rows.

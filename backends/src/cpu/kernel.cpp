@@ -57,7 +57,8 @@ Plan make_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
   plan.tasks_per_head =
       streams ? plan.blocks_per_head : tasks_per_head<Real>(problem, plan, threads);
   plan.task_blocks = divide_up(plan.blocks_per_head, plan.tasks_per_head);
-  if (problem.is_ragged()) plan.tasks_per_head = row_block_count(problem, plan.task_blocks * plan.block_rows);
+  if (problem.is_ragged())
+    plan.tasks_per_head = row_block_count(problem, plan.task_blocks * plan.block_rows);
   plan.tasks = problem.query_batches() * problem.heads() * plan.tasks_per_head;
   return plan;
 }

@@ -28,8 +28,9 @@ class Operands {
   /// Where a region's rows of an operand lie, before any steps. Of pages it gives no row.
   Matrix matrix(Side side, const Region& region) const {
     const Stored operand = context_.problem.stored(side);
-    return side == Side::queries ? query_rows(operand.entries, region, {0, operand.entries.extent[3]})
-                                 : key_rows(operand, region);
+    return side == Side::queries
+               ? query_rows(operand.entries, region, {0, operand.entries.extent[3]})
+               : key_rows(operand, region);
   }
 
   void load(Side side, const Region& region, Rows<Real> to) const {
@@ -48,7 +49,8 @@ class Operands {
   /// Rows that lie far apart might share a few cache sets.
   Rows<Real> read(Side side, const Region& region, Rows<Real> buffer) const {
     const Matrix given = matrix(side, region);
-    if (!has_steps(side) && is_plain<Real>(given) && given.row_stride == given.columns && given.rows > 0)
+    if (!has_steps(side) && is_plain<Real>(given) && given.row_stride == given.columns &&
+        given.rows > 0)
       return rows_of<Real>(given);
     load(side, region, buffer);
     return buffer;
@@ -60,7 +62,8 @@ class Operands {
     for_each_run(operand, region, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
       context_.ops.load(run, to.from(first));
       for (std::int64_t n = 0; operand.storage.scales.given() && n < run.rows; ++n) {
-        scale_row_(to[first + n], run.columns, operand.scale<Real>({slot.block, slot.row + n}, head));
+        scale_row_(to[first + n], run.columns,
+                   operand.scale<Real>({slot.block, slot.row + n}, head));
       }
     });
   }

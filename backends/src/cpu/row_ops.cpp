@@ -16,12 +16,12 @@ namespace heed::detail::cpu::HWY_NAMESPACE {
 
 template <class Real>
 inline constexpr RowOps<Real> row_ops_of_target{.takes = takes<Real>,
-                                .dots = dots<Real>,
-                                .mix = mix<Real>,
-                                .soften = soften_rows<Real>,
-                                .scale_columns = scale_keys<Real>,
-                                .mark_columns = mark_columns<Real>,
-                                .scale_row = scale_row<Real>};
+                                                .dots = dots<Real>,
+                                                .mix = mix<Real>,
+                                                .soften = soften_rows<Real>,
+                                                .scale_columns = scale_keys<Real>,
+                                                .mark_columns = mark_columns<Real>,
+                                                .scale_row = scale_row<Real>};
 
 const RowOps<float>* float_row_ops() { return &row_ops_of_target<float>; }
 const RowOps<double>* double_row_ops() { return &row_ops_of_target<double>; }

@@ -1,7 +1,8 @@
 #pragma once
 
 // The arithmetic on rows that lie along the vector lanes, compiled for each Highway target. It
-// serves where there are too few queries to fill the lanes of a panel, and the gradients of K and V.
+// serves where there are too few queries to fill the lanes of a panel, and the gradients of K and
+// V.
 
 #include <algorithm>
 #include <cstdint>
@@ -21,9 +22,12 @@ struct RowList {
 class RowPrefetch {
  public:
   RowPrefetch() = default;
-  RowPrefetch(const RowList& list, std::int64_t row_bytes) : rows_(list.rows), count_(list.count), bytes_(row_bytes) {}
+  RowPrefetch(const RowList& list, std::int64_t row_bytes)
+      : rows_(list.rows), count_(list.count), bytes_(row_bytes) {}
 
-  void pace(std::int64_t steps) { rate_ = divide_up(count_ * unit, std::max<std::int64_t>(steps, 1)); }
+  void pace(std::int64_t steps) {
+    rate_ = divide_up(count_ * unit, std::max<std::int64_t>(steps, 1));
+  }
 
   void step() {
     for (owed_ += rate_; owed_ > 0 && count_ > 0; owed_ -= unit, --count_) {
@@ -52,7 +56,8 @@ struct Mixture {
   Rows<Real> out;
   const Real* rescale = nullptr;  ///< 1 if null
   Real factor = 1;
-  /// Whether a term whose weight is 0 is left out even if its row is not finite. Other bits are the same.
+  /// Whether a term whose weight is 0 is left out even if its row is not finite. Other bits are the
+  /// same.
   bool guarded = false;
 };
 
@@ -63,15 +68,18 @@ struct RowOps {
   bool (*takes)(Element element);
 
   /// scores[r][t] = q[r] · list[t]. The list is padded to whole vectors.
-  void (*dots)(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width, Rows<Real> scores, RowPrefetch ahead);
+  void (*dots)(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width, Rows<Real> scores,
+               RowPrefetch ahead);
 
   void (*mix)(const Mixture<Real>& mixture, RowPrefetch ahead);
 
   /// As TileOps::soften, with an entry of the state for each row.
-  void (*soften)(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom, SoftmaxState<Real> state);
+  void (*soften)(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom,
+                 SoftmaxState<Real> state);
 
   /// Multiplies each column by its factor. If `guarded`, 0 stays 0.
-  void (*scale_columns)(Rows<Real> scores, std::int64_t rows, std::int64_t keys, const Real* factors, bool guarded);
+  void (*scale_columns)(Rows<Real> scores, std::int64_t rows, std::int64_t keys,
+                        const Real* factors, bool guarded);
 
   /// Sets `marks[t]` to 0 for each column that is all 0, and else to 1. Returns whether none is.
   bool (*mark_columns)(Rows<Real> scores, std::int64_t rows, std::int64_t keys, Real* marks);

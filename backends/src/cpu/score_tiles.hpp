@@ -44,14 +44,16 @@ class ScoreTiles {
                               context.ops.pitch)),
         packed_keys_(scratch.take_spread(context.plan.tile_keys, depth_)),
         scores_(scratch.take(context.plan.tile_keys, context.ops.pitch)),
-        sources_(keeps_sources && modify_ ? scratch.take(context.plan.tile_keys, context.ops.pitch) : scores_),
+        sources_(keeps_sources && modify_ ? scratch.take(context.plan.tile_keys, context.ops.pitch)
+                                          : scores_),
         keep_(scratch.take(context.plan.tile_keys, context.ops.pitch)),
         io_(context.ops, scratch, std::max(depth_, context.plan.tile_keys)) {}
 
   /// Begins a new task.
   void load_queries() {
     if (!context_.problem.q.given()) return;
-    const auto factor = static_cast<Real>(scales_queries(context_.problem) ? context_.problem.scale : 1);
+    const auto factor =
+        static_cast<Real>(scales_queries(context_.problem) ? context_.problem.scale : 1);
     for (std::int64_t block = 0; block < task_.blocks(); ++block) {
       const Region rows = task_.block(block);
       if (operands_.has_steps(Side::queries)) {
@@ -70,7 +72,8 @@ class ScoreTiles {
     const Region tile = task_.part(meeting.blocks, meeting.keys);
     bool loaded = !context_.problem.k.given();
     for (std::int64_t block = meeting.blocks.begin; block < meeting.blocks.end; ++block) {
-      ScorePanel<Real> panel{tile, task_.part({block, block + 1}, meeting.keys), block, 0, scores_, sources_, {}};
+      ScorePanel<Real> panel{
+          tile, task_.part({block, block + 1}, meeting.keys), block, 0, scores_, sources_, {}};
       Coverage coverage = meeting.coverage == Coverage::full
                               ? Coverage::full
                               : context_.variant.coverage(panel.pairs);

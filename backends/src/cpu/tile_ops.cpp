@@ -41,11 +41,11 @@ const TileOps<Real>* ops_of_target() {
                                  .mask = mask<Real>,
                                  .least_magnitude = least_magnitude<Real>,
                                  .greatest_square = greatest_square<Real>,
-.recall_weights = recall_weights<Real>,
-.through_softmax = through_softmax<Real>,
-.chain = chain_panels<Real>,
-.add_rows = add_rows<Real>,
-.weighted_sum = weighted_sum<Real>};
+                                 .recall_weights = recall_weights<Real>,
+                                 .through_softmax = through_softmax<Real>,
+                                 .chain = chain_panels<Real>,
+                                 .add_rows = add_rows<Real>,
+                                 .weighted_sum = weighted_sum<Real>};
   return &ops;
 }
 

@@ -96,16 +96,19 @@ struct TileOps {
 
   /// Turns scores into factor * e^(score - peak), or 0 where that is negligible. Returns false if
   /// all are 0.
-  bool (*recall_weights)(Real* scores, std::int64_t key_count, std::int64_t queries, const Real* peaks, const Real* factors);
+  bool (*recall_weights)(Real* scores, std::int64_t key_count, std::int64_t queries,
+                         const Real* peaks, const Real* factors);
 
   /// gradient = weight * (gradient - delta), and 0 where the weight is.
-  void (*through_softmax)(const Real* weights, std::int64_t key_count, std::int64_t queries, const Real* deltas, Real* gradient);
+  void (*through_softmax)(const Real* weights, std::int64_t key_count, std::int64_t queries,
+                          const Real* deltas, Real* gradient);
 
   /// to = from * to, and 0 where either is.
   void (*chain)(const Real* from, std::int64_t rows, std::int64_t queries, Real* to);
 
   /// sums[column - slant * row] += panel[row][column]. It adds 0 for up to a vector beyond.
-  void (*add_rows)(const Real* panel, std::int64_t rows, std::int64_t queries, std::int64_t slant, Real* sums);
+  void (*add_rows)(const Real* panel, std::int64_t rows, std::int64_t queries, std::int64_t slant,
+                   Real* sums);
 
   /// The sum of weights[n] * terms[n] where the weight is not 0. Both are aligned and padded.
   Real (*weighted_sum)(const Real* weights, const Real* terms, std::int64_t count);

@@ -22,7 +22,8 @@ constexpr std::int64_t no_row = highest<std::int64_t>;
 /// Rows are numbered through all items and heads.
 struct RowPlace {
   RowPlace(const Problem& problem, std::int64_t row)
-      : batch(problem.item_with(row / problem.queries() / problem.heads(), row % problem.queries())),
+      : batch(
+            problem.item_with(row / problem.queries() / problem.heads(), row % problem.queries())),
         head(row / problem.queries() % problem.heads()),
         query(row % problem.queries()) {}
 

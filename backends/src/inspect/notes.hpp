@@ -27,7 +27,9 @@ class Notes {
            "and then to be written."});
     }
     if (account.decoded_items > 0 && !(account.steps[1].empty() && account.steps[2].empty())) {
-      add({"The stages on k or v are done again in every step. With append, each row goes through them once."});
+      add(
+          {"The stages on k or v are done again in every step. With append, each row goes through "
+           "them once."});
     }
     if (account.on_cpu) {
       on_expressions(account.cpu);
@@ -161,7 +163,8 @@ class Notes {
       add({"The rows of ", name, " are not whole, contiguous and aligned pieces of ",
            gpu.chunk_bytes, " bytes, so they are read an entry at a time."});
     }
-    if (has_prompts() && problem_.queries() > 0 && 2 * problem_.queries() <= account_.tiling.queries) {
+    if (has_prompts() && problem_.queries() > 0 &&
+        2 * problem_.queries() <= account_.tiling.queries) {
       add({"A team takes ", account_.tiling.queries, " queries of one head, and has only ",
            problem_.queries(), "."});
     }

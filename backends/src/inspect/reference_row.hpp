@@ -186,7 +186,9 @@ class ReferenceRow {
     double lse = 0;
     problem.lse = line(&lse);
     problem.lse.stride[3] = 0;
-    audit_.reference(problem, ((problem.is_ragged() ? 0 : batch()) * problem.heads() + head()) * problem.queries() + row_);
+    audit_.reference(problem, ((problem.is_ragged() ? 0 : batch()) * problem.heads() + head()) *
+                                      problem.queries() +
+                                  row_);
     std::ranges::transform(expected_, out_.begin(), [](double x) { return Doubtful<double>{x}; });
     lse_ = {lse};
   }

@@ -31,11 +31,16 @@ Lines operand_lines(const Problem& problem) {
   Lines lines{line};
   for (const Side side : {Side::keys, Side::values}) {
     const Stored cache = problem.stored(side);
-    if (!cache.entries.given() || (cache.storage.is_plain() && cache.entries.element == problem.source().element)) continue;
-    lines.push_back(concatenate({side == Side::keys ? "k" : "v", " holds ", types[static_cast<std::size_t>(cache.entries.element)]}));
-    if (cache.storage.pages.given()) lines.back() += concatenate({", in pages, for up to ", cache.rows(), " tokens an item"});
+    if (!cache.entries.given() ||
+        (cache.storage.is_plain() && cache.entries.element == problem.source().element))
+      continue;
+    lines.push_back(concatenate({side == Side::keys ? "k" : "v", " holds ",
+                                 types[static_cast<std::size_t>(cache.entries.element)]}));
+    if (cache.storage.pages.given())
+      lines.back() += concatenate({", in pages, for up to ", cache.rows(), " tokens an item"});
   }
-  if (problem.is_ragged()) lines.push_back(concatenate({"q is ragged, with ", counted(problem.batches(), "item")}));
+  if (problem.is_ragged())
+    lines.push_back(concatenate({"q is ragged, with ", counted(problem.batches(), "item")}));
   return lines;
 }
 
@@ -110,8 +115,10 @@ Lines back_end_lines(const Account& account) {
 Lines kernel_lines(const Account& account) {
   Lines lines = back_end_lines(account);
   if (account.decoded_items > 0) {
-    lines.push_back(concatenate({"the decode kernel takes ", account.decoded_items, " of ", counted(account.problem.batches(), "item"),
-                                 ": it reads K and V once for the heads that share them, in splits"}));
+    lines.push_back(
+        concatenate({"the decode kernel takes ", account.decoded_items, " of ",
+                     counted(account.problem.batches(), "item"),
+                     ": it reads K and V once for the heads that share them, in splits"}));
   }
   return lines;
 }

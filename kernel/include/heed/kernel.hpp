@@ -14,7 +14,8 @@ namespace heed {
 /// In a Parameter, the element type of Q, K and V.
 struct OperandType;
 
-/// In a Parameter, a floating-point table whose gradient the backward pass can give, as in `Learned<float**>`.
+/// In a Parameter, a floating-point table whose gradient the backward pass can give, as in
+/// `Learned<float**>`.
 template <class Data>
 struct Learned;
 
@@ -45,8 +46,9 @@ template <class Data, class T>
 struct DataOf<Learned<Data>, T> : DataOf<Data, T> {};
 
 template <class Data>
-concept TableData = DataOf<Data, float>::rank > 0 && (!is_learned_data<Data> || Floating<typename DataOf<Data, float>::entry>) && DataOf<Data, float>::rank <= 4 &&
-                    Numeric<typename DataOf<Data, float>::entry>;
+concept TableData = DataOf<Data, float>::rank > 0 &&
+                    (!is_learned_data<Data> || Floating<typename DataOf<Data, float>::entry>) &&
+                    DataOf<Data, float>::rank <= 4 && Numeric<typename DataOf<Data, float>::entry>;
 
 template <class Data>
 concept NumberData = std::integral<Data> || is_among<Data, float, double>;

@@ -15,12 +15,18 @@ namespace detail::mpi {
 
 template <class Space, class Given, class Out>
 consteval bool may_shard() {
-  if constexpr (constexpr Fault fault = first_fault<Space, Given, Out, false>(); fault != Fault::none) {
+  if constexpr (constexpr Fault fault = first_fault<Space, Given, Out, false>();
+                fault != Fault::none) {
     static_cast<void>(&explain_fault<fault>);
     return false;
   } else {
-    constexpr bool is_whole = requires { requires FirstStage<PipelineOf<Given>>::computes_scores && stop_of<PipelineOf<Given>> == Stop::output; };
-    static_assert(is_whole, "heed: what is sharded is K and V, so the pipeline goes from Scores(q, k) to Values(v).");
+    constexpr bool is_whole = requires {
+      requires FirstStage<PipelineOf<Given>>::computes_scores &&
+                   stop_of<PipelineOf<Given>> == Stop::output;
+    };
+    static_assert(
+        is_whole,
+        "heed: what is sharded is K and V, so the pipeline goes from Scores(q, k) to Values(v).");
     return is_whole;
   }
 }
@@ -31,7 +37,8 @@ consteval bool may_shard() {
 /// collective, and returns when `out` is ready. If any rank has a mistake, or two disagree, all
 /// throw Error.
 template <detail::ExecutionSpace Space, class Pipeline, class Out>
-void run_ring([[maybe_unused]] MPI_Comm communicator, [[maybe_unused]] const Space& space, [[maybe_unused]] const Pipeline& pipeline, [[maybe_unused]] const Out& out) {
+void run_ring([[maybe_unused]] MPI_Comm communicator, [[maybe_unused]] const Space& space,
+              [[maybe_unused]] const Pipeline& pipeline, [[maybe_unused]] const Out& out) {
   if constexpr (detail::mpi::may_shard<Space, Pipeline, Out>()) {
     detail::mpi::Group group(communicator, "run_ring");
     detail::mpi::Sharded(group, space, pipeline, out).ring();
@@ -41,7 +48,8 @@ void run_ring([[maybe_unused]] MPI_Comm communicator, [[maybe_unused]] const Spa
 /// For decoding: every rank has the same queries, and gets the same output. No key moves. It is
 /// otherwise as `run_ring`.
 template <detail::ExecutionSpace Space, class Pipeline, class Out>
-void run_sharded([[maybe_unused]] MPI_Comm communicator, [[maybe_unused]] const Space& space, [[maybe_unused]] const Pipeline& pipeline, [[maybe_unused]] const Out& out) {
+void run_sharded([[maybe_unused]] MPI_Comm communicator, [[maybe_unused]] const Space& space,
+                 [[maybe_unused]] const Pipeline& pipeline, [[maybe_unused]] const Out& out) {
   if constexpr (detail::mpi::may_shard<Space, Pipeline, Out>()) {
     detail::mpi::Group group(communicator, "run_sharded");
     detail::mpi::Sharded(group, space, pipeline, out).gather();

@@ -16,7 +16,8 @@ namespace heed::detail {
 template <class Space, class Real>
 class Ledger {
  public:
-  Ledger(const Space& space, std::span<Target> targets, WorkspaceLease& lease) : space_(space), targets_(targets), lease_(lease) {}
+  Ledger(const Space& space, std::span<Target> targets, WorkspaceLease& lease)
+      : space_(space), targets_(targets), lease_(lease) {}
 
   /// Returns whether the caller is the first to write it, as it then must.
   bool claim(const Array& gradient) {
@@ -43,8 +44,10 @@ class Ledger {
 
   /// One of zeros, with `spacing` entries for each, or with rows padded to `multiple`.
   template <class T = Real>
-  Array zeros(const std::int64_t (&extent)[4], std::int64_t spacing = 1, std::int64_t multiple = 1) const {
-    Array array = room<T>({extent[0], extent[1], extent[2], round_up(extent[3] * spacing, multiple)});
+  Array zeros(const std::int64_t (&extent)[4], std::int64_t spacing = 1,
+              std::int64_t multiple = 1) const {
+    Array array =
+        room<T>({extent[0], extent[1], extent[2], round_up(extent[3] * spacing, multiple)});
     clear(array);
     array.extent[3] = extent[3];
     array.stride[3] = spacing;

@@ -34,7 +34,12 @@ class BackwardPass {
  public:
   BackwardPass(const BackEnd& back_end, const Problem& problem, Fused& fused, const Wanted& wanted,
                std::span<Target> targets, WorkspaceLease& lease)
-      : back_end_(back_end), problem_(problem), fused_(fused), wanted_(wanted), lease_(lease), ledger_(back_end.space, targets, lease) {}
+      : back_end_(back_end),
+        problem_(problem),
+        fused_(fused),
+        wanted_(wanted),
+        lease_(lease),
+        ledger_(back_end.space, targets, lease) {}
 
   void run(const Array& d_out, const Array& d_lse) {
     gradients_.d_out = d_out;
@@ -61,11 +66,14 @@ class BackwardPass {
     if (wanted_.sinks.given()) gradients_.sink_terms = sink_terms();
     auto derived = differentiate(fused_, products);
     std::array<Array, decltype(derived)::table_count> sums;
-    change_each_read(derived.tables, [&](auto& read, std::size_t n) { sums[n] = open_table(read); });
+    change_each_read(derived.tables,
+                     [&](auto& read, std::size_t n) { sums[n] = open_table(read); });
 
     back_end_.template backward<Kind, Width>(problem_, gradients_, fused_, derived, lease_);
 
-    for_each_read(derived.tables, [&](const auto& read, std::size_t n) { close_table(read.use, read.flow, sums[n]); });
+    for_each_read(derived.tables, [&](const auto& read, std::size_t n) {
+      close_table(read.use, read.flow, sums[n]);
+    });
     for_each_side([&](Side side, const auto& steps) { close_operand(side, steps); });
     if (wanted_.sinks.given()) close_sinks();
     ledger_.finish();
@@ -91,17 +99,23 @@ class BackwardPass {
     const bool is_source = side == Side::queries;
     const std::int64_t multiple = BackEnd::sums_in_place && !is_source ? cpu::widest_vector : 1;
     const bool is_real = target.element == element_of<Real>();
-    const bool suits = multiple == 1 ? is_real || target.element == element_of<T>() : is_real && target.stride[3] == 1 && target.extent[3] % multiple == 0;
-    const bool is_final = !has_steps<Steps> && !(is_source && reads_projection<decltype(fused_.score)>);
+    const bool suits = multiple == 1
+                           ? is_real || target.element == element_of<T>()
+                           : is_real && target.stride[3] == 1 && target.extent[3] % multiple == 0;
+    const bool is_final =
+        !has_steps<Steps> && !(is_source && reads_projection<decltype(fused_.score)>);
     Array& gradient = gradients_.operands[static_cast<int>(side)];
     if (is_final && suits && ledger_.claim(target)) {
       gradient = target;
-      const bool is_all_written = !Kind::given && !problem_.varies_by_item() && (is_source || !BackEnd::sums_in_place);
+      const bool is_all_written =
+          !Kind::given && !problem_.varies_by_item() && (is_source || !BackEnd::sums_in_place);
       if (!is_all_written || problem_.heads() == 0) ledger_.clear(target);
     } else {
       const Stored operand = problem_.stored(side);
       const Array& shape = is_source ? problem_.source() : operand.entries;
-      gradient = ledger_.zeros({is_source ? shape.extent[0] : operand.items(), shape.extent[1], is_source ? shape.extent[2] : operand.rows(), shape.extent[3]}, 1, multiple);
+      gradient = ledger_.zeros({is_source ? shape.extent[0] : operand.items(), shape.extent[1],
+                                is_source ? shape.extent[2] : operand.rows(), shape.extent[3]},
+                               1, multiple);
     }
   }
 
@@ -116,19 +130,22 @@ class BackwardPass {
 
   /// Takes a gradient back through steps, in place.
   template <class Steps>
-  void pull_back([[maybe_unused]] Side side, [[maybe_unused]] const Steps& steps, [[maybe_unused]] const Array& gradient) {
+  void pull_back([[maybe_unused]] Side side, [[maybe_unused]] const Steps& steps,
+                 [[maybe_unused]] const Array& gradient) {
     if constexpr (is_in_turn<Steps>) {
       pull_back(side, steps.second, gradient);
       pull_back(side, steps.first, gradient);
     } else if constexpr (requires { steps.gradient; }) {
       if (!steps.gradient.given()) return;
-      const Array sums = ledger_.zeros({1, gradient.extent[1], steps.gradient.extent[2], gradient.extent[3]});
+      const Array sums =
+          ledger_.zeros({1, gradient.extent[1], steps.gradient.extent[2], gradient.extent[3]});
       sum_rows<Real>(back_end_.space, RowsAtPosition{problem_, side, gradient}, sums);
       ledger_.deliver(sums, steps.gradient);
     } else if constexpr (has_steps<Steps>) {
       Problem alone = side == Side::queries ? problem_ : Problem{};
       if (side != Side::queries) {
-        alone.query_offsets = problem_.key_offsets.setter != nullptr ? problem_.key_offsets : PerItem{"key_offset", 0, {}};
+        alone.query_offsets = problem_.key_offsets.setter != nullptr ? problem_.key_offsets
+                                                                     : PerItem{"key_offset", 0, {}};
         alone.query_lengths = problem_.key_lengths;
       }
       alone.q = alone.out = gradient;
@@ -143,7 +160,8 @@ class BackwardPass {
   Array open_table(Read& read) {
     const TableUse& use = read.use;
     const Array& target = use.info->gradient;
-    const bool feeds_queries = use.projected && Read::flow == Flow::score && gradients_.of(Side::queries).given();
+    const bool feeds_queries =
+        use.projected && Read::flow == Flow::score && gradients_.of(Side::queries).given();
     if (!(target.given() || feeds_queries) || use.info->array.size() == 0) return {};
     const Ownership owned = ownership_of(problem_, use);
     Array sums;
@@ -160,7 +178,9 @@ class BackwardPass {
     for_each_op(read.entry, [&]<class Op>([[maybe_unused]] Op& op) {
       if constexpr (std::same_as<Op, EntryPlace>) {
         std::ranges::copy(sums.extent, op.extent);
-        std::ranges::transform(sums.stride, op.stride, [&](std::int64_t n) { return owned.by_row ? n : n / ExactSum<Real>::words; });
+        std::ranges::transform(sums.stride, op.stride, [&](std::int64_t n) {
+          return owned.by_row ? n : n / ExactSum<Real>::words;
+        });
       }
     });
     return sums;
@@ -173,19 +193,28 @@ class BackwardPass {
     if constexpr (reads_projection<decltype(fused_.score)> || Fused::adds_rows) {
       const Real scale = flow == Flow::score ? static_cast<Real>(problem_.scale) : 1;
       if (flow == Flow::score && gradients_.of(Side::queries).given()) {
-        sum_rows<Real>(back_end_.space, RowsOfTable<Real>{sums, use.info->array, scale}, gradients_.of(Side::queries));
+        sum_rows<Real>(back_end_.space, RowsOfTable<Real>{sums, use.info->array, scale},
+                       gradients_.of(Side::queries));
       }
       if (!target.given()) return;
       Problem staged = problem_;
-      if (flow == Flow::score) do_steps_first<Real, Real, false>(back_end_.space, staged, OperandSteps<decltype(fused_.steps.queries)>{fused_.steps.queries, {}, {}}, lease_);
-      const Array rows = ledger_.zeros({sums.extent[0], sums.extent[1], sums.extent[3], target.extent[3]});
-      sum_rows<Real>(back_end_.space, RowsOfQueries<Real>{sums, flow == Flow::score ? staged.q : gradients_.d_out, scale}, rows);
+      if (flow == Flow::score)
+        do_steps_first<Real, Real, false>(
+            back_end_.space, staged,
+            OperandSteps<decltype(fused_.steps.queries)>{fused_.steps.queries, {}, {}}, lease_);
+      const Array rows =
+          ledger_.zeros({sums.extent[0], sums.extent[1], sums.extent[3], target.extent[3]});
+      sum_rows<Real>(
+          back_end_.space,
+          RowsOfQueries<Real>{sums, flow == Flow::score ? staged.q : gradients_.d_out, scale},
+          rows);
       ledger_.deliver(rows, target);
     }
   }
 
   Array sink_terms() const {
-    Array terms = ledger_.zeros({1, problem_.query_batches(), problem_.heads(), problem_.queries()});
+    Array terms =
+        ledger_.zeros({1, problem_.query_batches(), problem_.heads(), problem_.queries()});
     if (problem_.is_ragged()) terms.stride[1] = 0;
     return terms;
   }
@@ -195,7 +224,8 @@ class BackwardPass {
     const std::int64_t items = problem_.query_batches();
     const Array by_item = ledger_.room({1, items, problem_.heads(), 1});
     transfer<Real>(back_end_.space, gradients_.sink_terms, by_item, false);
-    ledger_.deliver(packed_array(static_cast<Real*>(by_item.data), {1, 1, items, problem_.heads()}), wanted_.sinks);
+    ledger_.deliver(packed_array(static_cast<Real*>(by_item.data), {1, 1, items, problem_.heads()}),
+                    wanted_.sinks);
   }
 
   const BackEnd& back_end_;

@@ -35,9 +35,12 @@ struct Transfer {
     }
   }
 
-  KOKKOS_FUNCTION std::int64_t terms(int axis) const { return to.extent[axis] == 1 ? from.extent[axis] : 1; }
+  KOKKOS_FUNCTION std::int64_t terms(int axis) const {
+    return to.extent[axis] == 1 ? from.extent[axis] : 1;
+  }
 
-  KOKKOS_FUNCTION double entry(std::int64_t a, std::int64_t b, std::int64_t c, std::int64_t d) const {
+  KOKKOS_FUNCTION double entry(std::int64_t a, std::int64_t b, std::int64_t c,
+                               std::int64_t d) const {
     if (from.element != Element::int64) return from.real(a, b, c, d);
     return ExactSum<Real>::value(static_cast<const std::int64_t*>(from.at(a, b, c, d)));
   }
@@ -46,7 +49,8 @@ struct Transfer {
     double total = 0;
     for (std::int64_t i = 0; i < terms(0) * terms(1) * terms(2); ++i) {
       for (std::int64_t j = 0; j < terms(3); ++j) {
-        total += entry(a + i / terms(2) / terms(1), b + i / terms(2) % terms(1), c + i % terms(2), d + j);
+        total += entry(a + i / terms(2) / terms(1), b + i / terms(2) % terms(1), c + i % terms(2),
+                       d + j);
       }
     }
     return total;
@@ -60,7 +64,9 @@ struct Transfer {
 
 /// The same array, with its rows joined into longer ones as far as they lie end to end.
 inline Array with_rows_joined(Array array) {
-  for (int axis = 2; axis >= 0 && array.stride[3] == 1 && (array.extent[axis] == 1 || array.stride[axis] == array.extent[3]); --axis) {
+  for (int axis = 2; axis >= 0 && array.stride[3] == 1 &&
+                     (array.extent[axis] == 1 || array.stride[axis] == array.extent[3]);
+       --axis) {
     array.extent[3] *= array.extent[axis];
     array.extent[axis] = 1;
   }
@@ -71,10 +77,12 @@ template <class Real, class Space>
 void transfer(const Space& space, const Array& from, const Array& to, bool adds) {
   static const std::string label = "heed::gradient";
   if (to.size() == 0) return;
-  const Transfer<Real> kernel{from, from.given() ? to : with_rows_joined(to), adds, is_host_space<Space> ? 4096 : 1};
+  const Transfer<Real> kernel{from, from.given() ? to : with_rows_joined(to), adds,
+                              is_host_space<Space> ? 4096 : 1};
   const std::int64_t rows = to.size() / kernel.to.extent[3];
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
-  Kokkos::parallel_for(label, Policy(space, 0, rows * divide_up(kernel.to.extent[3], kernel.run)), kernel);
+  Kokkos::parallel_for(label, Policy(space, 0, rows * divide_up(kernel.to.extent[3], kernel.run)),
+                       kernel);
 }
 
 }  // namespace heed::detail

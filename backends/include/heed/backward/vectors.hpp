@@ -23,10 +23,13 @@ struct SumRows {
     const std::int64_t b = index / sums.extent[2] % sums.extent[1];
     const std::int64_t c = index % sums.extent[2];
     auto* const row = static_cast<Real*>(sums.at(a, b, c, 0));
-    terms(a, b, c, [&](Real factor, const Array& array, std::int64_t i, std::int64_t j, std::int64_t k) {
-      if (factor == 0) return;
-      Kokkos::parallel_for(Kokkos::TeamVectorRange(team, sums.extent[3]), [&](std::int64_t f) { row[f] += factor * array.real<Real>(i, j, k, f); });
-    });
+    terms(a, b, c,
+          [&](Real factor, const Array& array, std::int64_t i, std::int64_t j, std::int64_t k) {
+            if (factor == 0) return;
+            Kokkos::parallel_for(
+                Kokkos::TeamVectorRange(team, sums.extent[3]),
+                [&](std::int64_t f) { row[f] += factor * array.real<Real>(i, j, k, f); });
+          });
   }
 
   Terms terms;
@@ -39,13 +42,16 @@ void sum_rows(const Space& space, const Terms& terms, const Array& sums) {
   static const std::string label = "heed::gradient";
   if (sums.size() == 0) return;
   launch_teams(label, SumRows<Real, Terms>{terms, sums}, sums.size() / sums.extent[3],
-               [&](int teams) { return Kokkos::TeamPolicy<Space>(space, teams, 1, is_host_space<Space> ? 1 : 32); });
+               [&](int teams) {
+                 return Kokkos::TeamPolicy<Space>(space, teams, 1, is_host_space<Space> ? 1 : 32);
+               });
 }
 
 /// For (0, head, position): the rows of an operand's gradient that have that position.
 struct RowsAtPosition {
   template <class Add>
-  KOKKOS_FUNCTION void operator()(std::int64_t, std::int64_t head, std::int64_t position, const Add& add) const {
+  KOKKOS_FUNCTION void operator()(std::int64_t, std::int64_t head, std::int64_t position,
+                                  const Add& add) const {
     for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
       const Tokens tokens = tokens_of(problem.item(batch), side);
       const auto row = static_cast<std::int64_t>(modular(position) - modular(tokens.offset));
@@ -64,8 +70,10 @@ struct RowsAtPosition {
 template <class Real>
 struct RowsOfTable {
   template <class Add>
-  KOKKOS_FUNCTION void operator()(std::int64_t batch, std::int64_t head, std::int64_t query, const Add& add) const {
-    for (std::int64_t row = 0; row < products.extent[3]; ++row) add(scale * products.real<Real>(batch, head, query, row), table, 0, head, row);
+  KOKKOS_FUNCTION void operator()(std::int64_t batch, std::int64_t head, std::int64_t query,
+                                  const Add& add) const {
+    for (std::int64_t row = 0; row < products.extent[3]; ++row)
+      add(scale * products.real<Real>(batch, head, query, row), table, 0, head, row);
   }
 
   Array products;
@@ -77,8 +85,10 @@ struct RowsOfTable {
 template <class Real>
 struct RowsOfQueries {
   template <class Add>
-  KOKKOS_FUNCTION void operator()(std::int64_t batch, std::int64_t head, std::int64_t row, const Add& add) const {
-    for (std::int64_t query = 0; query < products.extent[2]; ++query) add(scale * products.real<Real>(batch, head, query, row), queries, batch, head, query);
+  KOKKOS_FUNCTION void operator()(std::int64_t batch, std::int64_t head, std::int64_t row,
+                                  const Add& add) const {
+    for (std::int64_t query = 0; query < products.extent[2]; ++query)
+      add(scale * products.real<Real>(batch, head, query, row), queries, batch, head, query);
   }
 
   Array products;

@@ -20,7 +20,8 @@ struct TableFunction {
   const void* read = nullptr;           ///< null if the gradient is not wanted
   /// Adds a term for each pair of a region that is one row or one column. `scores` may be null
   /// unless the entry depends on the pair.
-  void (*add)(const void* read, const Region& line, const Real* terms, const Real* scores) = nullptr;
+  void (*add)(const void* read, const Region& line, const Real* terms,
+              const Real* scores) = nullptr;
 };
 
 /// What the backward kernel knows of a Derivative.

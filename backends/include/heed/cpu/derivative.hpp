@@ -46,10 +46,12 @@ template <class Real, class Derived, class Use>
 void with_derivative(const Derived& derived, const Use& use) {
   std::array<TableFunction<Real>, Derived::table_count> tables;
   for_each_read(derived.tables, [&]<class Read>(const Read& read, std::size_t index) {
-    tables[index] = {Read::flow, dependence_of<decltype(read.entry)>(), unless_one<Real>(read.factor),
-                     read.sums.wanted() ? &read : nullptr, add_line<Real, Read>};
+    tables[index] = {Read::flow, dependence_of<decltype(read.entry)>(),
+                     unless_one<Real>(read.factor), read.sums.wanted() ? &read : nullptr,
+                     add_line<Real, Read>};
   });
-  use(DerivedVariant<Real>{unless_one<Real>(derived.slope), unless_one<Real>(derived.gain), tables});
+  use(DerivedVariant<Real>{unless_one<Real>(derived.slope), unless_one<Real>(derived.gain),
+                           tables});
 }
 
 }  // namespace heed::detail::cpu

@@ -42,7 +42,8 @@ struct Recall {
   template <class Tree, class Real, Lanes Axis, class Stored>
   void fill(const Tree& tree, const Grid<Real, Axis>& grid, Stored* values) const {
     if constexpr (Axis == Lanes::keys) {
-      // A far tile often has one value, and with few queries it has about as many distances as pairs.
+      // A far tile often has one value, and with few queries it has about as many distances as
+      // pairs.
       if (const Interval<T> all = bounds_of(tree, grid.box()); all.lo == all.hi && !all.irregular) {
         for (int n = 1 - grid.lines; n < grid.lanes; ++n) values[n] = all.lo;
         return;

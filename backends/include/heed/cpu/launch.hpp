@@ -94,23 +94,27 @@ struct BackEnd {
       stages.between_tasks = between_tasks;
       DecodeKernel<Real> kernel(problem, stages, space.concurrency());
       leaves_prompts = kernel.leaves_prompts();
-      if (kernel.shared_bytes() > 0) kernel.share(lease.take<std::byte>(space, kernel.shared_bytes()));
+      if (kernel.shared_bytes() > 0)
+        kernel.share(lease.take<std::byte>(space, kernel.shared_bytes()));
       launch(label, space, kernel);
     });
     return leaves_prompts;
   }
 
   template <class Kind, int, class Fused, class Derived>
-  void backward(const Problem& problem, const Gradients& gradients, const Fused& fused, const Derived& derived, WorkspaceLease& lease) const {
+  void backward(const Problem& problem, const Gradients& gradients, const Fused& fused,
+                const Derived& derived, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     static const std::string label = "heed::backward";
-    with_variant<Lanes::queries, Space>({space, problem, &lease}, fused, [&](const Variant<Real>& stages) {
-      with_derivative<Real>(derived, [&](const DerivedVariant<Real>& derivative) {
-        BackwardKernel<Real> kernel(problem, gradients, stages, derivative, space.concurrency());
-        kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));
-        launch(label, space, kernel);
-      });
-    });
+    with_variant<Lanes::queries, Space>(
+        {space, problem, &lease}, fused, [&](const Variant<Real>& stages) {
+          with_derivative<Real>(derived, [&](const DerivedVariant<Real>& derivative) {
+            BackwardKernel<Real> kernel(problem, gradients, stages, derivative,
+                                        space.concurrency());
+            kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));
+            launch(label, space, kernel);
+          });
+        });
   }
 
   template <class Real, class Steps>

@@ -55,10 +55,12 @@ class Attention {
   static constexpr int team_rows = Form::warps * Form::warp_rows;
 
   /// For a team that copies its own tiles. Every thread calls this with the same task.
-  HEED_DETAIL_KERNEL static void run(Machine& machine, const Problem& problem, const Fused& fused, const Task& task) {
+  HEED_DETAIL_KERNEL static void run(Machine& machine, const Problem& problem, const Fused& fused,
+                                     const Task& task) {
     Attention attention(machine, problem, fused, task);
     if constexpr (!Kind::given) {
-      load_rows<Form>(machine, queries_of<Form>(machine, problem, task), own_rows<Form>(task), attention.scores_.own_rows());
+      load_rows<Form>(machine, queries_of<Form>(machine, problem, task), own_rows<Form>(task),
+                      attention.scores_.own_rows());
     }
     if constexpr (Kind::stop == Stop::scores) {
       attention.write_matrix(lowest<Real>, [](int, Real score) { return score; });
@@ -82,7 +84,8 @@ class Attention {
 
   /// From the team's first row in scratch.
   HEED_DETAIL_KERNEL void load_queries(Address first_row) {
-    Form::load_queries(machine_, first_row + machine_.warp() * Form::warp_rows * Form::pitch, scores_.own_rows());
+    Form::load_queries(machine_, first_row + machine_.warp() * Form::warp_rows * Form::pitch,
+                       scores_.own_rows());
   }
 
   /// The main loop, and the output. Returns the bits of the thread's rows that are worth
@@ -144,7 +147,9 @@ class Attention {
   }
 
   HEED_DETAIL_KERNEL Normaliser start_normaliser() const {
-    return {machine_, [&](int r) { return SoftmaxStart<Real>(problem_, scores_.head(r), task_.has_sink); }, scores_.unit()};
+    return {machine_,
+            [&](int r) { return SoftmaxStart<Real>(problem_, scores_.head(r), task_.has_sink); },
+            scores_.unit()};
   }
 
   HEED_DETAIL_KERNEL void write_output() {
@@ -230,7 +235,9 @@ class Attention {
     for (int r = 0; r < Form::rows; ++r) {
       if (scores_.row(r) >= task_.rows) continue;
       const bool in_use = scores_.row(r) < scores_.rows_in_use();
-      problem_.write_lse(task_.pairs.batches.begin, output_head(), query(r), in_use ? softmax.peak(r) : -largest_finite<Real>, in_use ? softmax.total_below_peak(r) : 0);
+      problem_.write_lse(task_.pairs.batches.begin, output_head(), query(r),
+                         in_use ? softmax.peak(r) : -largest_finite<Real>,
+                         in_use ? softmax.total_below_peak(r) : 0);
     }
   }
 
@@ -251,10 +258,15 @@ class Attention {
   // In decoding, the output holds parts, and has a head for each of K's.
 
   HEED_DETAIL_KERNEL std::int64_t query(int r) const {
-    return (decodes ? task_.first_part : task_.pairs.queries.begin) + machine_.warp() * Form::warp_rows + Form::row(opaque(machine_.lane()), r);
+    return (decodes ? task_.first_part : task_.pairs.queries.begin) +
+           machine_.warp() * Form::warp_rows + Form::row(opaque(machine_.lane()), r);
   }
-  HEED_DETAIL_KERNEL std::int64_t output_head() const { return decodes ? kv_head_of(task_.pairs) : task_.pairs.heads.begin; }
-  HEED_DETAIL_KERNEL Head<Out> output() const { return {problem_.out, task_.pairs.batches.begin, output_head()}; }
+  HEED_DETAIL_KERNEL std::int64_t output_head() const {
+    return decodes ? kv_head_of(task_.pairs) : task_.pairs.heads.begin;
+  }
+  HEED_DETAIL_KERNEL Head<Out> output() const {
+    return {problem_.out, task_.pairs.batches.begin, output_head()};
+  }
 
   Machine& machine_;
   const Problem& problem_;
@@ -266,8 +278,11 @@ class Attention {
 /// What a launch runs for each task of the prompts.
 template <class Form, class Fused, class Kind>
 struct PromptTeam {
-  HEED_DETAIL_KERNEL void operator()(typename Form::machine_type& machine, std::int64_t index) const {
-    Attention<Form, Fused, Kind>::run(machine, problem, fused, uniform(machine, task_of(problem, Form::warps * Form::warp_rows, index)));
+  HEED_DETAIL_KERNEL void operator()(typename Form::machine_type& machine,
+                                     std::int64_t index) const {
+    Attention<Form, Fused, Kind>::run(
+        machine, problem, fused,
+        uniform(machine, task_of(problem, Form::warps * Form::warp_rows, index)));
   }
 
   Problem problem;

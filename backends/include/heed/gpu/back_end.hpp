@@ -23,10 +23,12 @@ struct BackEndOn {
   static constexpr bool reads_views = false;
   static constexpr bool sums_in_place = false;
 
-  /// `NamedWidth` is as for `with_form`. Steps are a kernel of their own, as many teams read each row of K and V.
+  /// `NamedWidth` is as for `with_form`. Steps are a kernel of their own, as many teams read each
+  /// row of K and V.
   template <class Kind, int NamedWidth, class Fused>
   void run(Problem problem, const Fused& given, WorkspaceLease& lease) const {
-    do_steps_first<typename Fused::Real, typename Kind::Element, false>(space, problem, given.steps, lease);
+    do_steps_first<typename Fused::Real, typename Kind::Element, false>(space, problem, given.steps,
+                                                                        lease);
     const auto fused = given.with_steps(Unchanged{}, Unchanged{}, Unchanged{});
     if constexpr (Kind::elementwise) {
       run_elementwise<Kind>(problem, fused);
@@ -44,22 +46,27 @@ struct BackEndOn {
   }
 
   template <class Kind, int NamedWidth, class Fused, class Derived>
-  void backward(Problem problem, const Gradients& gradients, const Fused& given, const Derived& derived, WorkspaceLease& lease) const {
+  void backward(Problem problem, const Gradients& gradients, const Fused& given,
+                const Derived& derived, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     using Plain = typename Kind::template With<typename Kind::Element, Caching::plain>;
-    do_steps_first<Real, typename Kind::Element, Kind::caching != Caching::plain>(space, problem, given.steps, lease);
+    do_steps_first<Real, typename Kind::Element, Kind::caching != Caching::plain>(
+        space, problem, given.steps, lease);
     auto fused = given.with_steps(Unchanged{}, Unchanged{}, Unchanged{});
     const std::int64_t rows = problem.query_batches() * problem.heads() * problem.queries();
     if (problem.batches() * problem.heads() == 0) return;
     const RowStates<Real> states{lease.take<typename RowStates<Real>::Entry>(space, rows)};
     const BackwardCall<decltype(fused), Derived> call{problem, gradients, fused, derived, states};
-    if (Kind::stop != Stop::scores) for_each_row(backward_label(), EachRow<Real, true>{problem, gradients, states}, rows);
-    with_form<Device, Plain, Role::backward, NamedWidth>(problem, [&]<class Form>(std::type_identity<Form>) {
-      derive_queries<Form, Plain>(call);
-      if constexpr (!Kind::given) derive_cache<Form, Plain, Side::keys>(call);
-      if constexpr (Kind::stop == Stop::output) derive_cache<Form, Plain, Side::values>(call);
-    });
-    if (gradients.sink_terms.given()) for_each_row(backward_label(), EachRow<Real, false>{problem, gradients, states}, rows);
+    if (Kind::stop != Stop::scores)
+      for_each_row(backward_label(), EachRow<Real, true>{problem, gradients, states}, rows);
+    with_form<Device, Plain, Role::backward, NamedWidth>(
+        problem, [&]<class Form>(std::type_identity<Form>) {
+          derive_queries<Form, Plain>(call);
+          if constexpr (!Kind::given) derive_cache<Form, Plain, Side::keys>(call);
+          if constexpr (Kind::stop == Stop::output) derive_cache<Form, Plain, Side::values>(call);
+        });
+    if (gradients.sink_terms.given())
+      for_each_row(backward_label(), EachRow<Real, false>{problem, gradients, states}, rows);
   }
 
   const Space& space;
@@ -78,7 +85,9 @@ struct BackEndOn {
   /// With a warp for each.
   template <class Functor>
   void for_each_row(const std::string& label, const Functor& functor, std::int64_t rows) const {
-    launch_teams(label, functor, rows, [&](int teams) { return Kokkos::TeamPolicy<Space>(space, teams, 1, is_host_space<Space> ? 1 : 32); });
+    launch_teams(label, functor, rows, [&](int teams) {
+      return Kokkos::TeamPolicy<Space>(space, teams, 1, is_host_space<Space> ? 1 : 32);
+    });
   }
 
   template <class Kind, class Fused>
@@ -90,33 +99,47 @@ struct BackEndOn {
   }
 
   template <class Kind, int NamedWidth, class Fused>
-  void run_prompts(const Problem& problem, const Fused& fused, [[maybe_unused]] WorkspaceLease& lease) const {
+  void run_prompts(const Problem& problem, const Fused& fused,
+                   [[maybe_unused]] WorkspaceLease& lease) const {
     using Out = typename Kind::Out;
     if constexpr (Kind::caching == Caching::either) {
-      if (problem.has_stored_cache()) return run_prompts<typename Kind::template With<Out, Caching::stored>, NamedWidth>(problem, fused, lease);
-      run_prompts<typename Kind::template With<Out, Caching::plain>, NamedWidth>(problem, fused, lease);
+      if (problem.has_stored_cache())
+        return run_prompts<typename Kind::template With<Out, Caching::stored>, NamedWidth>(
+            problem, fused, lease);
+      run_prompts<typename Kind::template With<Out, Caching::plain>, NamedWidth>(problem, fused,
+                                                                                 lease);
     } else {
-      with_form<Device, Kind, Role::prompt, NamedWidth>(problem, [&]<class Form>(std::type_identity<Form>) {
-        if constexpr (Form::has_supplier) {
-          device.template launch_supplied<Form, Kind>(space, attention_label(), problem, fused, lease);
-        } else {
-          device.template launch<Form>(space, attention_label(), PromptTeam<Form, Fused, Kind>{problem, fused}, task_count(problem, Form::warps * Form::warp_rows));
-        }
-      });
+      with_form<Device, Kind, Role::prompt, NamedWidth>(
+          problem, [&]<class Form>(std::type_identity<Form>) {
+            if constexpr (Form::has_supplier) {
+              device.template launch_supplied<Form, Kind>(space, attention_label(), problem, fused,
+                                                          lease);
+            } else {
+              device.template launch<Form>(space, attention_label(),
+                                           PromptTeam<Form, Fused, Kind>{problem, fused},
+                                           task_count(problem, Form::warps * Form::warp_rows));
+            }
+          });
     }
   }
 
   template <class Kind, int NamedWidth, class Fused>
   void decode(const Problem& problem, const Fused& fused, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
-    using ToParts = typename Kind::template With<Real, Kind::caching == Caching::plain ? Caching::plain : Caching::stored>;
+    using ToParts =
+        typename Kind::template With<Real, Kind::caching == Caching::plain ? Caching::plain
+                                                                           : Caching::stored>;
     static const std::string label = "heed::decode";
-    with_form<Device, ToParts, Role::decode, NamedWidth>(problem, [&]<class Form>(std::type_identity<Form>) {
+    with_form<Device, ToParts, Role::decode, NamedWidth>(problem, [&]<class Form>(
+                                                                      std::type_identity<Form>) {
       const DecodeSlots slots(problem, Form::warps * Form::warp_rows);
       const std::int64_t teams = problem.batches() * problem.kv_heads() * slots.count();
       Problem split = problem;
-      write_parts_to(split, lease.take<Real>(space, teams * slots.rows() * part_pitch(problem.v.extent[3])), problem.batches(), problem.kv_heads(), slots.count() * slots.rows());
-      device.template launch<Form>(space, label, DecodeTeam<Form, Fused, ToParts>{split, fused, slots}, teams);
+      write_parts_to(
+          split, lease.take<Real>(space, teams * slots.rows() * part_pitch(problem.v.extent[3])),
+          problem.batches(), problem.kv_heads(), slots.count() * slots.rows());
+      device.template launch<Form>(space, label,
+                                   DecodeTeam<Form, Fused, ToParts>{split, fused, slots}, teams);
       const JoinDecoded<Real> join{problem, slots, split.out};
       for_each_row(label, join, problem.batches() * problem.heads() * join.rows());
     });
@@ -126,8 +149,10 @@ struct BackEndOn {
   template <class Form, class Kind, class Fused, class Derived>
   void derive_queries(const BackwardCall<Fused, Derived>& call) const {
     const auto& [problem, gradients, fused, derived, states] = call;
-    BackwardTeam<Form, Fused, Derived, Kind, Side::queries> team{call, {}, {}, gradients.of(Side::queries).given()};
-    for_each_read(derived.tables, [&team](const auto& read, std::size_t) { team.derives |= read.sums.wanted(); });
+    BackwardTeam<Form, Fused, Derived, Kind, Side::queries> team{
+        call, {}, {}, gradients.of(Side::queries).given()};
+    for_each_read(derived.tables,
+                  [&team](const auto& read, std::size_t) { team.derives |= read.sums.wanted(); });
     const std::int64_t items = gradients.items_share_rows ? 1 : problem.query_batches();
     const std::int64_t heads = gradients.heads_share_rows ? 1 : problem.heads();
     for (std::int64_t batch = 0; batch < problem.query_batches(); batch += items) {
@@ -142,8 +167,10 @@ struct BackEndOn {
   template <class Form, class Kind, Side Of, class Fused, class Derived>
   void derive_cache(const BackwardCall<Fused, Derived>& call) const {
     if (!call.gradients.of(Of).given()) return;
-    const BackwardTeam<Form, Fused, Derived, Kind, Of> team{call, {0, call.problem.batches()}, {0, call.problem.kv_heads()}};
-    device.template launch<Form>(space, backward_label(), team, team.batches.size() * team.heads.size() * team.blocks());
+    const BackwardTeam<Form, Fused, Derived, Kind, Of> team{
+        call, {0, call.problem.batches()}, {0, call.problem.kv_heads()}};
+    device.template launch<Form>(space, backward_label(), team,
+                                 team.batches.size() * team.heads.size() * team.blocks());
   }
 };
 

@@ -34,7 +34,9 @@ struct ChunkPlaces {
     return static_cast<unsigned>(machine.warp() * Form::lanes + machine.lane()) % threads;
   }
 
-  HEED_DETAIL_KERNEL static bool takes_part(Machine& machine) { return chunks >= threads || thread(machine) < chunks; }
+  HEED_DETAIL_KERNEL static bool takes_part(Machine& machine) {
+    return chunks >= threads || thread(machine) < chunks;
+  }
 
   /// Eight lanes take 128 bytes of one row, which is a cache line and every bank once. The next
   /// eight take the row below.
@@ -58,11 +60,13 @@ struct ChunkPlaces {
   }
 
   /// Stores the chunks that a form holds between `start_copy` and `finish_copy`.
-  HEED_DETAIL_KERNEL static void finish(Machine& machine, const typename Form::Held (&held)[turns], Address tile) {
+  HEED_DETAIL_KERNEL static void finish(Machine& machine, const typename Form::Held (&held)[turns],
+                                        Address tile) {
     if (!takes_part(machine)) return;
     HEED_DETAIL_UNROLL
     for (int turn = 0; turn < turns; ++turn) {
-      Form::finish_copy(machine, held[turn], in_turn(along_rows(thread(machine), 0).in(tile), turn));
+      Form::finish_copy(machine, held[turn],
+                        in_turn(along_rows(thread(machine), 0).in(tile), turn));
     }
   }
 };

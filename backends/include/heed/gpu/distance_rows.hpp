@@ -41,7 +41,8 @@ class DistanceRows {
   static constexpr int last_row = Form::warps * Form::warp_rows - 1;
 
   template <class Tree, int Row>
-  static constexpr bool takes_rows = Form::role != Role::decode && rows_wanted<Tree> > 0 && Row < Layout::distance_rows;
+  static constexpr bool takes_rows =
+      Form::role != Role::decode && rows_wanted<Tree> > 0 && Row < Layout::distance_rows;
 
  public:
   HEED_DETAIL_KERNEL DistanceRows(Machine& machine, Address buffer)
@@ -58,7 +59,8 @@ class DistanceRows {
            n < Layout::distances; n += copying_threads<Form>) {
         const int row = greater(last_row - n, 0);
         const std::int64_t column = std::int64_t{first_key} + greater(n - last_row, 0);
-        const auto at = Transposed ? pairs.point<Real>(column, pairs.keys.begin + row) : pairs.point<Real>(pairs.queries.begin + row, column);
+        const auto at = Transposed ? pairs.point<Real>(column, pairs.keys.begin + row)
+                                   : pairs.point<Real>(pairs.queries.begin + row, column);
         machine_.store(entry(Row, n - last_row), value_of(tree, at));
       }
     } else if constexpr (takes_rows<Tree, Row>) {

@@ -43,7 +43,8 @@ class Head {
 };
 
 HEED_DETAIL_KERNEL std::uint32_t kv_head_of(const Region& pairs) {
-  return static_cast<std::uint32_t>(pairs.heads.begin) / static_cast<std::uint32_t>(pairs.heads_per_kv_head);
+  return static_cast<std::uint32_t>(pairs.heads.begin) /
+         static_cast<std::uint32_t>(pairs.heads_per_kv_head);
 }
 
 }  // namespace heed::detail::gpu

@@ -61,7 +61,8 @@ template <class Space>
 struct DeviceOf : HardwareOf<Space> {
   /// Every thread of a team calls `team(machine, task)`, for each task.
   template <class Form, class Team>
-  static void launch(const Space& space, const std::string& label, const Team& team, std::int64_t tasks) {
+  static void launch(const Space& space, const std::string& label, const Team& team,
+                     std::int64_t tasks) {
     constexpr int bytes = ScratchLayout<Form>::bytes;
     static_assert(bytes < 47 << 10, "Kokkos 4 gives a CUDA team less than 48 KiB");
     using Bounds = Kokkos::LaunchBounds<Form::warps * Form::lanes, Form::resident>;
@@ -74,7 +75,8 @@ struct DeviceOf : HardwareOf<Space> {
 
 #if defined(KOKKOS_ENABLE_CUDA)
   template <class Form, class Kind, class Fused>
-  static void launch_supplied(const Space& space, const std::string& label, const Problem& problem, const Fused& fused, WorkspaceLease& lease) {
+  static void launch_supplied(const Space& space, const std::string& label, const Problem& problem,
+                              const Fused& fused, WorkspaceLease& lease) {
     gpu::launch_supplied<Form, Kind>(space, label, problem, fused, lease);
   }
 #endif

@@ -43,7 +43,8 @@ class RowSoftmax {
   static constexpr bool exact = !Form::on_matrix_cores;
 
  public:
-  /// Scores come in multiples of `unit`, which is 1 if there is a sink. `start_of(r)` gives a SoftmaxStart.
+  /// Scores come in multiples of `unit`, which is 1 if there is a sink. `start_of(r)` gives a
+  /// SoftmaxStart.
   template <class StartOf>
   HEED_DETAIL_KERNEL RowSoftmax(Machine& machine, const StartOf& start_of, Real unit)
       : machine_(machine), unit_(unit) {
@@ -102,7 +103,9 @@ class RowSoftmax {
 
   // As Problem::write_lse takes them.
   HEED_DETAIL_KERNEL Real peak(int r) const { return peak_[r] * unit_; }
-  HEED_DETAIL_KERNEL Real total_below_peak(int r) const { return exact ? total_[r] : total_[r] / weight(r, peak_[r]); }
+  HEED_DETAIL_KERNEL Real total_below_peak(int r) const {
+    return exact ? total_[r] : total_[r] / weight(r, peak_[r]);
+  }
 
  private:
   struct Sum {

@@ -16,24 +16,31 @@
 namespace heed::detail::gpu {
 
 template <class Form, class Kind>
-using CacheCopy = std::conditional_t<Kind::caching == Caching::plain, TileCopy<Form>, SlotCopy<Form, CacheRows>>;
+using CacheCopy =
+    std::conditional_t<Kind::caching == Caching::plain, TileCopy<Form>, SlotCopy<Form, CacheRows>>;
 
 /// For the head of K or V that a region's heads read.
 template <class Form, class Kind, Side Of>
-HEED_DETAIL_KERNEL CacheCopy<Form, Kind> cache_of(typename Form::machine_type& machine, const Problem& problem, const Region& pairs) {
+HEED_DETAIL_KERNEL CacheCopy<Form, Kind> cache_of(typename Form::machine_type& machine,
+                                                  const Problem& problem, const Region& pairs) {
   if constexpr (Kind::caching == Caching::plain) {
     return {machine, {problem.operand(Of), pairs.batches.begin, kv_head_of(pairs)}};
   } else {
-    return {machine, {problem.stored(Of), static_cast<int>(pairs.batches.begin), static_cast<int>(kv_head_of(pairs))}};
+    return {machine,
+            {problem.stored(Of), static_cast<int>(pairs.batches.begin),
+             static_cast<int>(kv_head_of(pairs))}};
   }
 }
 
 template <class Form>
-HEED_DETAIL_KERNEL auto queries_of(typename Form::machine_type& machine, const Problem& problem, const Task& task) {
+HEED_DETAIL_KERNEL auto queries_of(typename Form::machine_type& machine, const Problem& problem,
+                                   const Task& task) {
   const Region& pairs = task.pairs;
   if constexpr (Form::role == Role::decode) {
-    return SlotCopy<Form, StackedRows>(machine, {problem.stored(Side::queries), static_cast<int>(pairs.batches.begin), static_cast<int>(pairs.heads.begin),
-                                                 static_cast<int>(pairs.queries.begin), static_cast<int>(pairs.queries.size())});
+    return SlotCopy<Form, StackedRows>(
+        machine, {problem.stored(Side::queries), static_cast<int>(pairs.batches.begin),
+                  static_cast<int>(pairs.heads.begin), static_cast<int>(pairs.queries.begin),
+                  static_cast<int>(pairs.queries.size())});
   } else {
     return TileCopy<Form>(machine, {problem.q, pairs.batches.begin, pairs.heads.begin});
   }
@@ -42,14 +49,16 @@ HEED_DETAIL_KERNEL auto queries_of(typename Form::machine_type& machine, const P
 /// Those of `queries_of` that a task uses.
 template <class Form>
 HEED_DETAIL_KERNEL Range own_rows(const Task& task) {
-  return Form::role == Role::decode ? Range{task.first_row, task.first_row + task.rows} : task.pairs.queries;
+  return Form::role == Role::decode ? Range{task.first_row, task.first_row + task.rows}
+                                    : task.pairs.queries;
 }
 
 /// Starts to copy `Count` of some rows, from their `first`.
 template <class Form, int Count, class Copy>
 HEED_DETAIL_KERNEL void fetch_rows(Copy copy, Range rows, int first, Address to) {
   HEED_DETAIL_ROLLED
-  for (int n = 0; n < Count; n += Form::tile_keys, first += Form::tile_keys, to += ScratchLayout<Form>::tile) {
+  for (int n = 0; n < Count;
+       n += Form::tile_keys, first += Form::tile_keys, to += ScratchLayout<Form>::tile) {
     const int left = static_cast<int>(rows.size()) - first;
     copy.start(static_cast<int>(rows.begin) + (left > 0 ? first : 0), left, to);
     copy.finish(to);
@@ -58,7 +67,8 @@ HEED_DETAIL_KERNEL void fetch_rows(Copy copy, Range rows, int first, Address to)
 
 /// Passes a team's own rows through scratch into registers, up to four tiles of them at a time.
 template <class Form, class Copy>
-HEED_DETAIL_KERNEL void load_rows(typename Form::machine_type& machine, const Copy& copy, Range rows, typename Form::Queries& registers) {
+HEED_DETAIL_KERNEL void load_rows(typename Form::machine_type& machine, const Copy& copy,
+                                  Range rows, typename Form::Queries& registers) {
   constexpr int team_rows = Form::warps * Form::warp_rows;
   constexpr int round_rows = team_rows < 4 * Form::tile_keys ? team_rows : 4 * Form::tile_keys;
   HEED_DETAIL_ROLLED

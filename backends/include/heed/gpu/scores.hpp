@@ -14,8 +14,8 @@
 namespace heed::detail::gpu {
 
 /// A thread's part of the final scores of its team's rows with each tile: the product, or the given
-/// scores, with the fused expressions applied where they lie. If `Transposed`, the team's rows are keys,
-/// and what a tile calls its keys are queries.
+/// scores, with the fused expressions applied where they lie. If `Transposed`, the team's rows are
+/// keys, and what a tile calls its keys are queries.
 template <class Form, class Fused, class Kind, bool Transposed = false>
 class ScoreFragments {
   using Machine = typename Form::machine_type;
@@ -50,11 +50,14 @@ class ScoreFragments {
     return machine_.warp() * Form::warp_rows + Form::row(machine_.lane(), r);
   }
   HEED_DETAIL_KERNEL int rows_in_use() const {
-    return stacked ? task_.rows : static_cast<int>((Transposed ? pairs_.keys : pairs_.queries).size());
+    return stacked ? task_.rows
+                   : static_cast<int>((Transposed ? pairs_.keys : pairs_.queries).size());
   }
 
   /// The head of the thread's row r.
-  HEED_DETAIL_KERNEL int head(int r) const { return static_cast<int>(pairs_.heads.begin) + (stacked ? stacked_row(r) / stack_height() : 0); }
+  HEED_DETAIL_KERNEL int head(int r) const {
+    return static_cast<int>(pairs_.heads.begin) + (stacked ? stacked_row(r) / stack_height() : 0);
+  }
 
   /// The registers of the warp's own rows.
   HEED_DETAIL_KERNEL typename Form::Queries& own_rows() { return queries_; }
@@ -98,7 +101,8 @@ class ScoreFragments {
   }
 
   HEED_DETAIL_KERNEL static void replace_masked(const Tile& tile, Kept kept, Real by, Scores& s) {
-    if (is_partial(tile)) for_each_pair([&](int r, int i) { s[r][i] = (kept & bit(r, i)) != 0 ? s[r][i] : by; });
+    if (is_partial(tile))
+      for_each_pair([&](int r, int i) { s[r][i] = (kept & bit(r, i)) != 0 ? s[r][i] : by; });
   }
 
   /// The thread's entries of a matrix of queries by keys, and 0 for pairs that are not in use.
@@ -109,7 +113,8 @@ class ScoreFragments {
       s[r][i] = 0;
       if (!is_in_use(tile, r, i)) return;
       const std::int64_t column = tile.first_key + Form::key(machine_.lane(), i);
-      const Entry* entry = Transposed ? entries.at(column, pairs_.keys.begin + row(r)) : entries.at(pairs_.queries.begin + row(r), column);
+      const Entry* entry = Transposed ? entries.at(column, pairs_.keys.begin + row(r))
+                                      : entries.at(pairs_.queries.begin + row(r), column);
       s[r][i] = static_cast<Real>(machine_.read(entry));
     });
   }
@@ -123,7 +128,7 @@ class ScoreFragments {
     return point(machine_.lane(), tile, r, i, score);
   }
 
-    /// Applies the weight stages.
+  /// Applies the weight stages.
   HEED_DETAIL_KERNEL void reweight([[maybe_unused]] const Tile& tile,
                                    [[maybe_unused]] Scores& s) const {
     if constexpr (Fused::changes_weights) {
@@ -167,17 +172,21 @@ class ScoreFragments {
   }
 
   HEED_DETAIL_KERNEL bool leaves_scale() const {
-    constexpr bool may = Form::role == Role::prompt && Form::on_matrix_cores && !given && !Fused::changes_scores &&
-                         !mask_reads_scores && !Kind::pointwise && Kind::stop == Stop::output;
+    constexpr bool may = Form::role == Role::prompt && Form::on_matrix_cores && !given &&
+                         !Fused::changes_scores && !mask_reads_scores && !Kind::pointwise &&
+                         Kind::stop == Stop::output;
     return may && !problem_.sinks.given() && Real{0x1p-20} <= scale_ && scale_ <= 1;
   }
 
   /// Each index is that of the thread's first pair plus a constant, so that the compiler finds the
   /// pairs that share a row, a key or a distance. Those not in use may wrap, to no effect.
   HEED_DETAIL_KERNEL Point<Real> point(int lane, const Tile& tile, int r, int i, Real score) const {
-    const std::int64_t first_row = (Transposed ? pairs_.keys : pairs_.queries).begin + (stacked ? 0 : machine_.warp() * Form::warp_rows + Form::row(lane, 0));
+    const std::int64_t first_row =
+        (Transposed ? pairs_.keys : pairs_.queries).begin +
+        (stacked ? 0 : machine_.warp() * Form::warp_rows + Form::row(lane, 0));
     const std::int64_t first_column = std::int64_t{tile.first_key} + Form::key(lane, 0);
-    Point<Real> at = Transposed ? pairs_.template point<Real>(first_column, first_row) : pairs_.template point<Real>(first_row, first_column);
+    Point<Real> at = Transposed ? pairs_.template point<Real>(first_column, first_row)
+                                : pairs_.template point<Real>(first_row, first_column);
     const int down = stacked ? stacked_row(r) % stack_height() : Form::row(0, r);
     const int across = Form::key(0, i);
     at[Input::head] = head(r);
@@ -218,7 +227,9 @@ class ScoreFragments {
   }
 
   /// One that is not in use stands for the last that is.
-  HEED_DETAIL_KERNEL int stacked_row(int r) const { return task_.first_row + lesser(row(r), task_.rows - 1); }
+  HEED_DETAIL_KERNEL int stacked_row(int r) const {
+    return task_.first_row + lesser(row(r), task_.rows - 1);
+  }
   HEED_DETAIL_KERNEL int stack_height() const { return static_cast<int>(pairs_.queries.size()); }
 
   Machine& machine_;

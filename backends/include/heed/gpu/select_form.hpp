@@ -16,8 +16,9 @@ template <class Plain, class Matrix = Plain,
           template <class, class, int, Role> class MatrixForm = PortableForm>
 struct Hardware {
   template <class Kind, int Width, Role For, class T = typename Kind::Element>
-  using Form = std::conditional_t<TwoByteFloat<T> && Width <= 256, MatrixForm<Matrix, T, Width, For>,
-                                  PortableForm<Plain, T, Width, For>>;
+  using Form =
+      std::conditional_t<TwoByteFloat<T> && Width <= 256, MatrixForm<Matrix, T, Width, For>,
+                         PortableForm<Plain, T, Width, For>>;
 };
 
 /// wgmma serves where both products are wanted; any other pipeline is bound by memory. At width
@@ -25,10 +26,11 @@ struct Hardware {
 template <class Plain, class Warp, class Warpgroup>
 struct HopperHardware {
   template <class Kind, int Width, Role For, class T = typename Kind::Element>
-  using Form = std::conditional_t<For == Role::prompt && TwoByteFloat<T> && Width <= 128 && !Kind::given &&
-                             Kind::stop == Stop::output,
-                         HopperForm<Warpgroup, T, Width>,
-                         typename Hardware<Plain, Warp, NvidiaForm>::template Form<Kind, Width, For>>;
+  using Form = std::conditional_t<
+      For == Role::prompt && TwoByteFloat<T> && Width <= 128 && !Kind::given &&
+          Kind::stop == Stop::output,
+      HopperForm<Warpgroup, T, Width>,
+      typename Hardware<Plain, Warp, NvidiaForm>::template Form<Kind, Width, For>>;
 };
 
 /// Head widths are padded to one of these four, and a kernel is compiled for each that may be

@@ -13,11 +13,17 @@ namespace heed::detail::gpu {
 struct CacheRows {
   HEED_DETAIL_KERNEL int run() const { return static_cast<int>(stored.entries.extent[2]); }
   HEED_DETAIL_KERNEL RowSlot slot(int row) const { return stored.slot(batch, row); }
-  HEED_DETAIL_KERNEL const void* at(RowSlot in, int column) const { return stored.entries.at(in.block, head, in.row, column); }
+  HEED_DETAIL_KERNEL const void* at(RowSlot in, int column) const {
+    return stored.entries.at(in.block, head, in.row, column);
+  }
   template <class Real>
-  HEED_DETAIL_KERNEL Real scale(RowSlot in) const { return stored.scale<Real>(in, head); }
+  HEED_DETAIL_KERNEL Real scale(RowSlot in) const {
+    return stored.scale<Real>(in, head);
+  }
   template <class Real>
-  HEED_DETAIL_KERNEL Real real(RowSlot in, int column) const { return stored.real<Real>(in, head, column); }
+  HEED_DETAIL_KERNEL Real real(RowSlot in, int column) const {
+    return stored.real<Real>(in, head, column);
+  }
 
   Stored stored;
   int batch;
@@ -56,24 +62,17 @@ class SlotCopy {
   static constexpr Element own_element = element_of<T>();
 
  public:
-  HEED_DETAIL_KERNEL SlotCopy(Machine& machine, const Source& source) : machine_(machine), source_(source) {}
+  HEED_DETAIL_KERNEL SlotCopy(Machine& machine, const Source& source)
+      : machine_(machine), source_(source) {}
 
   HEED_DETAIL_KERNEL void start(int first_row, int rows, Address tile) {
     if (!Places::takes_part(machine_)) return;
-    if (is_direct()) {
-      Cursor cursor(*this, first_row, rows);
-      [[maybe_unused]] constexpr int unrolled = std::is_empty_v<typename Form::Held> ? 2 : turns;
-      HEED_DETAIL_UNROLL_BY(unrolled)
-      for (int turn = 0; turn < turns; ++turn) {
-        const auto* const from = static_cast<const Chunk*>(cursor.address());
-        held_[turn] = Form::start_copy(machine_, from, cursor.is_valid(), cursor.place.in(tile));
-        cursor.advance();
-      }
-      return;
-    }
+    if (is_direct()) return copy_chunks(first_row, rows, tile);
     if constexpr (std::is_same_v<Source, CacheRows>) {
-      if (is_in_packs() && entries().element == Element::int8) return widen<std::int8_t>(first_row, rows, tile);
-      if (is_in_packs() && entries().element_size == 2) return widen<std::uint16_t>(first_row, rows, tile);
+      if (is_in_packs() && entries().element == Element::int8)
+        return widen<std::int8_t>(first_row, rows, tile);
+      if (is_in_packs() && entries().element_size == 2)
+        return widen<std::uint16_t>(first_row, rows, tile);
     }
     gather(first_row, rows, tile, [](T x) { return x; });
   }
@@ -83,87 +82,96 @@ class SlotCopy {
   }
 
   HEED_DETAIL_KERNEL int width() const { return static_cast<int>(entries().extent[3]); }
-  HEED_DETAIL_KERNEL T entry(int row, int column) const { return static_cast<T>(source_.template real<Real>(source_.slot(row), column)); }
+  HEED_DETAIL_KERNEL T entry(int row, int column) const {
+    return static_cast<T>(source_.template real<Real>(source_.slot(row), column));
+  }
 
   template <class Change>
-  HEED_DETAIL_KERNEL void gather(int first_row, int rows, Address tile, const Change& change) const {
+  HEED_DETAIL_KERNEL void gather(int first_row, int rows, Address tile,
+                                 const Change& change) const {
     HEED_DETAIL_ROLLED
     for (int n = 0; n < turns * per_chunk && Places::takes_part(machine_); ++n) {
       Place place = Places::along_rows(opaque(Places::thread(machine_)), n / per_chunk);
       place.column += n % per_chunk;
-      machine_.store(place.in(tile), place.row < rows && place.column < width() ? change(entry(first_row + place.row, place.column)) : T{});
+      machine_.store(place.in(tile), place.row < rows && place.column < width()
+                                         ? change(entry(first_row + place.row, place.column))
+                                         : T{});
     }
   }
 
  private:
-  /// A thread's chunks in turn. It looks a row up only on entering its run.
-  struct Cursor {
-    HEED_DETAIL_KERNEL Cursor(const SlotCopy& of, int first, int count)
-        : copy(of), first_row(first), rows(count), place(Places::along_rows(opaque(Places::thread(of.machine_)), 0)) {
-      if (place.row < rows) slot = copy.source_.slot(first_row + place.row);
-    }
-
-    HEED_DETAIL_KERNEL bool is_valid() const { return both(place.row < rows, place.column < copy.width()); }
-    HEED_DETAIL_KERNEL const void* address() const { return copy.source_.at(slot, place.column); }
-
-    HEED_DETAIL_KERNEL void advance() {
+  /// It looks a row up only on entering its run.
+  HEED_DETAIL_KERNEL void copy_chunks(int first_row, int rows, Address tile) {
+    Place place = Places::along_rows(opaque(Places::thread(machine_)), 0);
+    RowSlot slot{0, source_.run()};
+    [[maybe_unused]] constexpr int unrolled = std::is_empty_v<typename Form::Held> ? 2 : turns;
+    HEED_DETAIL_UNROLL_BY(unrolled)
+    for (int turn = 0; turn < turns; ++turn) {
+      if (both(slot.row >= source_.run(), place.row < rows))
+        slot = source_.slot(first_row + place.row);
+      const auto* const from = static_cast<const Chunk*>(source_.at(slot, place.column));
+      held_[turn] = Form::start_copy(machine_, from, both(place.row < rows, place.column < width()),
+                                     place.in(tile));
       place.row += Places::rows_per_turn;
       place.column += Places::columns_per_turn;
       slot.row += Places::rows_per_turn;
-      if (both(slot.row >= copy.source_.run(), place.row < rows)) slot = copy.source_.slot(first_row + place.row);
     }
-
-    const SlotCopy& copy;
-    int first_row;
-    int rows;
-    Place place;
-    RowSlot slot{};
-  };
+  }
 
   HEED_DETAIL_KERNEL const Array& entries() const { return source_.stored.entries; }
 
   HEED_DETAIL_KERNEL bool is_in_packs() const {
     const Array& array = entries();
     const auto address = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(array.data));
-    const std::int64_t counts = array.stride[0] | array.stride[1] | array.stride[2] | array.extent[3];
-    return array.stride[3] == 1 && (counts & (per_chunk - 1)) == 0 && (address & (per_chunk * array.element_size - 1)) == 0;
+    const std::int64_t counts =
+        array.stride[0] | array.stride[1] | array.stride[2] | array.extent[3];
+    return array.stride[3] == 1 && (counts & (per_chunk - 1)) == 0 &&
+           (address & (per_chunk * array.element_size - 1)) == 0;
   }
 
-  HEED_DETAIL_KERNEL bool is_direct() const { return entries().element == own_element && is_in_packs(); }
+  HEED_DETAIL_KERNEL bool is_direct() const {
+    return entries().element == own_element && is_in_packs();
+  }
 
-  /// Several loads are on their way together, where there are registers for them.
+  /// A thread stays in one row, and so looks up one page and one scale. Several loads are on their
+  /// way together, where there are registers for them.
   template <class Narrow>
   HEED_DETAIL_KERNEL void widen(int first_row, int rows, Address tile) const {
     constexpr int most = Form::role == Role::decode && Form::lanes <= 32 ? 16 / sizeof(Narrow) : 2;
     constexpr int batch = turns < most ? turns : most;
-    static_assert(turns % batch == 0);
-    Cursor cursor(*this, first_row, rows);
+    constexpr int step = Places::threads / Form::tile_keys * per_chunk;
+    static_assert(turns % batch == 0 && Places::threads % Form::tile_keys == 0);
+    Place place = Places::down_columns(opaque(Places::thread(machine_)), 0);
+    const int end = place.row < rows ? width() : 0;
+    const RowSlot slot = end > 0 ? source_.slot(first_row + place.row) : RowSlot{};
+    const Real scale = sizeof(Narrow) == 1 && end > 0 ? source_.template scale<Real>(slot) : 0;
+    const auto* const row = static_cast<const Narrow*>(source_.at(slot, 0));
     HEED_DETAIL_ROLLED
     for (int turn = 0; turn < turns; turn += batch) {
       Pack<Narrow, per_chunk> packs[batch] = {};
-      Real scales[batch] = {};
-      const Address first = cursor.place.in(tile);
       HEED_DETAIL_UNROLL
       for (int n = 0; n < batch; ++n) {
-        if (cursor.is_valid()) {
-          packs[n] = machine_.read(static_cast<const Pack<Narrow, per_chunk>*>(cursor.address()));
-          if constexpr (sizeof(Narrow) == 1) scales[n] = source_.template scale<Real>(cursor.slot);
-        }
-        cursor.advance();
+        const int column = place.column + n * step;
+        if (column < end)
+          packs[n] = machine_.read(reinterpret_cast<const Pack<Narrow, per_chunk>*>(row + column));
       }
       HEED_DETAIL_UNROLL
-      for (int n = 0; n < batch; ++n) {
+      for (int n = 0; n < batch; ++n, place.column += step) {
         Pack<T, per_chunk> chunk;
         HEED_DETAIL_UNROLL
-        for (int i = 0; i < per_chunk; ++i) chunk.values[i] = static_cast<T>(widened(packs[n].values[i], scales[n]));
-        Form::store_chunk(machine_, bit_cast<Chunk>(chunk), Places::in_turn(first, n));
+        for (int i = 0; i < per_chunk; ++i)
+          chunk.values[i] = static_cast<T>(widened(packs[n].values[i], scale));
+        Form::store_chunk(machine_, bit_cast<Chunk>(chunk), place.in(tile));
       }
     }
   }
 
-  HEED_DETAIL_KERNEL static Real widened(std::int8_t x, Real scale) { return scale * static_cast<Real>(x); }
+  HEED_DETAIL_KERNEL static Real widened(std::int8_t x, Real scale) {
+    return scale * static_cast<Real>(x);
+  }
   HEED_DETAIL_KERNEL Real widened(std::uint16_t bits, Real) const {
-    return entries().element == Element::float16 ? static_cast<float>(bit_cast<float16>(bits)) : static_cast<float>(bit_cast<bfloat16>(bits));
+    return entries().element == Element::float16 ? static_cast<float>(bit_cast<float16>(bits))
+                                                 : static_cast<float>(bit_cast<bfloat16>(bits));
   }
 
   Machine& machine_;

@@ -97,7 +97,8 @@ class Supplier {
 
   HEED_DETAIL_KERNEL void supply(const Job& job) {
     ring_.await_free();
-    fetch_rows<Form, team_rows>(queries_of<Form>(machine_, problem_, job.task), own_rows<Form>(job.task), 0, ring_.buffer());
+    fetch_rows<Form, team_rows>(queries_of<Form>(machine_, problem_, job.task),
+                                own_rows<Form>(job.task), 0, ring_.buffer());
     ring_.send(job);
     TileFetch<Form, Fused, Kind> fetch(machine_, problem_, fused_, job.task.pairs, job.attempt);
     HEED_DETAIL_ROLLED

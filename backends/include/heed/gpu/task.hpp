@@ -50,11 +50,14 @@ HEED_DETAIL_FUNCTION Task task_of(const Problem& problem, int team_rows, std::in
   const std::int64_t heads = lesser(group, problem.query_batches() * problem.heads() - first_head);
   const std::int64_t within = index - first_head * per_head;
   const std::int64_t head = first_head + within % heads;
-  RowBlock block = row_block(problem, team_rows, head / problem.heads(), per_head - 1 - within / heads);
+  RowBlock block =
+      row_block(problem, team_rows, head / problem.heads(), per_head - 1 - within / heads);
 
   Region pairs = clamped_item(problem, block.batch, head % problem.heads());
   if (is_decoded(problem, pairs)) {  // only rows past those that decoding writes are left to clear
-    block.rows = Range{problem.rows_of(block.batch).begin + most_decoded_queries, block.rows.end}.within(block.rows);
+    block.rows =
+        Range{problem.rows_of(block.batch).begin + most_decoded_queries, block.rows.end}.within(
+            block.rows);
   }
   pairs.queries = {block.rows.begin, pairs.queries.within(block.rows).end};
   if (pairs.queries.empty()) pairs.keys = {};

@@ -31,7 +31,8 @@ class TileCopy {
     if (!by_chunks_) return gather(first_row, rows, tile);
     if (!Places::takes_part(machine_)) return;
     // A supplier is short of registers, and has time to work this out for each tile.
-    const Place first = Places::along_rows(Form::has_supplier ? opaque(Places::thread(machine_)) : Places::thread(machine_), 0);
+    const Place first = Places::along_rows(
+        Form::has_supplier ? opaque(Places::thread(machine_)) : Places::thread(machine_), 0);
     const T* from =
         source_.packed_at(static_cast<std::uint32_t>(first_row) + first.row, first.column);
     const Place room{rows - first.row, source_.width() - first.column};
@@ -51,7 +52,9 @@ class TileCopy {
   }
 
   HEED_DETAIL_KERNEL int width() const { return source_.width(); }
-  HEED_DETAIL_KERNEL T entry(int row, int column) const { return machine_.read(source_.at(row, column)); }
+  HEED_DETAIL_KERNEL T entry(int row, int column) const {
+    return machine_.read(source_.at(row, column));
+  }
 
   /// Copies a tile at once, one entry at a time, for strides that allow no better. Each entry goes
   /// through `change`.
@@ -61,8 +64,9 @@ class TileCopy {
     HEED_DETAIL_ROLLED
     for (int turn = 0; turn < turns && Places::takes_part(machine_); ++turn) {
       const unsigned mine = opaque(Places::thread(machine_));
-      const Place place = source_.row_stride() < source_.column_stride() ? Places::down_columns(mine, turn)
-                                                                         : Places::along_rows(mine, turn);
+      const Place place = source_.row_stride() < source_.column_stride()
+                              ? Places::down_columns(mine, turn)
+                              : Places::along_rows(mine, turn);
       Pack<T, per_chunk> chunk{};
       if (const int left = source_.width() - place.column; place.row < rows && left > 0) {
         // The last entry of a row is read again in place of those beyond it, so no read has a

@@ -41,8 +41,9 @@ class ValueTiles {
   using Real = typename Form::Real;
 
  public:
-  HEED_DETAIL_KERNEL ValueTiles(typename Form::machine_type& machine, const Problem& problem, const Region& pairs, Attempt attempt)
- : copy_(cache_of<Form, Kind, Side::values>(machine, problem, pairs)), attempt_(attempt) {}
+  HEED_DETAIL_KERNEL ValueTiles(typename Form::machine_type& machine, const Problem& problem,
+                                const Region& pairs, Attempt attempt)
+      : copy_(cache_of<Form, Kind, Side::values>(machine, problem, pairs)), attempt_(attempt) {}
 
   HEED_DETAIL_KERNEL void start(int first_key, int keys, Address tile) {
     if (attempt_ == Attempt::plain) return copy_.start(first_key, keys, tile);

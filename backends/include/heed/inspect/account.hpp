@@ -70,7 +70,7 @@ struct Account {
 
   std::vector<HoistedPart> hoisted;
   std::int64_t decoded_items = 0;
-  bool on_cpu = false;       ///< which of the next two holds
+  bool on_cpu = false;  ///< which of the next two holds
   CpuAccount cpu;
   GpuAccount gpu;
 

@@ -68,7 +68,8 @@ Choice choice_of(const BackEnd<Space>& back_end, const Problem& problem) {
   const auto keep_all = [](const Region&) { return Coverage::full; };
   variant.coverage = keep_all;
   DecodeKernel<Real> decode(problem, variant, back_end.space.concurrency());
-  if (decode.leaves_prompts() || !may_decode(problem)) return Kernel<Real>(problem, variant, back_end.space.concurrency()).choice();
+  if (decode.leaves_prompts() || !may_decode(problem))
+    return Kernel<Real>(problem, variant, back_end.space.concurrency()).choice();
   Workspace workspace;
   decode.share(WorkspaceLease(&workspace).take<std::byte>(back_end.space, decode.shared_bytes()));
   return decode.choice();
@@ -96,7 +97,8 @@ void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Acco
   const bool cpu_decodes = account.decoded_items == problem.batches();
   Workspace workspace;
   WorkspaceLease lease(&workspace);
-  DistanceMemos<axis_of<Kind>, Space> memos(back_end.space, problem, cpu_decodes ? nullptr : &lease);
+  DistanceMemos<axis_of<Kind>, Space> memos(back_end.space, problem,
+                                            cpu_decodes ? nullptr : &lease);
   const auto list = [&](const auto& tree) {
     auto attached = memos.attach(tree);
     using Prepared = typename Evaluator<axis_of<Kind>, Real, decltype(attached)>::Prepared;

@@ -44,7 +44,8 @@ void list_distance_rows(const Node<T, Op, Operands...>& tree, int& rows, Account
 template <class Kind, int NamedWidth, class Space, class Use>
 void with_any_form([[maybe_unused]] const Problem& problem, [[maybe_unused]] const Use& use) {
   if constexpr (!Kind::elementwise && Kind::stop != Stop::operand) {
-    if (needs_prompt_kernel(problem)) return with_form<HardwareOf<Space>, Kind, Role::prompt, NamedWidth>(problem, use);
+    if (needs_prompt_kernel(problem))
+      return with_form<HardwareOf<Space>, Kind, Role::prompt, NamedWidth>(problem, use);
     with_form<HardwareOf<Space>, Kind, Role::decode, NamedWidth>(problem, use);
   }
 }

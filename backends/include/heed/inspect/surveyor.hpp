@@ -41,7 +41,8 @@ auto with_survey(const BackEnd& back_end, const Piped& pipeline, const Use& use)
   const Tiling tiling = tiling_of<KindOf<Piped>, named_width<Piped>()>(back_end, problem);
   Workspace workspace;
   WorkspaceLease lease(&workspace);
-  if constexpr (reads_scores || projects) prepare_plainly<caching_in<Piped>()>(back_end.space, problem, fused, lease);
+  if constexpr (reads_scores || projects)
+    prepare_plainly<caching_in<Piped>()>(back_end.space, problem, fused, lease);
   HostCopies copies(back_end);
   copies.bring_settings(problem);
   if constexpr (reads_scores) copies.bring_source(problem);

@@ -34,7 +34,8 @@ class DenseRows {
   KOKKOS_FUNCTION void operator()(std::int64_t index) const {
     const std::int64_t query = index % problem_.queries();
     const std::int64_t head = index / problem_.queries() % problem_.heads();
-    const std::int64_t batch = problem_.item_with(index / problem_.queries() / problem_.heads(), query);
+    const std::int64_t batch =
+        problem_.item_with(index / problem_.queries() / problem_.heads(), query);
     const Region item = problem_.item(batch, head);
     const auto write = [&](std::int64_t column, double x) {
       problem_.out.set_real(batch, head, query, column, x);

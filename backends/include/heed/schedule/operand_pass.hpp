@@ -23,7 +23,8 @@ struct OperandPass {
     const Stored from = problem.stored(side);
     const std::int64_t index = first_task + team.league_rank();
     const std::int64_t head = index / tasks_per_head() % to.extent[1];
-    const RowBlock block = block_of(index / tasks_per_head() / to.extent[1], index % tasks_per_head());
+    const RowBlock block =
+        block_of(index / tasks_per_head() / to.extent[1], index % tasks_per_head());
     const std::int64_t batch = block.batch;
     const Tokens tokens = tokens_of(problem.item(batch), side);
     const Range in_use = block.rows.within(tokens.rows);
@@ -66,7 +67,8 @@ struct OperandPass {
   KOKKOS_FUNCTION int team_rows() const { return lesser((16 << 10) / row_bytes(), 64); }
   KOKKOS_FUNCTION int scratch_bytes() const { return team_rows() * row_bytes(); }
   KOKKOS_FUNCTION std::int64_t tasks_per_head() const {
-    return side == Side::queries ? row_block_count(problem, team_rows()) : divide_up(to.extent[2], team_rows());
+    return side == Side::queries ? row_block_count(problem, team_rows())
+                                 : divide_up(to.extent[2], team_rows());
   }
   KOKKOS_FUNCTION RowBlock block_of(std::int64_t batch, std::int64_t index) const {
     if (side == Side::queries) return row_block(problem, team_rows(), batch, index);
@@ -96,9 +98,11 @@ void transform_operand(const Space& space, const Problem& problem, Side side, co
 
 /// Puts in an operand's place a plain copy of type `T` in the workspace, with its steps done.
 template <class Real, class T, class Space, class Steps>
-void copy_operand(const Space& space, Problem& problem, Side side, const Steps& steps, WorkspaceLease& lease) {
+void copy_operand(const Space& space, Problem& problem, Side side, const Steps& steps,
+                  WorkspaceLease& lease) {
   const Stored given = problem.stored(side);
-  Array copy = packed_array<T>(nullptr, {given.items(), given.entries.extent[1], given.rows(), given.entries.extent[3]});
+  Array copy = packed_array<T>(
+      nullptr, {given.items(), given.entries.extent[1], given.rows(), given.entries.extent[3]});
   copy.data = lease.take<T>(space, copy.size());
   if (has_steps<Steps> && side != Side::queries && problem.skips_cache_steps) {
     transform_operand<Real>(space, problem, side, Unchanged{}, copy);
@@ -110,12 +114,14 @@ void copy_operand(const Space& space, Problem& problem, Side side, const Steps& 
 
 /// Copies the operands that have steps to do, and if `Unpacks`, those that are stored.
 template <class Real, class T, bool Unpacks, class Space, class Steps>
-void do_steps_first([[maybe_unused]] const Space& space, Problem& problem, const Steps& steps, [[maybe_unused]] WorkspaceLease& lease) {
+void do_steps_first([[maybe_unused]] const Space& space, Problem& problem, const Steps& steps,
+                    [[maybe_unused]] WorkspaceLease& lease) {
   [[maybe_unused]] const bool stored = problem.has_stored_cache();
   const auto copy = [&]<class Of>([[maybe_unused]] Side side, [[maybe_unused]] const Of& of_side) {
     if constexpr (has_steps<Of> || Unpacks) {
       const bool changes = has_steps<Of> && (side == Side::queries || !problem.skips_cache_steps);
-      if (changes || (Unpacks && stored && side != Side::queries && problem.operand(side).given())) {
+      if (changes ||
+          (Unpacks && stored && side != Side::queries && problem.operand(side).given())) {
         copy_operand<Real, T>(space, problem, side, of_side, lease);
       }
     }

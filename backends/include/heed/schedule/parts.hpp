@@ -14,14 +14,20 @@ HEED_DETAIL_FUNCTION std::int64_t part_pitch(std::int64_t width) { return round_
 
 /// Has a problem write parts to `memory`, which has room for those of an output of these extents.
 template <class Real>
-void write_parts_to(Problem& problem, Real* memory, std::int64_t items, std::int64_t heads, std::int64_t rows) {
+void write_parts_to(Problem& problem, Real* memory, std::int64_t items, std::int64_t heads,
+                    std::int64_t rows) {
   const std::int64_t width = problem.v.extent[3];
   problem.out = packed_array(memory, {items, heads, rows, part_pitch(width)});
   problem.out.extent[3] = width;
   problem.lse = problem.totals = {};
   if (problem.pointwise || memory == nullptr) return;
   const auto* const stride = problem.out.stride;
-  problem.lse = {memory + width, {1, items, heads, rows}, {0, stride[0], stride[1], stride[2]}, element_of<Real>(), sizeof(Real), 3};
+  problem.lse = {memory + width,
+                 {1, items, heads, rows},
+                 {0, stride[0], stride[1], stride[2]},
+                 element_of<Real>(),
+                 sizeof(Real),
+                 3};
   problem.totals = problem.lse;
   problem.totals.data = memory + width + 1;
 }
@@ -30,8 +36,13 @@ void write_parts_to(Problem& problem, Real* memory, std::int64_t items, std::int
 template <class Real>
 class Parts {
  public:
-  HEED_DETAIL_FUNCTION Parts(const Problem& problem, const Real* first, std::int64_t count, std::int64_t stride)
-      : first_(first), count_(count), stride_(stride), width_(problem.v.extent[3]), pointwise_(problem.pointwise) {
+  HEED_DETAIL_FUNCTION Parts(const Problem& problem, const Real* first, std::int64_t count,
+                             std::int64_t stride)
+      : first_(first),
+        count_(count),
+        stride_(stride),
+        width_(problem.v.extent[3]),
+        pointwise_(problem.pointwise) {
     if (pointwise_) return;
     for (std::int64_t n = 0; n < count; ++n) peak_ = greater(peak_, part(n)[width_]);
     for (std::int64_t n = 0; n < count; ++n) total_ += weight(n);

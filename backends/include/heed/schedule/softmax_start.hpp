@@ -10,7 +10,8 @@ namespace heed::detail {
 /// starts finite never meets -inf minus -inf.
 template <class Real>
 struct SoftmaxStart {
-  HEED_DETAIL_FUNCTION SoftmaxStart(const Problem& problem, std::int64_t head, bool has_sink = true) {
+  HEED_DETAIL_FUNCTION SoftmaxStart(const Problem& problem, std::int64_t head,
+                                    bool has_sink = true) {
     if (!has_sink || !problem.sinks.given()) return;
     const auto sink = static_cast<Real>(problem.sinks.real(0, 0, 0, head));
     peak = greater(peak, sink);

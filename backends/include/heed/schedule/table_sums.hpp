@@ -35,7 +35,8 @@ class ExactSum {
     const int power = greater(field - 1, 0);
     std::uint64_t digits = bits - (static_cast<BitsOf<Real>>(power) << fraction_bits);
     sum += power / piece_bits;
-    for (int shift = power % piece_bits; digits != 0; digits >>= piece_bits - shift, shift = 0, ++sum) {
+    for (int shift = power % piece_bits; digits != 0;
+         digits >>= piece_bits - shift, shift = 0, ++sum) {
       const auto piece = static_cast<std::int64_t>(digits << shift & ((1U << piece_bits) - 1));
       Kokkos::atomic_add(sum, term < 0 ? -piece : piece);
     }
@@ -44,7 +45,8 @@ class ExactSum {
   KOKKOS_FUNCTION static double value(const std::int64_t* sum) {
     double total = 0;
     for (int n = flags - 1; n >= 0; --n) {
-      if (sum[n] != 0) total += std::ldexp(static_cast<double>(sum[n]), n * piece_bits + least_power);
+      if (sum[n] != 0)
+        total += std::ldexp(static_cast<double>(sum[n]), n * piece_bits + least_power);
     }
     if ((sum[flags] & 1) != 0) total += highest<double>;
     if ((sum[flags] & 2) != 0) total += lowest<double>;
@@ -65,7 +67,8 @@ class TermRun {
   KOKKOS_FUNCTION void end(const TableSums& sums) {
     if (sum_ == 0) return;
     if (sums.exact) {
-      ExactSum<Real>::add(static_cast<std::int64_t*>(sums.data) + entry_ * ExactSum<Real>::words, sum_);
+      ExactSum<Real>::add(static_cast<std::int64_t*>(sums.data) + entry_ * ExactSum<Real>::words,
+                          sum_);
     } else {
       static_cast<Real*>(sums.data)[entry_] += sum_;
     }

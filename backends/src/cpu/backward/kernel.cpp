@@ -28,9 +28,13 @@ Plan make_plan(const Problem& problem) {
 }  // namespace
 
 template <class Real>
-BackwardKernel<Real>::BackwardKernel(const Problem& problem, const Gradients& gradients, const Variant<Real>& variant,
+BackwardKernel<Real>::BackwardKernel(const Problem& problem, const Gradients& gradients,
+                                     const Variant<Real>& variant,
                                      const DerivedVariant<Real>& derivative, int threads)
-    : problem_(problem), gradients_(gradients), variant_(variant), derivative_(derivative),
+    : problem_(problem),
+      gradients_(gradients),
+      variant_(variant),
+      derivative_(derivative),
       plan_(make_plan<Real>(problem)),
       workers_(static_cast<int>(std::min<std::int64_t>(threads, plan_.tasks))) {}
 

@@ -19,23 +19,31 @@ namespace heed::detail::cpu {
 template <class Real>
 class TableGradients {
  public:
-  TableGradients(const Context<Real>& context, std::span<const TableFunction<Real>> functions, Scratch<Real>& scratch)
+  TableGradients(const Context<Real>& context, std::span<const TableFunction<Real>> functions,
+                 Scratch<Real>& scratch)
       : ops_(context.ops),
-        sum_count_(round_up(context.plan.tile_keys + context.plan.task_blocks * context.plan.block_rows, widest_vector) + widest_vector),
+        sum_count_(
+            round_up(context.plan.tile_keys + context.plan.task_blocks * context.plan.block_rows,
+                     widest_vector) +
+            widest_vector),
         terms_(scratch.take(functions.empty() ? 0 : context.plan.tile_keys, context.ops.pitch)) {
-    auto* const memory = static_cast<Table*>(scratch.take_bytes(std::ssize(functions) * std::int64_t{sizeof(Table)}));
+    auto* const memory = static_cast<Table*>(
+        scratch.take_bytes(std::ssize(functions) * std::int64_t{sizeof(Table)}));
     std::size_t count = 0;
     for (const TableFunction<Real>& function : functions) {
       if (function.read == nullptr) continue;
-      const Table table{function, {function.factor, Lanes::queries, ops_.isa, scratch},
-                        static_cast<Real*>(scratch.take_bytes(sum_count_ * std::int64_t{sizeof(Real)}))};
+      const Table table{
+          function,
+          {function.factor, Lanes::queries, ops_.isa, scratch},
+          static_cast<Real*>(scratch.take_bytes(sum_count_ * std::int64_t{sizeof(Real)}))};
       if (memory != nullptr) new (memory + count++) Table(table);
     }
     tables_ = {memory, count};
   }
 
   bool any(Flow flow) const {
-    return std::ranges::any_of(tables_, [flow](const Table& table) { return table.function.flow == flow; });
+    return std::ranges::any_of(tables_,
+                               [flow](const Table& table) { return table.function.flow == flow; });
   }
 
   void start_tile() {
@@ -55,11 +63,14 @@ class TableGradients {
       }
       if (function.entry == Dependence::pair || function.entry == Dependence::key) {
         for (std::int64_t row = 0; row < pairs.keys.size(); ++row) {
-          function.add(function.read, pairs.with_keys({pairs.keys.begin + row, pairs.keys.begin + row + 1}), terms[row], scores[row]);
+          function.add(function.read,
+                       pairs.with_keys({pairs.keys.begin + row, pairs.keys.begin + row + 1}),
+                       terms[row], scores[row]);
         }
       } else {
         const std::int64_t slant = function.entry == Dependence::distance ? 1 : 0;
-        const std::int64_t first = tile.keys.size() + pairs.queries.begin - tile.queries.begin - slant * (pairs.keys.begin - tile.keys.begin);
+        const std::int64_t first = tile.keys.size() + pairs.queries.begin - tile.queries.begin -
+                                   slant * (pairs.keys.begin - tile.keys.begin);
         ops_.add_rows(terms.data, pairs.keys.size(), pairs.queries.size(), slant, sums + first);
       }
     }
@@ -69,7 +80,8 @@ class TableGradients {
   void end_tile(const Region& tile) {
     for (const auto& [function, factor, sums] : tables_) {
       Real* const corner = sums + tile.keys.size();
-      function.add(function.read, tile.with_keys({tile.keys.begin, tile.keys.begin + 1}), corner, nullptr);
+      function.add(function.read, tile.with_keys({tile.keys.begin, tile.keys.begin + 1}), corner,
+                   nullptr);
       if (function.entry != Dependence::distance || tile.keys.size() == 1) continue;
       Region row = tile.with_keys({tile.keys.begin + 1, tile.keys.end});
       row.queries.end = row.queries.begin + 1;

@@ -24,7 +24,8 @@ namespace heed::detail::cpu {
 template <class Real>
 class BackwardWorker {
  public:
-  BackwardWorker(const Context<Real>& context, const Gradients& gradients, const DerivedVariant<Real>& derivative, Scratch<Real>& scratch)
+  BackwardWorker(const Context<Real>& context, const Gradients& gradients,
+                 const DerivedVariant<Real>& derivative, Scratch<Real>& scratch)
       : context_(context),
         problem_(context.problem),
         ops_(context.ops),
@@ -33,7 +34,8 @@ class BackwardWorker {
         depth_(problem_.q.given() ? problem_.q.extent[3] : 0),
         value_depth_(has_values_ ? problem_.v.extent[3] : 0),
         operands_(context, scratch),
-        tiles_(context, scratch, operands_, task_, lookahead_, derivative.slope.tree != nullptr || !derivative.tables.empty()),
+        tiles_(context, scratch, operands_, task_, lookahead_,
+               derivative.slope.tree != nullptr || !derivative.tables.empty()),
         states_(context, gradients, scratch, task_),
         tables_(context, derivative.tables, scratch),
         d_keys_(context, scratch, gradients.of(Side::keys), static_cast<Real>(problem_.scale)),
@@ -41,8 +43,10 @@ class BackwardWorker {
         reweight_(context.variant.weight, Lanes::queries, ops_.isa, scratch),
         slope_(derivative.slope, Lanes::queries, ops_.isa, scratch),
         gain_(derivative.gain, Lanes::queries, ops_.isa, scratch),
-        d_outs_(scratch.take(context.plan.task_blocks * round_up(value_depth_, widest_vector), ops_.pitch)),
-        d_queries_(scratch.take(context.plan.task_blocks * round_up(depth_, widest_vector), ops_.pitch)),
+        d_outs_(scratch.take(context.plan.task_blocks * round_up(value_depth_, widest_vector),
+                             ops_.pitch)),
+        d_queries_(
+            scratch.take(context.plan.task_blocks * round_up(depth_, widest_vector), ops_.pitch)),
         keys_(scratch.take_spread(context.plan.tile_keys, depth_)),
         packed_values_(scratch.take_spread(context.plan.tile_keys, value_depth_)),
         gradient_(scratch.take(context.plan.tile_keys, ops_.pitch)),
@@ -56,7 +60,9 @@ class BackwardWorker {
     load_rows();
     if (has_softmax(problem_)) {
       states_.start([&](const auto& visit) {
-        for_each_tile([&](const Meeting& meeting, const KeyTile&) { tiles_.for_each_block(meeting, always, visit); });
+        for_each_tile([&](const Meeting& meeting, const KeyTile&) {
+          tiles_.for_each_block(meeting, always, visit);
+        });
       });
     }
     for_each_tile([&](const Meeting& meeting, const KeyTile& next) {
@@ -75,13 +81,19 @@ class BackwardWorker {
 
   const Array& d_source() const { return gradients_.of(Side::queries); }
   bool wants_queries() const { return d_source().given() && problem_.q.given(); }
-  Rows<Real> d_out(std::int64_t block) const { return d_outs_.from(block * round_up(value_depth_, widest_vector)); }
-  Rows<Real> d_query(std::int64_t block) const { return d_queries_.from(block * round_up(depth_, widest_vector)); }
+  Rows<Real> d_out(std::int64_t block) const {
+    return d_outs_.from(block * round_up(value_depth_, widest_vector));
+  }
+  Rows<Real> d_query(std::int64_t block) const {
+    return d_queries_.from(block * round_up(depth_, widest_vector));
+  }
 
   template <class Visit>
   void for_each_tile(const Visit& visit) {
     KeptTiles<Heading::forward> tiles(task_.pairs.keys, context_.plan.tile_keys);
-    const auto coverage = [&](Range keys) { return context_.variant.coverage(task_.pairs.with_keys(keys)); };
+    const auto coverage = [&](Range keys) {
+      return context_.variant.coverage(task_.pairs.with_keys(keys));
+    };
     for (KeyTile next = tiles.next(coverage); next;) {
       const Meeting meeting{std::exchange(next, tiles.next(coverage)), {0, task_.blocks()}};
       visit(meeting, next);
@@ -91,10 +103,14 @@ class BackwardWorker {
   void load_rows() {
     const Region& pairs = task_.pairs;
     tiles_.load_queries();
-    d_keys_.start(pairs.queries.size(), [&](Rows<Real> rows) { operands_.load(Side::queries, pairs, rows); });
-    d_values_.start(pairs.queries.size(), [&](Rows<Real> rows) { ops_.load(query_rows(gradients_.d_out, pairs, {0, value_depth_}), rows); });
+    d_keys_.start(pairs.queries.size(),
+                  [&](Rows<Real> rows) { operands_.load(Side::queries, pairs, rows); });
+    d_values_.start(pairs.queries.size(), [&](Rows<Real> rows) {
+      ops_.load(query_rows(gradients_.d_out, pairs, {0, value_depth_}), rows);
+    });
     for (std::int64_t block = 0; has_values_ && block < task_.blocks(); ++block) {
-      io_.load(query_rows(gradients_.d_out, task_.block(block), {0, value_depth_}), 1, d_out(block));
+      io_.load(query_rows(gradients_.d_out, task_.block(block), {0, value_depth_}), 1,
+               d_out(block));
     }
     if (wants_queries()) std::fill(d_query(0).data, d_query(task_.blocks()).data, Real{0});
   }
@@ -120,24 +136,29 @@ class BackwardWorker {
     const std::int64_t keys = pairs.keys.size();
     const std::int64_t queries = pairs.queries.size();
     const bool softmax = has_softmax(problem_);
-    if (softmax && !ops_.recall_weights(weights.data, keys, queries, states_.peaks(panel), states_.factors(panel))) return;
+    if (softmax && !ops_.recall_weights(weights.data, keys, queries, states_.peaks(panel),
+                                        states_.factors(panel)))
+      return;
     if (d_values_ || tables_.any(Flow::value)) {
       if (reweight_) reweight_(tile, pairs, weights, spare_);
       d_values_.add(panel, reweight_ ? spare_ : weights);
       tables_.add(Flow::value, panel, reweight_ ? spare_ : weights, weights);
     }
-    if (!(d_source().given() || d_keys_ || tables_.any(Flow::score) || tables_.any(Flow::weight))) return;
+    if (!(d_source().given() || d_keys_ || tables_.any(Flow::score) || tables_.any(Flow::weight)))
+      return;
 
     if (!std::exchange(loaded_, true)) load_tile(tile);
     const std::int64_t skipped = pairs.keys.begin - tile.keys.begin;
     if (has_values_) {
-      ops_.score(values_.from(skipped), keys, value_depth_, d_out(block).data + lane, queries, gradient_.data, lookahead_);
+      ops_.score(values_.from(skipped), keys, value_depth_, d_out(block).data + lane, queries,
+                 gradient_.data, lookahead_);
     } else {
       io_.load(query_rows(gradients_.d_out, pairs, pairs.keys), 1, gradient_);
     }
     if (gain_) gain_(tile, pairs, gradient_, gradient_);
     tables_.add(Flow::weight, panel, gradient_, weights);
-    if (reweight_) reweight_(tile, pairs, gradient_, gradient_);  // a factor, and so its own transpose
+    if (reweight_)
+      reweight_(tile, pairs, gradient_, gradient_);  // a factor, and so its own transpose
     if (softmax) {
       ops_.through_softmax(weights.data, keys, queries, states_.deltas(panel), gradient_.data);
     } else if (keep.data != nullptr) {
@@ -151,7 +172,8 @@ class BackwardWorker {
 
     d_keys_.add(panel, gradient_);
     if (wants_queries()) {
-      ops_.accumulate(keys_.from(skipped), keys, depth_, gradient_.data, ones_, queries, guards_keys_, d_query(block).data + lane, lookahead_);
+      ops_.accumulate(keys_.from(skipped), keys, depth_, gradient_.data, ones_, queries,
+                      guards_keys_, d_query(block).data + lane, lookahead_);
     } else if (d_source().given()) {
       io_.store(gradient_, query_rows(d_source(), pairs, pairs.keys));
     }

@@ -17,12 +17,14 @@ namespace heed::detail::cpu {
 template <class Real>
 class CacheReader {
  public:
-  CacheReader(const Context<Real>& context, Scratch<Real>& scratch, const Operands<Real>& operands, Side side)
+  CacheReader(const Context<Real>& context, Scratch<Real>& scratch, const Operands<Real>& operands,
+              Side side)
       : operands_(operands),
         side_(side),
         stored_(context.problem.stored(side)),
         width_(round_up(stored_.entries.extent[3], context.ops.lanes)),
-        may_stay_(!operands.has_steps(side) && stored_.entries.stride[3] == 1 && width_ == stored_.entries.extent[3] &&
+        may_stay_(!operands.has_steps(side) && stored_.entries.stride[3] == 1 &&
+                  width_ == stored_.entries.extent[3] &&
                   row_ops<Real>().takes(stored_.entries.element)),
         copies_(scratch.take_spread(decode_tile, width_)) {}
 
@@ -30,7 +32,9 @@ class CacheReader {
   std::int64_t width() const { return width_; }
 
   /// Begins a task. For many rows it is cheaper to widen each entry once.
-  void start(std::int64_t rows) { stays_ = may_stay_ && (rows <= 8 || stored_.entries.element == element_of<Real>()); }
+  void start(std::int64_t rows) {
+    stays_ = may_stay_ && (rows <= 8 || stored_.entries.element == element_of<Real>());
+  }
 
   /// Whether the listed rows still lack their scales.
   bool has_scales() const { return stays_ && stored_.storage.scales.given(); }
@@ -44,7 +48,8 @@ class CacheReader {
     } else {
       copy(tile, marks);
     }
-    for (std::int64_t n = 0; marks != nullptr && n < count; ++n) rows[n] = marks[n] != 0 ? rows[n] : zeros;
+    for (std::int64_t n = 0; marks != nullptr && n < count; ++n)
+      rows[n] = marks[n] != 0 ? rows[n] : zeros;
     std::fill(rows + count, rows + round_up(count, widest_vector), zeros);
     return {rows, count, stays_ ? stored_.entries.element : element_of<Real>()};
   }
@@ -57,10 +62,13 @@ class CacheReader {
     const Array& scales = stored_.storage.scales;
     for_each_run(stored_, tile, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
       if (scales.element == element_of<Real>()) {
-        const auto* const given = static_cast<const Real*>(scales.at(0, slot.block, head, slot.row));
-        for (std::int64_t n = 0; n < run.rows; ++n) factors[first + n] = factor * given[n * scales.stride[3]];
+        const auto* const given =
+            static_cast<const Real*>(scales.at(0, slot.block, head, slot.row));
+        for (std::int64_t n = 0; n < run.rows; ++n)
+          factors[first + n] = factor * given[n * scales.stride[3]];
       } else {
-        for (std::int64_t n = 0; n < run.rows; ++n) factors[first + n] *= stored_.scale<Real>({slot.block, slot.row + n}, head);
+        for (std::int64_t n = 0; n < run.rows; ++n)
+          factors[first + n] *= stored_.scale<Real>({slot.block, slot.row + n}, head);
       }
     });
   }
@@ -79,7 +87,8 @@ class CacheReader {
     for_each_run(stored_, tile, [&](std::int64_t first, RowSlot, const Matrix& run) {
       const std::int64_t step = run.row_stride * run.element_size;
 #pragma GCC unroll 4
-      for (std::int64_t n = 0; n < run.rows; ++n) rows[first + n] = static_cast<const char*>(run.data) + n * step;
+      for (std::int64_t n = 0; n < run.rows; ++n)
+        rows[first + n] = static_cast<const char*>(run.data) + n * step;
     });
   }
 
@@ -87,7 +96,9 @@ class CacheReader {
     Range wanted{0, tile.keys.size()};
     while (marks != nullptr && !wanted.empty() && marks[wanted.begin] == 0) ++wanted.begin;
     while (marks != nullptr && !wanted.empty() && marks[wanted.end - 1] == 0) --wanted.end;
-    operands_.load(side_, tile.with_keys({tile.keys.begin + wanted.begin, tile.keys.begin + wanted.end}), copies_.from(wanted.begin));
+    operands_.load(side_,
+                   tile.with_keys({tile.keys.begin + wanted.begin, tile.keys.begin + wanted.end}),
+                   copies_.from(wanted.begin));
     for (std::int64_t n = wanted.begin; n < wanted.end; ++n) {
       std::fill(copies_[n] + stored_.entries.extent[3], copies_[n] + width_, Real{0});
       rows_[static_cast<std::size_t>(n)] = copies_[n];

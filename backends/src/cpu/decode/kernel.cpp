@@ -28,7 +28,8 @@ Range kept_keys(const Variant<Real>& variant, const Region& item) {
   const auto coverage = [&](Range keys) { return variant.coverage(item.with_keys(keys)); };
   const KeyTile first = KeptTiles<Heading::forward>(item.keys, decode_tile).next(coverage);
   if (!first) return none;
-  const KeyTile last = KeptTiles<Heading::backward>({first.keys.begin, item.keys.end}, decode_tile).next(coverage);
+  const KeyTile last =
+      KeptTiles<Heading::backward>({first.keys.begin, item.keys.end}, decode_tile).next(coverage);
   return {first.keys.begin, std::max(first.keys.end, last.keys.end)};
 }
 
@@ -43,21 +44,24 @@ DecodeKernel<Real>::DecodeKernel(const Problem& problem, const Variant<Real>& va
     ++item_count_;
     group_count_ += item.groups();
     if (splits > 1) part_count_ += item.rows() * splits;
-    plan_.block_rows = std::max({plan_.block_rows, item.chunk_heads * item.pairs.queries.size(), std::int64_t{1}});
+    plan_.block_rows =
+        std::max({plan_.block_rows, item.chunk_heads * item.pairs.queries.size(), std::int64_t{1}});
   });
 }
 
 template <class Real>
 std::int64_t DecodeKernel<Real>::shared_bytes() const {
   if (item_count_ == 0) return 0;
-  return item_count_ * std::int64_t{sizeof(DecodeItem)} + group_count_ * std::int64_t{sizeof *finished_} +
+  return item_count_ * std::int64_t{sizeof(DecodeItem)} +
+         group_count_ * std::int64_t{sizeof *finished_} +
          part_count_ * DecodeResults<Real>::pitch(problem_) * std::int64_t{sizeof(Real)};
 }
 
 template <class Real>
 void DecodeKernel<Real>::share(std::byte* memory) {
   parts_ = reinterpret_cast<Real*>(memory);
-  finished_ = reinterpret_cast<std::int64_t*>(parts_ + part_count_ * DecodeResults<Real>::pitch(problem_));
+  finished_ =
+      reinterpret_cast<std::int64_t*>(parts_ + part_count_ * DecodeResults<Real>::pitch(problem_));
   items_ = reinterpret_cast<DecodeItem*>(finished_ + group_count_);
   std::fill_n(finished_, group_count_, 0);
   DecodeItem* next = items_;
@@ -97,16 +101,22 @@ void DecodeKernel<Real>::work(void* memory) {
   Scratch<Real> scratch(memory);
   DecodeWorker<Real> worker(context, scratch, results);
   const auto task_of = [&](std::int64_t index) {
-    return (std::ranges::upper_bound(items_, items_ + item_count_, index, {}, &DecodeItem::first_task) - 1)->task(index);
+    return (std::ranges::upper_bound(items_, items_ + item_count_, index, {},
+                                     &DecodeItem::first_task) -
+            1)
+        ->task(index);
   };
-  Claims(next_task_, plan_.tasks, workers(), true).for_each(variant_.between_tasks, [&](std::int64_t index, std::int64_t upcoming) {
-    const DecodeTask task = task_of(index);
-    const Range rows = problem_.rows_of(task.pairs.batches.begin);
-    if (task.split == 0 && rows.size() > task.pairs.queries.size()) {
-      for_each_head(task.pairs, [&](const Region& pairs, std::int64_t) { clear_unused_rows(context, pairs, rows); });
-    }
-    if (task.rows() > 0) worker.run(task, upcoming >= 0 ? task_of(upcoming).pairs : Region{});
-  });
+  Claims(next_task_, plan_.tasks, workers(), true)
+      .for_each(variant_.between_tasks, [&](std::int64_t index, std::int64_t upcoming) {
+        const DecodeTask task = task_of(index);
+        const Range rows = problem_.rows_of(task.pairs.batches.begin);
+        if (task.split == 0 && rows.size() > task.pairs.queries.size()) {
+          for_each_head(task.pairs, [&](const Region& pairs, std::int64_t) {
+            clear_unused_rows(context, pairs, rows);
+          });
+        }
+        if (task.rows() > 0) worker.run(task, upcoming >= 0 ? task_of(upcoming).pairs : Region{});
+      });
 }
 
 template class DecodeKernel<float>;

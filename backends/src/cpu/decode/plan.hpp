@@ -1,7 +1,8 @@
 #pragma once
 
 // A decoded item's rows are the queries of all the heads that share a head of K and V. A group is
-// as many of those heads as make a chunk of rows, and a task is one group with one split of the keys.
+// as many of those heads as make a chunk of rows, and a task is one group with one split of the
+// keys.
 
 #include <algorithm>
 #include <cstdint>
@@ -30,7 +31,8 @@ struct DecodeTask {
 struct DecodeItem {
   explicit DecodeItem(const Region& item)
       : pairs(item),
-        chunk_heads(std::min(decode_rows / std::max<std::int64_t>(item.queries.size(), 1), item.heads_per_kv_head)),
+        chunk_heads(std::min(decode_rows / std::max<std::int64_t>(item.queries.size(), 1),
+                             item.heads_per_kv_head)),
         chunks(divide_up(item.heads_per_kv_head, chunk_heads)),
         split_keys(split_length(item.keys.size(), least_split, chunks)) {}
 
@@ -54,7 +56,12 @@ struct DecodeItem {
     const Range kept{first_key, pairs.keys.end};
     Region mine = pairs.with_keys(Range{key, key + split_keys}.within(kept));
     mine.heads = {head, std::min(head + chunk_heads, sharers + pairs.heads_per_kv_head)};
-    return {mine, kept, split, splits, first_group + group, first_part + head * pairs.queries.size() * splits};
+    return {mine,
+            kept,
+            split,
+            splits,
+            first_group + group,
+            first_part + head * pairs.queries.size() * splits};
   }
 
   Region pairs;

@@ -17,10 +17,15 @@ namespace heed::detail::cpu {
 template <class Real>
 class DecodeResults {
  public:
-  static std::int64_t pitch(const Problem& problem) { return round_up(part_pitch(problem.v.extent[3]), widest_vector); }
+  static std::int64_t pitch(const Problem& problem) {
+    return round_up(part_pitch(problem.v.extent[3]), widest_vector);
+  }
 
   DecodeResults(const Context<Real>& context, std::int64_t* finished, Real* parts)
-      : context_(context), width_(context.problem.v.extent[3]), finished_(finished), parts_{parts, pitch(context.problem)} {}
+      : context_(context),
+        width_(context.problem.v.extent[3]),
+        finished_(finished),
+        parts_{parts, pitch(context.problem)} {}
 
   void write(const DecodeTask& task, std::int64_t row, Real* values, Real peak, Real total) const {
     if (task.splits == 1) return write_output(task, row, values, peak, total);
@@ -32,9 +37,12 @@ class DecodeResults {
 
   /// `buffer` has room for a row.
   void finish(const DecodeTask& task, Real* buffer) const {
-    if (task.splits == 1 || __atomic_add_fetch(finished_ + task.group, 1, __ATOMIC_ACQ_REL) < task.splits) return;
+    if (task.splits == 1 ||
+        __atomic_add_fetch(finished_ + task.group, 1, __ATOMIC_ACQ_REL) < task.splits)
+      return;
     for (std::int64_t row = 0; row < task.rows(); ++row) {
-      const Parts<Real> parts(context_.problem, parts_[task.first_part + row * task.splits], task.splits, parts_.pitch);
+      const Parts<Real> parts(context_.problem, parts_[task.first_part + row * task.splits],
+                              task.splits, parts_.pitch);
       join(parts, buffer);
       write_output(task, row, buffer, parts.peak(), parts.total());
     }
@@ -58,11 +66,13 @@ class DecodeResults {
     }
   }
 
-  void write_output(const DecodeTask& task, std::int64_t row, Real* values, Real peak, Real total) const {
+  void write_output(const DecodeTask& task, std::int64_t row, Real* values, Real peak,
+                    Real total) const {
     const Region& pairs = task.pairs;
     const std::int64_t head = pairs.heads.begin + row / pairs.queries.size();
     const std::int64_t query = pairs.queries.begin + row % pairs.queries.size();
-    context_.ops.store({values, 0}, matrix_of(context_.problem.out, pairs.batches.begin, head, {query, query + 1}, {0, width_}));
+    context_.ops.store({values, 0}, matrix_of(context_.problem.out, pairs.batches.begin, head,
+                                              {query, query + 1}, {0, width_}));
     context_.problem.write_lse(pairs.batches.begin, head, query, double{peak}, double{total});
   }
 

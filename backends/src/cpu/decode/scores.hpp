@@ -25,7 +25,9 @@ void for_each_head(const Region& region, const Visit& visit) {
 
 template <class Real>
 void apply_to_heads(Prepared<Real>& function, const Region& tile, Rows<Real> in, Rows<Real> out) {
-  for_each_head(tile, [&](const Region& pairs, std::int64_t row) { function(pairs, pairs, in.from(row), out.from(row)); });
+  for_each_head(tile, [&](const Region& pairs, std::int64_t row) {
+    function(pairs, pairs, in.from(row), out.from(row));
+  });
 }
 
 /// Produces the final scores of a task's rows with a tile.
@@ -49,10 +51,13 @@ class DecodeScores {
     const Problem& problem = context_.problem;
     rows_ = task.rows();
     keys_.start(rows_);
-    for_each_head(task.pairs, [&](const Region& pairs, std::int64_t row) { operands_.load(Side::queries, pairs, queries_.from(row)); });
+    for_each_head(task.pairs, [&](const Region& pairs, std::int64_t row) {
+      operands_.load(Side::queries, pairs, queries_.from(row));
+    });
     for (std::int64_t row = 0; row < rows_; ++row) {
       std::fill(queries_[row] + problem.q.extent[3], queries_[row] + keys_.width(), Real{0});
-      if (scales_queries(problem)) ops_.scale_row(queries_[row], keys_.width(), static_cast<Real>(problem.scale));
+      if (scales_queries(problem))
+        ops_.scale_row(queries_[row], keys_.width(), static_cast<Real>(problem.scale));
     }
   }
 
@@ -68,9 +73,11 @@ class DecodeScores {
       reads_all = ops_.mark_columns(keep_, rows_, keys, columns);
       if (std::count(columns, columns + keys, Real{0}) == keys) return false;
     }
-    ops_.dots(queries_, rows_, keys_.list(tile, reads_all ? nullptr : columns), keys_.width(), scores_, ahead);
+    ops_.dots(queries_, rows_, keys_.list(tile, reads_all ? nullptr : columns), keys_.width(),
+              scores_, ahead);
     if (keys_.has_scales() || !scales_queries(problem)) {
-      keys_.list_scales(tile, scales_queries(problem) ? 1 : static_cast<Real>(problem.scale), columns);
+      keys_.list_scales(tile, scales_queries(problem) ? 1 : static_cast<Real>(problem.scale),
+                        columns);
       ops_.scale_columns(scores_, rows_, keys, columns, false);
     }
     if (partial && !masks_first) apply_to_heads(mask_, tile, scores_, keep_);

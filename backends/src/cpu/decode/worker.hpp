@@ -28,7 +28,8 @@ class DecodeWorker {
  public:
   static constexpr const char* name = "decode";
 
-  DecodeWorker(const Context<Real>& context, Scratch<Real>& scratch, const DecodeResults<Real>& results)
+  DecodeWorker(const Context<Real>& context, Scratch<Real>& scratch,
+               const DecodeResults<Real>& results)
       : context_(context),
         results_(results),
         operands_(context, scratch),
@@ -51,7 +52,8 @@ class DecodeWorker {
       start(attempt);
       attend(attempt);
       for (std::int64_t row = 0; row < task.rows(); ++row) {
-        if (!written[static_cast<std::size_t>(row)]) written[static_cast<std::size_t>(row)] = write(row, attempt);
+        if (!written[static_cast<std::size_t>(row)])
+          written[static_cast<std::size_t>(row)] = write(row, attempt);
       }
       if (std::cmp_equal(written.count(), task.rows())) break;
     }
@@ -67,9 +69,11 @@ class DecodeWorker {
     for_each_head(task_.pairs, [&](const Region& pairs, std::int64_t row) {
       const SoftmaxStart<Real> first(context_.problem, pairs.heads.begin, task_.split == 0);
       std::fill_n(peaks_ + row, pairs.queries.size(), first.peak);
-      std::fill_n(totals_ + row, pairs.queries.size(), room_ * (context_.problem.pointwise ? 1 : first.total));
+      std::fill_n(totals_ + row, pairs.queries.size(),
+                  room_ * (context_.problem.pointwise ? 1 : first.total));
     });
-    if (context_.variant.score_reads_key && task_.splits > 1 && !context_.problem.pointwise) foresee_peaks();
+    if (context_.variant.score_reads_key && task_.splits > 1 && !context_.problem.pointwise)
+      foresee_peaks();
   }
 
   /// Under a decaying bias a row's greatest scores are near its own position. With peaks that start
@@ -77,27 +81,38 @@ class DecodeWorker {
   void foresee_peaks() {
     const Region& pairs = task_.pairs;
     const std::int64_t past = pairs.query_offset + pairs.queries.end - pairs.key_offset;
-    const Region near = pairs.with_keys(Range{past - round_up(pairs.queries.size(), widest_vector), past}.within(task_.kept));
-    if (near.empty() || !scores_.compute(near, context_.variant.coverage(near) != Coverage::full, {})) return;
+    const Region near = pairs.with_keys(
+        Range{past - round_up(pairs.queries.size(), widest_vector), past}.within(task_.kept));
+    if (near.empty() ||
+        !scores_.compute(near, context_.variant.coverage(near) != Coverage::full, {}))
+      return;
     for (std::int64_t row = 0; row < task_.rows(); ++row) {
       const Real before = peaks_[row];
-      for (std::int64_t key = 0; key < near.keys.size(); ++key) peaks_[row] = greater(peaks_[row], scores_.rows()[row][key]);
+      for (std::int64_t key = 0; key < near.keys.size(); ++key)
+        peaks_[row] = greater(peaks_[row], scores_.rows()[row][key]);
       if (totals_[row] != 0) totals_[row] *= std::exp(before - peaks_[row]);
     }
   }
 
   void attend(const Attempt& attempt) {
     KeptTiles<Heading::forward> tiles(task_.pairs.keys, decode_tile);
-    const auto coverage = [&](Range keys) { return context_.variant.coverage(task_.pairs.with_keys(keys)); };
+    const auto coverage = [&](Range keys) {
+      return context_.variant.coverage(task_.pairs.with_keys(keys));
+    };
     for (KeyTile next = task_.pairs.empty() ? KeyTile{} : tiles.next(coverage); next;) {
       const KeyTile found = std::exchange(next, tiles.next(coverage));
       const Region tile = task_.pairs.with_keys(found.keys);
-      if (!scores_.compute(tile, found.coverage == Coverage::partial, values_in_use_ ? values_.prefetch(tile) : RowPrefetch{})) continue;
+      if (!scores_.compute(tile, found.coverage == Coverage::partial,
+                           values_in_use_ ? values_.prefetch(tile) : RowPrefetch{}))
+        continue;
       const Rows<Real> weights = scores_.rows();
-      if (!context_.problem.pointwise) ops_.soften(weights, task_.rows(), tile.keys.size(), attempt.headroom, state());
+      if (!context_.problem.pointwise)
+        ops_.soften(weights, task_.rows(), tile.keys.size(), attempt.headroom, state());
       if (reweight_) apply_to_heads(reweight_, tile, weights, weights);
-      const Range first_keys = Range{upcoming_.keys.begin, upcoming_.keys.begin + decode_tile}.within(upcoming_.keys);
-      add_values(tile, attempt, next ? task_.pairs.with_keys(next.keys) : upcoming_.with_keys(first_keys));
+      const Range first_keys =
+          Range{upcoming_.keys.begin, upcoming_.keys.begin + decode_tile}.within(upcoming_.keys);
+      add_values(tile, attempt,
+                 next ? task_.pairs.with_keys(next.keys) : upcoming_.with_keys(first_keys));
     }
   }
 
@@ -108,14 +123,16 @@ class DecodeWorker {
     alignas(cache_line) Real columns[decode_tile];
     const bool reads_all = ops_.mark_columns(weights, task_.rows(), keys, columns);
     values_in_use_ = reads_all || std::count(columns, columns + keys, Real{0}) < keys;
-    const RowList list = values_in_use_ ? values_.list(tile, reads_all ? nullptr : columns) : RowList{nullptr, 0, element_of<Real>()};
+    const RowList list = values_in_use_ ? values_.list(tile, reads_all ? nullptr : columns)
+                                        : RowList{nullptr, 0, element_of<Real>()};
     const Real* rescale = context_.problem.pointwise ? nullptr : rescales_;
     if (row_) add_table_rows(tile, factor, std::exchange(rescale, nullptr));
     if (values_in_use_ && (values_.has_scales() || factor != 1)) {
       values_.list_scales(tile, factor, columns);
       ops_.scale_columns(weights, task_.rows(), keys, columns, true);
     }
-    ops_.mix({weights, task_.rows(), list, values_.width(), outputs_, rescale, 1, attempt.guarded}, scores_.keys().prefetch(coming));
+    ops_.mix({weights, task_.rows(), list, values_.width(), outputs_, rescale, 1, attempt.guarded},
+             scores_.keys().prefetch(coming));
   }
 
   /// Rescales the outputs, and adds the rows of Problem::value_table, each once for a run of keys
@@ -131,10 +148,14 @@ class DecodeWorker {
       Real sum = 0;
       for (std::int64_t key = 0; key < tile.keys.size(); ++key) {
         sum += factor * scores_.rows()[row][key];
-        if (sum == 0 || (key + 1 < tile.keys.size() && named_[row][key + 1] == named_[row][key])) continue;
+        if (sum == 0 || (key + 1 < tile.keys.size() && named_[row][key + 1] == named_[row][key]))
+          continue;
         const auto named = static_cast<std::int64_t>(named_[row][key]);
-        context_.ops.load(matrix_of(table, 0, head, {named, named + 1}, {0, table.extent[3]}), table_row_);
-        ops_.mix({{&sum, 0}, 1, {&copy, 1, element_of<Real>()}, values_.width(), outputs_.from(row)}, {});
+        context_.ops.load(matrix_of(table, 0, head, {named, named + 1}, {0, table.extent[3]}),
+                          table_row_);
+        ops_.mix(
+            {{&sum, 0}, 1, {&copy, 1, element_of<Real>()}, values_.width(), outputs_.from(row)},
+            {});
         sum = 0;
       }
     }
@@ -143,7 +164,8 @@ class DecodeWorker {
   /// Returns false if the row is worth another attempt. A NaN score stays one.
   bool write(std::int64_t row, const Attempt& attempt) {
     const Real total = totals_[row];
-    const bool finite = ops_.scale_row(outputs_[row], values_.width(), total == 0 ? 0 : 1 / (total * attempt.value_factor));
+    const bool finite = ops_.scale_row(outputs_[row], values_.width(),
+                                       total == 0 ? 0 : 1 / (total * attempt.value_factor));
     results_.write(task_, row, outputs_[row], peaks_[row], total / room_);
     return finite || is_nan(total);
   }

@@ -26,7 +26,8 @@ HWY_INLINE auto first_lanes(std::int64_t count) {
 
 /// Returns the weights' bits, or-ed together.
 template <int Count, class Real>
-HWY_INLINE Vector<Real> recall_rows(const Exponential<Real>& exponential, Real* scores, Vector<Real> peak, Vector<Real> factor) {
+HWY_INLINE Vector<Real> recall_rows(const Exponential<Real>& exponential, Real* scores,
+                                    Vector<Real> peak, Vector<Real> factor) {
   const Tag<Real> d;
   // Far below rounding, and far enough above the subnormals that no product of a weight is slow.
   const auto least = hn::Set(d, vanishing_exponent<Real> * 2 / 3);
@@ -51,7 +52,8 @@ HWY_INLINE Vector<Real> recall_rows(const Exponential<Real>& exponential, Real* 
 }
 
 template <class Real>
-bool recall_weights(Real* scores, std::int64_t key_count, std::int64_t queries, const Real* peaks, const Real* factors) {
+bool recall_weights(Real* scores, std::int64_t key_count, std::int64_t queries, const Real* peaks,
+                    const Real* factors) {
   const Tag<Real> d;
   const Exponential<Real> exponential(0);
   bool none = true;
@@ -62,17 +64,21 @@ bool recall_weights(Real* scores, std::int64_t key_count, std::int64_t queries, 
     auto any = hn::Zero(d);
     std::int64_t key = 0;
     if constexpr (has_32_registers) {
-      for (; key + 4 <= key_count; key += 4) any = hn::Or(any, recall_rows<4>(exponential, rows[key], peak, factor));
+      for (; key + 4 <= key_count; key += 4)
+        any = hn::Or(any, recall_rows<4>(exponential, rows[key], peak, factor));
     }
 #pragma GCC unroll 2
-    for (; key < key_count; ++key) any = hn::Or(any, recall_rows<1>(exponential, rows[key], peak, factor));
-    none = none && hn::AllTrue(d, hn::Eq(hn::IfThenElseZero(first_lanes<Real>(queries - lane), any), hn::Zero(d)));
+    for (; key < key_count; ++key)
+      any = hn::Or(any, recall_rows<1>(exponential, rows[key], peak, factor));
+    none = none && hn::AllTrue(d, hn::Eq(hn::IfThenElseZero(first_lanes<Real>(queries - lane), any),
+                                         hn::Zero(d)));
   }
   return !none;
 }
 
 template <class Real>
-void through_softmax(const Real* weights, std::int64_t key_count, std::int64_t queries, const Real* deltas, Real* gradient) {
+void through_softmax(const Real* weights, std::int64_t key_count, std::int64_t queries,
+                     const Real* deltas, Real* gradient) {
   const Tag<Real> d;
   for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
     const auto delta = hn::Load(d, deltas + lane);
@@ -93,13 +99,16 @@ void chain_panels(const Real* from, std::int64_t rows, std::int64_t queries, Rea
     for (std::int64_t at = lane; at < rows * panel_pitch<Real>; at += panel_pitch<Real>) {
       const auto a = hn::Load(d, from + at);
       const auto b = hn::Load(d, to + at);
-      hn::Store(hn::IfThenZeroElse(hn::Or(hn::Eq(a, hn::Zero(d)), hn::Eq(b, hn::Zero(d))), hn::Mul(a, b)), d, to + at);
+      hn::Store(
+          hn::IfThenZeroElse(hn::Or(hn::Eq(a, hn::Zero(d)), hn::Eq(b, hn::Zero(d))), hn::Mul(a, b)),
+          d, to + at);
     }
   }
 }
 
 template <class Real>
-void add_rows(const Real* panel, std::int64_t rows, std::int64_t queries, std::int64_t slant, Real* sums) {
+void add_rows(const Real* panel, std::int64_t rows, std::int64_t queries, std::int64_t slant,
+              Real* sums) {
   const Tag<Real> d;
   // Rows a vector apart go together, so that a load meets whole vectors of earlier stores.
   for (std::int64_t first = 0; first < lanes<Real>; ++first) {
@@ -107,7 +116,8 @@ void add_rows(const Real* panel, std::int64_t rows, std::int64_t queries, std::i
       const auto in_use = first_lanes<Real>(queries - lane);
       for (std::int64_t row = first; row < rows; row += lanes<Real>) {
         Real* const to = sums + lane - slant * row;
-        const auto x = hn::IfThenElseZero(in_use, hn::Load(d, panel + row * panel_pitch<Real> + lane));
+        const auto x =
+            hn::IfThenElseZero(in_use, hn::Load(d, panel + row * panel_pitch<Real> + lane));
         hn::StoreU(hn::Add(hn::LoadU(d, to), x), d, to);
       }
     }
@@ -120,7 +130,8 @@ Real weighted_sum(const Real* weights, const Real* terms, std::int64_t count) {
   auto sums = hn::Zero(d);
   for (std::int64_t n = 0; n < count; n += lanes<Real>) {
     const auto weight = hn::IfThenElseZero(first_lanes<Real>(count - n), hn::Load(d, weights + n));
-    sums = hn::MulAdd(weight, hn::IfThenZeroElse(hn::Eq(weight, hn::Zero(d)), hn::Load(d, terms + n)), sums);
+    sums = hn::MulAdd(
+        weight, hn::IfThenZeroElse(hn::Eq(weight, hn::Zero(d)), hn::Load(d, terms + n)), sums);
   }
   return hn::GetLane(hn::SumOfLanes(d, sums));
 }

@@ -23,7 +23,8 @@ namespace heed::detail::cpu::HWY_NAMESPACE {
 
 /// Only the targets that matter for speed have a copy of the products for each narrow type.
 template <class Real, class T>
-inline constexpr bool widens_in_products = converts_in_vectors<Real, T> && (lanes<float> > 4 || HWY_ARCH_ARM_A64);
+inline constexpr bool widens_in_products =
+    converts_in_vectors<Real, T> && (lanes<float> > 4 || HWY_ARCH_ARM_A64);
 
 /// Calls `use` with the type of a list's entries. Returns false if there is no code for it.
 template <class Real, class Use>
@@ -63,11 +64,13 @@ HWY_INLINE Vector<Real> fold(const Vector<Real>* sums) {
 
 /// The keys whose sums are in registers together.
 template <class Real>
-inline constexpr int key_group = static_cast<int>(std::min<std::int64_t>(lanes<Real>, has_32_registers ? 4 : 2));
+inline constexpr int key_group =
+    static_cast<int>(std::min<std::int64_t>(lanes<Real>, has_32_registers ? 4 : 2));
 
 /// One vector of scores for each of some rows.
 template <int RowCount, class T, class Real>
-HWY_INLINE void dot_block(Rows<Real> q, const void* const* keys, std::int64_t width, Rows<Real> scores, RowPrefetch& ahead) {
+HWY_INLINE void dot_block(Rows<Real> q, const void* const* keys, std::int64_t width,
+                          Rows<Real> scores, RowPrefetch& ahead) {
   const Tag<Real> d;
   constexpr int group = key_group<Real>;
   constexpr int groups = lanes<Real> / group;
@@ -81,7 +84,8 @@ HWY_INLINE void dot_block(Rows<Real> q, const void* const* keys, std::int64_t wi
     for (std::int64_t f = 0; f < width; f += lanes<Real>) {
       Vector<Real> key[group];
 #pragma GCC unroll 4
-      for (int k = 0; k < group; ++k) key[k] = load_vector<Real>(static_cast<const T*>(keys[k]) + f);
+      for (int k = 0; k < group; ++k)
+        key[k] = load_vector<Real>(static_cast<const T*>(keys[k]) + f);
 #pragma GCC unroll 8
       for (int r = 0; r < RowCount; ++r) {
         const auto query = hn::Load(d, q[r] + f);
@@ -97,27 +101,34 @@ HWY_INLINE void dot_block(Rows<Real> q, const void* const* keys, std::int64_t wi
 }
 
 template <class T, class Real>
-HWY_NOINLINE void dots_with(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width, Rows<Real> scores, RowPrefetch ahead) {
+HWY_NOINLINE void dots_with(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width,
+                            Rows<Real> scores, RowPrefetch ahead) {
   const std::int64_t blocks = rows / 4 + rows / 2 % 2 + rows % 2;
   ahead.pace(blocks * round_up(list.count, lanes<Real>) / key_group<Real>);
   for (std::int64_t key = 0; key < list.count; key += lanes<Real>) {
     const Rows<Real> to{scores.data + key, scores.pitch};
     std::int64_t row = 0;
-    for (; row + 4 <= rows; row += 4) dot_block<4, T>(q.from(row), list.rows + key, width, to.from(row), ahead);
-    for (; row + 2 <= rows; row += 2) dot_block<2, T>(q.from(row), list.rows + key, width, to.from(row), ahead);
+    for (; row + 4 <= rows; row += 4)
+      dot_block<4, T>(q.from(row), list.rows + key, width, to.from(row), ahead);
+    for (; row + 2 <= rows; row += 2)
+      dot_block<2, T>(q.from(row), list.rows + key, width, to.from(row), ahead);
     if (row < rows) dot_block<1, T>(q.from(row), list.rows + key, width, to.from(row), ahead);
   }
 }
 
 template <class Real>
-void dots(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width, Rows<Real> scores, RowPrefetch ahead) {
-  with_entry_type<Real>(list.element, [&]<class T>(std::type_identity<T>) { dots_with<T>(q, rows, list, width, scores, ahead); });
+void dots(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width, Rows<Real> scores,
+          RowPrefetch ahead) {
+  with_entry_type<Real>(list.element, [&]<class T>(std::type_identity<T>) {
+    dots_with<T>(q, rows, list, width, scores, ahead);
+  });
 }
 
 inline constexpr std::int64_t terms_per_step = 8;
 
 template <int RowCount, int Vectors, bool Guarded, class T, class Real>
-HWY_INLINE void mix_block(const Mixture<Real>& m, std::int64_t first, std::int64_t feature, RowPrefetch& ahead) {
+HWY_INLINE void mix_block(const Mixture<Real>& m, std::int64_t first, std::int64_t feature,
+                          RowPrefetch& ahead) {
   const Tag<Real> d;
   const Rows<Real> weights = m.weights.from(first);
   Vector<Real> sums[RowCount][Vectors];
@@ -157,7 +168,8 @@ template <int Vectors, class T, class Real>
 HWY_INLINE void mix_strip(const Mixture<Real>& m, std::int64_t feature, RowPrefetch& ahead) {
   std::int64_t row = 0;
   if constexpr (std::same_as<T, Real>) {
-    for (; row + 6 <= m.rows && m.rows - row != 8; row += 6) mix_block<6, Vectors, false, T>(m, row, feature, ahead);
+    for (; row + 6 <= m.rows && m.rows - row != 8; row += 6)
+      mix_block<6, Vectors, false, T>(m, row, feature, ahead);
   }
   for (; row + 4 <= m.rows; row += 4) mix_block<4, Vectors, false, T>(m, row, feature, ahead);
   for (; row + 2 <= m.rows; row += 2) mix_block<2, Vectors, false, T>(m, row, feature, ahead);
@@ -168,13 +180,15 @@ template <class T, class Real>
 HWY_NOINLINE void mix_with(const Mixture<Real> m, RowPrefetch ahead) {
   if (m.guarded) {
     for (std::int64_t row = 0; row < m.rows; ++row) {
-      for (std::int64_t f = 0; f < m.width; f += lanes<Real>) mix_block<1, 1, true, T>(m, row, f, ahead);
+      for (std::int64_t f = 0; f < m.width; f += lanes<Real>)
+        mix_block<1, 1, true, T>(m, row, f, ahead);
     }
     return;
   }
   constexpr int vectors = has_32_registers ? 4 : 2;
   constexpr std::int64_t strip = vectors * lanes<Real>;
-  ahead.pace(divide_up(m.width, strip) * divide_up(m.rows, 6) * divide_up(m.list.count, terms_per_step));
+  ahead.pace(divide_up(m.width, strip) * divide_up(m.rows, 6) *
+             divide_up(m.list.count, terms_per_step));
   std::int64_t f = 0;
   for (; f + strip <= m.width; f += strip) mix_strip<vectors, T>(m, f, ahead);
   for (; f < m.width; f += lanes<Real>) mix_strip<1, T>(m, f, ahead);
@@ -182,7 +196,8 @@ HWY_NOINLINE void mix_with(const Mixture<Real> m, RowPrefetch ahead) {
 
 template <class Real>
 void mix(const Mixture<Real>& mixture, RowPrefetch ahead) {
-  with_entry_type<Real>(mixture.list.element, [&]<class T>(std::type_identity<T>) { mix_with<T>(mixture, ahead); });
+  with_entry_type<Real>(mixture.list.element,
+                        [&]<class T>(std::type_identity<T>) { mix_with<T>(mixture, ahead); });
 }
 
 }  // namespace heed::detail::cpu::HWY_NAMESPACE

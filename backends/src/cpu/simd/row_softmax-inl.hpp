@@ -21,19 +21,23 @@ HWY_BEFORE_NAMESPACE();
 namespace heed::detail::cpu::HWY_NAMESPACE {
 
 template <class Real>
-void soften_rows(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom, SoftmaxState<Real> state) {
+void soften_rows(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom,
+                 SoftmaxState<Real> state) {
   const Tag<Real> d;
   // A NaN score may or may not become the peak; either way it makes the total NaN.
   for (std::int64_t row = 0; row < rows; ++row) {
     auto most = hn::Set(d, state.peak[row]);
-    for (std::int64_t key = 0; key < keys; key += lanes<Real>) most = hn::Max(most, hn::Load(d, scores[row] + key));
+    for (std::int64_t key = 0; key < keys; key += lanes<Real>)
+      most = hn::Max(most, hn::Load(d, scores[row] + key));
     const Real peak = hn::GetLane(hn::MaxOfLanes(d, most));
     state.rescale[row] = state.peak[row] - peak;
     state.peak[row] = peak;
   }
   const Exponential<Real> plain(0);
   for (std::int64_t row = 0; row < rows; row += lanes<Real>) {
-    Vector<Real> x[] = {hn::IfThenElseZero(hn::FirstN(d, static_cast<std::size_t>(std::min(rows - row, lanes<Real>))), hn::Load(d, state.rescale + row))};
+    Vector<Real> x[] = {hn::IfThenElseZero(
+        hn::FirstN(d, static_cast<std::size_t>(std::min(rows - row, lanes<Real>))),
+        hn::Load(d, state.rescale + row))};
     plain(x);
     hn::Store(x[0], d, state.rescale + row);
   }
@@ -48,19 +52,22 @@ void soften_rows(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int he
       hn::Store(x[0], d, scores[row] + key);
       total = hn::Add(total, x[0]);
     }
-    state.total[row] = state.total[row] * state.rescale[row] + hn::GetLane(hn::SumOfLanes(d, total));
+    state.total[row] =
+        state.total[row] * state.rescale[row] + hn::GetLane(hn::SumOfLanes(d, total));
   }
 }
 
 template <class Real>
-void scale_keys(Rows<Real> scores, std::int64_t rows, std::int64_t keys, const Real* factors, bool guarded) {
+void scale_keys(Rows<Real> scores, std::int64_t rows, std::int64_t keys, const Real* factors,
+                bool guarded) {
   const Tag<Real> d;
   for (std::int64_t key = 0; key < keys; key += lanes<Real>) {
     const auto factor = hn::Load(d, factors + key);
     for (std::int64_t row = 0; row < rows; ++row) {
       const auto x = hn::Load(d, scores[row] + key);
       const auto product = hn::Mul(x, factor);
-      hn::Store(guarded ? hn::IfThenZeroElse(hn::Eq(x, hn::Zero(d)), product) : product, d, scores[row] + key);
+      hn::Store(guarded ? hn::IfThenZeroElse(hn::Eq(x, hn::Zero(d)), product) : product, d,
+                scores[row] + key);
     }
   }
 }

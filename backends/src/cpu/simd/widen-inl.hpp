@@ -24,7 +24,8 @@ inline constexpr bool has_float16_instructions =
 
 template <class Real, class T>
 inline constexpr bool converts_in_vectors =
-    std::same_as<Real, T> || (std::same_as<Real, float> && (!std::same_as<T, float16> || has_float16_instructions));
+    std::same_as<Real, T> ||
+    (std::same_as<Real, float> && (!std::same_as<T, float16> || has_float16_instructions));
 
 template <class Real, class T>
 HWY_INLINE Vector<Real> load_vector(const T* from) {

@@ -49,6 +49,13 @@ using Timing = std::function<void(::benchmark::State&)>;
 /// tiles skipped, and the speed-up over the same stages unfused.
 Timing in_full(const std::shared_ptr<const FullSubject>& subject, const Options& options);
 
+/// Reports the rate of a call that does `flops` in the usual type, and the share of peak.
+Timing as_flops(const std::function<void()>& call, double flops, const Options& options);
+
+/// The same for a subject, which it checks.
+Timing as_flops(const std::shared_ptr<const Subject>& subject, double flops,
+                const Options& options);
+
 /// Checks the subject. Its timing reports the rate at which K and V are read, and on a CPU the
 /// share that this is of the rate of a sum over an array far larger than the caches.
 Timing as_reads(const std::shared_ptr<const Subject>& subject);

@@ -27,7 +27,8 @@ inline constexpr bool is_learned<LearnedTable<T, Entry, Rank>> = true;
 template <class Tree>
 inline constexpr bool reads_learned = false;
 template <std::floating_point T, class Op, class... Operands>
-inline constexpr bool reads_learned<Node<T, Op, Operands...>> = (is_learned<Op> || ... || reads_learned<typename Operands::tree_type>);
+inline constexpr bool reads_learned<Node<T, Op, Operands...>> =
+    (is_learned<Op> || ... || reads_learned<typename Operands::tree_type>);
 
 /// Where a look-up's entry lies among the sums. Its axes are the last of four.
 struct EntryPlace {
@@ -67,7 +68,8 @@ struct TableRead {
 template <Flow In, class Real, class Factor, class Entry>
 auto make_read(const Factor& factor, const Entry& entry, const TableUse& use) {
   if constexpr (std::same_as<Factor, Zero>) {
-    return TableRead<In, decltype(as_tree<Real>(factor)), Entry>{as_tree<Real>(factor), entry, use, {}};
+    return TableRead<In, decltype(as_tree<Real>(factor)), Entry>{
+        as_tree<Real>(factor), entry, use, {}};
   } else {
     return TableRead<In, Factor, Entry>{factor, entry, use, {}};
   }
@@ -85,12 +87,15 @@ auto reads_in(const Tree& tree);
 template <Flow In, class Real, std::size_t Index, class Tree>
 auto reads_through(const Tree& node) {
   return hana::transform(reads_in<In, Real>(operand<Index>(node)), [&](const auto& read) {
-    using Dependent = std::conditional_t<never<decltype(read)>, void, Tree>;  // asks for no rule unless there is a read
+    using Dependent = std::conditional_t<never<decltype(read)>, void,
+                                         Tree>;  // asks for no rule unless there is a read
     const Dependent& parent = node;
     if constexpr (std::same_as<decltype(parent.op), Then> && Index == 1) {
-      return make_read<In, Real>(after(operand<0>(parent), read.factor), after(operand<0>(parent), read.entry), read.use);
+      return make_read<In, Real>(after(operand<0>(parent), read.factor),
+                                 after(operand<0>(parent), read.entry), read.use);
     } else {
-      return make_read<In, Real>(chained<Real>(slope_in_operand<Real, Index>(parent), read.factor), read.entry, read.use);
+      return make_read<In, Real>(chained<Real>(slope_in_operand<Real, Index>(parent), read.factor),
+                                 read.entry, read.use);
     }
   });
 }
@@ -102,7 +107,8 @@ auto reads_in_node(const Node<T, Op, Operands...>& node) {
     TableUse use{node.op.info, is_projected<Op>};
     ((use.extent[first + Operands::index] = node.op.extent[Operands::index]), ...);
     ((use.inputs[first + Operands::index] = input_of<typename Operands::tree_type>), ...);
-    return hana::make_tuple(make_read<In, Real>(One{}, make_node<std::int64_t>(EntryPlace{}, operand<Operands::index>(node)...), use));
+    return hana::make_tuple(make_read<In, Real>(
+        One{}, make_node<std::int64_t>(EntryPlace{}, operand<Operands::index>(node)...), use));
   } else {
     return hana::flatten(hana::make_tuple(reads_through<In, Real, Operands::index>(node)...));
   }
@@ -121,12 +127,14 @@ auto reads_in([[maybe_unused]] const Tree& tree) {
 /// Calls `visit(read, index)` for each read of a Derivative.
 HEED_DETAIL_FOR_EITHER_SIDE
 template <class... Reads, class Visit>
-HEED_DETAIL_FUNCTION void for_each_read([[maybe_unused]] const Node<void, Absent, Reads...>& reads, [[maybe_unused]] const Visit& visit) {
+HEED_DETAIL_FUNCTION void for_each_read([[maybe_unused]] const Node<void, Absent, Reads...>& reads,
+                                        [[maybe_unused]] const Visit& visit) {
   (visit(operand<Reads::index>(reads), Reads::index), ...);
 }
 
 template <class... Reads, class Visit>
-void change_each_read([[maybe_unused]] Node<void, Absent, Reads...>& reads, [[maybe_unused]] const Visit& visit) {
+void change_each_read([[maybe_unused]] Node<void, Absent, Reads...>& reads,
+                      [[maybe_unused]] const Visit& visit) {
   (visit(static_cast<Reads&>(reads).tree, Reads::index), ...);
 }
 
@@ -135,18 +143,23 @@ struct Derivative {
   static constexpr std::size_t table_count = Count;
 
   SlopeTree slope;  ///< of the final score in the source's: a tree, or One
-  Gain gain;        ///< Absent, or a weight's gradient with what Problem::value_table adds to it, which it calls `score`
-  Reads tables;     ///< the operands of a node, so that device code needs no Hana
+  Gain gain;  ///< Absent, or a weight's gradient with what Problem::value_table adds to it, which
+              ///< it calls `score`
+  Reads tables;  ///< the operands of a node, so that device code needs no Hana
 };
 
-/// `products` holds those of the output's gradient with the rows of Problem::value_table, if there is one.
+/// `products` holds those of the output's gradient with the rows of Problem::value_table, if there
+/// is one.
 template <class Fused>
-auto differentiate(const Fused& fused, [[maybe_unused]] const Projected<typename Fused::Real>& products) {
+auto differentiate(const Fused& fused,
+                   [[maybe_unused]] const Projected<typename Fused::Real>& products) {
   using Real = typename Fused::Real;
   const auto gain = [&] {
     if constexpr (Fused::adds_rows) {
-      return make_node<Real>(Add{}, ScoreVariable<Real>{},
-                             make_node<Real>(products, Variable<Input::batch>{}, Variable<Input::head>{}, Variable<Input::q_index>{}, fused.row));
+      return make_node<Real>(
+          Add{}, ScoreVariable<Real>{},
+          make_node<Real>(products, Variable<Input::batch>{}, Variable<Input::head>{},
+                          Variable<Input::q_index>{}, fused.row));
     } else {
       return Absent{};
     }
@@ -159,11 +172,13 @@ auto differentiate(const Fused& fused, [[maybe_unused]] const Projected<typename
       return as_tree<Real>(found);
     }
   }();
-  const auto all = hana::flatten(hana::make_tuple(reads_in<Flow::score, Real>(fused.score), reads_in<Flow::weight, Real>(fused.weight),
+  const auto all = hana::flatten(hana::make_tuple(reads_in<Flow::score, Real>(fused.score),
+                                                  reads_in<Flow::weight, Real>(fused.weight),
                                                   reads_in<Flow::value, Real>(gain)));
   return hana::unpack(all, [&](const auto&... each) {
     auto reads = make_node<void>(Absent{}, each...);
-    return Derivative<std::remove_const_t<decltype(slope)>, std::remove_const_t<decltype(gain)>, decltype(reads), sizeof...(each)>{slope, gain, reads};
+    return Derivative<std::remove_const_t<decltype(slope)>, std::remove_const_t<decltype(gain)>,
+                      decltype(reads), sizeof...(each)>{slope, gain, reads};
   });
 }
 

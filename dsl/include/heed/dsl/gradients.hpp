@@ -30,7 +30,8 @@ struct Gradients {
   /// start at 0, except that of Q where all rows are in use.
   Array operands[3];
   Array sink_terms;  ///< indexed as lse: what each row adds to its sink's gradient
-  // Whether the same query row of two items, or of two heads, adds to the same sums that are not exact.
+  // Whether the same query row of two items, or of two heads, adds to the same sums that are not
+  // exact.
   bool items_share_rows = false;
   bool heads_share_rows = false;
 
@@ -38,7 +39,9 @@ struct Gradients {
   bool shares_rows() const { return items_share_rows || heads_share_rows; }
 };
 
-HEED_DETAIL_FUNCTION bool has_softmax(const Problem& problem) { return problem.stop != Stop::scores && !problem.pointwise; }
+HEED_DETAIL_FUNCTION bool has_softmax(const Problem& problem) {
+  return problem.stop != Stop::scores && !problem.pointwise;
+}
 
 /// A row's weights are factor * e^(score - peak), and a score's gradient is its weight times that
 /// of the weight, less `delta`.
@@ -49,26 +52,32 @@ struct RowState {
   Real delta = 0;
 
   /// `product` is that of the row's output with its gradient.
-  HEED_DETAIL_FUNCTION static RowState of(const Problem& problem, const Gradients& gradients, std::int64_t batch,
-                                          std::int64_t head, std::int64_t row, Real product) {
-    const Real d_lse = gradients.d_lse.given() ? gradients.d_lse.real<Real>(0, batch, head, row) : 0;
+  HEED_DETAIL_FUNCTION static RowState of(const Problem& problem, const Gradients& gradients,
+                                          std::int64_t batch, std::int64_t head, std::int64_t row,
+                                          Real product) {
+    const Real d_lse =
+        gradients.d_lse.given() ? gradients.d_lse.real<Real>(0, batch, head, row) : 0;
     return {problem.lse.real<Real>(0, batch, head, row), 1, product - d_lse};
   }
 
   /// Whether an lse is so large that its rounding would show in the weights. The row's softmax is
   /// then worked out again.
-  HEED_DETAIL_FUNCTION static bool is_coarse(Real lse) { return magnitude(lse) > 256 && magnitude(lse) < highest<Real>; }
+  HEED_DETAIL_FUNCTION static bool is_coarse(Real lse) {
+    return magnitude(lse) > 256 && magnitude(lse) < highest<Real>;
+  }
 
   HEED_DETAIL_FUNCTION RowState refined(Real exact_peak, Real total) const {
     return is_coarse(peak) && total > 0 ? RowState{exact_peak, factor / total, delta} : *this;
   }
 
-  HEED_DETAIL_FUNCTION void write_sink_term(const Problem& problem, const Gradients& gradients, std::int64_t batch,
-                                            std::int64_t head, std::int64_t row) const {
+  HEED_DETAIL_FUNCTION void write_sink_term(const Problem& problem, const Gradients& gradients,
+                                            std::int64_t batch, std::int64_t head,
+                                            std::int64_t row) const {
     if (!gradients.sink_terms.given()) return;
     const Real sink = problem.sinks.real<Real>(0, 0, 0, head);
     if (sink == lowest<Real> || delta == 0) return;
-    gradients.sink_terms.set_real(0, batch, head, row, -factor * std::exp(sink == peak ? 0 : sink - peak) * delta);
+    gradients.sink_terms.set_real(0, batch, head, row,
+                                  -factor * std::exp(sink == peak ? 0 : sink - peak) * delta);
   }
 };
 

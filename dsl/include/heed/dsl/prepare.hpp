@@ -80,7 +80,8 @@ template <class Piped>
 consteval Caching caching_in() {
   const Caching of_keys = caching_of<typename FirstStage<Piped>::keys_type, ElementIn<Piped>>();
   if constexpr (Piped::last == Kind::output) {
-    return std::max(of_keys, caching_of<typename LastStage<Piped>::values_type, ElementIn<Piped>>());
+    return std::max(of_keys,
+                    caching_of<typename LastStage<Piped>::values_type, ElementIn<Piped>>());
   } else {
     return of_keys;
   }

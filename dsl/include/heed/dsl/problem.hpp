@@ -104,7 +104,8 @@ enum class Stop { operand, scores, weights, output };
 enum class Caching { plain, stored, either };
 
 /// What a kernel needs to know of a pipeline's type, besides its formula.
-template <class T, class OutElement, bool GivenScores, Stop StopsAt, bool Pointwise = false, Caching Caches = Caching::plain>
+template <class T, class OutElement, bool GivenScores, Stop StopsAt, bool Pointwise = false,
+          Caching Caches = Caching::plain>
 struct Signature {
   using Element = T;
   using Out = OutElement;
@@ -159,12 +160,12 @@ struct Problem {
   /// peak, the logarithm of that would be lost.
   Array totals;
   Array sinks;
-  Array value_table;  ///< (0, head or 0, row, feature): a pair's value gains one of its rows
+  Array value_table;   ///< (0, head or 0, row, feature): a pair's value gains one of its rows
   Storage storage[3];  ///< for each Side
   Array query_starts;  ///< if given, Q has one item, of which these cut out a run of rows for each
   Shard query_shard;
   Shard key_shard;
-  bool skips_cache_steps = false;  ///< whether K and V have been through their steps
+  bool skips_cache_steps = false;   ///< whether K and V have been through their steps
   const Target* targets = nullptr;  ///< for the host only: what else the call writes
   std::int64_t target_count = 0;
   double scale = 1;
@@ -193,7 +194,9 @@ struct Problem {
     return q.given() ? stored(Side::keys).rows() : scores.extent[3];
   }
   HEED_DETAIL_FUNCTION std::int64_t keys_of_all_shards() const { return keys() + key_shard.others; }
-  HEED_DETAIL_FUNCTION std::int64_t queries_of_all_shards() const { return queries() + query_shard.others; }
+  HEED_DETAIL_FUNCTION std::int64_t queries_of_all_shards() const {
+    return queries() + query_shard.others;
+  }
   /// Of the output.
   std::int64_t columns() const {
     return stop == Stop::operand ? q.extent[3] : stop == Stop::output ? v.extent[3] : keys();
@@ -220,12 +223,13 @@ struct Problem {
   /// Whether K or V is anything but a plain array of the source's type.
   bool has_stored_cache() const {
     const auto is_stored = [this](Side side) {
-      return operand(side).given() && (!stored(side).storage.is_plain() || operand(side).element != source().element);
+      return operand(side).given() &&
+             (!stored(side).storage.is_plain() || operand(side).element != source().element);
     };
     return is_stored(Side::keys) || is_stored(Side::values);
   }
 
-  bool varies_by_item() const {
+  HEED_DETAIL_FUNCTION bool varies_by_item() const {
     return is_ragged() || query_offsets.values.given() || key_offsets.values.given() ||
            key_starts.values.given() || key_lengths.values.given() || query_lengths.values.given();
   }
@@ -238,7 +242,8 @@ struct Problem {
   /// The rows of the output that an item must write, in use or not.
   HEED_DETAIL_FUNCTION Range rows_of(std::int64_t batch) const {
     if (!is_ragged()) return {0, queries()};
-    return {first_row(batch), batch + 1 == batches() ? queries() : greater(first_row(batch), first_row(batch + 1))};
+    return {first_row(batch),
+            batch + 1 == batches() ? queries() : greater(first_row(batch), first_row(batch + 1))};
   }
 
   /// The last item for which `key(item)`, which rises, is at most `most`.
@@ -263,11 +268,15 @@ struct Problem {
     const auto count = [batch](const PerItem& setting, std::int64_t otherwise, std::int64_t most) {
       return clamped<std::int64_t>(setting.get(batch, otherwise), 0, most);
     };
-    const auto sum = [](std::int64_t a, std::int64_t b) { return static_cast<std::int64_t>(modular(a) + modular(b)); };
+    const auto sum = [](std::int64_t a, std::int64_t b) {
+      return static_cast<std::int64_t>(modular(a) + modular(b));
+    };
     // Settings speak of whole sequences. These are the rows at which the item's would begin.
     const std::int64_t first_query = is_ragged() ? first_row(batch) : -query_shard.first;
     const std::int64_t first_key = -key_shard.first;
-    const std::int64_t rows = is_ragged() ? greater<std::int64_t>(first_row(batch + 1) - first_query, 0) : queries_of_all_shards();
+    const std::int64_t rows = is_ragged()
+                                  ? greater<std::int64_t>(first_row(batch + 1) - first_query, 0)
+                                  : queries_of_all_shards();
     const std::int64_t query_length = count(query_lengths, rows, rows);
     const bool of_table = positioned_keys >= 0;
     const std::int64_t capacity = of_table ? positioned_keys : keys_of_all_shards();
@@ -275,15 +284,16 @@ struct Problem {
     const Range in_use{first_key + count(key_starts, 0, key_length), first_key + key_length};
     const std::int64_t key_offset = key_offsets.get(batch, 0);
     const std::int64_t last_tokens = sum(key_offset, key_length - query_length);
-    return {
-        .batches = {batch, batch + 1},
-        .heads = {0, heads()},
-        .queries = Range{first_query, first_query + query_length}.within({0, queries()}),
-        .keys = of_table ? Range{0, keys()} : in_use.within({0, keys()}),
-        .query_offset = sum(query_offsets.get(batch, last_tokens), -first_query),
-        .key_offset = sum(key_offset, -first_key),
-        .heads_per_kv_head = heads() == 0 ? 1 : heads() / kv_heads(),
-        .first_key_index = key_shard.first};
+    Region region;  // nvcc 13 crashes on a designated initialiser with these values
+    region.batches = {batch, batch + 1};
+    region.heads = {0, heads()};
+    region.queries = Range{first_query, first_query + query_length}.within({0, queries()});
+    region.keys = of_table ? Range{0, keys()} : in_use.within({0, keys()});
+    region.query_offset = sum(query_offsets.get(batch, last_tokens), -first_query);
+    region.key_offset = sum(key_offset, -first_key);
+    region.heads_per_kv_head = heads() == 0 ? 1 : heads() / kv_heads();
+    region.first_key_index = key_shard.first;
+    return region;
   }
 
   /// The pairs in use of one head of one item.
@@ -295,10 +305,14 @@ struct Problem {
 
   /// Records a row's softmax, if it is wanted. A row with no weight has a `total` of 0.
   template <class Real>
-  HEED_DETAIL_FUNCTION void write_lse(std::int64_t batch, std::int64_t head, std::int64_t row, Real peak, Real total) const {
+  HEED_DETAIL_FUNCTION void write_lse(std::int64_t batch, std::int64_t head, std::int64_t row,
+                                      Real peak, Real total) const {
     if (!lse.given()) return;
     if (totals.given()) totals.set_real(0, batch, head, row, total);
-    lse.set_real(0, batch, head, row, totals.given() ? peak : total == 0 ? lowest<Real> : peak + std::log(total));
+    lse.set_real(0, batch, head, row,
+                 totals.given() ? peak
+                 : total == 0   ? lowest<Real>
+                                : peak + std::log(total));
   }
 };
 

@@ -43,7 +43,8 @@ struct Stored {
 
   HEED_DETAIL_FUNCTION RowSlot slot(std::int64_t batch, std::int64_t row) const {
     if (!storage.pages.given()) return {batch, row};
-    const auto page = static_cast<std::uint32_t>(row) / static_cast<std::uint32_t>(entries.extent[2]);
+    const auto page =
+        static_cast<std::uint32_t>(row) / static_cast<std::uint32_t>(entries.extent[2]);
     return {block(batch, page), row - page * entries.extent[2]};
   }
 
@@ -55,7 +56,8 @@ struct Stored {
   template <class Real>
   HEED_DETAIL_FUNCTION Real real(RowSlot at, std::int64_t head, std::int64_t feature) const {
     if (!storage.scales.given()) return entries.real<Real>(at.block, head, at.row, feature);
-    const auto* const entry = static_cast<const std::int8_t*>(entries.at(at.block, head, at.row, feature));
+    const auto* const entry =
+        static_cast<const std::int8_t*>(entries.at(at.block, head, at.row, feature));
     return scale<Real>(at, head) * static_cast<Real>(*entry);
   }
 

@@ -11,13 +11,15 @@ namespace heed::detail::exported {
 /// Writes new_k and any new_v into the caches, through the pipeline's own stages on K and V. It
 /// first makes all the checks that the run after it will.
 template <class Piped, class Out>
-void append_new_rows(const Space& space, const Piped& pipeline, const Out& out, const Call& call, Workspace& workspace) {
+void append_new_rows(const Space& space, const Piped& pipeline, const Out& out, const Call& call,
+                     Workspace& workspace) {
   using Real = AccumulatorOf<ElementIn<Piped>>;
   constexpr bool readable = is_host_space<Space>;
   const auto fused = fuse<Real>(pipeline);
   const Problem whole = checked_problem<readable>(pipeline, fused, out);
   const auto part = [&](Side side, Common rows) {
-    Problem problem = appending(call[rows].array, whole.stored(side), whole.key_lengths.values, whole.query_starts);
+    Problem problem = appending(call[rows].array, whole.stored(side), whole.key_lengths.values,
+                                whole.query_starts);
     problem.key_offsets = whole.key_offsets;
     problem.query_lengths = whole.query_lengths;
     return problem;
@@ -26,7 +28,8 @@ void append_new_rows(const Space& space, const Piped& pipeline, const Out& out, 
   const bool has_values = call[Common::new_v].given;
   check_append(std::span(parts, has_values ? 2 : 1), readable);
   stages_of(hana::front(pipeline.stages).keys()).check({parts[0], Side::queries, readable});
-  if (has_values) stages_of(hana::back(pipeline.stages).v).check({parts[1], Side::queries, readable});
+  if (has_values)
+    stages_of(hana::back(pipeline.stages).v).check({parts[1], Side::queries, readable});
 
   WorkspaceLease lease(&workspace);
   append_rows<Real>(BackEndOf<Space>{space}, parts[0], fused.steps.keys, lease);

@@ -30,7 +30,8 @@ template <class Data, class T>
 auto argument_of(const Call& call, std::size_t index) {
   const Bound& bound = call.of_variant(index);
   if constexpr (is_learned_data<Data>) {
-    return WithGradient(view_of<ViewOf<Data, T>>(bound.array), call.gradient_of_variant(index).array);
+    return WithGradient(view_of<ViewOf<Data, T>>(bound.array),
+                        call.gradient_of_variant(index).array);
   } else if constexpr (std::is_pointer_v<Data>) {
     return view_of<ViewOf<Data, T>>(bound.array);
   } else if constexpr (std::integral<Data>) {
@@ -50,7 +51,9 @@ struct CacheArgument {
   static constexpr Caching caching = Caching::either;
 
   CacheArgument(const Call& call, Common operand, Common scales, Common its_gradient)
-      : entries(call[operand].array), parts{call[Common::page_table].array, call[scales].array}, gradient(call[its_gradient].array) {}
+      : entries(call[operand].array),
+        parts{call[Common::page_table].array, call[scales].array},
+        gradient(call[its_gradient].array) {}
 
   Array array() const { return entries; }
   Storage storage() const { return parts; }

@@ -92,7 +92,9 @@ struct Call {
 
   const Bound& operator[](Common which) const { return bound[static_cast<std::size_t>(which)]; }
   const Bound& of_variant(std::size_t index) const { return bound[common_count + 2 * index]; }
-  const Bound& gradient_of_variant(std::size_t index) const { return bound[common_count + 2 * index + 1]; }
+  const Bound& gradient_of_variant(std::size_t index) const {
+    return bound[common_count + 2 * index + 1];
+  }
 
   /// Applies lse and the setters of Scores that were given, over those of the variant.
   void describe(Problem& problem, bool reads_query_position) const;

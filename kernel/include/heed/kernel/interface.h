@@ -74,7 +74,8 @@ typedef struct heed_kernel {
                      size_t message_size);
 
   /* Null unless the library was made with BACKWARD. It takes the arguments of a call of `run`, with
-   * `out` and `lse` as that left them, and `d_out`. It overwrites each other gradient that is given. */
+   * `out` and `lse` as that left them, and `d_out`. It overwrites each other gradient that is
+   * given. */
   heed_status (*backward)(const heed_argument* arguments, size_t count, void* stream, char* message,
                           size_t message_size);
 } heed_kernel;

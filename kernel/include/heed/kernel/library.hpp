@@ -49,20 +49,21 @@ template <class T, class Function, class... Data, std::size_t... Index>
 auto whole_pipeline(const Variant<Function, Data...>& variant, const Call& call,
                     std::index_sequence<Index...>) {
   using Cache = CacheArgument<T>;
-  const WithGradient q(view_of<ViewOf<OperandType****, T>>(call[Common::q].array), call[Common::d_q].array);
+  const WithGradient q(view_of<ViewOf<OperandType****, T>>(call[Common::q].array),
+                       call[Common::d_q].array);
   const Cache k(call, Common::k, Common::k_scales, Common::d_k);
   const Cache v(call, Common::v, Common::v_scales, Common::d_v);
   if constexpr (std::is_invocable_v<const Function&, ArgumentOf<Data, T>...>) {
     using Stages = std::invoke_result_t<const Function&, ArgumentOf<Data, T>...>;
     if constexpr (Pipeable<Stages>) {
-      return Scores(q, k) | variant.function(argument_of<Data, T>(call, Index)...) |
-             Values(v);
+      return Scores(q, k) | variant.function(argument_of<Data, T>(call, Index)...) | Values(v);
     } else {
       static_assert(never<T>,
                     "heed: a Variant's function returns stages, such as Bias(...) | Softmax().");
       return Refused{};
     }
-  } else if constexpr (std::is_invocable_v<const Function&, decltype(q)&, const Cache&, const Cache&, ArgumentOf<Data, T>...>) {
+  } else if constexpr (std::is_invocable_v<const Function&, decltype(q)&, const Cache&,
+                                           const Cache&, ArgumentOf<Data, T>...>) {
     return variant.function(q, k, v, argument_of<Data, T>(call, Index)...);
   } else {
     static_assert(never<T>,
@@ -104,7 +105,8 @@ struct WithChoices : Last {
 
 /// `Width` is a limit on the head widths, or 0.
 template <class T, int Width, bool Backward, class Piped>
-void run_pipeline(const Piped& pipeline, const Call& call, const Space& space, Workspace& workspace) {
+void run_pipeline(const Piped& pipeline, const Call& call, const Space& space,
+                  Workspace& workspace) {
   auto source = hana::front(pipeline.stages);
   if (call[Common::scale].given) source = source.scale(call[Common::scale].real);
   const auto limited = [&] {
@@ -114,18 +116,23 @@ void run_pipeline(const Piped& pipeline, const Call& call, const Space& space, W
       return source.template max_head_width<Width>();
     }
   };
-  const auto chosen = limited() | make_pipeline(hana::drop_back(hana::drop_front(pipeline.stages))) |
-                    WithChoices<LastStage<Piped>>{hana::back(pipeline.stages), &call, needs_query_positions<Piped>};
-  const auto out = view_of<Kokkos::View<T****, Kokkos::LayoutStride, Space>>(call[Common::out].array);
+  const auto chosen = limited() |
+                      make_pipeline(hana::drop_back(hana::drop_front(pipeline.stages))) |
+                      WithChoices<LastStage<Piped>>{hana::back(pipeline.stages), &call,
+                                                    needs_query_positions<Piped>};
+  const auto out =
+      view_of<Kokkos::View<T****, Kokkos::LayoutStride, Space>>(call[Common::out].array);
   if constexpr (Backward) {
-    backward_on(BackEndOf<Space>{space}, chosen, out, call[Common::d_out].array, call[Common::d_lse].array, &workspace);
+    backward_on(BackEndOf<Space>{space}, chosen, out, call[Common::d_out].array,
+                call[Common::d_lse].array, &workspace);
   } else {
     if (call[Common::new_k].given) append_new_rows(space, chosen, out, call, workspace);
     heed::run(space, chosen, out, workspace);
   }
 }
 
-/// `Exported` has the `name`, the `variant`, whether it has a `backward` pass, and the `Types` and ascending `HeadDims` to compile.
+/// `Exported` has the `name`, the `variant`, whether it has a `backward` pass, and the `Types` and
+/// ascending `HeadDims` to compile.
 template <class Exported, class Types = typename Exported::Types,
           class HeadDims = typename Exported::HeadDims>
 class Library;
@@ -141,7 +148,8 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
     return report(message, message_size, [&] {
       const Call call = binding().bind(arguments, count, Backward);
       run_on_stream(Exported::name, call.device, stream, [&](const Space& space, Workspace& kept) {
-        constexpr void (*for_type[])(const Call&, const Space&, Workspace&) = {&run_as<Types, Backward>...};
+        constexpr void (*for_type[])(const Call&, const Space&,
+                                     Workspace&) = {&run_as<Types, Backward>...};
         for_type[call.type](call, space, kept);
       });
     });
@@ -174,7 +182,8 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
                                     return std::vector<Declaration>{declaration_of(p)...};
                                   }),
                      !(is_pointwise<PipelineFor<Types>> || ...),
-                     &run<false>, backward_entry()});
+                     &run<false>,
+                     backward_entry()});
     return *made;
   }
 

@@ -26,7 +26,8 @@ class Group {
   int rank() const { return rank_; }
   int size() const { return size_; }
 
-  /// Collective. Tells the problem where its shards stand. Every rank throws Error if any two disagree.
+  /// Collective. Tells the problem where its shards stand. Every rank throws Error if any two
+  /// disagree.
   void place(Problem& problem, bool shards_queries);
 
   /// A rank's keys, among those of all.

@@ -21,8 +21,9 @@ struct JoinShards {
   KOKKOS_FUNCTION void operator()(const Member& team) const {
     const std::int64_t index = first_task + team.league_rank();
     const std::int64_t pitch = part_pitch(to.v.extent[3]);
-    join_parts(team, Parts<Real>(to, parts + index * pitch, count, rows * pitch), to, index / to.queries() / to.heads(),
-               index / to.queries() % to.heads(), index % to.queries());
+    join_parts(team, Parts<Real>(to, parts + index * pitch, count, rows * pitch), to,
+               index / to.queries() / to.heads(), index / to.queries() % to.heads(),
+               index % to.queries());
   }
 
   Problem to;
@@ -32,7 +33,8 @@ struct JoinShards {
   std::int64_t first_task = 0;
 };
 
-/// One rank's share of a call. Its queries meet one shard at a time, which gives a part of each row.
+/// One rank's share of a call. Its queries meet one shard at a time, which gives a part of each
+/// row.
 template <class Space, class Piped, class Out>
 class Sharded {
   using T = ElementIn<Piped>;
@@ -43,7 +45,11 @@ class Sharded {
 
  public:
   Sharded(Group& group, const Space& space, const Piped& pipeline, const Out& out)
-      : group_(group), space_(space), pipeline_(pipeline), fused_(fuse<Real>(pipeline)), problem_(problem_of(pipeline)) {
+      : group_(group),
+        space_(space),
+        pipeline_(pipeline),
+        fused_(fuse<Real>(pipeline)),
+        problem_(problem_of(pipeline)) {
     problem_.out = array_of(out);
   }
 
@@ -52,7 +58,8 @@ class Sharded {
     group_.place(problem_, false);
     group_.agree([&] {
       check();
-      if (rows() > highest<int>) fail("run_sharded", {"there are ", rows(), " rows of queries, expected fewer than 2^31"});
+      if (rows() > highest<int>)
+        fail("run_sharded", {"there are ", rows(), " rows of queries, expected fewer than 2^31"});
       parts_ = lease_.take<Real>(space_, group_.size() * rows() * pitch());
     });
     Problem own = problem_;
@@ -70,15 +77,19 @@ class Sharded {
     std::vector<char> needs(static_cast<std::size_t>(group_.size()));
     group_.agree([&] { prepare_ring(needs); });
     const std::vector<char> is_needed = group_.exchange(needs);
-    const auto behind = [&](int turn) { return (group_.rank() + group_.size() - turn) % group_.size(); };
+    const auto behind = [&](int turn) {
+      return (group_.rank() + group_.size() - turn) % group_.size();
+    };
     for (int turn = 0; turn < group_.size(); ++turn) {
       space_.fence(label);
       if (turn + 1 < group_.size()) {
         const int from = behind(turn + 1);
         const int to = (group_.rank() + turn + 1) % group_.size();
         for (const Side side : {Side::keys, Side::values}) {
-          if (needs[static_cast<std::size_t>(from)] != 0) group_.start_receive(visiting(from, turn + 1).operand(side), from);
-          if (is_needed[static_cast<std::size_t>(to)] != 0) group_.start_send(packed_.operand(side), to);
+          if (needs[static_cast<std::size_t>(from)] != 0)
+            group_.start_receive(visiting(from, turn + 1).operand(side), from);
+          if (is_needed[static_cast<std::size_t>(to)] != 0)
+            group_.start_send(packed_.operand(side), to);
         }
       }
       if (turn == 0) {
@@ -96,13 +107,16 @@ class Sharded {
  private:
   static constexpr const char* label = "heed::mpi";
 
-  std::int64_t rows() const { return problem_.query_batches() * problem_.heads() * problem_.queries(); }
+  std::int64_t rows() const {
+    return problem_.query_batches() * problem_.heads() * problem_.queries();
+  }
   std::int64_t pitch() const { return part_pitch(problem_.v.extent[3]); }
 
   void check() const { check_call<readable>(problem_, pipeline_, fused_); }
 
   void prepare_ring(std::vector<char>& needs) {
-    if (problem_.is_ragged()) fail("run_ring", {"the batch is ragged, expected a padded one; or use run_sharded"});
+    if (problem_.is_ragged())
+      fail("run_ring", {"the batch is ragged, expected a padded one; or use run_sharded"});
     check();
     std::int64_t longest = 0;
     for (int rank = 0; rank < group_.size(); ++rank) {
@@ -130,7 +144,8 @@ class Sharded {
     Problem problem = problem_;
     for (const Side side : {Side::keys, Side::values}) {
       problem.replace(side, packed_array(buffers_[turn % 2][side == Side::keys ? 0 : 1],
-                                         {problem_.batches(), problem_.kv_heads(), keys.size(), problem_.operand(side).extent[3]}));
+                                         {problem_.batches(), problem_.kv_heads(), keys.size(),
+                                          problem_.operand(side).extent[3]}));
     }
     problem.key_shard = {keys.begin, problem_.keys_of_all_shards() - keys.size()};
     problem.skips_cache_steps = true;
@@ -145,13 +160,16 @@ class Sharded {
     const auto mask = as_seen_from_host<readable>(fused_.mask, Contents::anything);
     bool any = false;
     for_each_region(problem, readable, [&](const Region& region) {
-      any = any || KeptTiles<>(region.keys, tile_keys).next([&](Range keys) { return coverage_of<Real>(mask, region.with_keys(keys)); });
+      any = any || KeptTiles<>(region.keys, tile_keys).next([&](Range keys) {
+        return coverage_of<Real>(mask, region.with_keys(keys));
+      });
     });
     return any;
   }
 
   Problem writing_part(Problem problem, int part) const {
-    write_parts_to(problem, parts_ + part * rows() * pitch(), problem.query_batches(), problem.heads(), problem.queries());
+    write_parts_to(problem, parts_ + part * rows() * pitch(), problem.query_batches(),
+                   problem.heads(), problem.queries());
     return problem;
   }
 
@@ -168,8 +186,9 @@ class Sharded {
   }
 
   void join(const Problem& to, int count) const {
-    launch_teams(label, JoinShards<Real>{to, parts_, count, rows()}, rows(),
-                 [&](int teams) { return Kokkos::TeamPolicy<Space>(space_, teams, 1, readable ? 1 : 32); });
+    launch_teams(label, JoinShards<Real>{to, parts_, count, rows()}, rows(), [&](int teams) {
+      return Kokkos::TeamPolicy<Space>(space_, teams, 1, readable ? 1 : 32);
+    });
   }
 
   Group& group_;

@@ -16,7 +16,9 @@ class GradientFetch {
   using Machine = typename Form::machine_type;
 
  public:
-  HEED_DETAIL_KERNEL GradientFetch(Machine& machine, const Problem& problem, const Gradients& gradients, const Fused& fused, const Region& pairs)
+  HEED_DETAIL_KERNEL GradientFetch(Machine& machine, const Problem& problem,
+                                   const Gradients& gradients, const Fused& fused,
+                                   const Region& pairs)
       : machine_(machine),
         fused_(fused),
         pairs_(pairs),
@@ -28,13 +30,18 @@ class GradientFetch {
     return walk_.next(machine_, columns(), [&](Range range) {
       Region tile = pairs_;
       (Transposed ? tile.queries : tile.keys) = range;
-      return coverage_of<typename Form::Real>(fused_.mask, tile);
+      const Coverage coverage = coverage_of<typename Form::Real>(fused_.mask, tile);
+      // Rows that are not in use must be masked, or they would add to the tables.
+      const bool has_spare_rows =
+          !Transposed && tile.queries.size() < Form::warps * Form::warp_rows;
+      return coverage == Coverage::full && has_spare_rows ? Coverage::partial : coverage;
     });
   }
 
   HEED_DETAIL_KERNEL void start(const Tile& tile, Address buffer) {
     if constexpr (!Kind::given) first_.start(tile.first_key, tile.keys, buffer);
-    if constexpr (Kind::stop == Stop::output) second_.start(tile.first_key, tile.keys, buffer + ScratchLayout<Form>::tile);
+    if constexpr (Kind::stop == Stop::output)
+      second_.start(tile.first_key, tile.keys, buffer + ScratchLayout<Form>::tile);
     DistanceRows<Form, Transposed>(machine_, buffer).fill(fused_.score, pairs_, tile.first_key);
   }
 
@@ -44,8 +51,12 @@ class GradientFetch {
   }
 
  private:
-  HEED_DETAIL_KERNEL std::int64_t head() const { return Transposed ? pairs_.heads.begin : kv_head_of(pairs_); }
-  HEED_DETAIL_KERNEL Range columns() const { return pairs_.empty() ? Range{} : Transposed ? pairs_.queries : pairs_.keys; }
+  HEED_DETAIL_KERNEL std::int64_t head() const {
+    return Transposed ? pairs_.heads.begin : kv_head_of(pairs_);
+  }
+  HEED_DETAIL_KERNEL Range columns() const {
+    return pairs_.empty() ? Range{} : Transposed ? pairs_.queries : pairs_.keys;
+  }
 
   Machine& machine_;
   const Fused& fused_;

@@ -1,8 +1,8 @@
 #pragma once
 
-// The backward kernel, for one team, on the forms of ../attention.hpp. A team keeps some rows of the
-// gradient of one operand in registers, and all the tiles that add to them pass by, so nothing is
-// summed across teams. It is launched once for each operand. That of Q also serves the tables.
+// The backward kernel, for one team, on the forms of ../attention.hpp. A team keeps some rows of
+// the gradient of one operand in registers, and all the tiles that add to them pass by, so nothing
+// is summed across teams. It is launched once for each operand. That of Q also serves the tables.
 
 #include <cmath>
 #include <cstdint>
@@ -50,21 +50,28 @@ class Backward {
 
  public:
   /// The team's rows are the task's queries, or else its keys, which then meet all their heads.
-  HEED_DETAIL_KERNEL Backward(Machine& machine, const BackwardCall<Fused, Derived>& call, Task& task)
-      : machine_(machine), call_(call), problem_(call.problem), pairs_(task.pairs),
-        scores_(machine, call.problem, call.fused, task), tables_(machine, scores_, call.derived) {}
+  HEED_DETAIL_KERNEL Backward(Machine& machine, const BackwardCall<Fused, Derived>& call,
+                              Task& task)
+      : machine_(machine),
+        call_(call),
+        problem_(call.problem),
+        pairs_(task.pairs),
+        scores_(machine, call.problem, call.fused, task),
+        tables_(machine, call.derived) {}
 
   /// Without `derives`, it only refines the rows' states.
   HEED_DETAIL_KERNEL void run(bool derives) {
     open_ballots<Form>(machine_);
     machine_.barrier();
-    const bool refines = Of == Side::queries && softmax && any_in_team<Form>(machine_, has_coarse_row(), 0);
+    const bool refines =
+        Of == Side::queries && softmax && any_in_team<Form>(machine_, has_coarse_row(), 0);
     if (!derives && !refines) return;
     load_own_rows();
     if constexpr (Of == Side::queries && softmax) {
       if (refines) refine_rows();
     }
-    // A product cannot leave out the NaN of a masked pair, so rows that are not finite are done again.
+    // A product cannot leave out the NaN of a masked pair, so rows that are not finite are done
+    // again.
     HEED_DETAIL_ROLLED
     for (bool guarded = false; derives; guarded = true) {
       Sums sums = {};
@@ -82,32 +89,44 @@ class Backward {
 
  private:
   HEED_DETAIL_KERNEL Range rows() const { return transposed ? pairs_.keys : pairs_.queries; }
-  HEED_DETAIL_KERNEL std::int64_t own_head() const { return transposed ? kv_head_of(pairs_) : pairs_.heads.begin; }
-  HEED_DETAIL_KERNEL Stream stream() const { return Stream(machine_, problem_, call_.gradients, call_.fused, pairs_); }
+  HEED_DETAIL_KERNEL std::int64_t own_head() const {
+    return transposed ? kv_head_of(pairs_) : pairs_.heads.begin;
+  }
+  HEED_DETAIL_KERNEL Stream stream() const {
+    return Stream(machine_, problem_, call_.gradients, call_.fused, pairs_);
+  }
 
   /// A query that is not in use stands for the last that is.
   HEED_DETAIL_KERNEL RowState<Real>& state(std::int64_t query) const {
-    return call_.states.at(problem_, pairs_.batches.begin, pairs_.heads.begin, lesser(query, pairs_.queries.end - 1));
+    return call_.states.at(problem_, pairs_.batches.begin, pairs_.heads.begin,
+                           lesser(query, pairs_.queries.end - 1));
   }
-  HEED_DETAIL_KERNEL RowState<Real>& state_of_row(int r) const { return state(pairs_.queries.begin + scores_.row(r)); }
+  HEED_DETAIL_KERNEL RowState<Real>& state_of_row(int r) const {
+    return state(pairs_.queries.begin + scores_.row(r));
+  }
 
   HEED_DETAIL_KERNEL void load_own_rows() {
     const auto load = [&](const Array& operand, typename Form::Queries& registers) {
-      load_rows<Form>(machine_, TileCopy<Form>(machine_, {operand, pairs_.batches.begin, own_head()}), rows(), registers);
+      load_rows<Form>(machine_,
+                      TileCopy<Form>(machine_, {operand, pairs_.batches.begin, own_head()}), rows(),
+                      registers);
     };
     if constexpr (!Kind::given) load(transposed ? problem_.k : problem_.q, scores_.own_rows());
-    if constexpr (has_values && Of != Side::values) load(transposed ? problem_.v : call_.gradients.d_out, second_rows_);
+    if constexpr (has_values && Of != Side::values)
+      load(transposed ? problem_.v : call_.gradients.d_out, second_rows_);
   }
 
   HEED_DETAIL_KERNEL bool has_coarse_row() const {
     bool coarse = false;
     HEED_DETAIL_UNROLL
-    for (int r = 0; r < Form::rows; ++r) coarse = coarse || RowState<Real>::is_coarse(state_of_row(r).peak);
+    for (int r = 0; r < Form::rows; ++r)
+      coarse = coarse || RowState<Real>::is_coarse(state_of_row(r).peak);
     return coarse;
   }
 
   HEED_DETAIL_KERNEL void refine_rows() {
-    RowSoftmax<Form, false> exact(machine_, [&](int) { return SoftmaxStart<Real>(problem_, pairs_.heads.begin); }, 1);
+    RowSoftmax<Form, false> exact(
+        machine_, [&](int) { return SoftmaxStart<Real>(problem_, pairs_.heads.begin); }, 1);
     for (Stream tiles = stream(); tiles.next();) {
       Scores s;
       if (scores_.compute(tiles.tile(), tiles.buffer(), s)) exact.weigh(s, [](int, Real) {});
@@ -115,7 +134,8 @@ class Backward {
     exact.finish();
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
-      if (scores_.row(r) >= scores_.rows_in_use() || Form::feature(machine_.lane(), 0) != 0) continue;
+      if (scores_.row(r) >= scores_.rows_in_use() || Form::feature(machine_.lane(), 0) != 0)
+        continue;
       state_of_row(r) = state_of_row(r).refined(exact.peak(r), exact.total_below_peak(r));
     }
     machine_.barrier();
@@ -130,49 +150,61 @@ class Backward {
         if (keeps) write_scores(tiles.tile(), s);
       } else {
         if (guarded) zero_irregular(tiles.buffer() + factor_tile);
-        if (keeps && (transposed || call_.gradients.of(Of).given())) Form::accumulate(machine_, s, tiles.buffer() + factor_tile, sums);
+        if (keeps && (transposed || call_.gradients.of(Of).given()))
+          Form::accumulate(machine_, s, tiles.buffer() + factor_tile, sums);
       }
     }
   }
 
   /// Gives the final weights for V, and else the gradient of the source's scores. Returns false if
   /// the warp keeps no pair.
-  HEED_DETAIL_KERNEL bool derive(const Tile& tile, Address buffer, [[maybe_unused]] bool adds_to_tables, Scores& result) {
+  HEED_DETAIL_KERNEL bool derive(const Tile& tile, Address buffer,
+                                 [[maybe_unused]] bool adds_to_tables, Scores& result) {
     typename Fragments::Kept kept = 0;
     Scores sources;
     if (!scores_.multiply(tile, buffer, sources, kept)) return false;
-    const auto copy = [](const Scores& from, Scores& to) { Fragments::for_each_pair([&](int r, int i) { to[r][i] = from[r][i]; }); };
+    const auto copy = [](const Scores& from, Scores& to) {
+      Fragments::for_each_pair([&](int r, int i) { to[r][i] = from[r][i]; });
+    };
     const auto state_at = [&](int r, int i) -> RowState<Real> {
-      return transposed ? state(std::int64_t{tile.first_key} + Form::key(machine_.lane(), i)) : state_of_row(r);
+      return transposed ? state(std::int64_t{tile.first_key} + Form::key(machine_.lane(), i))
+                        : state_of_row(r);
     };
     Scores weights;
     copy(sources, weights);
     scores_.modify(tile, buffer, kept, weights);
     if constexpr (softmax || Of == Side::values) {
-      Fragments::for_each_pair([&](int r, int i) { weights[r][i] = weight(weights[r][i], state_at(r, i)); });
+      Fragments::for_each_pair(
+          [&](int r, int i) { weights[r][i] = weight(weights[r][i], state_at(r, i)); });
     }
     if constexpr (Of == Side::values || (Of == Side::queries && Fused::adds_rows)) {
       copy(weights, result);
       scores_.reweight(tile, result);
       if constexpr (Of == Side::queries) {
-        if (adds_to_tables) tables_.template add<Flow::value>(tile, result, weights);
+        if (adds_to_tables) tables_.template add<Flow::value>(scores_, tile, result, weights);
       }
     }
     if constexpr (Of != Side::values) {
       weight_gradient(tile, buffer, result);
       if constexpr (Of == Side::queries) {
-        if (adds_to_tables) tables_.template add<Flow::weight>(tile, result, weights);
+        if (adds_to_tables) tables_.template add<Flow::weight>(scores_, tile, result, weights);
       }
       scores_.reweight(tile, result);  // a factor, and so its own transpose
       if constexpr (softmax) {
-        Fragments::for_each_pair([&](int r, int i) { result[r][i] = weights[r][i] == 0 ? 0 : weights[r][i] * (result[r][i] - state_at(r, i).delta); });
+        Fragments::for_each_pair([&](int r, int i) {
+          result[r][i] =
+              weights[r][i] == 0 ? 0 : weights[r][i] * (result[r][i] - state_at(r, i).delta);
+        });
       } else {
         Fragments::replace_masked(tile, kept, 0, result);
       }
       if constexpr (Of == Side::queries) {
-        if (adds_to_tables) tables_.template add<Flow::score>(tile, result, sources);
+        if (adds_to_tables) tables_.template add<Flow::score>(scores_, tile, result, sources);
       }
-      Fragments::for_each_pair([&](int r, int i) { result[r][i] = times(call_.derived.slope, scores_.point(tile, r, i, sources[r][i]), result[r][i]); });
+      Fragments::for_each_pair([&](int r, int i) {
+        result[r][i] =
+            times(call_.derived.slope, scores_.point(tile, r, i, sources[r][i]), result[r][i]);
+      });
     }
     return true;
   }
@@ -191,7 +223,8 @@ class Backward {
     return score == 0 ? 0 : score * state.factor;
   }
 
-  HEED_DETAIL_KERNEL void weight_gradient(const Tile& tile, [[maybe_unused]] Address buffer, Scores& s) const {
+  HEED_DETAIL_KERNEL void weight_gradient(const Tile& tile, [[maybe_unused]] Address buffer,
+                                          Scores& s) const {
     if constexpr (has_values) {
       Form::score(machine_, second_rows_, buffer + Layout::tile, s);
     } else if (call_.gradients.d_out.element_size == sizeof(T)) {
@@ -200,7 +233,9 @@ class Backward {
       scores_.template load<Real>(call_.gradients.d_out, tile, s);
     }
     if constexpr (Fused::adds_rows) {
-      Fragments::for_each_pair([&](int r, int i) { s[r][i] = value_of(call_.derived.gain, scores_.point(tile, r, i, s[r][i])); });
+      Fragments::for_each_pair([&](int r, int i) {
+        s[r][i] = value_of(call_.derived.gain, scores_.point(tile, r, i, s[r][i]));
+      });
     }
   }
 
@@ -208,9 +243,11 @@ class Backward {
   HEED_DETAIL_KERNEL void zero_irregular(Address tile) const {
     machine_.barrier();
     HEED_DETAIL_ROLLED
-    for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane()); n < Form::tile_keys * Form::width; n += Form::warps * Form::lanes) {
+    for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane());
+         n < Form::tile_keys * Form::width; n += Form::warps * Form::lanes) {
       const Address entry = tile + Form::place(n / Form::width, n % Form::width * int{sizeof(T)});
-      if (!is_finite(static_cast<Real>(machine_.template load<T>(entry)))) machine_.store(entry, T{});
+      if (!is_finite(static_cast<Real>(machine_.template load<T>(entry))))
+        machine_.store(entry, T{});
     }
     machine_.barrier();
   }
@@ -220,7 +257,8 @@ class Backward {
     if (!to.given() || !Form::writes_scores(machine_.lane())) return;
     Fragments::for_each_pair([&](int r, int i) {
       if (!scores_.is_in_use(tile, r, i)) return;
-      to.set_real(pairs_.batches.begin, pairs_.heads.begin, pairs_.queries.begin + scores_.row(r), tile.first_key + Form::key(machine_.lane(), i), s[r][i]);
+      to.set_real(pairs_.batches.begin, pairs_.heads.begin, pairs_.queries.begin + scores_.row(r),
+                  tile.first_key + Form::key(machine_.lane(), i), s[r][i]);
     });
   }
 
@@ -244,7 +282,8 @@ class Backward {
         values[f] = static_cast<Out>(factor * sums[r][f]);
         zero_if_finite += in_use ? 0 * sums[r][f] : 0;
       }
-      write_row<Form>(machine_, Head<Out>(to, pairs_.batches.begin, own_head()), rows().begin + scores_.row(r), values, in_use, true);
+      write_row<Form>(machine_, Head<Out>(to, pairs_.batches.begin, own_head()),
+                      rows().begin + scores_.row(r), values, in_use, true);
     }
     return !is_nan(zero_if_finite);
   }
@@ -264,10 +303,12 @@ struct BackwardTeam {
   static constexpr int team_rows = Form::warps * Form::warp_rows;
 
   HEED_DETAIL_FUNCTION std::int64_t blocks() const {
-    return Of == Side::queries ? row_block_count(call.problem, team_rows) : divide_up(call.problem.keys(), team_rows);
+    return Of == Side::queries ? row_block_count(call.problem, team_rows)
+                               : divide_up(call.problem.keys(), team_rows);
   }
 
-  HEED_DETAIL_KERNEL void operator()(typename Form::machine_type& machine, std::int64_t index) const {
+  HEED_DETAIL_KERNEL void operator()(typename Form::machine_type& machine,
+                                     std::int64_t index) const {
     const Problem& problem = call.problem;
     const std::int64_t block = index % blocks();
     const std::int64_t head = heads.begin + index / blocks() % heads.size();

@@ -16,8 +16,12 @@ struct RowStates {
     RowState<Real> state;
   };
 
-  HEED_DETAIL_FUNCTION RowState<Real>& at(const Problem& problem, std::int64_t batch, std::int64_t head, std::int64_t row) const {
-    return entries[((problem.is_ragged() ? 0 : batch) * problem.heads() + head) * problem.queries() + row].state;
+  HEED_DETAIL_FUNCTION RowState<Real>& at(const Problem& problem, std::int64_t batch,
+                                          std::int64_t head, std::int64_t row) const {
+    return entries[((problem.is_ragged() ? 0 : batch) * problem.heads() + head) *
+                       problem.queries() +
+                   row]
+        .state;
   }
 
   Entry* entries;
@@ -37,26 +41,35 @@ struct EachRow {
       const RowState<Real> found = start(team, batch, head, row);
       Kokkos::single(Kokkos::PerTeam(team), [&] { state = found; });
     } else {
-      Kokkos::single(Kokkos::PerTeam(team), [&] { state.write_sink_term(problem, gradients, batch, head, row); });
+      Kokkos::single(Kokkos::PerTeam(team),
+                     [&] { state.write_sink_term(problem, gradients, batch, head, row); });
     }
   }
 
   /// A guarded product takes the output's gradient to be finite. If it is not, the factor is NaN,
   /// and so that still reaches the keys that the row weighs.
   template <class Member>
-  KOKKOS_FUNCTION RowState<Real> start(const Member& team, std::int64_t batch, std::int64_t head, std::int64_t row) const {
+  KOKKOS_FUNCTION RowState<Real> start(const Member& team, std::int64_t batch, std::int64_t head,
+                                       std::int64_t row) const {
     const auto sum_of = [&](const auto& term) {
       Real sum = 0;
-      Kokkos::parallel_reduce(Kokkos::ThreadVectorRange(team, problem.out.extent[3]), [&](std::int64_t f, Real& so_far) {
-            so_far += term(problem.out.real<Real>(batch, head, row, f), gradients.d_out.real<Real>(batch, head, row, f));
-          }, sum);
+      Kokkos::parallel_reduce(
+          Kokkos::ThreadVectorRange(team, problem.out.extent[3]),
+          [&](std::int64_t f, Real& so_far) {
+            so_far += term(problem.out.real<Real>(batch, head, row, f),
+                           gradients.d_out.real<Real>(batch, head, row, f));
+          },
+          sum);
       return sum;
     };
     RowState<Real> state;
     if (has_softmax(problem)) {
-      state = RowState<Real>::of(problem, gradients, batch, head, row, sum_of([](Real out, Real d_out) { return out == 0 ? 0 : out * d_out; }));
+      state = RowState<Real>::of(
+          problem, gradients, batch, head, row,
+          sum_of([](Real out, Real d_out) { return out == 0 ? 0 : out * d_out; }));
     }
-    if (problem.stop == Stop::output) state.factor += sum_of([](Real, Real d_out) { return 0 * d_out; });
+    if (problem.stop == Stop::output)
+      state.factor += sum_of([](Real, Real d_out) { return 0 * d_out; });
     return state;
   }
 

@@ -10,7 +10,8 @@
 
 namespace heed::detail::gpu {
 
-/// A thread's terms of the tables' gradients.
+/// A thread's terms of the tables' gradients. It keeps no reference to the fragments: an object
+/// that points into itself cannot be split into registers.
 template <class Form, class Fragments, class Derived>
 class TableTerms {
   using Machine = typename Form::machine_type;
@@ -18,17 +19,18 @@ class TableTerms {
   using Scores = typename Fragments::Scores;
 
  public:
-  HEED_DETAIL_KERNEL TableTerms(Machine& machine, const Fragments& fragments, const Derived& derived)
-      : machine_(machine), fragments_(fragments), derived_(derived) {}
+  HEED_DETAIL_KERNEL TableTerms(Machine& machine, const Derived& derived)
+      : machine_(machine), derived_(derived) {}
 
   /// `gradient` is that of the flow's expression, in which `score` stands for `scores`.
   template <Flow In>
-  HEED_DETAIL_KERNEL void add(const Tile& tile, const Scores& gradient, const Scores& scores) {
+  HEED_DETAIL_KERNEL void add(const Fragments& fragments, const Tile& tile, const Scores& gradient,
+                              const Scores& scores) {
     for_each_read(derived_.tables, [&](const auto& read, [[maybe_unused]] std::size_t index) {
       if constexpr (std::remove_cvref_t<decltype(read)>::flow == In) {
         in_turn(read.sums, [&] {
           Fragments::for_each_pair([&](int r, int i) {
-            const Point<Real> at = fragments_.point(tile, r, i, scores[r][i]);
+            const Point<Real> at = fragments.point(tile, r, i, scores[r][i]);
             const Real term = times(read.factor, at, gradient[r][i]);
             if (term != 0) runs_[index].add(read.sums, value_of(read.entry, at), term);
           });
@@ -38,7 +40,9 @@ class TableTerms {
   }
 
   HEED_DETAIL_KERNEL void finish() {
-    for_each_read(derived_.tables, [&](const auto& read, std::size_t index) { in_turn(read.sums, [&] { runs_[index].end(read.sums); }); });
+    for_each_read(derived_.tables, [&](const auto& read, std::size_t index) {
+      in_turn(read.sums, [&] { runs_[index].end(read.sums); });
+    });
   }
 
  private:
@@ -59,7 +63,7 @@ class TableTerms {
   }
 
   Machine& machine_;
-  const Fragments& fragments_;
+
   const Derived& derived_;
   TermRun<Real> runs_[Derived::table_count + 1];
 };

@@ -32,7 +32,8 @@ class PortableForm : public StagedCopy<Machine, 4>,
 
   static constexpr int width = Width;
   static constexpr int lanes = Width / features;
-  static constexpr int warps = (For == Role::decode && Width <= 256 ? (Width == 256 ? 128 : 64) : 256) / lanes;
+  static constexpr int warps =
+      (For == Role::decode && Width <= 256 ? (Width == 256 ? 128 : 64) : 256) / lanes;
   static constexpr int warp_rows = 1;
   static constexpr int resident = 1;
   static constexpr bool on_matrix_cores = false;

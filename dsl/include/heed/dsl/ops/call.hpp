@@ -56,11 +56,13 @@ struct Call {
   HEED_DETAIL_FUNCTION T derivative([[maybe_unused]] Arguments... arguments) const {
     if constexpr (requires { function.derivative(arguments...)[Index]; }) {
       return static_cast<T>(function.derivative(arguments...)[Index]);
-    } else if constexpr (sizeof...(Arguments) == 1 && requires { static_cast<T>(function.derivative(arguments...)); }) {
+    } else if constexpr (sizeof...(Arguments) == 1 &&
+                         requires { static_cast<T>(function.derivative(arguments...)); }) {
       return static_cast<T>(function.derivative(arguments...));
     } else {
       static_assert(never<Function>,
-                    "heed: a gradient flows through this Function, which has no rule for it; give it a member derivative(x), or "
+                    "heed: a gradient flows through this Function, which has no rule for it; give "
+                    "it a member derivative(x), or "
                     "for several arguments one that returns a Kokkos::Array.");
       return 0;
     }

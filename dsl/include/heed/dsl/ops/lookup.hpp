@@ -87,7 +87,8 @@ template <class View>
 auto named_table(const char* stage, std::string_view argument, const View& view,
                  std::initializer_list<TableAxis> axes = {}) {
   if constexpr (detail::TableView<View>) {
-    detail::Lookup<View> table{view, detail::describe_table(detail::array_of(view), stage, argument, axes)};
+    detail::Lookup<View> table{
+        view, detail::describe_table(detail::array_of(view), stage, argument, axes)};
     table.info.gradient = detail::gradient_of(view);
     return table;
   } else {

@@ -46,7 +46,8 @@ inline constexpr bool is_paged<Cache<View, Scales, Pages>> = !std::same_as<Pages
 template <class... Parts>
 consteval bool may_be_cached() {
   constexpr bool may = !(has_gradient<Parts> || ...);
-  static_assert(may, "heed: a Paged or Quantized cache cannot have a gradient; train on plain Views.");
+  static_assert(may,
+                "heed: a Paged or Quantized cache cannot have a gradient; train on plain Views.");
   return may;
 }
 
@@ -55,11 +56,15 @@ consteval bool may_be_cached() {
 /// K or V as 8-bit integers, (batch, head, position, feature). Each row stands for itself times its
 /// entry of `scales`, which is (batch, head, position).
 template <class View, class Scales>
-[[nodiscard]] auto Quantized([[maybe_unused]] const View& entries, [[maybe_unused]] const Scales& scales) {
+[[nodiscard]] auto Quantized([[maybe_unused]] const View& entries,
+                             [[maybe_unused]] const Scales& scales) {
   using namespace detail;
-  if constexpr (!(requires { requires ViewOfRank<View, 4> && std::same_as<ElementOf<View>, std::int8_t>; } && FloatingView<Scales, 3>)) {
+  if constexpr (!(requires {
+                  requires ViewOfRank<View, 4> && std::same_as<ElementOf<View>, std::int8_t>;
+                } && FloatingView<Scales, 3>)) {
     static_assert(never<View>,
-                  "heed: Quantized takes a rank-4 View of std::int8_t, and a rank-3 floating-point View with a scale for each of its rows.");
+                  "heed: Quantized takes a rank-4 View of std::int8_t, and a rank-3 floating-point "
+                  "View with a scale for each of its rows.");
     return Absent{};
   } else if constexpr (may_be_cached<Scales>()) {
     return Cache<View, Scales, Absent>{entries, scales, {}};
@@ -71,17 +76,20 @@ template <class View, class Scales>
 /// K or V in the pages of `pool`, which is (page, head, slot, feature) and may be Quantized. With n
 /// slots to a page, row r of item b is in slot `r % n` of page `page_table(b, r / n)`.
 template <class Pool, class Table>
-[[nodiscard]] auto Paged([[maybe_unused]] const Pool& pool, [[maybe_unused]] const Table& page_table) {
+[[nodiscard]] auto Paged([[maybe_unused]] const Pool& pool,
+                         [[maybe_unused]] const Table& page_table) {
   using namespace detail;
   if constexpr (std::same_as<Pool, Absent> || !may_be_cached<Pool>()) {
     return Absent{};
   } else if constexpr (IntegerView<Table, 2> && FloatingView<Pool, 4>) {
     return Cache<Pool, Absent, Table>{pool, {}, page_table};
   } else if constexpr (IntegerView<Table, 2> && is_quantized<Pool> && !is_paged<Pool>) {
-    return Cache<typename Pool::view_type, decltype(pool.scales), Table>{pool.entries, pool.scales, page_table};
+    return Cache<typename Pool::view_type, decltype(pool.scales), Table>{pool.entries, pool.scales,
+                                                                         page_table};
   } else {
     static_assert(never<Pool>,
-                  "heed: Paged takes a pool, which is a rank-4 floating-point View or Quantized, and a rank-2 View of page numbers.");
+                  "heed: Paged takes a pool, which is a rank-4 floating-point View or Quantized, "
+                  "and a rank-2 View of page numbers.");
     return Absent{};
   }
 }

@@ -181,7 +181,8 @@ Array operand_gradient(const T& operand) {
 template <class T>
 void describe_operand(Problem& problem, Side side, const T& operand) {
   problem.replace(side, array_of(operand));
-  if constexpr (AnyCache<Bare<T>>) problem.storage[static_cast<int>(side)] = bare(operand).storage();
+  if constexpr (AnyCache<Bare<T>>)
+    problem.storage[static_cast<int>(side)] = bare(operand).storage();
 }
 
 template <class Real, class T>

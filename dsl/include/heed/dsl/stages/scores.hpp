@@ -114,13 +114,15 @@ class ScoreSource {
   }
 
   /// For a batch with no padding. Q, the output and lse then have one item, which holds the queries
-  /// of every item of K and V in turn: those of item b are the rows from `starts(b)` up to `starts(b + 1)`.
+  /// of every item of K and V in turn: those of item b are the rows from `starts(b)` up to
+  /// `starts(b + 1)`.
   template <class View>
   [[nodiscard]] auto ragged([[maybe_unused]] const View& starts) const {
     if constexpr (computes_scores) {
       return with_counts<Setter::ragged>(starts);
     } else {
-      static_assert(kind == Kind::refused, "heed: ragged needs Scores(q, k); pad given scores, and use .lengths.");
+      static_assert(kind == Kind::refused,
+                    "heed: ragged needs Scores(q, k); pad given scores, and use .lengths.");
       return *this;
     }
   }
@@ -186,8 +188,8 @@ class ScoreSource {
 }  // namespace detail
 
 /// Starts a pipeline with `scale * q·k`. Both are indexed (batch, head, position, feature), and `k`
-/// may have fewer heads, another type, or be a cache. Either may have stages, as in `q | rope`. The scale is 1 / sqrt(features)
-/// unless it is set.
+/// may have fewer heads, another type, or be a cache. Either may have stages, as in `q | rope`. The
+/// scale is 1 / sqrt(features) unless it is set.
 template <class Queries, class Keys>
 [[nodiscard]] auto Scores(const Queries& q, const Keys& k) {
   using detail::Absent, detail::Bare, detail::ScoreSource;
@@ -199,8 +201,7 @@ template <class Queries, class Keys>
                   "float, double, heed::float16 or heed::bfloat16; k may be Paged or Quantized.");
     return ScoreSource<Absent, Absent>({}, {}, 1);
   } else if constexpr (!detail::Widens<Keys, detail::ElementOf<Bare<Queries>>>) {
-    static_assert(detail::never<Queries>,
-                  "heed: k is double only if q is; convert q or k.");
+    static_assert(detail::never<Queries>, "heed: k is double only if q is; convert q or k.");
     return ScoreSource<Absent, Absent>({}, {}, 1);
   } else {
     const auto width = static_cast<double>(detail::array_of(q).extent[3]);

@@ -23,7 +23,8 @@ class SoftmaxStage {
   template <class View>
   [[nodiscard]] auto lse([[maybe_unused]] const View& view) const {
     if constexpr (has_gradient<View>) {
-      static_assert(never<View>, "heed: lse is an output; pass its gradient to backward, after d_out.");
+      static_assert(never<View>,
+                    "heed: lse is an output; pass its gradient to backward, after d_out.");
       return *this;
     } else if constexpr (FloatingView<View, 1, 3> && Writable<View>) {
       return SoftmaxStage<View, Sinks>(view, sinks_);

@@ -38,8 +38,8 @@ struct ValuesStage {
 template <class View>
 [[nodiscard]] auto Values([[maybe_unused]] const View& v) {
   if constexpr (std::same_as<View, detail::Absent>) {
- return detail::Refused{};
- } else if constexpr (detail::CacheOperand<View, 2, 4>) {
+    return detail::Refused{};
+  } else if constexpr (detail::CacheOperand<View, 2, 4>) {
     return detail::ValuesStage<View>{v};
   } else {
     static_assert(detail::never<View>,

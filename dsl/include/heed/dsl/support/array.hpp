@@ -40,8 +40,8 @@ consteval Element element_of() {
   }
 }
 
-/// Extents and strides, in elements. A View of lower rank has leading axes of extent 1. A lone batch
-/// item has a stride of 0, and so serves for every item of a ragged batch.
+/// Extents and strides, in elements. A View of lower rank has leading axes of extent 1. A lone
+/// batch item has a stride of 0, and so serves for every item of a ragged batch.
 struct Array {
   void* data = nullptr;
   std::int64_t extent[4] = {1, 1, 1, 1};
@@ -113,7 +113,7 @@ struct Array {
         return *static_cast<const std::uint32_t*>(entry);
       default: {
         std::int64_t wide = 0;  // copied, as it may be a long or a long long
-        __builtin_memcpy(&wide, entry, sizeof wide);
+        __builtin_memcpy(&wide, __builtin_assume_aligned(entry, sizeof wide), sizeof wide);
         return wide;
       }
     }
@@ -123,12 +123,13 @@ struct Array {
 /// A row-major array of rank 4.
 template <class T>
 Array packed_array(T* data, const std::int64_t (&extent)[4]) {
-  return {data,
-          {extent[0], extent[1], extent[2], extent[3]},
-          {extent[0] == 1 ? 0 : extent[1] * extent[2] * extent[3], extent[2] * extent[3], extent[3], 1},
-          element_of<T>(),
-          sizeof(T),
-          4};
+  return {
+      data,
+      {extent[0], extent[1], extent[2], extent[3]},
+      {extent[0] == 1 ? 0 : extent[1] * extent[2] * extent[3], extent[2] * extent[3], extent[3], 1},
+      element_of<T>(),
+      sizeof(T),
+      4};
 }
 
 /// The extents as the user would write them, such as "(2, 8, 128)".

@@ -75,8 +75,12 @@ HEED_DETAIL_FUNCTION T clamped(T x, T low, T high) {
   return lesser(greater(x, low), high);
 }
 
-HEED_DETAIL_FUNCTION constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-HEED_DETAIL_FUNCTION constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return divide_up(a, b) * b; }
+HEED_DETAIL_FUNCTION constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) {
+  return (a + b - 1) / b;
+}
+HEED_DETAIL_FUNCTION constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) {
+  return divide_up(a, b) * b;
+}
 
 template <std::floating_point T>
 HEED_DETAIL_FUNCTION T with_sign_of(T sign, T size) {

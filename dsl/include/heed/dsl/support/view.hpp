@@ -22,7 +22,8 @@ struct Absent {};
 /// A View, and where `backward` is to write its gradient.
 template <class View, class Gradient>
 struct WithGradient : View {
-  WithGradient(const View& view, const Gradient& its_gradient) : View(view), gradient(its_gradient) {}
+  WithGradient(const View& view, const Gradient& its_gradient)
+      : View(view), gradient(its_gradient) {}
 
   Gradient gradient;
 };
@@ -76,11 +77,13 @@ inline constexpr bool reaches<Space, View> =
     Kokkos::SpaceAccessibility<Space, typename View::memory_space>::accessible;
 
 template <class Space, class View, class Gradient>
-inline constexpr bool reaches<Space, WithGradient<View, Gradient>> = reaches<Space, View> && reaches<Space, Gradient>;
+inline constexpr bool reaches<Space, WithGradient<View, Gradient>> =
+    reaches<Space, View> && reaches<Space, Gradient>;
 
 template <bool Reaches>
 constexpr void expect_reach() {
-  static_assert(Reaches, "heed: the execution space cannot reach one of these Views; copy it with "
+  static_assert(Reaches,
+                "heed: the execution space cannot reach one of these Views; copy it with "
                 "Kokkos::create_mirror_view_and_copy.");
 }
 

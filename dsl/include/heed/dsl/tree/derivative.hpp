@@ -68,7 +68,8 @@ auto chained([[maybe_unused]] const A& a, [[maybe_unused]] const B& b) {
 
 /// A gradient, taken through a slope that is a tree or One.
 template <class Tree, class Real>
-HEED_DETAIL_FUNCTION Real times([[maybe_unused]] const Tree& slope, [[maybe_unused]] const Point<Real>& at, Real gradient) {
+HEED_DETAIL_FUNCTION Real times([[maybe_unused]] const Tree& slope,
+                                [[maybe_unused]] const Point<Real>& at, Real gradient) {
   if constexpr (std::same_as<Tree, One>) {
     return gradient;
   } else {
@@ -107,7 +108,8 @@ auto slope_in_operand([[maybe_unused]] const Node<T, Op, Operands...>& node) {
       return One{};
     }
   } else {
-    using Rule = decltype(node.op.template derivative<Index>(typename Operands::tree_type::type{}...));
+    using Rule =
+        decltype(node.op.template derivative<Index>(typename Operands::tree_type::type{}...));
     if constexpr (std::same_as<Rule, Zero> || std::same_as<Rule, One>) {
       return Rule{};
     } else {

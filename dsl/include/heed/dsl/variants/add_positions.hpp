@@ -47,7 +47,8 @@ struct AddPositionsStage : OperandStage {
 
   template <class Real>
   AddRow<Real, ElementOf<View>> lower(std::int64_t width) const {
-    return {static_cast<int>(width), PositionTable<ElementOf<View>>(array_of(table)), gradient_of(table)};
+    return {static_cast<int>(width), PositionTable<ElementOf<View>>(array_of(table)),
+            gradient_of(table)};
   }
 
   View table;

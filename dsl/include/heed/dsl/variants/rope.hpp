@@ -38,7 +38,9 @@ struct TurnPairs {
     entries.set(second, x * turn.sin + y * turn.cos);
   }
 
-  TurnPairs<Real, Adjacent, Angles, OwnPositions, !Back> transposed() const { return {pairs, angles, positions}; }
+  TurnPairs<Real, Adjacent, Angles, OwnPositions, !Back> transposed() const {
+    return {pairs, angles, positions};
+  }
 
   int pairs;
   Angles angles;
@@ -74,7 +76,8 @@ class RopeStage : public OperandStage {
   /// Pair t turns by `position * view[t]`.
   template <class View>
   [[nodiscard]] auto frequencies([[maybe_unused]] const View& view) const {
-    static_assert(!has_gradient<View>, "heed: the frequencies of Rope cannot have a gradient; pass the plain View.");
+    static_assert(!has_gradient<View>,
+                  "heed: the frequencies of Rope cannot have a gradient; pass the plain View.");
     if constexpr (FloatingView<View, 1>) {
       return with(GivenFrequencies<View>{view});
     } else {
@@ -90,7 +93,8 @@ class RopeStage : public OperandStage {
   template <class Cosines, class Sines>
   [[nodiscard]] auto tables([[maybe_unused]] const Cosines& cos,
                             [[maybe_unused]] const Sines& sin) const {
-    static_assert(!has_gradient<Cosines> && !has_gradient<Sines>, "heed: the tables of Rope cannot have a gradient; pass the plain Views.");
+    static_assert(!has_gradient<Cosines> && !has_gradient<Sines>,
+                  "heed: the tables of Rope cannot have a gradient; pass the plain Views.");
     if constexpr (FloatingView<Cosines, 2> && FloatingView<Sines, 2>) {
       return with(GivenTurns<Cosines, Sines>{cos, sin});
     } else {
