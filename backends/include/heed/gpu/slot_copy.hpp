@@ -138,16 +138,20 @@ class SlotCopy {
   template <class Narrow>
   HEED_DETAIL_KERNEL void widen(int first_row, int rows, Address tile) const {
     constexpr int most = Form::role == Role::decode && Form::lanes <= 32 ? 16 / sizeof(Narrow) : 2;
-    constexpr int batch = turns < most ? turns : most;
-    constexpr int step = Places::threads / Form::tile_keys * per_chunk;
-    static_assert(turns % batch == 0 && Places::threads % Form::tile_keys == 0);
-    Place place = Places::down_columns(opaque(Places::thread(machine_)), 0);
+    constexpr int sharers = Places::threads / Form::tile_keys;
+    constexpr int chunks = (Places::row_chunks + sharers - 1) / sharers;
+    constexpr int batch = chunks < most ? chunks : most;
+    constexpr int step = sharers * per_chunk;
+    static_assert(chunks % batch == 0);
+    const unsigned thread = opaque(Places::thread(machine_));
+    if (thread >= sharers * Form::tile_keys) return;
+    Place place = Places::down_columns(thread, 0);
     const int end = place.row < rows ? width() : 0;
     const RowSlot slot = end > 0 ? source_.slot(first_row + place.row) : RowSlot{};
     const Real scale = sizeof(Narrow) == 1 && end > 0 ? source_.template scale<Real>(slot) : 0;
     const auto* const row = static_cast<const Narrow*>(source_.at(slot, 0));
     HEED_DETAIL_ROLLED
-    for (int turn = 0; turn < turns; turn += batch) {
+    for (int first = 0; first < chunks; first += batch) {
       Pack<Narrow, per_chunk> packs[batch] = {};
       HEED_DETAIL_UNROLL
       for (int n = 0; n < batch; ++n) {

@@ -17,9 +17,14 @@ void launch_teams(const std::string& label, Functor functor, std::int64_t tasks,
   for (; functor.first_task < tasks; functor.first_task += most_teams) {
     const auto policy =
         policy_for(static_cast<int>(lesser(tasks - functor.first_task, most_teams)));
-    // Otherwise a large functor goes through constant memory, and waits for the one before.
-    constexpr auto hint = Kokkos::Experimental::WorkItemProperty::HintLightWeight;
-    Kokkos::parallel_for(label, Kokkos::Experimental::require(policy, hint), functor);
+    // Without the hint a large functor goes through constant memory, and waits for the one before.
+    // One that is too large for a kernel's 4 KiB of arguments must.
+    if constexpr (sizeof(Functor) <= 3840) {
+      constexpr auto hint = Kokkos::Experimental::WorkItemProperty::HintLightWeight;
+      Kokkos::parallel_for(label, Kokkos::Experimental::require(policy, hint), functor);
+    } else {
+      Kokkos::parallel_for(label, policy, functor);
+    }
   }
 }
 
