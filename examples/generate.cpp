@@ -20,7 +20,7 @@ constexpr int page = 16;
 
 /// Stands for what a model's projections give.
 Tensor<float> projected(int its_heads, int seed) {
-  const Tensor<float> x("x", 1, its_heads, tokens, width);
+  Tensor<float> x("x", 1, its_heads, tokens, width);
   Kokkos::fill_random(x, Kokkos::Random_XorShift64_Pool<>(seed), -1.F, 1.F);
   return x;
 }

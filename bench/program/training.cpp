@@ -62,7 +62,7 @@ Passes passes_of(const Shape& shape, const auto& variant) {
   const auto pipeline =
       Scores(learned(&Operands::q), learned(&Operands::k)).template max_head_width<Width>() |
       variant | Softmax().lse(lse) | Values(learned(&Operands::v));
-  const Passes passes{[=] { run(pipeline, x.out.view<Usual>()); },
+  Passes passes{[=] { run(pipeline, x.out.view<Usual>()); },
                       [=] { backward(pipeline, x.out.view<Usual>(), d.out.view<Usual>()); },
                       static_cast<double>(detail::count_tiles(Space(), pipeline).kept_pairs)};
   passes.forward();

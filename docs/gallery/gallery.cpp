@@ -13,14 +13,14 @@ namespace {
 
 template <class T, class Entry>
 auto vector_of(int length, const Entry& entry) {
-  const Kokkos::View<T*, Kokkos::HostSpace> view("vector", length);
+  Kokkos::View<T*, Kokkos::HostSpace> view("vector", length);
   for (int i = 0; i < length; ++i) view(i) = static_cast<T>(entry(i));
   return view;
 }
 
 template <class T, class Entry>
 auto matrix_of(int rows, int columns, const Entry& entry) {
-  const Kokkos::View<T**, Kokkos::HostSpace> view("matrix", rows, columns);
+  Kokkos::View<T**, Kokkos::HostSpace> view("matrix", rows, columns);
   for (int i = 0; i < rows * columns; ++i)
     view(i / columns, i % columns) = static_cast<T>(entry(i / columns, i % columns));
   return view;

@@ -83,5 +83,5 @@ provide() {
 use_headers() {
   local kokkos=$1/include
   [[ -f $kokkos/Kokkos_Core.hpp ]] || kokkos+=/kokkos
-  includes=(-I"$root"/{dsl,backends,problems,kernel,mpi}/include -isystem "$kokkos")
+  includes=(-I"$root"/{dsl,backends,problems,kernel,bench,mpi}/include -isystem "$kokkos")
 }

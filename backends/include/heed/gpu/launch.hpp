@@ -73,13 +73,14 @@ struct DeviceOf : HardwareOf<Space> {
     });
   }
 
+template <class Form, class Kind, class... Arguments>
+  static void launch_supplied([[maybe_unused]] Arguments&... arguments) {
 #if defined(KOKKOS_ENABLE_CUDA)
-  template <class Form, class Kind, class Fused>
-  static void launch_supplied(const Space& space, const std::string& label, const Problem& problem,
-                              const Fused& fused, WorkspaceLease& lease) {
-    gpu::launch_supplied<Form, Kind>(space, label, problem, fused, lease);
-  }
+    gpu::launch_supplied<Form, Kind>(arguments...);
+#else
+    static_assert(never<Form>, "only Hopper has a supplier");
 #endif
+  }
 };
 
 template <class Space>

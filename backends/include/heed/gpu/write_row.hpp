@@ -14,8 +14,9 @@ HEED_DETAIL_KERNEL void transpose_words(Machine& machine, Chunk& words) {
   HEED_DETAIL_UNROLL
   for (int n = 0; n < 4; ++n) {
     const int distance = n / 2 + 1;
-    std::uint32_t& low = words.values[n % 2 * (3 - distance)];
-    std::uint32_t& high = words.values[n % 2 * (3 - distance) + distance];
+    const int first = n % 2 * (3 - distance);
+    std::uint32_t& low = words.values[first];
+    std::uint32_t& high = words.values[first + distance];
     const bool upper = (machine.lane() & distance) != 0;
     const std::uint32_t taken = machine.shuffle_xor(upper ? low : high, distance);
     low = upper ? taken : low;

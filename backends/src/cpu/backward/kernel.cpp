@@ -44,7 +44,7 @@ std::size_t BackwardKernel<Real>::scratch_bytes() const {
   const BackwardTasks tasks(problem_, gradients_, plan_, workers_);
   Scratch<Real> measure(nullptr);
   const BackwardWorker<Real> worker(context, gradients_, derivative_, measure);
-  const Order order(tasks, gradients_, progress_, workers_, measure);
+  [[maybe_unused]] const Order order(tasks, gradients_, progress_, workers_, measure);
   return measure.bytes();
 }
 

@@ -47,9 +47,10 @@ struct DecodeItem {
     splits = std::max<std::int64_t>(divide_up(pairs.keys.size(), split_keys), 1);
   }
 
+  /// The heads of one split follow each other, as they share pages, and entries of the TLB.
   DecodeTask task(std::int64_t index) const {
-    const std::int64_t group = (index - first_task) / splits;
-    const std::int64_t split = (index - first_task) % splits;
+    const std::int64_t group = (index - first_task) % groups();
+    const std::int64_t split = (index - first_task) / groups();
     const std::int64_t sharers = group / chunks * pairs.heads_per_kv_head;
     const std::int64_t head = sharers + group % chunks * chunk_heads;
     const std::int64_t key = pairs.keys.begin + split * split_keys;
