@@ -63,8 +63,8 @@ Passes passes_of(const Shape& shape, const auto& variant) {
       Scores(learned(&Operands::q), learned(&Operands::k)).template max_head_width<Width>() |
       variant | Softmax().lse(lse) | Values(learned(&Operands::v));
   Passes passes{[=] { run(pipeline, x.out.view<Usual>()); },
-                      [=] { backward(pipeline, x.out.view<Usual>(), d.out.view<Usual>()); },
-                      static_cast<double>(detail::count_tiles(Space(), pipeline).kept_pairs)};
+                [=] { backward(pipeline, x.out.view<Usual>(), d.out.view<Usual>()); },
+                static_cast<double>(detail::count_tiles(Space(), pipeline).kept_pairs)};
   passes.forward();
   passes.backward();
   Kokkos::fence();

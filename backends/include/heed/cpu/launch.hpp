@@ -127,7 +127,8 @@ struct BackEnd {
   }
 
   const Space& space;
-  FunctionRef<void()> between_tasks = {};  // NOLINT(readability-redundant-member-init): it may be left out
+  FunctionRef<void()> between_tasks =
+      {};  // NOLINT(readability-redundant-member-init): it may be left out
 };
 
 }  // namespace heed::detail::cpu

@@ -73,7 +73,7 @@ struct DeviceOf : HardwareOf<Space> {
     });
   }
 
-template <class Form, class Kind, class... Arguments>
+  template <class Form, class Kind, class... Arguments>
   static void launch_supplied([[maybe_unused]] Arguments&... arguments) {
 #if defined(KOKKOS_ENABLE_CUDA)
     gpu::launch_supplied<Form, Kind>(arguments...);

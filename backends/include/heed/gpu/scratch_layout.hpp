@@ -15,7 +15,8 @@ struct ScratchLayout {
 
   static constexpr int distance_rows = 2;
   static constexpr int distances = Form::warps * Form::warp_rows + Form::tile_keys - 1;
-  static constexpr Address distance_row = (distances / 4 + 1) * 4 * int{sizeof(typename Form::Real)};
+  static constexpr Address distance_row =
+      (distances / 4 + 1) * 4 * int{sizeof(typename Form::Real)};
 
   static constexpr Address control = buffers * (buffer + distance_rows * distance_row);
   static constexpr int bytes = control + (Form::has_supplier ? 1024 : chunk_bytes);

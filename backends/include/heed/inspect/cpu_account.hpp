@@ -11,6 +11,7 @@
 #include "heed/dsl/ops/call.hpp"
 #include "heed/dsl/ops/convert.hpp"
 #include "heed/inspect/account.hpp"
+#include "heed/schedule/decode.hpp"
 
 namespace heed::detail::cpu {
 

@@ -31,11 +31,9 @@ class CacheReader {
   /// In whole vectors.
   std::int64_t width() const { return width_; }
 
-  /// Begins a task. For many rows it is cheaper to widen each entry once. V is read in narrow
-  /// strips, which stay in L1 only if its rows are spread over the sets.
+  /// Begins a task. For many rows it is cheaper to widen each entry once.
   void start(std::int64_t rows) {
-    const bool is_wide = stored_.entries.element == element_of<Real>();
-    stays_ = may_stay_ && (rows <= 8 || (is_wide && (side_ == Side::keys || rows <= 24)));
+    stays_ = may_stay_ && (rows <= 8 || stored_.entries.element == element_of<Real>());
   }
 
   /// Whether the listed rows still lack their scales.

@@ -26,6 +26,10 @@ struct DecodeTask {
   std::int64_t first_part = 0;  ///< of the group. A row's parts follow each other
 
   std::int64_t rows() const { return pairs.heads.size() * pairs.queries.size(); }
+  /// Many rows of Q and the output leave L2 less room for tiles.
+  std::int64_t tile_keys() const {
+    return rows() > decode_rows / 2 ? decode_tile / 4 : decode_tile;
+  }
 };
 
 struct DecodeItem {

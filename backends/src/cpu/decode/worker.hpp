@@ -95,7 +95,7 @@ class DecodeWorker {
   }
 
   void attend(const Attempt& attempt) {
-    KeptTiles<Heading::forward> tiles(task_.pairs.keys, decode_tile);
+    KeptTiles<Heading::forward> tiles(task_.pairs.keys, task_.tile_keys());
     const auto coverage = [&](Range keys) {
       return context_.variant.coverage(task_.pairs.with_keys(keys));
     };
@@ -110,7 +110,8 @@ class DecodeWorker {
         ops_.soften(weights, task_.rows(), tile.keys.size(), attempt.headroom, state());
       if (reweight_) apply_to_heads(reweight_, tile, weights, weights);
       const Range first_keys =
-          Range{upcoming_.keys.begin, upcoming_.keys.begin + decode_tile}.within(upcoming_.keys);
+          Range{upcoming_.keys.begin, upcoming_.keys.begin + task_.tile_keys()}.within(
+              upcoming_.keys);
       add_values(tile, attempt,
                  next ? task_.pairs.with_keys(next.keys) : upcoming_.with_keys(first_keys));
     }
