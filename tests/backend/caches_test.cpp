@@ -21,7 +21,7 @@ namespace {
 using testing::HasSubstr;
 
 /// A batch as a server has it. Whatever is not in use is NaN, or a page that does not exist.
-template <class T, class Entry>
+template <class T, class Entry, int Width = 64>
 class Served {
  public:
   /// `lengths` has each item's queries and keys.
@@ -63,7 +63,7 @@ class Served {
       std::ranges::copy(trial.q.row(b, h, i), q.row(0, h, starts_[b] + i).begin());
     });
     return Scores(tensor_of<T>(q), cache(trial.k, layout))
-               .template max_head_width<64>()
+               .template max_head_width<Width>()
                .cache_lengths(cache_lengths)
                .ragged(starts) |
            AlibiBias(variants::slopes(trial)) | CausalMask() | Softmax().lse(lse) |
@@ -139,20 +139,20 @@ class Served {
 const std::vector<std::pair<Index, Index>> steps_and_prompts{{1, 1100}, {150, 170}, {0, 40}, {3, 3},
                                                              {20, 600}, {1, 0},     {30, 30}};
 
-template <class On, class T, class Entry>
+template <class On, class T, class Entry, int Width = 64>
 void expect_served() {
   SCOPED_TRACE(std::string(On::name) + ", " + std::string(format_of<T>.name) + ", entries of " +
                std::to_string(sizeof(Entry)) + " bytes");
   const Layout token_major{.order = {3, 1, 2, 0}};
   for (const auto& [page, width, layout] :
        {std::tuple(16, 32, token_major), {1, 64, Layout{}}, {75, 5, Layout{.step = 2}}}) {
-    Served<T, Entry> served(steps_and_prompts, page, width);
+    Served<T, Entry, Width> served(steps_and_prompts, page, width);
     const Result result = served.template run<On>(page % 3, layout);
     ASSERT_TRUE(is_accurate(served.form, served.trial, result)) << "pages of " << page;
   }
   // A NaN in the last value of a prompt and of a step reaches only the rows that keep it.
   if constexpr (sizeof(Entry) > 1) {
-    Served<T, Entry> served({{70, 70}, {3, 40}}, 16, 32);
+    Served<T, Entry, Width> served({{70, 70}, {3, 40}}, 16, 32);
     Result clean = served.template run<On>(0);
     served.trial.v(0, 0, 69, 0) = served.trial.v(1, 0, 39, 0) = not_a_number;
     const Result spoiled = served.template run<On>(1);
@@ -179,7 +179,7 @@ TEST(Caches, AreServedOnNvidia) {
 
 TEST(Caches, AreServedOnHopper) {
   expect_served<OnHopper, float16, float16>();
-  expect_served<OnHopper, float16, std::int8_t>();
+  expect_served<OnHopper, float16, std::int8_t, 128>();
 }
 
 TEST(Caches, AreServedOnAmd) {

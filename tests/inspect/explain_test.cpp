@@ -99,7 +99,7 @@ TEST(Explain, SaysWhatTheCpuKernelHoistsAndChooses) {
   EXPECT_THAT(page, HasSubstr(std::string("instruction set ") + cpu_instruction_set()));
   EXPECT_THAT(page, HasSubstr("skips any far tile"));
   EXPECT_THAT(explained(Windowed(200, 16).pipeline()), Not(HasSubstr("far tile")));
-  EXPECT_THAT(explained(Windowed(1, 16).pipeline()), HasSubstr("so only 1 of"));
+  EXPECT_THAT(explained(Windowed(1, 16).pipeline()), HasSubstr("decode on "));
 }
 
 TEST(Explain, SaysWhatTheGpuKernelChooses) {

@@ -22,7 +22,7 @@ const heed_kernel* exported() {
 constexpr Parameter<float*****> five_axes("table");
 
 // error: heed: only a number can have a default.
-constexpr Parameter<float*> defaulted("table", nullptr);
+constexpr Parameter<float*> defaulted("table", 0.5);
 
 // error: heed: each Parameter needs a name of its own, other than q, k, v, out and stream.
 constexpr Variant taken([](int) { return Softmax(); }, Parameter<int>("out"));

@@ -29,7 +29,7 @@ struct HopperHardware {
   using Form = std::conditional_t<
       For == Role::prompt && TwoByteFloat<T> && Width <= 128 && !Kind::given &&
           Kind::stop == Stop::output,
-      HopperForm<Warpgroup, T, Width>,
+      HopperForm<Warpgroup, T, Width, Kind::caching != Caching::stored>,
       typename Hardware<Plain, Warp, NvidiaForm>::template Form<Kind, Width, For>>;
 };
 

@@ -104,7 +104,7 @@ class SlotCopy {
   HEED_DETAIL_KERNEL void copy_chunks(int first_row, int rows, Address tile) {
     Place place = Places::along_rows(opaque(Places::thread(machine_)), 0);
     RowSlot slot{0, source_.run()};
-    [[maybe_unused]] constexpr int unrolled = std::is_empty_v<typename Form::Held> ? 2 : turns;
+    [[maybe_unused]] constexpr int unrolled = std::is_empty_v<typename Form::Held> ? 1 : turns;
     HEED_DETAIL_UNROLL_BY(unrolled)
     for (int turn = 0; turn < turns; ++turn) {
       if (both(slot.row >= source_.run(), place.row < rows))
@@ -137,7 +137,8 @@ class SlotCopy {
   /// way together, where there are registers for them.
   template <class Narrow>
   HEED_DETAIL_KERNEL void widen(int first_row, int rows, Address tile) const {
-    constexpr int most = Form::role == Role::decode && Form::lanes <= 32 ? 16 / sizeof(Narrow) : 2;
+    constexpr bool has_room = Form::role == Role::decode && Form::lanes <= 32;
+    constexpr int most = sizeof(Narrow) > 1 || Form::has_supplier ? 1 : has_room ? 16 : 2;
     constexpr int sharers = Places::threads / Form::tile_keys;
     constexpr int chunks = (Places::row_chunks + sharers - 1) / sharers;
     constexpr int batch = chunks < most ? chunks : most;

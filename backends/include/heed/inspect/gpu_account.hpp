@@ -18,8 +18,8 @@ template <class Machine, class T, int Width, Role For>
 const char* matrix_instruction(std::type_identity<NvidiaForm<Machine, T, Width, For>>) {
   return "mma.sync";
 }
-template <class Machine, class T, int Width>
-const char* matrix_instruction(std::type_identity<HopperForm<Machine, T, Width>>) {
+template <class Machine, class T, int Width, bool Plain>
+const char* matrix_instruction(std::type_identity<HopperForm<Machine, T, Width, Plain>>) {
   return "wgmma";
 }
 template <class Machine, class T, int Width, Role For>

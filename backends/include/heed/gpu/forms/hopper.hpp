@@ -11,14 +11,14 @@
 namespace heed::detail::gpu {
 
 /// At width 64 the softmax takes as long as the products, so there a third warpgroup, with fewer
-/// keys to make room for it, keeps the tensor cores busy.
-template <class Machine, class T, int Width>
-using WarpgroupFragments = NvidiaFragments<Machine, T, Width, 1, Width == 64 ? 96 : 128>;
+/// keys to make room for it, keeps the tensor cores busy. A cache that is not plain needs room too.
+template <class Machine, class T, int Width, bool Plain>
+using WarpgroupFragments = NvidiaFragments<Machine, T, Width, 1, Width == 128 && Plain ? 128 : 96>;
 
 /// A Form, as attention.hpp describes it.
-template <class Machine, class T, int Width>
-class HopperForm : public WarpgroupFragments<Machine, T, Width> {
-  using Base = WarpgroupFragments<Machine, T, Width>;
+template <class Machine, class T, int Width, bool Plain = true>
+class HopperForm : public WarpgroupFragments<Machine, T, Width, Plain> {
+  using Base = WarpgroupFragments<Machine, T, Width, Plain>;
 
  public:
   using machine_type = Machine;

@@ -12,10 +12,11 @@
 namespace heed::detail::gpu {
 
 /// A second group of rows halves the loads for each product, where registers allow. With more keys,
-/// the scores would spill at width 64, and four tiles would pass 48 KiB at the others.
+/// the scores would spill at width 64, and four tiles would pass 48 KiB at the others. The backward
+/// pass holds more arrays of scores.
 template <class Machine, class T, int Width, Role For>
 using WarpFragments = NvidiaFragments<Machine, T, Width, Width == 64 && For == Role::prompt ? 2 : 1,
-                                      Width <= 128 ? 32 : 16>;
+                                      (Width <= (For == Role::backward ? 64 : 128) ? 32 : 16)>;
 
 /// A Form, as attention.hpp describes it. With a tile's rows padded, the 8 rows of 16 bytes that
 /// ldmatrix reads together cover all 32 banks.
