@@ -1,5 +1,6 @@
 // Checks on the arguments that `backward` has beyond those of `run`.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <span>
@@ -9,7 +10,16 @@
 
 namespace heed::detail {
 
-void check_backward(const Problem& problem, const Array& d_out, const Array& d_lse) {
+void check_backward(const Problem& problem, const Array& d_out, const Array& d_lse,
+                    std::span<const Target> promised) {
+  for (const Target& wanted : promised) {
+    const auto is_wanted = [&](const Target& target) {
+      return is_same_array(target.array, wanted.array);
+    };
+    if (std::any_of(problem.targets, problem.targets + problem.target_count, is_wanted)) continue;
+    fail("backward",
+         {wanted.name, " is given, expected a gradient only for what the pipeline reads"});
+  }
   expect_shape("backward", "d_out", d_out, std::to_array(problem.out.extent), problem.out.rank,
                "that of out");
   if (d_lse.given())

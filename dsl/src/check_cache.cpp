@@ -51,6 +51,8 @@ void check_new_rows(const Problem& problem, const char* name, bool readable) {
             " new rows up to the capacity of ", cache.rows()});
     }
     check_pages(name, cache, batch, {length - added, length});
+    expect_positions("append", "offset",
+                     {batch, {length - added, length}, problem.key_offsets.get(batch, 0)});
   }
 }
 
@@ -84,6 +86,20 @@ void check_pages(const char* name, const Stored& operand, std::int64_t batch, Ra
   }
 }
 
+void check_pages(const Problem& problem) {
+  const Stored k = problem.stored(Side::keys);
+  const Stored v = problem.stored(Side::values);
+  if (!k.storage.pages.given() && !v.storage.pages.given()) return;
+  const bool alike = k.storage.pages.given() && is_same_array(k.storage.pages, v.storage.pages) &&
+                     k.entries.extent[0] == v.entries.extent[0];
+  for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
+    const Region item = problem.item(batch);
+    if (item.empty()) continue;
+    check_pages("k", k, batch, item.keys);
+    if (!alike) check_pages("v", v, batch, item.keys);
+  }
+}
+
 void check_starts(const char* stage, const Problem& problem) {
   if (!problem.is_ragged()) return;
   for (std::int64_t batch = 0, before = 0; batch <= problem.batches(); ++batch) {
@@ -93,6 +109,11 @@ void check_starts(const char* stage, const Problem& problem) {
     if (start < before || start > problem.queries()) {
       fail(stage, {"starts ends batch item ", batch - 1, " at row ", start, ", expected ", before,
                    " to ", problem.queries(), ", the number of rows"});
+    }
+    if (batch > 0 && problem.query_lengths.get(batch - 1, 0) > start - before) {
+      fail(stage,
+           {problem.query_lengths.setter, " is ", problem.query_lengths.get(batch - 1, 0),
+            " for batch item ", batch - 1, ", expected at most its ", start - before, " rows"});
     }
     before = start;
   }

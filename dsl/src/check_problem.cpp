@@ -112,14 +112,7 @@ void expect_counts(const PerItem& setting, std::int64_t most, const char* of) {
   }
 }
 
-void expect_positions(const char* stage, const char* name, const Tokens& tokens) {
-  const auto [batch, rows, offset] = tokens;
-  if (rows.empty() || (offset >= -max_position && offset <= max_position - (rows.end - 1))) return;
-  fail(stage, {name, " is ", offset, " for batch item ", batch, ", which has ", rows.end,
-               " rows, expected every position to be below 2^31 in size"});
-}
-
-void expect_positions(const Problem& problem, const Region& region) {
+void expect_all_positions(const Problem& problem, const Region& region) {
   expect_positions("Scores", "key_offset", tokens_of(region, Side::keys));
   expect_positions(source_name(problem), problem.stop == Stop::operand ? "offset" : "query_offset",
                    tokens_of(region, Side::queries));
@@ -170,6 +163,13 @@ void expect_shape(const char* stage, const char* name, const Array& array,
        {name, " has shape ", shape_text(array), ", expected ", shape_text(expected), ": ", why});
 }
 
+void expect_positions(const char* stage, const char* name, const Tokens& tokens) {
+  const auto [batch, rows, offset] = tokens;
+  if (rows.empty() || (offset >= -max_position && offset <= max_position - (rows.end - 1))) return;
+  fail(stage, {name, " is ", offset, " for batch item ", batch, ", which has ", rows.end,
+               " rows, expected every position to be below 2^31 in size"});
+}
+
 void check_problem(const Problem& problem, bool readable) {
   if (problem.stop == Stop::operand) {
     check_lone_operand(problem);
@@ -187,17 +187,10 @@ void check_problem(const Problem& problem, bool readable) {
     expect_counts(problem.key_starts, problem.keys_of_all_shards(), "keys");
     expect_counts(problem.query_lengths, problem.queries_of_all_shards(), "queries");
     check_starts("Scores", problem);
-    for (const Side side : {Side::keys, Side::values}) {
-      if (!problem.stored(side).storage.pages.given()) continue;
-      for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
-        const Region item = problem.item(batch);
-        if (!item.empty())
-          check_pages(side == Side::keys ? "k" : "v", problem.stored(side), batch, item.keys);
-      }
-    }
+    check_pages(problem);
   }
   for_each_region(problem, readable,
-                  [&](const Region& region) { expect_positions(problem, region); });
+                  [&](const Region& region) { expect_all_positions(problem, region); });
 }
 
 void check_table(const Problem& problem, const TableInfo& table, bool readable) {

@@ -213,17 +213,24 @@ void Binding::check_caches(const Call& call) const {
   }
   if (call[Common::new_v].given && !call[Common::new_k].given)
     fail(summary_.name, {"new_k is missing, expected it with new_v"});
+  if (call[Common::new_k].given && !call[Common::new_v].given &&
+      !may_overlap(call[Common::k].array, call[Common::v].array)) {
+    fail(summary_.name, {"new_v is missing, expected it with new_k unless v is a part of k"});
+  }
   if (call[Common::new_k].given && !call[Common::cache_lengths].given) {
     fail(summary_.name,
          {"cache_lengths is missing, expected it with new_k, and counting the new rows"});
   }
 }
 
-void Binding::check_gradients(const Call& call, bool backward) const {
-  for (std::size_t i = 0; !backward && i < parameters_.size(); ++i) {
+void Binding::check_gradients(Call& call, bool backward) const {
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
     if (!call.bound[i].given || (parameters_[i].flags & HEED_GRADIENT) == 0) continue;
-    fail(summary_.name,
-         {parameters_[i].name, " is a gradient, expected it only in the backward pass"});
+    if (!backward)
+      fail(summary_.name,
+           {parameters_[i].name, " is a gradient, expected it only in the backward pass"});
+    if ((parameters_[i].flags & HEED_WRITTEN) != 0)
+      call.gradients.push_back({parameters_[i].name, call.bound[i].array});
   }
   if (!backward) return;
   if (!call[Common::d_out].given) fail(summary_.name, {"d_out is missing"});

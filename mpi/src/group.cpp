@@ -27,12 +27,25 @@ struct Term {
   double value;
 };
 
-auto terms_of(const Problem& problem, bool shards_queries) {
+/// Of a View of integers. It is exact in a double.
+std::uint64_t checksum(const Array& values) {
+  constexpr std::uint64_t prime = (std::uint64_t{1} << 31) - 1;
+  std::uint64_t sum = 0;
+  for (std::int64_t n = 0; values.given() && n < values.extent[3]; ++n) {
+    sum = (sum * 48271 + static_cast<std::uint64_t>(values.integer(n))) % prime;
+  }
+  return sum;
+}
+
+auto terms_of(const Problem& problem, bool shards_queries, bool readable) {
   const auto term = [](const char* name, auto value) {
     return Term{name, static_cast<double>(value)};
   };
   const auto number = [&](const char* name, const PerItem& setting) {
     return term(name, setting.number);
+  };
+  const auto contents = [&](const char* name, const Array& values) {
+    return term(name, readable ? checksum(values) : 0);
   };
   const auto is_set = [](const PerItem& setting) {
     return setting.setter == nullptr ? 0 : setting.values.given() ? 2 : 1;
@@ -55,7 +68,14 @@ auto terms_of(const Problem& problem, bool shards_queries) {
                     term("the choice of key lengths", is_set(problem.key_lengths)),
                     term("the choice of query lengths", is_set(problem.query_lengths)),
                     number("query_offset", problem.query_offsets),
-                    number("key_offset", problem.key_offsets)};
+                    number("key_offset", problem.key_offsets),
+                    contents("the checksum of query_offset", problem.query_offsets.values),
+                    contents("the checksum of key_offset", problem.key_offsets.values),
+                    contents("the checksum of key_starts", problem.key_starts.values),
+                    contents("the checksum of the key lengths, which count the keys of all ranks,",
+                             problem.key_lengths.values),
+                    contents("the checksum of the query lengths", problem.query_lengths.values),
+                    contents("the checksum of the ragged starts", problem.query_starts)};
 }
 
 /// MPI counts in ints.
@@ -88,8 +108,8 @@ Group::Group(MPI_Comm communicator, const char* name) : name_(name) {
 
 Group::~Group() { MPI_Comm_free(&communicator_); }
 
-void Group::place(Problem& problem, bool shards_queries) {
-  const auto terms = terms_of(problem, shards_queries);
+void Group::place(Problem& problem, bool shards_queries, bool readable) {
+  const auto terms = terms_of(problem, shards_queries, readable);
   struct Said {
     std::array<double, std::tuple_size_v<decltype(terms)>> values;
     std::int64_t queries;

@@ -10,12 +10,17 @@ from heed._kernel import Error, Kernel
 
 
 class Attention(torch.autograd.Function):
-    """Its arguments are the kernel, the names of the rest, and then those."""
+    """Its arguments are the kernel, the names of the rest, and then those.
+
+    It returns the output, and any lse that it was given, so that a gradient on that flows back too.
+    """
 
     @staticmethod
     def forward(ctx: Any, kernel: Kernel, names: tuple[str, ...], *values: Any) -> Any:
         arguments = dict(zip(names, values, strict=True))
         q = arguments["q"]
+        written = [arguments["lse"]] if isinstance(arguments.get("lse"), Tensor) else []
+        ctx.mark_dirty(*written)
         if "d_lse" in kernel.parameters and arguments.get("lse") is None:
             precise = torch.promote_types(q.dtype, torch.float32)
             arguments["lse"] = q.new_empty(q.shape[:3], dtype=precise)
@@ -24,18 +29,19 @@ class Attention(torch.autograd.Function):
         ctx.save_for_backward(*tensors.values())
         ctx.kernel, ctx.names, ctx.saved_names = kernel, names, tuple(tensors)
         ctx.others = {name: x for name, x in arguments.items() if name not in tensors}
-        return arguments["out"]
+        return arguments["out"], *written
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, d_out: Tensor, d_lse: Tensor | None = None) -> tuple[Tensor | None, ...]:
         tensors = dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
         gradients = {
             f"d_{name}": tensors[name].new_empty(tensors[name].shape)
             for name, wanted in zip(ctx.names, ctx.needs_input_grad[2:], strict=True)
             if wanted
         }
-        ctx.kernel.backward(**tensors, **ctx.others, **gradients, d_out=d_out)
+        incoming = {"d_out": d_out} if d_lse is None else {"d_out": d_out, "d_lse": d_lse}
+        ctx.kernel.backward(**tensors, **ctx.others, **gradients, **incoming)
         return None, None, *(gradients.get(f"d_{name}") for name in ctx.names)
 
 
@@ -50,4 +56,4 @@ def attend(kernel: Kernel, arguments: dict[str, Any]) -> Any:
             )
     if arguments.get("new_k") is not None:
         raise Error(f"heed: {kernel.name}: a tensor requires a gradient, expected no new_k")
-    return Attention.apply(kernel, tuple(arguments), *arguments.values())
+    return Attention.apply(kernel, tuple(arguments), *arguments.values())[0]

@@ -47,3 +47,10 @@ def test_passes_gradcheck():
     shapes = [(2, 4, 11, 5), (2, 2, 13, 5), (2, 2, 13, 3), (4, 7)]
     inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
     assert torch.autograd.gradcheck(lambda q, k, v, table: kernel(q, k, v, table=table), inputs)
+
+    def with_lse(q, k, v, table):
+        lse = torch.empty(q.shape[:3], dtype=q.dtype)
+        return kernel(q, k, v, table=table, lse=lse), lse
+
+    assert all(x.requires_grad for x in with_lse(*inputs))
+    assert torch.autograd.gradcheck(with_lse, inputs)

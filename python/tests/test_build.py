@@ -17,6 +17,7 @@ constexpr heed::Variant variant(
 @pytest.fixture(scope="module", autouse=True)
 def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CXXFLAGS", "-DHWY_COMPILE_ONLY_STATIC")  # the library then builds sooner
         patch.setenv("HEED_CACHE_DIR", str(tmp_path_factory.mktemp("heed cache")))
         yield
 

@@ -78,3 +78,9 @@ def test_appends_nothing_if_it_refuses(alibi):
             slopes=SLOPES,
         )
     assert not any(pool.any() for pool in pools)
+
+
+def test_wants_new_values_with_new_keys(alibi):
+    q, k, v = operands()
+    with pytest.raises(heed.Error, match="new_v is missing"):
+        alibi(q, k, v, new_k=q[:, :2], cache_lengths=np.full(2, 70), slopes=SLOPES)

@@ -54,13 +54,15 @@ TEST(Backward, ReachesTablesByRowAndPair) {
   expect_differences<OnPortable>([](Model& m) {
     const Shape& s = m.shape;
     const auto twice = m.learned("twice", s.keys);
+    const auto gates = m.learned("gates", s.heads);
+    gates(0) = 0;
     return source(m).scale(1.5) | DenseBias(m.learned("shared", s.queries, s.keys)) |
            DenseBias(m.learned("by key", s.batch, 1, 1, s.keys)) |
            Modify(score * lookup(m.learned("by query", s.heads, s.queries), head, q_index) +
                   lookup(twice, k_pos) * lookup(twice, q_pos)) |
            Bias(lookup(m.learned("by pair", 5, 7), q_pos % 5, k_pos % 7)) |
            (SlidingWindow(70) || Mask(lookup(m.learned("in a mask", s.keys), k_pos) > 0.9)) |
-           m.softmax() | Reweight(lookup(m.learned("gates", s.heads), head)) | Values(m.v());
+           m.softmax() | Reweight(lookup(gates, head)) | Reweight(0.5) | Values(m.v());
   });
 }
 
@@ -170,6 +172,21 @@ TEST(Backward, TakesAnyExtentOfZero) {
     m.expect_differences();
   }
 }
+
+TEST(Backward, KeepsTheRangeOfAFloatGradientOfFloat16) {
+  const auto x = tabulate<float16>([](auto...) { return 1; }, 1, 1, 1, 4);
+  const auto d_v = filled(1, 1, 1, 4);
+  const auto out = filled(1, 1, 1, 4);
+  const auto pipeline = source(x, x) | Softmax().lse(filled(1, 1, 1)) | Values(with_grad(x, d_v));
+  run(host_instance(1), pipeline, out);
+  backward(host_instance(1), pipeline, out,
+           tabulate<float>([](auto...) { return 1e-10; }, 1, 1, 1, 4));
+  EXPECT_FLOAT_EQ(d_v(0, 0, 0, 2), 1e-10F);
+}
+
+// A subview, or a parameter that is a View, would lose the gradient.
+static_assert(!std::is_convertible_v<decltype(with_grad(Tensor<float>(), Tensor<float>())),
+                                     const Tensor<float>&>);
 
 TEST(Backward, RefusesBeforeItWrites) {
   Model m({1, 1, 1, 4, 4, 2, 2});

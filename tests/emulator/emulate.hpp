@@ -113,6 +113,7 @@ struct BackEnd {
   using Space = Kokkos::DefaultHostExecutionSpace;
   static constexpr bool reads_views = false;
   static constexpr bool sums_in_place = false;
+  static constexpr bool widens_operands = false;
 
   template <class Kind, int NamedWidth, class Fused>
   void run(const detail::Problem& problem, const Fused& fused,

@@ -1,11 +1,14 @@
-# Each public header compiles with no other of Heed's before it. Kokkos is precompiled, as parsing
-# it a hundred times would take minutes.
+# Each header of the interface compiles with no other of Heed's before it. Kokkos is precompiled, as
+# parsing it fifty times would take minutes.
 get_target_property(of_dsl heed HEADER_SET_dsl)
 get_target_property(of_backends heed HEADER_SET_backends)
 get_target_property(of_problems heed HEADER_SET_problems)
 
+set(headers ${of_dsl} ${of_backends} ${of_problems})
+list(FILTER headers INCLUDE REGEX "/include/heed/((problems|dsl|dsl/stages|dsl/variants)/)?[^/]*$")
+
 add_library(heed_headers_alone OBJECT)
-foreach(header IN LISTS of_dsl of_backends of_problems)
+foreach(header IN LISTS headers)
   string(REGEX REPLACE ".*/include/" "" name "${header}")
   file(CONFIGURE OUTPUT "${name}.cpp" CONTENT "#include <${name}>\n")
   target_sources(heed_headers_alone PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")

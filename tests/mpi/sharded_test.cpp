@@ -141,6 +141,22 @@ TEST(Sharded, GivesEveryRankTheErrorOfAny) {
                          filled(1, 2, 5, odd.extent_int(3)));
               }),
               HasSubstr("the head width of q is 8 on rank"));
+  const auto own_lengths = Scores(x, x).cache_lengths(vector_of({rank})) | Softmax() | Values(x);
+  EXPECT_THAT(
+      refusal_of([&] { run_sharded(MPI_COMM_WORLD, Host(), own_lengths, filled(1, 2, 5, 4)); }),
+      HasSubstr("which count the keys of all ranks"));
+}
+
+TEST(Ring, ChecksThePagesOfARankWithNoQueries) {
+  if (ranks == 1) GTEST_SKIP();
+  const auto q = filled(1, 1, rank == 0 ? 0 : 3, 4);
+  const auto cache =
+      Paged(filled(2, 1, 4, 4), tabulate<int>([](auto...) { return rank == 0 ? 2 : 1; }, 1, 1));
+  EXPECT_THAT(refusal_of([&] {
+                run_ring(MPI_COMM_WORLD, Host(), Scores(q, cache) | Softmax() | Values(cache),
+                         filled(1, 1, q.extent_int(2), 4));
+              }),
+              HasSubstr("page_table of k has 2 at entry 0 for batch item 0"));
 }
 
 }  // namespace

@@ -42,7 +42,10 @@ case $route in
     tar -xf packed/heed-*.tar.gz -C unpacked --strip-components=1
     use_package unpacked
     ;;
-  fetch) use_repository ;;
+  fetch)
+    use_repository
+    export CXXFLAGS="${CXXFLAGS-} -DHWY_COMPILE_ONLY_STATIC" # one copy of the arithmetic is enough here
+    ;;
   *) die "unknown route '$route'" ;;
 esac
 

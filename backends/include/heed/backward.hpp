@@ -3,6 +3,7 @@
 #include <Kokkos_Core.hpp>
 #include <boost/hana/for_each.hpp>
 #include <concepts>
+#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -59,9 +60,10 @@ std::vector<Target> targets_of(const Piped& pipeline, const Steps& steps, const 
   return targets;
 }
 
+/// The pipeline must name each gradient that the caller has been `promised`.
 template <class BackEnd, class Piped, class Out>
 void backward_on(const BackEnd& back_end, const Piped& pipeline, const Out& out, const Array& d_out,
-                 const Array& d_lse, Workspace* workspace) {
+                 const Array& d_lse, Workspace* workspace, std::span<const Target> promised = {}) {
   auto fused = fuse<AccumulatorOf<ElementIn<Piped>>>(pipeline);
   const Wanted wanted = wanted_by(pipeline);
   std::vector<Target> targets = targets_of(pipeline, fused.steps, wanted);
@@ -70,7 +72,7 @@ void backward_on(const BackEnd& back_end, const Piped& pipeline, const Out& out,
   problem.targets = targets.data();
   problem.target_count = std::ssize(targets);
   check_call<BackEnd::reads_views>(problem, pipeline, fused);
-  check_backward(problem, d_out, d_lse);
+  check_backward(problem, d_out, d_lse, promised);
   if (targets.empty()) return;
   WorkspaceLease lease(workspace);
   BackwardPass<SignatureOf<Piped, Out>, named_width<Piped>(), BackEnd, decltype(fused)>(

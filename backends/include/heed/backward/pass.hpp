@@ -44,7 +44,8 @@ class BackwardPass {
   void run(const Array& d_out, const Array& d_lse) {
     gradients_.d_out = d_out;
     gradients_.d_lse = d_lse;
-    if (Kind::stop == Stop::output && d_out.element != element_of<T>()) {
+    if (!BackEnd::widens_operands && Kind::stop == Stop::output &&
+        d_out.element != element_of<T>()) {
       gradients_.d_out = ledger_.template room<T>(d_out.extent);
       transfer<Real>(back_end_.space, d_out, gradients_.d_out, false);
     }

@@ -60,6 +60,7 @@ template <class Space>
 struct BackEnd {
   static constexpr bool reads_views = true;
   static constexpr bool sums_in_place = true;
+  static constexpr bool widens_operands = true;
 
   template <class Kind, int, class Fused>
   void run(const Problem& problem, Fused fused, WorkspaceLease& lease) const {

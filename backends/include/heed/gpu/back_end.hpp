@@ -22,6 +22,7 @@ template <class Space, class Device>
 struct BackEndOn {
   static constexpr bool reads_views = false;
   static constexpr bool sums_in_place = false;
+  static constexpr bool widens_operands = false;
 
   /// `NamedWidth` is as for `with_form`. Steps are a kernel of their own, as many teams read each
   /// row of K and V.

@@ -33,6 +33,12 @@ void check_stored(const char* stage, const char* name, const Stored& operand,
 /// That the pool has the pages of some rows of one item.
 void check_pages(const char* name, const Stored& operand, std::int64_t batch, Range rows);
 
+/// The same for all the keys in use, of each item that has a query.
+void check_pages(const Problem& problem);
+
+/// That every position is below 2^31 in size. `name` is that of the offset.
+void expect_positions(const char* stage, const char* name, const Tokens& tokens);
+
 /// That the starts of a ragged batch rise from 0, within Q.
 void check_starts(const char* stage, const Problem& problem);
 
@@ -74,8 +80,9 @@ void check_position_table(const OperandUse& use, const char* stage, const char* 
                           const Array& table, const Array& positions);
 
 /// The shapes of the gradients that come in, and that the problem's targets lie apart from those,
-/// and from each other unless they are the same.
-void check_backward(const Problem& problem, const Array& d_out, const Array& d_lse);
+/// and from each other unless they are the same. They must include those `promised`.
+void check_backward(const Problem& problem, const Array& d_out, const Array& d_lse,
+                    std::span<const Target> promised);
 
 /// The result of attention over some of the keys.
 struct Partial {

@@ -100,7 +100,8 @@ struct Call {
   void describe(Problem& problem, bool reads_query_position) const;
 
   std::vector<Bound> bound;
-  std::size_t type = 0;  ///< an index into Summary::types
+  std::vector<Target> gradients;  ///< those given to be written
+  std::size_t type = 0;           ///< an index into Summary::types
   int device = 0;
 };
 
@@ -122,7 +123,8 @@ class Binding {
   std::vector<heed_value> match(const heed_argument* arguments, std::size_t count) const;
 
   void check_caches(const Call& call) const;
-  void check_gradients(const Call& call, bool backward) const;
+  /// Also lists them in the call.
+  void check_gradients(Call& call, bool backward) const;
 
   Summary summary_;
   std::vector<std::string> gradient_names_;

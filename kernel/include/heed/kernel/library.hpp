@@ -124,7 +124,7 @@ void run_pipeline(const Piped& pipeline, const Call& call, const Space& space,
       view_of<Kokkos::View<T****, Kokkos::LayoutStride, Space>>(call[Common::out].array);
   if constexpr (Backward) {
     backward_on(BackEndOf<Space>{space}, chosen, out, call[Common::d_out].array,
-                call[Common::d_lse].array, &workspace);
+                call[Common::d_lse].array, &workspace, call.gradients);
   } else {
     if (call[Common::new_k].given) append_new_rows(space, chosen, out, call, workspace);
     heed::run(space, chosen, out, workspace);

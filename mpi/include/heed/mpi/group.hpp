@@ -28,7 +28,7 @@ class Group {
 
   /// Collective. Tells the problem where its shards stand. Every rank throws Error if any two
   /// disagree.
-  void place(Problem& problem, bool shards_queries);
+  void place(Problem& problem, bool shards_queries, bool readable);
 
   /// A rank's keys, among those of all.
   Range keys_of(int rank) const;

@@ -55,7 +55,7 @@ class Sharded {
 
   /// Every rank has the same queries, and joins the parts of all in the same order.
   void gather() {
-    group_.place(problem_, false);
+    group_.place(problem_, false, readable);
     group_.agree([&] {
       check();
       if (rows() > highest<int>)
@@ -73,7 +73,7 @@ class Sharded {
 
   /// In turn n a rank works on the shard of the rank n before it, and receives that of the next.
   void ring() {
-    group_.place(problem_, true);
+    group_.place(problem_, true, readable);
     std::vector<char> needs(static_cast<std::size_t>(group_.size()));
     group_.agree([&] { prepare_ring(needs); });
     const std::vector<char> is_needed = group_.exchange(needs);
@@ -114,14 +114,26 @@ class Sharded {
 
   void check() const { check_call<readable>(problem_, pipeline_, fused_); }
 
+  /// This rank's K and V go to the queries of others, even if it has none of its own.
+  void check_sent() const {
+    Problem sent = problem_;
+    sent.q.extent[2] = problem_.queries_of_all_shards();
+    sent.query_shard = {};
+    if (readable) check_pages(sent);
+    stages_of(hana::front(pipeline_.stages).keys()).check({sent, Side::keys, readable});
+    hana::back(pipeline_.stages).check(sent, readable);
+  }
+
   void prepare_ring(std::vector<char>& needs) {
     if (problem_.is_ragged())
       fail("run_ring", {"the batch is ragged, expected a padded one; or use run_sharded"});
     check();
+    check_sent();
     std::int64_t longest = 0;
     for (int rank = 0; rank < group_.size(); ++rank) {
       if (rank == group_.rank()) continue;
       const Problem other = visiting(rank, 0);
+      hana::front(pipeline_.stages).check(other, readable);
       if constexpr (Fused::has_expressions) check_formula<readable>(other, pipeline_, fused_);
       needs[static_cast<std::size_t>(rank)] = may_keep_any(other) ? 1 : 0;
       if (needs[static_cast<std::size_t>(rank)] != 0) longest = std::max(longest, other.keys());

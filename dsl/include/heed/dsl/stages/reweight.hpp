@@ -1,12 +1,29 @@
 #pragma once
 
 #include "heed/dsl/ops/arithmetic.hpp"
-#include "heed/dsl/ops/comparison.hpp"
-#include "heed/dsl/ops/logic.hpp"
 #include "heed/dsl/stages/formula_stage.hpp"
 #include "heed/dsl/support/error.hpp"
 
 namespace heed {
+namespace detail {
+
+/// A product that is 0 if the weight is, whatever the factor. Its slope there is still the factor,
+/// so that an earlier stage's factor can be learned from 0.
+struct Weighted : Multiply {
+  static constexpr const char* name = "weighted";
+
+  template <class T>
+  HEED_DETAIL_FUNCTION static T value(T weight, T factor) {
+    return select<T>(weight == 0, 0, weight * factor);
+  }
+
+  template <class T>
+  HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> weight, Interval<T> factor) {
+    return hull(Multiply::bounds(weight, factor), Interval<T>{0, 0});
+  }
+};
+
+}  // namespace detail
 
 /// Multiplies each weight by `factor`, after the normaliser; lse does not change. A weight of 0
 /// stays 0. The factor cannot read `score`: a kernel applies it before it knows the row's sum.
@@ -26,10 +43,9 @@ template <class Factor>
     if constexpr (std::floating_point<Factor>) {
       if (detail::is_nan(factor)) detail::fail("Reweight", {"factor is nan, expected a number"});
     }
-    const auto& weight = placeholders::score;
+    const auto weighted = detail::arithmetic<detail::Weighted>(placeholders::score, factor);
     return detail::make_stage<detail::Kind::weight>(
-        "Reweight", detail::convert<detail::Accumulator>(
-                        detail::tree_of(where(weight == 0, 0.0, weight * factor))));
+        "Reweight", detail::convert<detail::Accumulator>(detail::tree_of(weighted)));
   }
 }
 

@@ -145,7 +145,7 @@ class ScoreSource {
 
   void check(const Problem& problem, bool readable) const {
     stages_of(first_).check({problem, Side::queries, readable});
-    stages_of(keys_).check({problem, Side::keys, readable});
+    if (!problem.skips_cache_steps) stages_of(keys_).check({problem, Side::keys, readable});
   }
 
   const First& queries() const { return first_; }

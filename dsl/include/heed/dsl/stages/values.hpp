@@ -25,7 +25,7 @@ struct ValuesStage {
   }
 
   void check(const Problem& problem, bool readable) const {
-    stages_of(v).check({problem, Side::values, readable});
+    if (!problem.skips_cache_steps) stages_of(v).check({problem, Side::values, readable});
   }
 
   View v;

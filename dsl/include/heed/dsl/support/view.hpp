@@ -19,9 +19,15 @@ namespace detail {
 /// An optional argument that was not given, or one that a static_assert has already refused.
 struct Absent {};
 
-/// A View, and where `backward` is to write its gradient.
+/// A View, and where `backward` is to write its gradient. It does not convert to the View, as a
+/// subview or a copy would lose the gradient unseen.
 template <class View, class Gradient>
-struct WithGradient : View {
+struct WithGradient : private View {
+  using typename View::data_type, typename View::execution_space, typename View::memory_space;
+  using typename View::non_const_value_type, typename View::value_type;
+  using View::data, View::extent, View::extent_int, View::label, View::operator(), View::rank;
+  using View::rank_dynamic, View::size, View::static_extent, View::stride;
+
   WithGradient(const View& view, const Gradient& its_gradient)
       : View(view), gradient(its_gradient) {}
 
