@@ -173,7 +173,8 @@ std::vector<heed_value> Binding::match(const heed_argument* arguments, std::size
 
 Call Binding::bind(const heed_argument* arguments, std::size_t count, bool backward) const {
   const std::vector<heed_value> values = match(arguments, count);
-  Call call{std::vector<Bound>(values.size())};
+  Call call;
+  call.bound.resize(values.size());
   const DLTensor* q = nullptr;
   for (std::size_t i = 0; i < values.size(); ++i) {
     const heed_parameter& parameter = parameters_[i];
