@@ -1,4 +1,4 @@
-"""Writes data/gradients: PyTorch's gradients of one attention, in float64 and in the 16-bit types."""
+"""Writes data/gradients: PyTorch's gradients of one attention, in float64 and in 16 bits."""
 
 from pathlib import Path
 
