@@ -17,6 +17,9 @@ target_link_libraries(heed_kernel_process PRIVATE dlpack::dlpack Threads::Thread
 target_link_options(heed_kernel_process PRIVATE $<TARGET_PROPERTY:windowed,INTERFACE_LINK_OPTIONS>)
 set_target_properties(heed_kernel_process PROPERTIES LINKER_LANGUAGE CXX)
 add_test(NAME kernel.process COMMAND heed_kernel_process $<TARGET_FILE:windowed> $<TARGET_FILE:mixed>)
+set_tests_properties(
+  kernel.process PROPERTIES ENVIRONMENT
+  "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/process.supp'")
 
 add_test(NAME kernel.cmake COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/arguments.sh")
 
