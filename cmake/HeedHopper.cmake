@@ -1,6 +1,6 @@
 # Hopper's fastest matrix instruction needs the target sm_90a, and Kokkos asks nvcc for sm_90. This
 # changes that option for whatever links Kokkos, and tells Heed's headers so.
-option(HEED_CUDA_SM90A "With a Kokkos for Hopper, compile for sm_90a and use wgmma" ON)
+option(HEED_CUDA_SM90A "With a Kokkos for Hopper, compile for sm_90a and use wgmma" OFF)
 
 function(heed_target_sm90a)
   get_target_property(core Kokkos::kokkoscore ALIASED_TARGET)

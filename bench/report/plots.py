@@ -125,7 +125,7 @@ def beside_peers(workloads: dict[str, dict[str, float]], title: str = "") -> Fig
         colour = COLOURS[n % len(COLOURS)]
         bars = axes.bar(places, speeds, step, color=colour, label=LIBRARIES.get(library, library))
         axes.bar_label(bars, labels, rotation=90, fontsize=8, padding=3)
-    axes.set_xticks(range(len(workloads)), list(workloads))
+    axes.set_xticks(range(len(workloads)), [name.replace("_", "\n") for name in workloads])
     margin = max(0.55, (5 - len(workloads)) / 2)
     axes.set_xlim(-margin, len(workloads) - 1 + margin)
     axes.set_ylim(0, 118)

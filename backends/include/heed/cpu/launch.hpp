@@ -128,8 +128,8 @@ struct BackEnd {
   }
 
   const Space& space;
-  FunctionRef<void()> between_tasks =
-      {};  // NOLINT(readability-redundant-member-init): it may be left out
+  // NOLINTNEXTLINE(readability-redundant-member-init): it may be left out
+  FunctionRef<void()> between_tasks = {};
 };
 
 }  // namespace heed::detail::cpu
