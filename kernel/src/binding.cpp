@@ -151,10 +151,10 @@ Binding::Binding(Summary summary)
                   .backward = summary_.backward};
 }
 
-/// A value for each parameter.
-std::vector<heed_value> Binding::match(const heed_argument* arguments, std::size_t count) const {
+/// Notes which argument was passed for each parameter.
+void Binding::match(const heed_argument* arguments, std::size_t count,
+                    std::span<Bound> bound) const {
   if (arguments == nullptr && count > 0) fail(summary_.name, {"the arguments are a null pointer"});
-  std::vector<heed_value> values(parameters_.size());
   for (std::size_t i = 0; i < count; ++i) {
     const auto& [name, value] = arguments[i];
     if (value.kind == HEED_NONE) continue;
@@ -164,27 +164,27 @@ std::vector<heed_value> Binding::match(const heed_argument* arguments, std::size
       fail(summary_.name, {name, " is not a parameter, expected ",
                            one_of(offered_, [](const auto* p) { return std::string(p->name); })});
     }
-    heed_value& slot = values[static_cast<std::size_t>(found - parameters_.begin())];
-    if (slot.kind != HEED_NONE) fail(summary_.name, {name, " is given twice"});
-    slot = value;
+    Bound& slot = bound[static_cast<std::size_t>(found - parameters_.begin())];
+    if (slot.passed != nullptr) fail(summary_.name, {name, " is given twice"});
+    slot.passed = &value;
   }
-  return values;
 }
 
-Call Binding::bind(const heed_argument* arguments, std::size_t count, bool backward) const {
-  const std::vector<heed_value> values = match(arguments, count);
+Call Binding::bind(const heed_argument* arguments, std::size_t count, bool backward,
+                   std::span<Bound> room) const {
+  match(arguments, count, room);
   Call call;
-  call.bound.resize(values.size());
+  call.bound = room;
   const DLTensor* q = nullptr;
-  for (std::size_t i = 0; i < values.size(); ++i) {
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
     const heed_parameter& parameter = parameters_[i];
-    const heed_value& value = values[i].kind == HEED_NONE ? parameter.default_value : values[i];
+    const heed_value& value = room[i].passed != nullptr ? *room[i].passed : parameter.default_value;
     if (value.kind != HEED_NONE) {
       call.bound[i] = bind_value(summary_.name, parameter, value, q);
     } else if ((parameter.flags & HEED_OPTIONAL) == 0) {
       fail(summary_.name, {parameter.name, " is missing"});
     }
-    q = values[0].as.tensor;
+    if (i == 0) q = value.as.tensor;
   }
   const auto& widths = summary_.head_dims;
   for (const Common operand : {Common::q, Common::v}) {

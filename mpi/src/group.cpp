@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <exception>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -94,38 +95,76 @@ std::string term_text(double x) {
   return is_count ? concatenate({static_cast<std::int64_t>(x)}) : concatenate({x});
 }
 
+/// Under this a communicator holds its Group. A duplicate does not inherit it.
+int group_key() {
+  static const int key = [] {
+    const auto detach = [](MPI_Comm, int, void* group, void*) {
+      delete static_cast<Group*>(group);
+      return MPI_SUCCESS;
+    };
+    int made = MPI_KEYVAL_INVALID;
+    expect_success(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, detach, &made, nullptr));
+    return made;
+  }();
+  return key;
+}
+
 }  // namespace
 
-Group::Group(MPI_Comm communicator, const char* name) : name_(name) {
+/// What a rank says of its call.
+struct Group::Statement {
+  std::array<double, std::tuple_size_v<decltype(terms_of({}, false, false))>> values;
+  std::int64_t queries;
+  std::int64_t keys;
+};
+
+Group& Group::of(MPI_Comm communicator, const char* name) {
   int started = 0;
   MPI_Initialized(&started);
   if (started == 0) fail(name, {"MPI is not initialised; call MPI_Init_thread first"});
   if (communicator == MPI_COMM_NULL) fail(name, {"the communicator is MPI_COMM_NULL"});
+  void* attached = nullptr;
+  int found = 0;
+  expect_success(MPI_Comm_get_attr(communicator, group_key(), &attached, &found));
+  if (found == 0) {
+    std::unique_ptr<Group> made(new Group(communicator));
+    expect_success(MPI_Comm_set_attr(communicator, group_key(), made.get()));
+    attached = made.release();
+  }
+  Group& group = *static_cast<Group*>(attached);
+  group.name_ = name;
+  return group;
+}
+
+Group::Group(MPI_Comm communicator) {
   expect_success(MPI_Comm_dup(communicator, &communicator_));
   MPI_Comm_rank(communicator_, &rank_);
   MPI_Comm_size(communicator_, &size_);
+  statements_.resize(static_cast<std::size_t>(size_));
 }
 
-Group::~Group() { MPI_Comm_free(&communicator_); }
+Group::~Group() {
+  int ended = 0;
+  MPI_Finalized(&ended);
+  if (ended != 0) return;
+  if (row_ != MPI_DATATYPE_NULL) MPI_Type_free(&row_);
+  MPI_Comm_free(&communicator_);
+}
 
 void Group::place(Problem& problem, bool shards_queries, bool readable) {
   const auto terms = terms_of(problem, shards_queries, readable);
-  struct Said {
-    std::array<double, std::tuple_size_v<decltype(terms)>> values;
-    std::int64_t queries;
-    std::int64_t keys;
-  } mine{{}, problem.queries(), problem.keys()};
+  Statement mine{{}, problem.queries(), problem.keys()};
   std::ranges::transform(terms, mine.values.begin(), &Term::value);
-  std::vector<Said> all(static_cast<std::size_t>(size_));
-  expect_success(MPI_Allgather(&mine, sizeof mine, MPI_BYTE, all.data(), sizeof mine, MPI_BYTE,
-                               communicator_));
+  expect_success(MPI_Allgather(&mine, sizeof mine, MPI_BYTE, statements_.data(), sizeof mine,
+                               MPI_BYTE, communicator_));
 
   key_starts_ = {0};
-  for (int rank = 0; const Said& said : all) {
+  const Statement& first = statements_.front();
+  for (int rank = 0; const Statement& said : statements_) {
     for (std::size_t n = 0; n < terms.size(); ++n) {
-      if (said.values[n] == all[0].values[n]) continue;
+      if (said.values[n] == first.values[n]) continue;
       fail(name_, {terms[n].name, " is ", term_text(said.values[n]), " on rank ", rank,
-                   ", expected ", term_text(all[0].values[n]), " as on rank 0"});
+                   ", expected ", term_text(first.values[n]), " as on rank 0"});
     }
     key_starts_.push_back(key_starts_.back() + said.keys);
     if (shards_queries && rank < rank_) problem.query_shard.first += said.queries;
@@ -168,15 +207,17 @@ std::vector<char> Group::exchange(const std::vector<char>& flags) const {
   return theirs;
 }
 
-void Group::gather(void* all, std::int64_t rows, std::int64_t row_bytes) const {
+void Group::gather(void* all, std::int64_t rows, std::int64_t row_bytes) {
   if (rows == 0) return;
-  MPI_Datatype row = MPI_DATATYPE_NULL;
-  expect_success(MPI_Type_contiguous(static_cast<int>(row_bytes), MPI_BYTE, &row));
-  expect_success(MPI_Type_commit(&row));
-  const int status =
-      MPI_Allgather(MPI_IN_PLACE, 0, row, all, static_cast<int>(rows), row, communicator_);
-  MPI_Type_free(&row);
-  expect_success(status);
+  if (row_bytes != row_bytes_) {
+    row_bytes_ = 0;
+    if (row_ != MPI_DATATYPE_NULL) MPI_Type_free(&row_);
+    expect_success(MPI_Type_contiguous(static_cast<int>(row_bytes), MPI_BYTE, &row_));
+    expect_success(MPI_Type_commit(&row_));
+    row_bytes_ = row_bytes;
+  }
+  expect_success(
+      MPI_Allgather(MPI_IN_PLACE, 0, row_, all, static_cast<int>(rows), row_, communicator_));
 }
 
 void Group::start_send(const Array& packed, int to) {

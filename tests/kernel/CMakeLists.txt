@@ -6,7 +6,7 @@ target_compile_options(heed_kernel_interface PRIVATE -O0)
 target_compile_definitions(
   heed_kernel_interface
   PRIVATE HEED_TEST_SHARED_KOKKOS=$<STREQUAL:$<TARGET_PROPERTY:Kokkos::kokkoscore,TYPE>,SHARED_LIBRARY>)
-target_link_libraries(heed_kernel_interface PRIVATE heed_test_support windowed mixed)
+target_link_libraries(heed_kernel_interface PRIVATE heed_test_heap windowed mixed)
 add_test(NAME kernel.interface COMMAND heed_kernel_interface)
 
 # It links neither library, but must start through the loader that they need.

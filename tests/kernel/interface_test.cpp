@@ -174,6 +174,23 @@ void expect_refusal(Case request, const std::string& words,
   EXPECT_TRUE(request.tensors["out"].bytes == before) << words;
 }
 
+TEST(Kernel, AllocatesNothingInAStep) {
+  for (Case step : {alibi(), mixed()}) {
+    step.tensors["q"] = {drawn({shape.batch, shape.heads, 1, shape.width}, 1), 4};
+    step.tensors["out"] = {Array({shape.batch, shape.heads, 1, shape.value_width}), 4};
+    step.tensors["new_k"] = {drawn({shape.batch, shape.kv_heads, 1, shape.width}, 2), 4};
+    step.tensors["new_v"] = {drawn({shape.batch, shape.kv_heads, 1, shape.value_width}, 3), 4};
+    for (const std::int16_t length : {std::int16_t{1}, std::int16_t{150}}) {
+      step.tensors["cache_lengths"] = counts(length, 20);
+      ASSERT_EQ(step.send(), HEED_OK) << step.message;
+    }
+    EXPECT_EQ(step.allocations, 0);
+    step.tensors.erase("q");
+    ASSERT_EQ(step.send(), HEED_REFUSED);
+    EXPECT_GT(step.allocations, 0) << "the library's allocations are not counted";
+  }
+}
+
 TEST(Kernel, RefusesTensorsByName) {
   const Case valid = alibi();
   const auto refuses = [&](const char* name, const char* words, void (*spoil)(Owned&)) {

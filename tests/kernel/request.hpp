@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "support/array.hpp"
+#include "support/heap.hpp"
 #include "windowed.h"
 
 namespace heed::test {
@@ -67,7 +68,9 @@ struct Request {
       arguments.push_back(heed_tensor(name.c_str(), &described.back()));
     }
     char text[512];
-    const heed_status status = run(arguments.data(), arguments.size(), stream, text, sizeof text);
+    heed_status status = HEED_OK;
+    allocations = allocations_of(
+        [&] { status = run(arguments.data(), arguments.size(), stream, text, sizeof text); });
     message = text;
     return status;
   }
@@ -77,6 +80,7 @@ struct Request {
   std::vector<heed_argument> others;
   void* stream = nullptr;
   std::string message;
+  std::int64_t allocations = 0;  ///< of the last call
 };
 
 }  // namespace heed::test

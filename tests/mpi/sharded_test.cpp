@@ -9,6 +9,7 @@
 
 #include "backend/catalogue.hpp"
 #include "backend/refusal.hpp"
+#include "support/heap.hpp"
 
 namespace heed::test {
 namespace {
@@ -123,6 +124,20 @@ TEST(Ring, DoesNoWorkForAShardThatTheMaskRulesOut) {
   run_ring(MPI_COMM_WORLD, Host(), causal(x, x), filled(1, 1, 100, 4));
   Kokkos::Tools::Experimental::set_begin_parallel_for_callback(nullptr);
   EXPECT_EQ(kernels, rank + 1);
+}
+
+TEST(Sharded, AllocatesOnlyInTheFirstStepOnACommunicator) {
+  const auto k = filled(1, 1, 2000, 4);
+  const auto pipeline = causal(filled(1, 2, 1, 4), k);
+  const auto out = filled(1, 2, 1, 4);
+  const Host host;
+  run_sharded(MPI_COMM_WORLD, host, pipeline, out);
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  EXPECT_GT(allocations_of([&] { run_sharded(copy, host, pipeline, out); }), 0);
+  EXPECT_EQ(allocations_of([&] { run_sharded(copy, host, pipeline, out); }), 0);
+  MPI_Comm_free(&copy);
+  EXPECT_EQ(allocations_of([&] { run_sharded(MPI_COMM_WORLD, host, pipeline, out); }), 0);
 }
 
 TEST(Sharded, GivesEveryRankTheErrorOfAny) {

@@ -1,3 +1,6 @@
 add_library(heed_test_support STATIC main.cpp array.cpp format.cpp oracle.cpp)
 target_include_directories(heed_test_support PUBLIC ..)
 target_link_libraries(heed_test_support PUBLIC heed::heed GTest::gtest GTest::gmock)
+
+add_library(heed_test_heap OBJECT heap.cpp)
+target_link_libraries(heed_test_heap PUBLIC heed_test_support)

@@ -40,7 +40,7 @@ template <detail::ExecutionSpace Space, class Pipeline, class Out>
 void run_ring([[maybe_unused]] MPI_Comm communicator, [[maybe_unused]] const Space& space,
               [[maybe_unused]] const Pipeline& pipeline, [[maybe_unused]] const Out& out) {
   if constexpr (detail::mpi::may_shard<Space, Pipeline, Out>()) {
-    detail::mpi::Group group(communicator, "run_ring");
+    auto& group = detail::mpi::Group::of(communicator, "run_ring");
     detail::mpi::Sharded(group, space, pipeline, out).ring();
   }
 }
@@ -51,7 +51,7 @@ template <detail::ExecutionSpace Space, class Pipeline, class Out>
 void run_sharded([[maybe_unused]] MPI_Comm communicator, [[maybe_unused]] const Space& space,
                  [[maybe_unused]] const Pipeline& pipeline, [[maybe_unused]] const Out& out) {
   if constexpr (detail::mpi::may_shard<Space, Pipeline, Out>()) {
-    detail::mpi::Group group(communicator, "run_sharded");
+    auto& group = detail::mpi::Group::of(communicator, "run_sharded");
     detail::mpi::Sharded(group, space, pipeline, out).gather();
   }
 }

@@ -52,6 +52,7 @@ struct Summary {
 
 /// An argument that suits its parameter.
 struct Bound {
+  const heed_value* passed = nullptr;  ///< from when it is matched until it is checked
   bool given = false;
   Array array;
   std::int64_t integer = 0;
@@ -90,6 +91,11 @@ enum class Common {
 struct Call {
   static constexpr auto common_count = static_cast<std::size_t>(Common::count);
 
+  /// Each parameter of the variant is followed by its gradient.
+  static constexpr std::size_t bound_count(std::size_t declarations) {
+    return common_count + 2 * declarations;
+  }
+
   const Bound& operator[](Common which) const { return bound[static_cast<std::size_t>(which)]; }
   const Bound& of_variant(std::size_t index) const { return bound[common_count + 2 * index]; }
   const Bound& gradient_of_variant(std::size_t index) const {
@@ -99,7 +105,7 @@ struct Call {
   /// Applies lse and the setters of Scores that were given, over those of the variant.
   void describe(Problem& problem, bool reads_query_position) const;
 
-  std::vector<Bound> bound;
+  std::span<Bound> bound;
   std::vector<Target> gradients;  ///< those given to be written
   std::size_t type = 0;           ///< an index into Summary::types
   int device = 0;
@@ -114,13 +120,15 @@ class Binding {
   const heed_kernel& description() const { return description_; }
 
   /// Throws Error if an argument is unknown, repeated or missing, or does not suit its parameter.
-  Call bind(const heed_argument* arguments, std::size_t count, bool backward) const;
+  /// The call lies in `room`, which has Call::bound_count fresh entries.
+  Call bind(const heed_argument* arguments, std::size_t count, bool backward,
+            std::span<Bound> room) const;
 
   /// Gives a table that a stage reads the name under which it was passed, for errors.
   void name_table(const Call& call, TableInfo& table) const;
 
  private:
-  std::vector<heed_value> match(const heed_argument* arguments, std::size_t count) const;
+  void match(const heed_argument* arguments, std::size_t count, std::span<Bound> bound) const;
 
   void check_caches(const Call& call) const;
   /// Also lists them in the call.

@@ -3,9 +3,11 @@
 // A Variant behind the C interface. Only the source that heed_add_kernel generates includes this.
 
 #include <algorithm>
+#include <array>
 #include <boost/hana/back.hpp>
 #include <boost/hana/drop_back.hpp>
 #include <boost/hana/drop_front.hpp>
+#include <boost/hana/length.hpp>
 #include <boost/hana/unpack.hpp>
 #include <cstddef>
 #include <cstdint>
@@ -146,7 +148,10 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
   static heed_status run(const heed_argument* arguments, std::size_t count, void* stream,
                          char* message, std::size_t message_size) {
     return report(message, message_size, [&] {
-      const Call call = binding().bind(arguments, count, Backward);
+      constexpr std::size_t declarations =
+          decltype(hana::length(Exported::variant->parameters))::value;
+      std::array<Bound, Call::bound_count(declarations)> room;
+      const Call call = binding().bind(arguments, count, Backward, room);
       run_on_stream(Exported::name, call.device, stream, [&](const Space& space, Workspace& kept) {
         constexpr void (*for_type[])(const Call&, const Space&,
                                      Workspace&) = {&run_as<Types, Backward>...};

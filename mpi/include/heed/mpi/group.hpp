@@ -13,12 +13,14 @@
 
 namespace heed::detail::mpi {
 
-/// The ranks of one call, on a communicator of their own. Those of its functions that say so are
-/// collective.
+/// The ranks of a caller's communicator, on one of their own. Those of its functions that say so
+/// are collective.
 class Group {
  public:
-  /// Collective. `name` is the call's, for errors.
-  Group(MPI_Comm communicator, const char* name);
+  /// Collective. The group stays attached to the communicator until that is freed, so a later call
+  /// allocates nothing. `name` is the call's, for errors.
+  static Group& of(MPI_Comm communicator, const char* name);
+
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
   ~Group();
@@ -40,7 +42,7 @@ class Group {
   std::vector<char> exchange(const std::vector<char>& flags) const;
 
   /// Collective. Each rank has filled in its own `rows` rows of `all`.
-  void gather(void* all, std::int64_t rows, std::int64_t row_bytes) const;
+  void gather(void* all, std::int64_t rows, std::int64_t row_bytes);
 
   void start_send(const Array& packed, int to);
   void start_receive(const Array& packed, int from);
@@ -50,10 +52,16 @@ class Group {
   void await_transfers();
 
  private:
-  const char* name_;
+  struct Statement;
+  explicit Group(MPI_Comm communicator);
+
+  const char* name_ = nullptr;
   MPI_Comm communicator_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 0;
+  MPI_Datatype row_ = MPI_DATATYPE_NULL;
+  std::int64_t row_bytes_ = 0;
+  std::vector<Statement> statements_;  ///< one for each rank
   std::vector<std::int64_t> key_starts_;
   std::vector<MPI_Request> requests_;
 };
