@@ -57,6 +57,10 @@ TEST_P(DecodeLaw, IsAccurateOverSeveralSplits) {
   }
 }
 
+TEST_P(DecodeLaw, IsAccurateForManyWideHeads) {
+  EXPECT_TRUE(runs_accurately(subject, make_trial(subject, {1, 20, 1, 2, 40, 264, 300}, random)));
+}
+
 TEST_P(DecodeLaw, GivesAnItemTheSameBitsInAnyCapacityAndBesideAPrompt) {
   Trial both = make_trial(subject, {2, 2, 1, 70, 1400, 4, 4}, random);
   both.items[0] = {.query_offset = 1098, .query_length = 2, .key_length = 1100};

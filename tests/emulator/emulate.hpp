@@ -56,6 +56,7 @@ using OtherGpu = gpu::Hardware<Machine>;
 struct Options {
   Order order = Order::forward;
   BankCount* banks = nullptr;
+  Reads* reads = nullptr;
 };
 
 /// Stands for gpu::DeviceOf.
@@ -64,11 +65,12 @@ struct Device : Gpu {
   using Space = Kokkos::DefaultHostExecutionSpace;
 
   template <class Form, class Body>
-  void launch(const Space&, const std::string&, const Body& body, std::int64_t tasks) const {
+  void launch(const Space&, const std::string&, const Body& body, std::int64_t tasks,
+              int warps = Form::warps) const {
     if constexpr (requires { body.call; }) {
-      run_teams<Form>(body.call.problem, body.call.gradients, tasks, body);
+      run_teams<Form>(body.call.problem, body.call.gradients, tasks, warps, body);
     } else {
-      run_teams<Form>(body.problem, {}, tasks, body);
+      run_teams<Form>(body.problem, {}, tasks, warps * Form::slices, body);
     }
   }
 
@@ -79,24 +81,25 @@ struct Device : Gpu {
     const std::int64_t tasks = gpu::task_count(problem, Form::warps * Form::warp_rows);
     const std::int64_t teams = std::min<std::int64_t>(tasks, 2);
     unsigned long long claimed = 0;
-    run_teams<Form>(
-        problem, {}, teams, [&](typename Form::machine_type& machine, std::int64_t index) {
-          gpu::run_supplied<Form, Kind>(machine, problem, fused,
-                                        {index, teams, tasks > teams ? &claimed : nullptr});
-        });
+    run_teams<Form>(problem, {}, teams, Form::warps + Form::product_warps,
+                    [&](typename Form::machine_type& machine, std::int64_t index) {
+                      gpu::run_supplied<Form, Kind>(
+                          machine, problem, fused,
+                          {index, teams, tasks > teams ? &claimed : nullptr});
+                    });
   }
 
   template <class Form, class Body>
   void run_teams(const detail::Problem& problem, const detail::Gradients& gradients,
-                 std::int64_t teams, const Body& body) const {
-    constexpr int warps = Form::warps + (Form::has_supplier ? Form::product_warps : 0);
-    Memory memory(problem, gradients, gpu::ScratchLayout<Form>::bytes, warps * Form::lanes,
-                  std::max(Form::lanes, 32), options.banks);
-    Team team(warps, Form::lanes, options.order, Form::product_warps);
+                 std::int64_t teams, int warps, const Body& body) const {
+    constexpr int lanes = gpu::hardware_lanes<Form>;
+    Memory memory(problem, gradients, gpu::ScratchLayout<Form>::bytes, warps * lanes,
+                  std::max(lanes, 32), options.banks, options.reads);
+    Team team(warps, lanes, options.order, Form::has_supplier ? Form::product_warps : 1);
     for (std::int64_t index = 0; index < teams; ++index) {
       memory.reset();
       const auto run_lane = [&](int warp, int lane) {
-        typename Form::machine_type machine(team, memory, warp, lane, Form::lanes);
+        typename Form::machine_type machine(team, memory, warp, lane, lanes);
         body(machine, index);
       };
       team.run(run_lane, [&] { memory.count_conflicts(); });

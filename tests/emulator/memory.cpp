@@ -25,7 +25,7 @@ std::span<const std::byte> bytes_of(const detail::Array& array) {
 }  // namespace
 
 Memory::Memory(const detail::Problem& problem, const detail::Gradients& gradients,
-               int scratch_bytes, int threads, int hardware_lanes, BankCount* count)
+               int scratch_bytes, int threads, int hardware_lanes, BankCount* count, Reads* reads)
     : inputs_{bytes_of(problem.k),      bytes_of(problem.v),           bytes_of(problem.q),
               bytes_of(problem.scores), bytes_of(problem.value_table), bytes_of(gradients.d_out)},
       outputs_{gradients.d_out.given() ? std::span<const std::byte>{} : bytes_of(problem.out),
@@ -34,7 +34,8 @@ Memory::Memory(const detail::Problem& problem, const detail::Gradients& gradient
       scratch_(scratch_bytes),
       trace_(threads),
       hardware_lanes_(hardware_lanes),
-      count_(count) {}
+      count_(count),
+      reads_(reads) {}
 
 void Memory::reset() {
   std::ranges::fill(scratch_, std::byte{0xff});
@@ -51,6 +52,7 @@ void Memory::check_operand(const void* address, std::size_t size, bool writes) c
   if (std::ranges::none_of(writes ? outputs_ : inputs_, holds)) {
     throw Fault(writes ? "write outside the output" : "read outside the inputs");
   }
+  if (reads_ != nullptr && !writes) (*reads_)[address] += size;
 }
 
 void Memory::fail(std::uint32_t address, std::uint32_t size) const {

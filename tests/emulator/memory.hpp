@@ -19,10 +19,13 @@ struct BankCount {
   std::int64_t conflicts = 0;  ///< the extra cycles that they take
 };
 
+/// The bytes read at each address of an input, counted only on request.
+using Reads = std::map<const void*, std::size_t>;
+
 class Memory {
  public:
   Memory(const detail::Problem& problem, const detail::Gradients& gradients, int scratch_bytes,
-         int threads, int hardware_lanes, BankCount* count);
+         int threads, int hardware_lanes, BankCount* count, Reads* reads = nullptr);
 
   /// For a new team: fills scratch with bytes that are NaN in every type.
   void reset();
@@ -78,6 +81,7 @@ class Memory {
   std::vector<std::vector<Access>> trace_;
   std::size_t hardware_lanes_;
   BankCount* count_;
+  Reads* reads_;
 };
 
 }  // namespace heed::test::emulator

@@ -53,6 +53,7 @@ void attend([[maybe_unused]] const Tensor<float16>& half, const Tensor<bfloat16>
   documents<128>(half, reals, {});
   paged<128>(half, {}, {}, {}, {});
 #if !defined(HEED_TARGET_sm_90a)
+  paged<576>(brain, {}, {}, {}, {});
   trained<64>(brain, {}, RelativeBias(with_grad(reals, reals), 128));
   trained<128>(half, {}, CausalMask());
 #endif

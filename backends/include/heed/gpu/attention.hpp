@@ -3,7 +3,9 @@
 // The FlashAttention-2 style kernel, for one team. It is written once, over a Form, which says
 // where in a warp's registers the entries of a matrix lie, and multiplies them there:
 //
-//   lanes, warps, warp_rows       the team's shape, and the query rows of a warp
+//   lanes, warps, warp_rows       the team's shape, and the query rows of a warp. In decoding a
+//                                 launch may have fewer warps
+//   slices                        how many of the hardware's warps make one of those
 //   width, tile_keys, pitch       a tile in scratch: its padded features, its rows, its bytes a row
 //   rows, keys, features          how many of each a thread has: it holds scores[rows][keys] and
 //                                 output[rows][features]
@@ -15,6 +17,7 @@
 //   place                         where a byte of a row lies in its tile
 //   start_copy, finish_copy,      16 bytes from an operand into scratch
 //   await_copies, store_chunk
+//   copying_threads               how many do that
 //   has_supplier, buffers         whether other warps do the copying (supplied.hpp), and into how
 //                                 many pairs of tiles
 
@@ -28,6 +31,7 @@
 #include "heed/gpu/normalisers.hpp"
 #include "heed/gpu/operands.hpp"
 #include "heed/gpu/scores.hpp"
+#include "heed/gpu/split_stream.hpp"
 #include "heed/gpu/task.hpp"
 #include "heed/gpu/tile_fetch.hpp"
 #include "heed/gpu/tile_stream.hpp"
@@ -48,7 +52,6 @@ class Attention {
   using Scores = typename Fragments::Scores;
   using Output = Real[Form::rows][Form::features];
   using Layout = ScratchLayout<Form>;
-  using Stream = TileStream<Form, TileFetch<Form, Fused, Kind>>;
   static constexpr bool decodes = Form::role == Role::decode;
 
  public:
@@ -99,12 +102,16 @@ class Attention {
     for (bool more = tiles.next(); more; more = tiles.next()) {
       const Tile tile = tiles.tile();
       Scores s;
-      if (!scores_.compute(tile, tiles.buffer(), s)) continue;
-      normaliser.weigh(s, [&](int r, Real factor) {
-        HEED_DETAIL_UNROLL
-        for (Real& sum : out[r]) sum *= factor;
-      });
-      scores_.reweight(tile, s);
+      if constexpr (decodes) {
+        const bool keeps = scores_.compute(tile, tiles.buffer(), s);
+        if (keeps && tiles.is_preview()) normaliser.foresee(s);
+        const bool has_weights = keeps && !tiles.is_preview();
+        if (has_weights) weigh(tile, s, normaliser, out);
+        if (!tiles.advance(has_weights, s)) continue;
+      } else {
+        if (!scores_.compute(tile, tiles.buffer(), s)) continue;
+        weigh(tile, s, normaliser, out);
+      }
       // A branch just here keeps a compiler from loading all of V into registers before the
       // softmax. wgmma loads nothing, and there it would part the exponentials from their rounding.
       if (!Form::has_supplier && attempt != Attempt::plain) left_out.note(tile, s);
@@ -124,8 +131,23 @@ class Attention {
   }
 
  private:
-  HEED_DETAIL_KERNEL Stream stream(Attempt attempt = Attempt::plain) const {
-    return Stream(machine_, problem_, fused_, task_.pairs, attempt);
+  HEED_DETAIL_KERNEL auto stream(Attempt attempt = Attempt::plain) const {
+    if constexpr (decodes) {
+      return SplitStream<Form, Fused, Kind>(machine_, problem_, fused_, task_, attempt);
+    } else {
+      return TileStream<Form, TileFetch<Form, Fused, Kind>>(machine_, problem_, fused_, task_.pairs,
+                                                            attempt);
+    }
+  }
+
+  /// Turns a tile's scores into its final weights.
+  HEED_DETAIL_KERNEL void weigh(const Tile& tile, Scores& s, Normaliser& normaliser,
+                                Output& out) const {
+    normaliser.weigh(s, [&](int r, Real factor) {
+      HEED_DETAIL_UNROLL
+      for (Real& sum : out[r]) sum *= factor;
+    });
+    scores_.reweight(tile, s);
   }
 
   HEED_DETAIL_KERNEL void add_value_rows(const Tile& tile, const Scores& weights, Real scale,
@@ -158,7 +180,7 @@ class Attention {
     HEED_DETAIL_ROLLED
     for (int number = 0;; ++number) {
       const auto attempt = static_cast<Attempt>(number);
-      Stream tiles = stream(attempt);
+      auto tiles = stream(attempt);
       pending = attend(tiles, attempt, pending);
       if (attempt == last_attempt<T> || !any_in_team<Form>(machine_, pending != 0, number)) return;
     }
@@ -174,12 +196,14 @@ class Attention {
       const bool wanted =
           scores_.row(r) < scores_.rows_in_use() && (whole_rows || (pending >> r & 1) != 0);
       const Real total = normaliser.total(r);
-      const Real factor = total == 0 ? 0 : 1 / (total * scale_of<Real>(attempt));
+      // Under a foreseen peak a total may be too small to have a reciprocal.
+      const Real lift = decodes && total < Real{0x1p-90} ? Real{0x1p88} : 1;
+      const Real factor = total == 0 ? 0 : 1 / (total * lift * scale_of<Real>(attempt));
       Real zero_if_finite = 0;
       Out values[Form::features];
       HEED_DETAIL_UNROLL
       for (int f = 0; f < Form::features; ++f) {
-        values[f] = static_cast<Out>(out[r][f] * factor);
+        values[f] = static_cast<Out>(out[r][f] * lift * factor);
         zero_if_finite += 0 * out[r][f];
       }
       write_row<Form>(machine_, output(), query(r), values, wanted, whole_rows);
@@ -192,7 +216,7 @@ class Attention {
   /// The scores are computed twice, as the output may be too narrow to hold them in between.
   HEED_DETAIL_KERNEL void write_weights() {
     Normaliser softmax = start_normaliser();
-    for (Stream tiles = stream(); tiles.next();) {
+    for (auto tiles = stream(); tiles.next();) {
       Scores s;
       if (!scores_.compute(tiles.tile(), tiles.buffer(), s)) continue;
       softmax.weigh(s, [](int, Real) {});
@@ -210,7 +234,7 @@ class Attention {
   HEED_DETAIL_KERNEL void write_matrix(Real masked, const OfScore& of_score) {
     const Head<Out> to = output();
     std::int64_t unwritten = problem_.keys();  // the columns before this
-    for (Stream tiles = stream(); tiles.next();) {
+    for (auto tiles = stream(); tiles.next();) {
       const Tile tile = tiles.tile();
       fill(task_.pairs.queries, {tile.first_key + tile.keys, unwritten}, masked);
       unwritten = tile.first_key;

@@ -133,14 +133,15 @@ struct BackEndOn {
     static const std::string label = "heed::decode";
     with_form<Device, ToParts, Role::decode, NamedWidth>(problem, [&]<class Form>(
                                                                       std::type_identity<Form>) {
-      const DecodeSlots slots(problem, Form::warps * Form::warp_rows);
-      const std::int64_t teams = problem.batches() * problem.kv_heads() * slots.count();
+      const auto slots = decode_slots<Form>(problem);
+      const std::int64_t heads = problem.batches() * problem.kv_heads();
       Problem split = problem;
       write_parts_to(
-          split, lease.take<Real>(space, teams * slots.rows() * part_pitch(problem.v.extent[3])),
-          problem.batches(), problem.kv_heads(), slots.count() * slots.rows());
+          split, lease.take<Real>(space, heads * slots.parts() * part_pitch(problem.v.extent[3])),
+          problem.batches(), problem.kv_heads(), slots.parts());
       device.template launch<Form>(space, label,
-                                   DecodeTeam<Form, Fused, ToParts>{split, fused, slots}, teams);
+                                   DecodeTeam<Form, Fused, ToParts>{split, fused, slots},
+                                   heads * slots.count(), slots.team_rows() / Form::warp_rows);
       const JoinDecoded<Real> join{problem, slots, split.out};
       for_each_row(label, join, problem.batches() * problem.heads() * join.rows());
     });

@@ -1,8 +1,22 @@
 #pragma once
 
+#include <cstdint>
+
 #include "heed/gpu/config.hpp"
 
 namespace heed::detail::gpu {
+
+// Which rows of a tile a copy reads. The others become 0.
+
+struct EveryRow {
+  HEED_DETAIL_KERNEL static bool has(int) { return true; }
+};
+
+struct SomeRows {
+  HEED_DETAIL_KERNEL bool has(int row) const { return (bits >> row & 1) != 0; }
+
+  std::uint32_t bits;
+};
 
 /// Which chunks of a tile each thread copies, one a turn.
 template <class Form>
@@ -11,15 +25,17 @@ struct ChunkPlaces {
   using T = typename Form::Element;
 
   static constexpr int per_chunk = chunk_bytes / static_cast<int>(sizeof(T));
-  static constexpr int threads = copying_threads<Form>;
+  static constexpr int threads = Form::copying_threads;
   static constexpr int row_chunks = Form::width / per_chunk;
   static constexpr int chunks = Form::tile_keys * row_chunks;
   static constexpr int turns = (chunks + threads - 1) / threads;
 
-  // From one turn to the next a thread moves down, or if a tile is one long row, across.
-  static constexpr int rows_per_turn = (chunks < threads ? chunks : threads) / row_chunks;
-  static constexpr int columns_per_turn = rows_per_turn == 0 ? threads * per_chunk : 0;
-  static_assert(rows_per_turn > 0 || Form::tile_keys == 1);
+  // From one turn to the next a thread moves down, or if the threads make no whole rows, across.
+  static constexpr int rows_per_turn =
+      threads % row_chunks == 0 ? (chunks < threads ? chunks : threads) / row_chunks : 0;
+  static constexpr int columns_per_turn =
+      rows_per_turn == 0 ? threads / Form::tile_keys * per_chunk : 0;
+  static_assert(rows_per_turn > 0 || turns * columns_per_turn == Form::width);
 
   struct Place {
     int row;
@@ -35,13 +51,17 @@ struct ChunkPlaces {
   }
 
   HEED_DETAIL_KERNEL static bool takes_part(Machine& machine) {
-    return chunks >= threads || thread(machine) < chunks;
+    if constexpr (Form::role == Role::decode) {
+      return machine.warp() * Form::lanes + machine.lane() < (chunks < threads ? chunks : threads);
+    } else {
+      return chunks >= threads || thread(machine) < chunks;
+    }
   }
 
   /// Eight lanes take 128 bytes of one row, which is a cache line and every bank once. The next
   /// eight take the row below.
   HEED_DETAIL_KERNEL static Place along_rows(unsigned thread, int turn) {
-    constexpr unsigned height = rows_per_turn > 0 ? rows_per_turn : 1;
+    constexpr unsigned height = rows_per_turn > 0 ? rows_per_turn : Form::tile_keys;
     const unsigned run = thread / 8;
     return {static_cast<int>(run % height) + turn * rows_per_turn,
             static_cast<int>(run / height * 8 + thread % 8) * per_chunk + turn * columns_per_turn};

@@ -52,10 +52,19 @@ HEED_DETAIL_KERNEL void pin([[maybe_unused]] Real& x) {
 #endif
 }
 
-/// The threads that fill scratch: all of a team's, or else those of one more warpgroup.
+/// The widest head that is decoded on matrix cores, by forms/sliced.hpp.
+inline constexpr int sliced_width = 576;
+
+/// The features that one of the hardware's warps multiplies, of a tile that has `Width`.
+template <int Width>
+inline constexpr int slice_width = Width == sliced_width ? Width / 4 : Width;
+
 template <class Form>
-inline constexpr int copying_threads =
-    (Form::has_supplier ? Form::product_warps : Form::warps) * Form::lanes;
+inline constexpr int hardware_lanes = Form::lanes / Form::slices;
+
+/// The warps of the smallest team in decoding.
+template <class Form>
+inline constexpr int least_warps = (Form::copying_threads + Form::lanes - 1) / Form::lanes;
 
 /// The widest access.
 inline constexpr int chunk_bytes = 16;

@@ -1,7 +1,8 @@
 #pragma once
 
-// Decoding is the kernel of attention.hpp in small teams. Their rows are the stacked queries of the
-// heads that share K and V, and each has one split of the keys. A second kernel joins their parts.
+// Decoding is the kernel of attention.hpp in teams just large enough. Their rows are the stacked
+// queries of the heads that share K and V, and each has one split of the keys. A second kernel
+// joins their parts.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -13,60 +14,88 @@
 
 namespace heed::detail::gpu {
 
-/// How a head of K and V is cut up. A slot is the parts of one chunk of its rows with one split.
-/// The host cannot read lengths, so each head of each item has as many as any could need.
+/// How a head of K and V is cut up. A slot is one team's rows with one split. The host cannot read
+/// lengths, so each head of each item has as many slots, and as many parts, as any could need.
 class DecodeSlots {
  public:
-  DecodeSlots(const Problem& problem, int team_rows) : team_rows_(team_rows) {
-    const std::int64_t stack =
-        problem.heads() / problem.kv_heads() * lesser(problem.queries(), most_decoded_queries);
-    rows_ = lesser(stack, team_rows_);
-    count_ = most_splits(problem.keys(), least_split, divide_up(stack, team_rows));
+  /// A team has a multiple of `least_rows`, up to `most_rows`. Only the first of them bears on the
+  /// splits, and so on the bits.
+  DecodeSlots(const Problem& problem, int least_rows, int most_rows) : least_rows_(least_rows) {
+    const std::int64_t sharers = problem.heads() / problem.kv_heads();
+    const std::int64_t stack = sharers * lesser(problem.queries(), most_decoded_queries);
+    // Most items of a ragged batch have one query, and idle warps would crowd out other teams.
+    const std::int64_t usual_stack = problem.is_ragged() ? sharers : stack;
+    const std::int64_t teams = greater<std::int64_t>(divide_up(usual_stack, most_rows), 1);
+    team_rows_ = round_up(greater<std::int64_t>(divide_up(usual_stack, teams), 1), least_rows);
+    count_ = most_splits(problem.keys(), least_split, chunks(stack));
+    parts_ = count_ * lesser(stack, least_rows_);
+    if (!problem.is_ragged() && !problem.query_lengths.values.given())
+      count_ = count_ / chunks(stack) * teams;
   }
 
   HEED_DETAIL_FUNCTION std::int64_t count() const { return count_; }
-  HEED_DETAIL_FUNCTION std::int64_t rows() const { return rows_; }
+  int team_rows() const { return static_cast<int>(team_rows_); }
 
-  HEED_DETAIL_FUNCTION std::int64_t split_keys(const Region& item) const {
-    return split_length(item.keys.size(), least_split,
-                        greater<std::int64_t>(divide_up(stack_of(item), team_rows_), 1));
+  /// Each split has a part for each row of the stack, and the splits follow each other.
+  std::int64_t parts() const { return parts_; }
+
+  HEED_DETAIL_FUNCTION static std::int64_t stack_of(const Region& item) {
+    return item.heads_per_kv_head * item.queries.size();
   }
   HEED_DETAIL_FUNCTION std::int64_t splits(const Region& item) const {
     return greater<std::int64_t>(divide_up(item.keys.size(), split_keys(item)), 1);
   }
 
-  /// It has no rows if the slot is not in use.
+  /// It has no rows if the slot is not in use. If a split takes several teams they are neighbours,
+  /// and so run together: the first brings a row from memory, and the others find it in L2.
   HEED_DETAIL_FUNCTION Task task(const Problem& problem, std::int64_t index) const {
-    const std::int64_t slot = index % count_;
-    Region pairs = clamped_item(problem, index / count_ / problem.kv_heads(), 0);
-    if (!is_decoded(problem, pairs)) return {pairs, 0};
-    const std::int64_t split = slot % splits(pairs);
-    const std::int64_t first_row = slot / splits(pairs) * team_rows_;
-    const std::int64_t first_key = pairs.keys.begin + split * split_keys(pairs);
-    const std::int64_t first_head = index / count_ % problem.kv_heads() * pairs.heads_per_kv_head;
-    pairs.keys = Range{first_key, first_key + split_keys(pairs)}.within(pairs.keys);
-    pairs.heads = {first_head, first_head + pairs.heads_per_kv_head};
+    const Region item = clamped_item(problem, index / count_ / problem.kv_heads(), 0);
+    const std::int64_t teams = greater<std::int64_t>(divide_up(stack_of(item), team_rows_), 1);
+    const std::int64_t split = index % count_ / teams;
+    if (!is_decoded(problem, item) || split >= splits(item)) return {item, 0};
+    const std::int64_t first_row = index % count_ % teams * team_rows_;
+    const std::int64_t first_key = item.keys.begin + split * split_keys(item);
+    const std::int64_t first_head = index / count_ % problem.kv_heads() * item.heads_per_kv_head;
+    Region pairs = item.with_keys(Range{first_key, first_key + split_keys(item)}.within(item.keys));
+    pairs.heads = {first_head, first_head + item.heads_per_kv_head};
     return {pairs,
-            static_cast<int>(clamped<std::int64_t>(stack_of(pairs) - first_row, 0, team_rows_)),
-            static_cast<int>(first_row), static_cast<int>(slot * rows_), split == 0};
-  }
-
-  /// The first of the parts of a row of the stack. The others are `rows()` apart.
-  HEED_DETAIL_FUNCTION std::int64_t first_part(const Region& item, std::int64_t row) const {
-    return row / team_rows_ * splits(item) * rows_ + row % team_rows_;
+            static_cast<int>(lesser(stack_of(item) - first_row, team_rows_)),
+            static_cast<int>(first_row),
+            static_cast<int>(split * stack_of(item) + first_row),
+            split == 0,
+            near_keys(item, pairs.keys)};
   }
 
  private:
   static constexpr std::int64_t least_split = 256;
 
-  HEED_DETAIL_FUNCTION static std::int64_t stack_of(const Region& item) {
-    return item.heads_per_kv_head * item.queries.size();
+  HEED_DETAIL_FUNCTION std::int64_t chunks(std::int64_t stack) const {
+    return greater<std::int64_t>(divide_up(stack, least_rows_), 1);
+  }
+  HEED_DETAIL_FUNCTION std::int64_t split_keys(const Region& item) const {
+    return split_length(item.keys.size(), least_split, chunks(stack_of(item)));
   }
 
+  /// As Task has them.
+  HEED_DETAIL_FUNCTION static Range near_keys(const Region& item, Range split) {
+    constexpr std::int64_t count = 4;
+    if (item.keys.empty()) return {};
+    const std::int64_t own = clamped(item.query_offset + item.queries.begin - item.key_offset,
+                                     item.keys.begin, item.keys.end - 1);
+    if (split.contains(own)) return {};
+    return Range{own + 1 - count, own + 1}.within(item.keys);
+  }
+
+  std::int64_t least_rows_;
   std::int64_t team_rows_;
-  std::int64_t rows_;
   std::int64_t count_;
+  std::int64_t parts_;
 };
+
+template <class Form>
+DecodeSlots decode_slots(const Problem& problem) {
+  return {problem, least_warps<Form> * Form::warp_rows, Form::warps * Form::warp_rows};
+}
 
 /// What a launch runs for each slot. The problem writes parts.
 template <class Form, class Fused, class Kind>
@@ -100,11 +129,10 @@ struct JoinDecoded {
     if (!is_decoded(problem, item) || query >= all.size()) return;
     const bool in_use = query < item.queries.size();
     const std::int64_t row =
-        in_use ? slots.first_part(item, head % item.heads_per_kv_head * item.queries.size() + query)
-               : 0;
+        in_use ? head % item.heads_per_kv_head * item.queries.size() + query : 0;
     const Parts<Real> of_row(
         problem, static_cast<const Real*>(parts.at(batch, head / item.heads_per_kv_head, row, 0)),
-        in_use ? slots.splits(item) : 0, slots.rows() * parts.stride[2]);
+        in_use ? slots.splits(item) : 0, DecodeSlots::stack_of(item) * parts.stride[2]);
     join_parts(team, of_row, problem, batch, head, all.begin + query);
   }
 

@@ -31,8 +31,8 @@ inline constexpr int rows_wanted<Node<T, Op, Operands...>, Before> =
         ? 1
         : (0 + ... + (Operands::index < Before ? rows_wanted<typename Operands::tree_type> : 0));
 
-/// The rows of one buffer. A tree's parts take them in order, from `Row`, until none is left. In
-/// decoding, where rows have different heads, none does. If `Transposed`, the team's rows are keys.
+/// The rows of one buffer. A tree's parts take them in order, from `Row`, until none is left. If
+/// `Transposed`, the team's rows are keys.
 template <class Form, bool Transposed = false>
 class DistanceRows {
   using Machine = typename Form::machine_type;
@@ -41,8 +41,7 @@ class DistanceRows {
   static constexpr int last_row = Form::warps * Form::warp_rows - 1;
 
   template <class Tree, int Row>
-  static constexpr bool takes_rows =
-      Form::role != Role::decode && rows_wanted<Tree> > 0 && Row < Layout::distance_rows;
+  static constexpr bool takes_rows = rows_wanted<Tree> > 0 && Row < Layout::distance_rows;
 
  public:
   HEED_DETAIL_KERNEL DistanceRows(Machine& machine, Address buffer)
@@ -55,8 +54,8 @@ class DistanceRows {
                                [[maybe_unused]] int first_key) const {
     if constexpr (takes_rows<Tree, Row> && is_worth_a_row<Tree>) {
       HEED_DETAIL_ROLLED
-      for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane()) % copying_threads<Form>;
-           n < Layout::distances; n += copying_threads<Form>) {
+      for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane()) % Form::copying_threads;
+           n < Layout::distances; n += Form::copying_threads) {
         const int row = greater(last_row - n, 0);
         const std::int64_t column = std::int64_t{first_key} + greater(n - last_row, 0);
         const auto at = Transposed ? pairs.point<Real>(column, pairs.keys.begin + row)

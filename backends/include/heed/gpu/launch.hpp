@@ -48,7 +48,7 @@ template <class Form, class Team, int ScratchBytes>
 struct Launch {
   template <class Member>
   HEED_DETAIL_KERNEL void operator()(const Member& member) const {
-    typename Form::machine_type machine(member, Form::lanes, ScratchBytes);
+    typename Form::machine_type machine(member, hardware_lanes<Form>, ScratchBytes);
     team(machine, first_task + member.league_rank());
     machine.barrier();  // Kokkos may give the same scratch another task
   }
@@ -62,13 +62,14 @@ struct DeviceOf : HardwareOf<Space> {
   /// Every thread of a team calls `team(machine, task)`, for each task.
   template <class Form, class Team>
   static void launch(const Space& space, const std::string& label, const Team& team,
-                     std::int64_t tasks) {
+                     std::int64_t tasks, int warps = Form::warps) {
     constexpr int bytes = ScratchLayout<Form>::bytes;
     static_assert(bytes < 47 << 10, "Kokkos 4 gives a CUDA team less than 48 KiB");
     using Bounds = Kokkos::LaunchBounds<Form::warps * Form::lanes, Form::resident>;
     launch_teams(label, Launch<Form, Team, bytes>{team}, tasks, [&](int teams) {
       // Kokkos aligns scratch to 8 bytes only.
-      return Kokkos::TeamPolicy<Space, Bounds>(space, teams, Form::warps, Form::lanes)
+      return Kokkos::TeamPolicy<Space, Bounds>(space, teams, warps * Form::slices,
+                                               hardware_lanes<Form>)
           .set_scratch_size(0, Kokkos::PerTeam(bytes + chunk_bytes));
     });
   }

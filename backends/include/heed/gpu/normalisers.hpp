@@ -88,6 +88,13 @@ class RowSoftmax {
     }
   }
 
+  /// Raises the peaks to scores that will not be weighed. It comes before any that are.
+  HEED_DETAIL_KERNEL void foresee(const Scores& s) {
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r)
+      raise_peak(r, Form::across_row(machine_, reduce(s[r], Larger{}), Larger{}));
+  }
+
   HEED_DETAIL_KERNEL Real weight(int r, Real score) const {
     return power(unfused_difference(score, base(peak_[r])), shift(peak_[r]));
   }
@@ -179,6 +186,7 @@ struct Unnormalised {
 
   template <class Rescale>
   HEED_DETAIL_KERNEL static void weigh(Scores&, const Rescale&) {}
+  HEED_DETAIL_KERNEL static void foresee(const Scores&) {}
   HEED_DETAIL_KERNEL static void finish() {}
   HEED_DETAIL_KERNEL static Real total(int) { return 1; }
 };

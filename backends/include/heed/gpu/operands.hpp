@@ -65,12 +65,13 @@ HEED_DETAIL_KERNEL void fetch_rows(Copy copy, Range rows, int first, Address to)
   }
 }
 
-/// Passes a team's own rows through scratch into registers, up to four tiles of them at a time.
+/// Passes a team's own rows through scratch into registers, as many at a time as its tiles hold.
 template <class Form, class Copy>
 HEED_DETAIL_KERNEL void load_rows(typename Form::machine_type& machine, const Copy& copy,
                                   Range rows, typename Form::Queries& registers) {
   constexpr int team_rows = Form::warps * Form::warp_rows;
-  constexpr int round_rows = team_rows < 4 * Form::tile_keys ? team_rows : 4 * Form::tile_keys;
+  constexpr int room = 2 * Form::buffers * Form::tile_keys;
+  constexpr int round_rows = team_rows < room ? team_rows : room;
   HEED_DETAIL_ROLLED
   for (int first = 0; first < rows.size(); first += round_rows) {
     fetch_rows<Form, round_rows>(copy, rows, first, 0);

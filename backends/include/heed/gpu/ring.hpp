@@ -38,7 +38,7 @@ class Ring {
   /// All the team's threads make one together.
   HEED_DETAIL_KERNEL explicit Ring(Machine& machine) : machine_(machine) {
     if (machine.warp() == 0 && machine.lane() < Layout::buffers) {
-      machine.make_signal(full(machine.lane()), copying_threads<Form>);
+      machine.make_signal(full(machine.lane()), Form::copying_threads);
       machine.make_signal(free(machine.lane()), Form::warps);
     }
     machine.barrier();

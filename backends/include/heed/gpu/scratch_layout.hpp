@@ -13,13 +13,24 @@ struct ScratchLayout {
   static constexpr Address buffer = 2 * tile;
   static constexpr Address last_buffer = (buffers - 1) * buffer;
 
-  static constexpr int distance_rows = 2;
+  static constexpr bool decodes = Form::role == Role::decode;
+
+  /// None in decoding, where a team's rows have different heads.
+  static constexpr int distance_rows = decodes ? 0 : 2;
   static constexpr int distances = Form::warps * Form::warp_rows + Form::tile_keys - 1;
   static constexpr Address distance_row =
       (distances / 4 + 1) * 4 * int{sizeof(typename Form::Real)};
 
   static constexpr Address control = buffers * (buffer + distance_rows * distance_row);
-  static constexpr int bytes = control + (Form::has_supplier ? 1024 : chunk_bytes);
+  /// For split_stream.hpp, a word for each warp.
+  static constexpr Address marks = control + (Form::has_supplier ? 1024 : chunk_bytes);
+  /// For forms/sliced.hpp, the scores of each slice.
+  static constexpr Address score_terms =
+      marks + (decodes ? (Form::warps + 3) / 4 * chunk_bytes : 0);
+  static constexpr int bytes =
+      score_terms + (Form::slices > 1 ? Form::slices * Form::warps * Form::warp_rows *
+                                            Form::tile_keys * int{sizeof(float)}
+                                      : 0);
 
   HEED_DETAIL_KERNEL static Address after(Address one) {
     return one == last_buffer ? 0 : one + buffer;

@@ -65,16 +65,17 @@ class SlotCopy {
   HEED_DETAIL_KERNEL SlotCopy(Machine& machine, const Source& source)
       : machine_(machine), source_(source) {}
 
-  HEED_DETAIL_KERNEL void start(int first_row, int rows, Address tile) {
+  template <class Wanted = EveryRow>
+  HEED_DETAIL_KERNEL void start(int first_row, int rows, Address tile, Wanted wanted = {}) {
     if (!Places::takes_part(machine_)) return;
-    if (is_direct()) return copy_chunks(first_row, rows, tile);
+    if (is_direct()) return copy_chunks(first_row, rows, tile, wanted);
     if constexpr (std::is_same_v<Source, CacheRows>) {
       if (is_in_packs() && entries().element == Element::int8)
-        return widen<std::int8_t>(first_row, rows, tile);
+        return widen<std::int8_t>(first_row, rows, tile, wanted);
       if (is_in_packs() && entries().element_size == 2)
-        return widen<std::uint16_t>(first_row, rows, tile);
+        return widen<std::uint16_t>(first_row, rows, tile, wanted);
     }
-    gather(first_row, rows, tile, [](T x) { return x; });
+    gather(first_row, rows, tile, wanted, [](T x) { return x; });
   }
 
   HEED_DETAIL_KERNEL void finish(Address tile) {
@@ -86,22 +87,24 @@ class SlotCopy {
     return static_cast<T>(source_.template real<Real>(source_.slot(row), column));
   }
 
-  template <class Change>
-  HEED_DETAIL_KERNEL void gather(int first_row, int rows, Address tile,
+  template <class Wanted, class Change>
+  HEED_DETAIL_KERNEL void gather(int first_row, int rows, Address tile, Wanted wanted,
                                  const Change& change) const {
     HEED_DETAIL_ROLLED
     for (int n = 0; n < turns * per_chunk && Places::takes_part(machine_); ++n) {
       Place place = Places::along_rows(opaque(Places::thread(machine_)), n / per_chunk);
       place.column += n % per_chunk;
-      machine_.store(place.in(tile), place.row < rows && place.column < width()
-                                         ? change(entry(first_row + place.row, place.column))
-                                         : T{});
+      machine_.store(place.in(tile),
+                     place.row < rows && place.column < width() && wanted.has(place.row)
+                         ? change(entry(first_row + place.row, place.column))
+                         : T{});
     }
   }
 
  private:
   /// It looks a row up only on entering its run.
-  HEED_DETAIL_KERNEL void copy_chunks(int first_row, int rows, Address tile) {
+  template <class Wanted>
+  HEED_DETAIL_KERNEL void copy_chunks(int first_row, int rows, Address tile, Wanted wanted) {
     Place place = Places::along_rows(opaque(Places::thread(machine_)), 0);
     RowSlot slot{0, source_.run()};
     [[maybe_unused]] constexpr int unrolled = std::is_empty_v<typename Form::Held> ? 1 : turns;
@@ -110,8 +113,9 @@ class SlotCopy {
       if (both(slot.row >= source_.run(), place.row < rows))
         slot = source_.slot(first_row + place.row);
       const auto* const from = static_cast<const Chunk*>(source_.at(slot, place.column));
-      held_[turn] = Form::start_copy(machine_, from, both(place.row < rows, place.column < width()),
-                                     place.in(tile));
+      const bool valid =
+          both(both(place.row < rows, place.column < width()), wanted.has(place.row));
+      held_[turn] = Form::start_copy(machine_, from, valid, place.in(tile));
       place.row += Places::rows_per_turn;
       place.column += Places::columns_per_turn;
       slot.row += Places::rows_per_turn;
@@ -135,19 +139,18 @@ class SlotCopy {
 
   /// A thread stays in one row, and so looks up one page and one scale. Several loads are on their
   /// way together, where there are registers for them.
-  template <class Narrow>
-  HEED_DETAIL_KERNEL void widen(int first_row, int rows, Address tile) const {
-    constexpr bool has_room = Form::role == Role::decode && Form::lanes <= 32;
+  template <class Narrow, class Wanted>
+  HEED_DETAIL_KERNEL void widen(int first_row, int rows, Address tile, Wanted wanted) const {
+    constexpr bool has_room = Form::role == Role::decode && hardware_lanes<Form> <= 32;
     constexpr int most = sizeof(Narrow) > 1 || Form::has_supplier ? 1 : has_room ? 16 : 2;
     constexpr int sharers = Places::threads / Form::tile_keys;
     constexpr int chunks = (Places::row_chunks + sharers - 1) / sharers;
-    constexpr int batch = chunks < most ? chunks : most;
+    constexpr int batch = chunks < most ? chunks : chunks % most == 0 ? most : 1;
     constexpr int step = sharers * per_chunk;
-    static_assert(chunks % batch == 0);
     const unsigned thread = opaque(Places::thread(machine_));
     if (thread >= sharers * Form::tile_keys) return;
     Place place = Places::down_columns(thread, 0);
-    const int end = place.row < rows ? width() : 0;
+    const int end = place.row < rows && wanted.has(place.row) ? width() : 0;
     const RowSlot slot = end > 0 ? source_.slot(first_row + place.row) : RowSlot{};
     const Real scale = sizeof(Narrow) == 1 && end > 0 ? source_.template scale<Real>(slot) : 0;
     const auto* const row = static_cast<const Narrow*>(source_.at(slot, 0));

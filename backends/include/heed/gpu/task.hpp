@@ -39,6 +39,7 @@ struct Task {
   int first_row = 0;   ///< of that stack
   int first_part = 0;  ///< the row of the output that takes its first
   bool has_sink = true;
+  Range near_keys = {};  ///< a few at the first query's position, if they lie in another split
 };
 
 /// Heads go in groups, whose K and V share the L2 cache. Within a group the last rows come first,

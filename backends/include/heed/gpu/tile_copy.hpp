@@ -27,8 +27,9 @@ class TileCopy {
       : machine_(machine), source_(source), by_chunks_(source.is_in_packs_of(per_chunk)) {}
 
   /// From now on, other threads must not be using the tile.
-  HEED_DETAIL_KERNEL void start(int first_row, int rows, Address tile) {
-    if (!by_chunks_) return gather(first_row, rows, tile);
+  template <class Wanted = EveryRow>
+  HEED_DETAIL_KERNEL void start(int first_row, int rows, Address tile, Wanted wanted = {}) {
+    if (!by_chunks_) return gather(first_row, rows, tile, wanted, [](T x) { return x; });
     if (!Places::takes_part(machine_)) return;
     // A supplier is short of registers, and has time to work this out for each tile.
     const Place first = Places::along_rows(
@@ -39,7 +40,8 @@ class TileCopy {
     HEED_DETAIL_UNROLL
     for (int turn = 0; turn < turns; ++turn) {
       const bool valid =
-          both(turn * rows_per_turn < room.row, turn * columns_per_turn < room.column);
+          both(both(turn * rows_per_turn < room.row, turn * columns_per_turn < room.column),
+               wanted.has(first.row + turn * rows_per_turn));
       held_[turn] = Form::start_copy(machine_, reinterpret_cast<const Chunk*>(from), valid,
                                      Places::in_turn(first.in(tile), turn));
       from += rows_per_turn * source_.row_stride() + columns_per_turn;
@@ -58,8 +60,8 @@ class TileCopy {
 
   /// Copies a tile at once, one entry at a time, for strides that allow no better. Each entry goes
   /// through `change`.
-  template <class Change>
-  HEED_DETAIL_KERNEL void gather(int first_row, int rows, Address tile,
+  template <class Wanted, class Change>
+  HEED_DETAIL_KERNEL void gather(int first_row, int rows, Address tile, Wanted wanted,
                                  const Change& change) const {
     HEED_DETAIL_ROLLED
     for (int turn = 0; turn < turns && Places::takes_part(machine_); ++turn) {
@@ -68,7 +70,8 @@ class TileCopy {
                               ? Places::down_columns(mine, turn)
                               : Places::along_rows(mine, turn);
       Pack<T, per_chunk> chunk{};
-      if (const int left = source_.width() - place.column; place.row < rows && left > 0) {
+      if (const int left = source_.width() - place.column;
+          place.row < rows && left > 0 && wanted.has(place.row)) {
         // The last entry of a row is read again in place of those beyond it, so no read has a
         // branch.
         const T* from = source_.at(first_row + place.row, place.column);
@@ -84,10 +87,6 @@ class TileCopy {
   }
 
  private:
-  HEED_DETAIL_KERNEL void gather(int first_row, int rows, Address tile) const {
-    gather(first_row, rows, tile, [](T x) { return x; });
-  }
-
   Machine& machine_;
   Head<const T> source_;
   bool by_chunks_;

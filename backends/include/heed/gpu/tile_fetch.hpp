@@ -34,7 +34,10 @@ class TileFetch {
     });
   }
 
-  // As those of TileCopy.
+  HEED_DETAIL_KERNEL CacheCopy<Form, Kind>& keys() { return keys_; }
+  HEED_DETAIL_KERNEL ValueTiles<Form, Kind>& values() { return values_; }
+
+  // As those of TileCopy, for all that a buffer holds.
 
   HEED_DETAIL_KERNEL void start(const Tile& tile, Address buffer) {
     if constexpr (!Kind::given) keys_.start(tile.first_key, tile.keys, buffer);

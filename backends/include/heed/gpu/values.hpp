@@ -45,9 +45,10 @@ class ValueTiles {
                                 const Region& pairs, Attempt attempt)
       : copy_(cache_of<Form, Kind, Side::values>(machine, problem, pairs)), attempt_(attempt) {}
 
-  HEED_DETAIL_KERNEL void start(int first_key, int keys, Address tile) {
-    if (attempt_ == Attempt::plain) return copy_.start(first_key, keys, tile);
-    copy_.gather(first_key, keys, tile, [&](T entry) {
+  template <class Wanted = EveryRow>
+  HEED_DETAIL_KERNEL void start(int first_key, int keys, Address tile, Wanted wanted = {}) {
+    if (attempt_ == Attempt::plain) return copy_.start(first_key, keys, tile, wanted);
+    copy_.gather(first_key, keys, tile, wanted, [&](T entry) {
       const auto x = static_cast<Real>(entry);
       return static_cast<T>(is_finite(x) ? x * scale_of<Real>(attempt_) : 0);
     });

@@ -27,6 +27,20 @@ const char* matrix_instruction(std::type_identity<AmdForm<Machine, T, Width, For
   return "MFMA";
 }
 
+template <class Slice>
+const char* matrix_instruction(std::type_identity<SlicedForm<Slice>>) {
+  return matrix_instruction(std::type_identity<Slice>{});
+}
+
+template <class Form>
+int launched_warps([[maybe_unused]] const Problem& problem) {
+  if constexpr (Form::role == Role::decode) {
+    return decode_slots<Form>(problem).team_rows() / Form::warp_rows;
+  } else {
+    return Form::warps;
+  }
+}
+
 /// Lists the parts of a score that take one of the `rows` of distance_rows.hpp.
 template <Input Which, class T>
 void list_distance_rows(const Variable<Which, T>&, int&, Account&) {}
@@ -54,19 +68,20 @@ template <class Kind, int NamedWidth, class Space>
 Tiling tiling_of(const BackEnd<Space>&, const Problem& problem) {
   Tiling tiling{1, greater<std::int64_t>(problem.keys(), 1), false};
   with_any_form<Kind, NamedWidth, Space>(problem, [&]<class Form>(std::type_identity<Form>) {
-    tiling = {Form::warps * Form::warp_rows, Form::tile_keys};
+    tiling = {launched_warps<Form>(problem) * Form::warp_rows, Form::tile_keys};
   });
   return tiling;
 }
 
 template <class Kind, int NamedWidth, class Space, class Fused>
 void account_for_kernel(const BackEnd<Space>&, const Fused& fused, Account& account) {
-  with_any_form<Kind, NamedWidth, Space>(account.problem, [&]<class Form>(
-                                                              std::type_identity<Form> form) {
-    account.gpu = {chunk_bytes, matrix_instruction(form), Form::width, Form::warps, Form::lanes};
-    int rows = Form::role == Role::decode ? 0 : ScratchLayout<Form>::distance_rows;
-    list_distance_rows(fused.score, rows, account);
-  });
+  with_any_form<Kind, NamedWidth, Space>(
+      account.problem, [&]<class Form>(std::type_identity<Form> form) {
+        account.gpu = {chunk_bytes, matrix_instruction(form), Form::width,
+                       launched_warps<Form>(account.problem) * Form::slices, hardware_lanes<Form>};
+        int rows = ScratchLayout<Form>::distance_rows;
+        list_distance_rows(fused.score, rows, account);
+      });
 }
 
 }  // namespace heed::detail::gpu

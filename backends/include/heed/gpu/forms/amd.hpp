@@ -16,7 +16,7 @@ namespace heed::detail::gpu {
 /// rows of 8 bytes that are read together cover all 32 banks.
 template <class Machine, class T, int Width, Role For = Role::prompt>
 class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * Width + 8, For> {
-  static constexpr int steps = Width / 16;
+  static constexpr int steps = slice_width<Width> / 16;
   using Fragment = Pack<T, 4>;
 
  public:
@@ -25,9 +25,10 @@ class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * 
 
   static constexpr int rows = Width <= 128 && For == Role::prompt ? 2 : 1;
 
-  static constexpr int width = Width;
+  static constexpr int width = slice_width<Width>;
   static constexpr int lanes = 64;
-  static constexpr int warps = For == Role::decode ? 1 : 4;
+  static constexpr int warps = For == Role::decode ? 8 : 4;
+  static constexpr int copying_threads = (For == Role::decode ? 1 : warps) * lanes;
   static constexpr int warp_rows = 16 * rows;
   static constexpr int tile_keys =
       Width == 64 ? 32 : 16;  ///< up to 128, two teams fit a unit's LDS
@@ -37,7 +38,7 @@ class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * 
   using WarpProducts<Machine, 2 * Width + 8, For>::pitch;
 
   static constexpr int keys = tile_keys / 4;
-  static constexpr int features = Width / 4;
+  static constexpr int features = width / 4;
   static constexpr int adjacent_features = 4;
 
   HEED_DETAIL_KERNEL static int row(int lane, int r) { return lane % 16 + 16 * r; }

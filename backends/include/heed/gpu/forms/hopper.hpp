@@ -28,6 +28,8 @@ class HopperForm : public WarpgroupFragments<Machine, T, Width, Plain> {
   static constexpr Role role = Role::prompt;
   static constexpr int warps = Width == 64 ? 12 : 8;
   static constexpr int product_warps = 4;
+  static constexpr int slices = 1;
+  static constexpr int copying_threads = product_warps * Base::lanes;
   static constexpr bool has_supplier = true;
   static constexpr int buffers = Width == 64 ? 4 : 3;
   /// A thread's, in eights. Together they are what the team starts with.

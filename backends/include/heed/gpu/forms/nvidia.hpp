@@ -15,8 +15,9 @@ namespace heed::detail::gpu {
 /// the scores would spill at width 64, and four tiles would pass 48 KiB at the others. The backward
 /// pass holds more arrays of scores.
 template <class Machine, class T, int Width, Role For>
-using WarpFragments = NvidiaFragments<Machine, T, Width, Width == 64 && For == Role::prompt ? 2 : 1,
-                                      (Width <= (For == Role::backward ? 64 : 128) ? 32 : 16)>;
+using WarpFragments =
+    NvidiaFragments<Machine, T, slice_width<Width>, Width == 64 && For == Role::prompt ? 2 : 1,
+                    (Width <= (For == Role::backward ? 64 : 128) ? 32 : 16)>;
 
 /// A Form, as attention.hpp describes it. With a tile's rows padded, the 8 rows of 16 bytes that
 /// ldmatrix reads together cover all 32 banks.
@@ -30,8 +31,9 @@ class NvidiaForm : public WarpFragments<Machine, T, Width, For>,
   using typename Base::Queries;
   using WarpProducts<Machine, 2 * Width + 16, For>::pitch;
 
-  static constexpr int warps = For == Role::decode ? 1 : 4;
-  static constexpr int resident = 2;
+  static constexpr int warps = For == Role::decode ? 8 : 4;
+  static constexpr int copying_threads = (For == Role::decode ? 1 : warps) * Base::lanes;
+  static constexpr int resident = For == Role::decode ? 1 : 2;
 
   HEED_DETAIL_KERNEL static void load_queries(Machine& machine, Address first_row, Queries& q) {
     const Address mine = first_row + down_then_across(machine.lane());

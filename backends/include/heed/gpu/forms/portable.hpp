@@ -3,6 +3,8 @@
 // No matrix cores: plain multiply-adds in the accumulation type, for any element type, head width
 // and GPU. In particular, float is never rounded to TF32.
 
+#include <algorithm>
+
 #include "heed/dsl/support/float16.hpp"
 #include "heed/dsl/support/scalar.hpp"
 #include "heed/gpu/config.hpp"
@@ -32,13 +34,16 @@ class PortableForm : public StagedCopy<Machine, 4>,
 
   static constexpr int width = Width;
   static constexpr int lanes = Width / features;
-  static constexpr int warps =
-      (For == Role::decode && Width <= 256 ? (Width == 256 ? 128 : 64) : 256) / lanes;
+  static constexpr int warps = 256 / lanes;
+  static constexpr int copying_threads =
+      For == Role::decode && Width <= 256 ? (Width == 256 ? 128 : 64) : 256;
   static constexpr int warp_rows = 1;
   static constexpr int resident = 1;
   static constexpr bool on_matrix_cores = false;
   using WarpProducts<Machine, Width * sizeof(T) + chunk_bytes, For>::pitch;
-  static constexpr int tile_keys = Width / per_chunk <= 32 ? 16 : 512 / (Width / per_chunk);
+  /// Scratch has room for 32 KiB of tiles, and a lane for 8 chunks of each on their way there.
+  static constexpr int tile_keys = std::min(
+      16, (For == Role::decode ? 8 * std::min(copying_threads, 128) : 512) / (Width / per_chunk));
   static constexpr int keys = tile_keys;
 
   HEED_DETAIL_KERNEL static int row(int, int) { return 0; }

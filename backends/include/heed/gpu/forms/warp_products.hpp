@@ -13,7 +13,8 @@ struct WarpProducts {
   static constexpr Role role = For;
   static constexpr int pitch = Pitch;
   static constexpr int product_warps = 1;
-  static constexpr int buffers = 2;
+  static constexpr int slices = 1;
+  static constexpr int buffers = For == Role::decode ? 1 : 2;
   static constexpr bool has_supplier = false;
 
   HEED_DETAIL_KERNEL static Address place(int row, int byte) { return row * pitch + byte; }

@@ -1,0 +1,122 @@
+// What the GPU's decode kernel reads, which only the emulator can say.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "emulator/emulate.hpp"
+#include "support/random.hpp"
+#include "support/tensors.hpp"
+
+namespace heed::test::emulator {
+namespace {
+
+using testing::Each;
+
+/// One step of heads that share K and V, with ALiBi and a mask that keeps every `period`-th key.
+struct Step {
+  Index heads;
+  Index keys;
+  Index width;
+  double slope = 0;  ///< of the first head. The last has twice that
+  int period = 1;
+};
+
+/// How often each row was read.
+struct Counts {
+  std::vector<double> k;
+  std::vector<double> v;
+};
+
+template <class View>
+std::vector<double> count_by_row(const Reads& reads, const View& x) {
+  using T = typename View::value_type;
+  std::vector<double> counts;
+  const std::size_t width = x.extent(3);
+  for (const T* row = x.data(); row < x.data() + x.size(); row += width) {
+    const double bytes =
+        std::accumulate(reads.lower_bound(row), reads.lower_bound(row + width), 0.,
+                        [](double sum, const auto& read) { return sum + read.second; });
+    counts.push_back(bytes / static_cast<double>(width * sizeof(T)));
+  }
+  return counts;
+}
+
+/// It also checks the result. With `Pages`, the cache is one page.
+template <class Gpu, class T, int Width, bool Pages = false>
+Counts run_step(const Step& step, Order order = Order::shuffled) {
+  using namespace placeholders;
+  Random random(1);
+  const auto draw = [&](Index heads, Index rows, Index width) {
+    return tensor_of<T>(random.array({1, heads, rows, width}, format_of<T>));
+  };
+  const Index value_width = std::min<Index>(step.width, 512);
+  const auto k = draw(1, step.keys, step.width);
+  const auto v = draw(1, step.keys, value_width);
+  const auto cache = [](const auto& rows) {
+    if constexpr (Pages) {
+      return Paged(rows, tabulate<int>([](auto...) { return 0; }, 1, 1));
+    } else {
+      return rows;
+    }
+  };
+  const auto slopes = tabulate<float>(
+      [&](Index h) { return step.slope * (1 + static_cast<double>(h) / step.heads); }, step.heads);
+  const auto pipeline =
+      Scores(draw(step.heads, 1, step.width), cache(k)).template max_head_width<Width>() |
+      AlibiBias(slopes) | Mask(k_pos % step.period == 0) | Softmax() | Values(cache(v));
+
+  const Extents extents{1, step.heads, 1, value_width};
+  const auto out = tensor_of<float>(Array(extents, not_a_number));
+  const auto expected = tensor_of<double>(Array(extents));
+  Reads reads;
+  emulate<Gpu>(pipeline, out, {.order = order, .reads = &reads});
+  run_reference(pipeline, expected);
+  EXPECT_THAT(array_of(out).values(),
+              testing::Pointwise(testing::DoubleNear(2e-3), array_of(expected).values()));
+  return {count_by_row(reads, k), count_by_row(reads, v)};
+}
+
+template <class Gpu, class T, int Width, bool Pages = false>
+void expect_reads(Index team_rows, Index width) {
+  const auto run = [&](const Step& step, Order order = Order::shuffled) {
+    return run_step<Gpu, T, Width, Pages>(step, order);
+  };
+  for (const Order order : {Order::forward, Order::backward}) {
+    const Counts shared = run({team_rows - 1, 70, width}, order);
+    EXPECT_THAT(shared.k, Each(1));
+    EXPECT_THAT(shared.v, Each(1));
+  }
+  EXPECT_THAT(run({team_rows + 1, 40, width}).v, Each(2));
+
+  const Counts masked = run({.heads = 3, .keys = 100, .width = width, .period = 3});
+  for (std::size_t key = 0; key < 100; ++key) EXPECT_EQ(masked.v[key], key % 3 == 0) << key;
+
+  // A weight is 0 from about 100 below the peak. Some heads' totals of the middle split are
+  // subnormal.
+  const Counts faded = run({.heads = 8, .keys = 612, .width = width, .slope = 0.75});
+  EXPECT_THAT(std::span(faded.v).first(450), Each(0));
+  EXPECT_THAT(std::span(faded.v).last(100), Each(1));
+  EXPECT_THAT(std::span(faded.k).first(608), Each(1)) << "only the last keys are previewed";
+}
+
+TEST(Decoding, ReadsARowOnceAndOnlyIfItCountsOnNvidia) {
+  expect_reads<Nvidia, float16, 64>(128, 64);
+  expect_reads<Nvidia, float16, 576, true>(32, 576);
+}
+
+TEST(Decoding, ReadsARowOnceAndOnlyIfItCountsOnAmd) {
+  expect_reads<Amd, float16, 64, true>(128, 64);
+  expect_reads<Amd, float16, 576>(32, 576);
+}
+
+TEST(Decoding, ReadsARowOnceAndOnlyIfItCountsInThePortableForm) {
+  expect_reads<OtherGpu, float, 64>(128, 16);
+}
+
+}  // namespace
+}  // namespace heed::test::emulator
