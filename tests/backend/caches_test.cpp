@@ -192,6 +192,61 @@ TEST(Caches, AreServedInThePortableForm) {
   expect_served<OnPortable, float, std::int8_t>();
 }
 
+/// On few threads a task takes several heads of each small page.
+template <class Entry>
+void expect_bits_of_plain_rows(Index page, Index width) {
+  using namespace placeholders;
+  constexpr Index kv_heads = 11;
+  constexpr Index keys = 3990;
+  const Index pages = (keys + page - 1) / page;
+  Random random(1);
+  Array rows({1, kv_heads, keys, width});
+  Array pool({pages, kv_heads, page, width});
+  for_each_row(rows.extents(), [&](Index, Index h, Index j) {
+    for (double& x : rows.row(0, h, j)) x = static_cast<double>(random.between(-3, 3));
+    std::ranges::copy(rows.row(0, h, j), pool.row(pages - 1 - j / page, h, j % page).begin());
+  });
+  const auto with_scales = [](const auto& entries, const auto& key_of) {
+    if constexpr (std::same_as<Entry, std::int8_t>) {
+      const auto scale = [&](Index block, Index h, Index row) {
+        return 1 / (1.5 + (h + key_of(block, row)) % 5);
+      };
+      return Quantized(entries,
+                       tabulate<float>(scale, entries.extent(0), kv_heads, entries.extent(2)));
+    } else {
+      return entries;
+    }
+  };
+  const auto plain = with_scales(tensor_of<Entry>(rows), [](Index, Index row) { return row; });
+  const auto paged =
+      Paged(with_scales(tensor_of<Entry>(pool),
+                        [&](Index block, Index row) { return (pages - 1 - block) * page + row; }),
+            tabulate<int>([&](Index, Index n) { return pages - 1 - n; }, 1, pages));
+  const auto q = tensor_of<float>(random.array({1, 2 * kv_heads, 3, width}, float_format));
+  const auto result = [&](const auto& cache, int threads) {
+    const auto out = filled(1, 2 * kv_heads, 3, width);
+    const auto host = host_instance(threads);
+    run(host,
+        Scores(q, cache).cache_lengths(vector_of({keys})).key_starts(vector_of({5})) |
+            AlibiBias(tabulate<float>([](Index h) { return std::ldexp(1, -static_cast<int>(h)); },
+                                      2 * kv_heads)) |
+            Mask((k_pos / 8 + kv_head) % 3 != 0) | Softmax() | Values(cache),
+        out);
+    host.fence();
+    return array_of(out);
+  };
+  for (const int threads : {1, 3})
+    EXPECT_TRUE(same_bits(result(paged, threads), result(plain, 2)))
+        << "pages of " << page << ", width " << width;
+}
+
+TEST(Caches, GiveTheBitsOfPlainRowsInSmallPagesOfManyHeads) {
+  for (const auto& [page, width] : {std::pair(16, 128), {1, 16}, {40, 32}, {16, 5}}) {
+    expect_bits_of_plain_rows<float>(page, width);
+    expect_bits_of_plain_rows<std::int8_t>(page, width);
+  }
+}
+
 TEST(Caches, AreVerifiedAndExplained) {
   Served<float, std::int8_t> served(steps_and_prompts, 16, 32);
   const auto pipeline = served.pipeline(filled(1, 4, served.rows()));

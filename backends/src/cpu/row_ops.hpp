@@ -59,6 +59,11 @@ struct Mixture {
   /// Whether a term whose weight is 0 is left out even if its row is not finite. Other bits are the
   /// same.
   bool guarded = false;
+
+  // A list may come in pieces, with the same bits. Between them, the sums wait here.
+  Rows<Real> carried = {};
+  bool resumes = false;  ///< whether a piece came before this
+  bool pauses = false;   ///< whether one follows
 };
 
 /// Rows of scores are aligned, and are worked on in whole vectors.

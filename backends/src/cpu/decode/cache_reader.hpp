@@ -7,13 +7,23 @@
 
 #include "cpu/context.hpp"
 #include "cpu/decode/plan.hpp"
+#include "cpu/decode/wanted.hpp"
 #include "cpu/operands.hpp"
 #include "cpu/row_ops.hpp"
 #include "cpu/scratch.hpp"
 
 namespace heed::detail::cpu {
 
-/// Lists the rows of a tile of K or V: where they lie if it can, and else copied into scratch.
+/// Some of a tile's keys in one head of K or V.
+struct Piece {
+  std::int64_t head;   ///< counted from the tile's first
+  std::int64_t first;  ///< likewise, its first key
+  RowList list;
+  RowPrefetch ahead;  ///< what to fetch meanwhile
+};
+
+/// Lists the rows of a tile of K or V, a piece at a time and in the order of memory: where they lie
+/// if it can, and else copied into scratch.
 template <class Real>
 class CacheReader {
  public:
@@ -26,83 +36,127 @@ class CacheReader {
         may_stay_(!operands.has_steps(side) && stored_.entries.stride[3] == 1 &&
                   width_ == stored_.entries.extent[3] &&
                   row_ops<Real>().takes(stored_.entries.element)),
-        copies_(scratch.take_spread(decode_tile, width_)) {}
+        copies_(scratch.take_spread(decode_tile, width_)),
+        sequence_(static_cast<const void**>(
+            scratch.take_bytes(2 * most_kv_heads * decode_tile * std::int64_t{sizeof(void*)}))) {}
 
   /// In whole vectors.
   std::int64_t width() const { return width_; }
 
   /// Begins a task. For many rows it is cheaper to widen each entry once.
-  void start(std::int64_t rows) {
-    stays_ = may_stay_ && (rows <= 8 || stored_.entries.element == element_of<Real>());
+  void start(const DecodeTask& task) {
+    const bool has_few = rows_per_kv_head(task.pairs) <= few_rows;
+    stays_ = may_stay_ && (has_few || stored_.entries.element == element_of<Real>());
+    const bool is_stream = stays_ && has_few && stored_.entries.stride[2] == width_;
+    const std::int64_t rows_in_lead = lead_bytes / std::max<std::int64_t>(row_bytes(), 1);
+    lead_ = is_stream ? std::clamp(round_up(rows_in_lead, widest_vector), least_lead, decode_tile)
+                      : decode_tile;
+    // A product with V goes down its rows several times, so it must not get ahead of the fetching.
+    piece_keys_ = side_ == Side::values ? lead_ : decode_tile;
+    if (kv_heads_of(task.pairs) > 1)
+      piece_keys_ = std::min(round_up(stored_.entries.extent[2], widest_vector), decode_tile);
   }
 
   /// Whether the listed rows still lack their scales.
   bool has_scales() const { return stays_ && stored_.storage.scales.given(); }
 
-  /// Where `marks` is given and 0, the row is not read, and zeros stand in for it.
-  RowList list(const Region& tile, const Real* marks) {
-    const std::int64_t count = tile.keys.size();
-    const void** const rows = rows_.data();
-    if (stays_) {
-      locate(tile, rows);
-    } else {
-      copy(tile, marks);
+  /// Calls `use(piece)` for each of a tile. A row that is not wanted is not read, and zeros stand
+  /// in for it. The last pieces fetch the start of the `next` tile, which may be empty.
+  template <class Use>
+  void read(const Region& tile, const Wanted<Real>& wanted, const Region& next, const Use& use) {
+    const std::int64_t heads = kv_heads_of(tile);
+    const void** const end = list(tile, &wanted, sequence_);
+    const void** fetched_end = stored_.entries.stride[3] == 1 ? end : sequence_;
+    if (fetched_end == end && !next.empty()) {
+      const std::int64_t keys =
+          std::min(lead_, round_up(divide_up(lead_, kv_heads_of(next)), piece_keys_));
+      const Range first = Range{next.keys.begin, next.keys.begin + keys}.within(next.keys);
+      fetched_end = list(next.with_keys(first), nullptr, end);
     }
-    for (std::int64_t n = 0; marks != nullptr && n < count; ++n)
-      rows[n] = marks[n] != 0 ? rows[n] : zeros;
-    std::fill(rows + count, rows + round_up(count, widest_vector), zeros);
-    return {rows, count, stays_ ? stored_.entries.element : element_of<Real>()};
+    const void** rows = sequence_;
+    const void** fetched = std::min(sequence_ + std::min(lead_, end - sequence_), fetched_end);
+    for (std::int64_t first = 0; first < tile.keys.size(); first += piece_keys_) {
+      const std::int64_t count = std::min(piece_keys_, tile.keys.size() - first);
+      const std::int64_t padded = round_up(count, widest_vector);
+      for (std::int64_t head = 0; head < heads; ++head, rows += padded) {
+        const RowList ahead{fetched, std::min(padded, fetched_end - fetched)};
+        fetched += ahead.count;
+        const RowList own{rows, count, stored_.entries.element};
+        use(Piece{head, first, stays_ ? own : copy(tile, head, first, own), {ahead, row_bytes()}});
+      }
+    }
   }
 
-  /// Sets `factors` to `factor` times the scales that the rows lack.
-  void list_scales(const Region& tile, Real factor, Real* factors) const {
+  /// Sets `factors` to `factor` times the scales that the rows of one of a tile's heads lack.
+  void list_scales(const Region& tile, std::int64_t head, Real factor, Real* factors) const {
     std::fill_n(factors, round_up(tile.keys.size(), widest_vector), factor);
     if (!has_scales()) return;
-    const std::int64_t head = tile.heads.begin / tile.heads_per_kv_head;
+    const std::int64_t of = tile.heads.begin / tile.heads_per_kv_head + head;
     const Array& scales = stored_.storage.scales;
     for_each_run(stored_, tile, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
       if (scales.element == element_of<Real>()) {
-        const auto* const given =
-            static_cast<const Real*>(scales.at(0, slot.block, head, slot.row));
+        const auto* const given = static_cast<const Real*>(scales.at(0, slot.block, of, slot.row));
         for (std::int64_t n = 0; n < run.rows; ++n)
           factors[first + n] = factor * given[n * scales.stride[3]];
       } else {
         for (std::int64_t n = 0; n < run.rows; ++n)
-          factors[first + n] *= stored_.scale<Real>({slot.block, slot.row + n}, head);
+          factors[first + n] *= stored_.scale<Real>({slot.block, slot.row + n}, of);
       }
     });
   }
 
-  RowPrefetch prefetch(const Region& tile) {
-    const Array& entries = stored_.entries;
-    if (entries.stride[3] != 1 || tile.empty()) return {};
-    locate(tile, coming_.data());
-    return {{coming_.data(), tile.keys.size()}, entries.extent[3] * entries.element_size};
-  }
-
  private:
+  /// How far ahead to fetch adjacent rows, where memory sets the pace. On Zen 4, more is slower.
+  static constexpr std::int64_t lead_bytes = 16 << 10;
+  static constexpr std::int64_t least_lead = 2 * widest_vector;
   alignas(cache_line) static constexpr Real zeros[max_head_width] = {};
 
-  void locate(const Region& tile, const void** rows) const {
-    for_each_run(stored_, tile, [&](std::int64_t first, RowSlot, const Matrix& run) {
-      const std::int64_t step = run.row_stride * run.element_size;
-#pragma GCC unroll 4
-      for (std::int64_t n = 0; n < run.rows; ++n)
-        rows[first + n] = static_cast<const char*>(run.data) + n * step;
-    });
+  std::int64_t row_bytes() const {
+    return stored_.entries.extent[3] * stored_.entries.element_size;
   }
 
-  void copy(const Region& tile, const Real* marks) {
-    Range wanted{0, tile.keys.size()};
-    while (marks != nullptr && !wanted.empty() && marks[wanted.begin] == 0) ++wanted.begin;
-    while (marks != nullptr && !wanted.empty() && marks[wanted.end - 1] == 0) --wanted.end;
-    operands_.load(side_,
-                   tile.with_keys({tile.keys.begin + wanted.begin, tile.keys.begin + wanted.end}),
-                   copies_.from(wanted.begin));
+  /// Writes the addresses of a tile's rows, piece after piece, each padded to whole vectors.
+  /// Returns their end.
+  const void** list(const Region& tile, const Wanted<Real>* wanted, const void** to) {
+    const char** const located = located_.data();
+    for_each_run(stored_, tile, [&](std::int64_t first, RowSlot, const Matrix& run) {
+      const std::int64_t step = run.row_stride * run.element_size;
+      const char* row = static_cast<const char*>(run.data);
+#pragma GCC unroll 4
+      for (const char** at = located + first; at < located + first + run.rows; row += step)
+        *at++ = row;
+    });
+    const std::int64_t heads = kv_heads_of(tile);
+    const std::int64_t head_bytes = stored_.entries.stride[1] * stored_.entries.element_size;
+    for (std::int64_t first = 0; first < tile.keys.size(); first += piece_keys_) {
+      const std::int64_t count = std::min(piece_keys_, tile.keys.size() - first);
+      for (std::int64_t head = 0; head < heads; ++head) {
+#pragma GCC unroll 4
+        for (std::int64_t n = 0; n < count; ++n) to[n] = located[first + n] + head * head_bytes;
+        if (const Real* const marks = wanted != nullptr ? wanted->marks(head) : nullptr) {
+          for (std::int64_t n = 0; n < count; ++n) to[n] = marks[first + n] != 0 ? to[n] : zeros;
+        }
+        to = std::fill_n(to + count, round_up(count, widest_vector) - count, zeros);
+      }
+    }
+    return to;
+  }
+
+  /// Of a piece, from its first wanted row to its last.
+  RowList copy(const Region& tile, std::int64_t head, std::int64_t first, const RowList& listed) {
+    Range wanted{0, listed.count};
+    while (!wanted.empty() && listed.rows[wanted.begin] == zeros) ++wanted.begin;
+    while (!wanted.empty() && listed.rows[wanted.end - 1] == zeros) --wanted.end;
+    const std::int64_t key = tile.keys.begin + first;
+    Region piece = tile.with_keys({key + wanted.begin, key + wanted.end});
+    piece.heads.begin += head * tile.heads_per_kv_head;
+    operands_.load(side_, piece, copies_.from(wanted.begin));
+    std::fill_n(copied_.begin(), round_up(listed.count, widest_vector), zeros);
     for (std::int64_t n = wanted.begin; n < wanted.end; ++n) {
       std::fill(copies_[n] + stored_.entries.extent[3], copies_[n] + width_, Real{0});
-      rows_[static_cast<std::size_t>(n)] = copies_[n];
+      if (listed.rows[n] != zeros) copied_[static_cast<std::size_t>(n)] = copies_[n];
     }
+    return {copied_.data(), listed.count, element_of<Real>()};
   }
 
   const Operands<Real>& operands_;
@@ -111,9 +165,12 @@ class CacheReader {
   std::int64_t width_;
   bool may_stay_;
   bool stays_ = false;
+  std::int64_t lead_ = 0;  ///< in rows
+  std::int64_t piece_keys_ = 0;
   Rows<Real> copies_;
-  std::array<const void*, decode_tile> rows_{};
-  std::array<const void*, decode_tile> coming_{};
+  const void** sequence_;  ///< the rows of a tile, and the first of the next
+  std::array<const char*, decode_tile> located_{};  ///< in the first head
+  std::array<const void*, decode_tile> copied_{};
 };
 
 }  // namespace heed::detail::cpu

@@ -13,6 +13,9 @@
 namespace heed::detail::cpu {
 namespace {
 
+/// With fewer, threads would wait long for the last.
+constexpr std::int64_t tasks_per_thread = 8;
+
 template <class Visit>
 void for_each_decoded(const Problem& problem, const Visit& visit) {
   for (std::int64_t batch = 0; problem.heads() > 0 && batch < problem.batches(); ++batch) {
@@ -44,8 +47,10 @@ DecodeKernel<Real>::DecodeKernel(const Problem& problem, const Variant<Real>& va
     ++item_count_;
     group_count_ += item.groups();
     if (splits > 1) part_count_ += item.rows() * splits;
-    plan_.block_rows =
-        std::max({plan_.block_rows, item.chunk_heads * item.pairs.queries.size(), std::int64_t{1}});
+    DecodeItem widest = item;
+    widest.widen_groups(problem, most_kv_heads);
+    plan_.block_rows = std::max(
+        {plan_.block_rows, widest.chunk_heads * item.pairs.queries.size(), std::int64_t{1}});
   });
 }
 
@@ -69,6 +74,8 @@ void DecodeKernel<Real>::share(std::byte* memory) {
   std::int64_t parts = 0;
   for_each_decoded(problem_, [&](DecodeItem item) {
     item.narrow(kept_keys(variant_, item.pairs));
+    item.widen_groups(problem_, item.groups() * item.splits /
+                                    divide_up(tasks_per_thread * threads_, item_count_));
     item.first_task = plan_.tasks;
     item.first_group = groups;
     item.first_part = parts;

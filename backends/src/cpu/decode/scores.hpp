@@ -6,6 +6,7 @@
 #include "cpu/context.hpp"
 #include "cpu/decode/cache_reader.hpp"
 #include "cpu/decode/plan.hpp"
+#include "cpu/decode/wanted.hpp"
 #include "cpu/operands.hpp"
 #include "cpu/prepared.hpp"
 #include "cpu/row_ops.hpp"
@@ -38,19 +39,19 @@ class DecodeScores {
       : context_(context),
         operands_(operands),
         keys_(context, scratch, operands, Side::keys),
+        wanted_(scratch),
         modify_(context.variant.modify, Lanes::keys, context.ops.isa, scratch),
         mask_(context.variant.mask, Lanes::keys, context.ops.isa, scratch),
         queries_(scratch.take_spread(context.plan.block_rows, keys_.width())),
         scores_(scratch.take_spread(context.plan.block_rows, decode_tile)),
         keep_(scratch.take_spread(mask_ ? context.plan.block_rows : 0, decode_tile)) {}
 
-  CacheReader<Real>& keys() { return keys_; }
   Rows<Real> rows() const { return scores_; }
 
   void start(const DecodeTask& task) {
     const Problem& problem = context_.problem;
     rows_ = task.rows();
-    keys_.start(rows_);
+    keys_.start(task);
     for_each_head(task.pairs, [&](const Region& pairs, std::int64_t row) {
       operands_.load(Side::queries, pairs, queries_.from(row));
     });
@@ -62,24 +63,18 @@ class DecodeScores {
   }
 
   /// Returns false, having read no key, if the mask keeps none. Lanes past the last key are masked.
-  bool compute(const Region& tile, bool partial, RowPrefetch ahead) {
+  /// The `next` tile may be empty.
+  bool compute(const Region& tile, bool partial, const Region& next) {
     const Problem& problem = context_.problem;
     const std::int64_t keys = tile.keys.size();
     const bool masks_first = partial && !context_.variant.mask_reads_scores;
-    alignas(cache_line) Real columns[decode_tile];
-    bool reads_all = true;
+    wanted_.want_all();
     if (masks_first) {
       apply_to_heads(mask_, tile, scores_, keep_);
-      reads_all = ops_.mark_columns(keep_, rows_, keys, columns);
-      if (std::count(columns, columns + keys, Real{0}) == keys) return false;
+      wanted_.want_nonzero(tile, keep_);
+      if (!wanted_.any()) return false;
     }
-    ops_.dots(queries_, rows_, keys_.list(tile, reads_all ? nullptr : columns), keys_.width(),
-              scores_, ahead);
-    if (keys_.has_scales() || !scales_queries(problem)) {
-      keys_.list_scales(tile, scales_queries(problem) ? 1 : static_cast<Real>(problem.scale),
-                        columns);
-      ops_.scale_columns(scores_, rows_, keys, columns, false);
-    }
+    multiply(tile, next);
     if (partial && !masks_first) apply_to_heads(mask_, tile, scores_, keep_);
     if (modify_) apply_to_heads(modify_, tile, scores_, scores_);
     const Real masked = problem.pointwise ? 0 : lowest<Real>;
@@ -91,10 +86,27 @@ class DecodeScores {
   }
 
  private:
+  void multiply(const Region& tile, const Region& next) {
+    const Problem& problem = context_.problem;
+    const std::int64_t rows = rows_per_kv_head(tile);
+    keys_.read(tile, wanted_, next, [&](const Piece& piece) {
+      ops_.dots(queries_.from(piece.head * rows), rows, piece.list, keys_.width(),
+                {scores_[piece.head * rows] + piece.first, scores_.pitch}, piece.ahead);
+    });
+    if (!keys_.has_scales() && scales_queries(problem)) return;
+    const Real factor = scales_queries(problem) ? 1 : static_cast<Real>(problem.scale);
+    for (std::int64_t head = 0; head < kv_heads_of(tile); ++head) {
+      alignas(cache_line) Real factors[decode_tile];
+      keys_.list_scales(tile, head, factor, factors);
+      ops_.scale_columns(scores_.from(head * rows), rows, tile.keys.size(), factors, false);
+    }
+  }
+
   const Context<Real>& context_;
   const RowOps<Real>& ops_ = row_ops<Real>();
   const Operands<Real>& operands_;
   CacheReader<Real> keys_;
+  Wanted<Real> wanted_;
   Prepared<Real> modify_;
   Prepared<Real> mask_;
   Rows<Real> queries_;

@@ -13,6 +13,7 @@
 #include "cpu/decode/plan.hpp"
 #include "cpu/decode/results.hpp"
 #include "cpu/decode/scores.hpp"
+#include "cpu/decode/wanted.hpp"
 #include "cpu/operands.hpp"
 #include "cpu/prepared.hpp"
 #include "cpu/row_ops.hpp"
@@ -21,8 +22,7 @@
 
 namespace heed::detail::cpu {
 
-/// One thread's share of the decoded items. While it multiplies with a tile of K it fetches that of
-/// V, and while it multiplies with that, the next of K.
+/// One thread's share of the decoded items.
 template <class Real>
 class DecodeWorker {
  public:
@@ -35,10 +35,13 @@ class DecodeWorker {
         operands_(context, scratch),
         scores_(context, scratch, operands_),
         values_(context, scratch, operands_, Side::values),
+        wanted_(scratch),
         reweight_(context.variant.weight, Lanes::keys, context.ops.isa, scratch),
         row_(context.variant.row, Lanes::keys, context.ops.isa, scratch),
         named_(scratch.take_spread(row_ ? context.plan.block_rows : 0, decode_tile)),
         table_row_(scratch.take_spread(row_ ? 1 : 0, values_.width())),
+        carried_(scratch.take_spread(std::min(context.plan.block_rows, most_kv_heads * few_rows),
+                                     values_.width())),
         outputs_(scratch.take_spread(context.plan.block_rows, values_.width())) {}
 
   /// `upcoming` is the thread's next task, or empty if that is not known.
@@ -46,7 +49,7 @@ class DecodeWorker {
     task_ = task;
     upcoming_ = upcoming;
     scores_.start(task);
-    values_.start(task.rows());
+    values_.start(task);
     std::bitset<decode_rows> written;
     for (const Attempt& attempt : attempts) {
       start(attempt);
@@ -102,18 +105,17 @@ class DecodeWorker {
     for (KeyTile next = task_.pairs.empty() ? KeyTile{} : tiles.next(coverage); next;) {
       const KeyTile found = std::exchange(next, tiles.next(coverage));
       const Region tile = task_.pairs.with_keys(found.keys);
-      if (!scores_.compute(tile, found.coverage == Coverage::partial,
-                           values_in_use_ ? values_.prefetch(tile) : RowPrefetch{}))
-        continue;
+      const Range first_keys =
+          Range{upcoming_.keys.begin, upcoming_.keys.begin + task_.tile_keys()}.within(
+              upcoming_.keys);
+      const Region coming =
+          next ? task_.pairs.with_keys(next.keys) : upcoming_.with_keys(first_keys);
+      if (!scores_.compute(tile, found.coverage == Coverage::partial, coming)) continue;
       const Rows<Real> weights = scores_.rows();
       if (!context_.problem.pointwise)
         ops_.soften(weights, task_.rows(), tile.keys.size(), attempt.headroom, state());
       if (reweight_) apply_to_heads(reweight_, tile, weights, weights);
-      const Range first_keys =
-          Range{upcoming_.keys.begin, upcoming_.keys.begin + task_.tile_keys()}.within(
-              upcoming_.keys);
-      add_values(tile, attempt,
-                 next ? task_.pairs.with_keys(next.keys) : upcoming_.with_keys(first_keys));
+      add_values(tile, attempt, coming);
     }
   }
 
@@ -121,19 +123,34 @@ class DecodeWorker {
     const Rows<Real> weights = scores_.rows();
     const std::int64_t keys = tile.keys.size();
     const Real factor = attempt.value_factor * (context_.problem.pointwise ? room_ : 1);
-    alignas(cache_line) Real columns[decode_tile];
-    const bool reads_all = ops_.mark_columns(weights, task_.rows(), keys, columns);
-    values_in_use_ = reads_all || std::count(columns, columns + keys, Real{0}) < keys;
-    const RowList list = values_in_use_ ? values_.list(tile, reads_all ? nullptr : columns)
-                                        : RowList{nullptr, 0, element_of<Real>()};
+    const std::int64_t rows = rows_per_kv_head(tile);
     const Real* rescale = context_.problem.pointwise ? nullptr : rescales_;
     if (row_) add_table_rows(tile, factor, std::exchange(rescale, nullptr));
-    if (values_in_use_ && (values_.has_scales() || factor != 1)) {
-      values_.list_scales(tile, factor, columns);
-      ops_.scale_columns(weights, task_.rows(), keys, columns, true);
+    wanted_.want_nonzero(tile, weights);
+    if (!wanted_.any()) {
+      const RowList none{nullptr, 0, element_of<Real>()};
+      return ops_.mix({weights, task_.rows(), none, values_.width(), outputs_, rescale}, {});
     }
-    ops_.mix({weights, task_.rows(), list, values_.width(), outputs_, rescale, 1, attempt.guarded},
-             scores_.keys().prefetch(coming));
+    for (std::int64_t head = 0; (values_.has_scales() || factor != 1) && head < kv_heads_of(tile);
+         ++head) {
+      alignas(cache_line) Real factors[decode_tile];
+      values_.list_scales(tile, head, factor, factors);
+      ops_.scale_columns(weights.from(head * rows), rows, keys, factors, true);
+    }
+    values_.read(tile, wanted_, coming, [&](const Piece& piece) {
+      const std::int64_t row = piece.head * rows;
+      ops_.mix({.weights = {weights[row] + piece.first, weights.pitch},
+                .rows = rows,
+                .list = piece.list,
+                .width = values_.width(),
+                .out = outputs_.from(row),
+                .rescale = rescale != nullptr ? rescale + row : nullptr,
+                .guarded = attempt.guarded,
+                .carried = carried_.from(row),
+                .resumes = piece.first > 0,
+                .pauses = piece.first + piece.list.count < keys},
+               piece.ahead);
+    });
   }
 
   /// Rescales the outputs, and adds the rows of Problem::value_table, each once for a run of keys
@@ -180,15 +197,16 @@ class DecodeWorker {
   Operands<Real> operands_;
   DecodeScores<Real> scores_;
   CacheReader<Real> values_;
+  Wanted<Real> wanted_;
   Prepared<Real> reweight_;
   Prepared<Real> row_;
   Rows<Real> named_;
   Rows<Real> table_row_;
+  Rows<Real> carried_;  ///< the sums of a tile that is read in several pieces
   Rows<Real> outputs_;
   DecodeTask task_;
   Region upcoming_;
   Real room_ = 1;
-  bool values_in_use_ = true;  ///< in the last tile, and so probably in the next
 };
 
 }  // namespace heed::detail::cpu

@@ -134,6 +134,14 @@ HWY_INLINE void mix_block(const Mixture<Real>& m, std::int64_t first, std::int64
   Vector<Real> sums[RowCount][Vectors];
 #pragma GCC unroll 32
   for (int i = 0; i < RowCount * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(d);
+  const auto carried = [&](int i) {
+    return m.carried[first + i / Vectors] + feature + i % Vectors * lanes<Real>;
+  };
+  if (m.resumes) {
+#pragma GCC unroll 32
+    for (int i = 0; i < RowCount * Vectors; ++i)
+      sums[i / Vectors][i % Vectors] = hn::Load(d, carried(i));
+  }
   for (std::int64_t t = 0; t < m.list.count;) {
     ahead.step();
     for (const std::int64_t end = std::min(t + terms_per_step, m.list.count); t < end; ++t) {
@@ -149,6 +157,12 @@ HWY_INLINE void mix_block(const Mixture<Real>& m, std::int64_t first, std::int64
         for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(weight, values[v], sums[r][v]);
       }
     }
+  }
+  if (m.pauses) {
+#pragma GCC unroll 32
+    for (int i = 0; i < RowCount * Vectors; ++i)
+      hn::Store(sums[i / Vectors][i % Vectors], d, carried(i));
+    return;
   }
   const auto factor = hn::Set(d, m.factor);
 #pragma GCC unroll 8
