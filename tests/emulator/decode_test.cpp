@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <span>
 #include <vector>
@@ -96,10 +97,10 @@ void expect_reads(Index team_rows, Index width) {
   const Counts masked = run({.heads = 3, .keys = 100, .width = width, .period = 3});
   for (std::size_t key = 0; key < 100; ++key) EXPECT_EQ(masked.v[key], key % 3 == 0) << key;
 
-  // A weight is 0 from about 100 below the peak. Some heads' totals of the middle split are
+  // A weight is 0 from 100 to 130 below the peak. Some heads' totals of the middle split are
   // subnormal.
   const Counts faded = run({.heads = 8, .keys = 612, .width = width, .slope = 0.75});
-  EXPECT_THAT(std::span(faded.v).first(450), Each(0));
+  EXPECT_THAT(std::span(faded.v).first(430), Each(0));
   EXPECT_THAT(std::span(faded.v).last(100), Each(1));
   EXPECT_THAT(std::span(faded.k).first(608), Each(1)) << "only the last keys are previewed";
 }
@@ -107,6 +108,20 @@ void expect_reads(Index team_rows, Index width) {
 TEST(Decoding, ReadsARowOnceAndOnlyIfItCountsOnNvidia) {
   expect_reads<Nvidia, float16, 64>(128, 64);
   expect_reads<Nvidia, float16, 576, true>(32, 576);
+}
+
+TEST(Decoding, KeepsFarWeightsTooSmallForFloat16) {
+  using namespace placeholders;
+  const auto zeros = [](Index rows) {
+    return tabulate<float16>([](auto...) { return 0.F; }, 1, 1, rows, 8);
+  };
+  const auto v = tabulate<float16>(
+      [](Index, Index, Index key, Index) { return key < 768 ? 1000.F : 0.F; }, 1, 1, 1024, 8);
+  const auto out = tensor_of<float>(Array({1, 1, 1, 8}, not_a_number));
+  emulate<Nvidia>(Scores(zeros(1), zeros(1024)).max_head_width<64>() |
+                      Bias(where(k_pos == q_pos, 18.F, 0.F)) | Softmax() | Values(v),
+                  out);
+  EXPECT_NEAR(out(0, 0, 0, 0), 768 * 1000 / (1023 + std::exp(18.)), 1e-5);
 }
 
 TEST(Decoding, ReadsARowOnceAndOnlyIfItCountsOnAmd) {

@@ -44,6 +44,10 @@ template <class T, class Real, bool ReadsScore>
 inline constexpr bool heed::detail::reads<heed::test::emulator::AnyTree<T, Real, ReadsScore>,
                                           heed::detail::Input::score> = ReadsScore;
 
+// So that decoding takes its preview.
+template <class T, class Real>
+inline constexpr bool heed::detail::reads_key<heed::test::emulator::AnyTree<T, Real, true>> = true;
+
 namespace heed::test::emulator {
 
 namespace gpu = detail::gpu;

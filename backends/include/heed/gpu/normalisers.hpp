@@ -88,11 +88,13 @@ class RowSoftmax {
     }
   }
 
-  /// Raises the peaks to scores that will not be weighed. It comes before any that are.
+  /// Raises the peaks towards scores that will not be weighed. It comes before any that are. It
+  /// stops 2^32 short where weights are rounded, as float16 would lose a long tail of small ones.
   HEED_DETAIL_KERNEL void foresee(const Scores& s) {
+    const Real margin = exact ? 0 : 32 / rate();
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r)
-      raise_peak(r, Form::across_row(machine_, reduce(s[r], Larger{}), Larger{}));
+      raise_peak(r, Form::across_row(machine_, reduce(s[r], Larger{}), Larger{}) - margin);
   }
 
   HEED_DETAIL_KERNEL Real weight(int r, Real score) const {
