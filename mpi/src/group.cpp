@@ -95,6 +95,13 @@ std::string term_text(double x) {
   return is_count ? concatenate({static_cast<std::int64_t>(x)}) : concatenate({x});
 }
 
+void copy_error_handler(MPI_Comm from, MPI_Comm to) {
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  expect_success(MPI_Comm_get_errhandler(from, &handler));
+  MPI_Comm_set_errhandler(to, handler);
+  MPI_Errhandler_free(&handler);
+}
+
 /// Under this a communicator holds its Group. A duplicate does not inherit it.
 int group_key() {
   static const int key = [] {
@@ -133,6 +140,8 @@ Group& Group::of(MPI_Comm communicator, const char* name) {
   }
   Group& group = *static_cast<Group*>(attached);
   group.name_ = name;
+  group.requests_.clear();  // there are some only if MPI failed in the last call
+  copy_error_handler(communicator, group.communicator_);
   return group;
 }
 

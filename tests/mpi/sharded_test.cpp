@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <heed/mpi.hpp>
 #include <numeric>
+#include <stdexcept>
+#include <string_view>
 #include <vector>
 
 #include "backend/catalogue.hpp"
@@ -137,7 +139,9 @@ TEST(Sharded, AllocatesOnlyInTheFirstStepOnACommunicator) {
   EXPECT_GT(allocations_of([&] { run_sharded(copy, host, pipeline, out); }), 0);
   EXPECT_EQ(allocations_of([&] { run_sharded(copy, host, pipeline, out); }), 0);
   MPI_Comm_free(&copy);
-  EXPECT_EQ(allocations_of([&] { run_sharded(MPI_COMM_WORLD, host, pipeline, out); }), 0);
+  // In Kokkos 4, making an instance allocates.
+  EXPECT_EQ(allocations_of([&] { run_sharded(MPI_COMM_WORLD, pipeline, out); }),
+            allocations_of([] { Host(); }));
 }
 
 TEST(Sharded, GivesEveryRankTheErrorOfAny) {
@@ -160,6 +164,27 @@ TEST(Sharded, GivesEveryRankTheErrorOfAny) {
   EXPECT_THAT(
       refusal_of([&] { run_sharded(MPI_COMM_WORLD, Host(), own_lengths, filled(1, 2, 5, 4)); }),
       HasSubstr("which count the keys of all ranks"));
+}
+
+TEST(Sharded, SurvivesALaunchThatFailsOnOneRank) {
+  const auto x = filled(1, 2, 40, 4);
+  const auto out = filled(1, 2, 40, 4);
+  const auto pipeline = Scores(x, x) | Softmax() | Values(x);
+  const auto fails = testing::ThrowsMessage<std::runtime_error>(HasSubstr("no launch, on rank 0"));
+  using Kokkos::Tools::Experimental::set_begin_parallel_for_callback;
+  if (rank == 0) {
+    set_begin_parallel_for_callback([](const char* label, std::uint32_t, std::uint64_t*) {
+      if (std::string_view(label) == "heed::attention") throw std::runtime_error("no launch");
+    });
+  }
+  EXPECT_THAT([&] { run_ring(MPI_COMM_WORLD, pipeline, out); }, fails);
+  EXPECT_THAT([&] { run_sharded(MPI_COMM_WORLD, pipeline, out); }, fails);
+  set_begin_parallel_for_callback(nullptr);
+  EXPECT_EQ(out(0, 0, 0, 0), untouched);
+
+  const auto zeros = tabulate<float>([](auto...) { return 0.F; }, 1, 2, 40, 4);
+  run_ring(MPI_COMM_WORLD, Scores(x, x) | Softmax() | Values(zeros), out);
+  EXPECT_EQ(out(0, 0, 0, 0), 0);
 }
 
 TEST(Ring, ChecksThePagesOfARankWithNoQueries) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <string>
 #include <thread>
 #include <vector>
@@ -61,10 +62,10 @@ class Sharded {
       if (rows() > highest<int>)
         fail("run_sharded", {"there are ", rows(), " rows of queries, expected fewer than 2^31"});
       parts_ = lease_.take<Real>(space_, group_.size() * rows() * pitch());
+      Problem own = problem_;
+      if (group_.rank() != 0) own.sinks = {};
+      attend(own, group_.rank());
     });
-    Problem own = problem_;
-    if (group_.rank() != 0) own.sinks = {};
-    attend(own, group_.rank());
     space_.fence(label);
     group_.gather(parts_, rows(), pitch() * std::int64_t{sizeof(Real)});
     join(problem_, group_.size());
@@ -80,6 +81,7 @@ class Sharded {
     const auto behind = [&](int turn) {
       return (group_.rank() + group_.size() - turn) % group_.size();
     };
+    std::exception_ptr failure;  // a rank that fails still passes its shard to the others
     for (int turn = 0; turn < group_.size(); ++turn) {
       space_.fence(label);
       if (turn + 1 < group_.size()) {
@@ -92,14 +94,21 @@ class Sharded {
             group_.start_send(packed_.operand(side), to);
         }
       }
-      if (turn == 0) {
-        attend(problem_, 0);
-      } else if (needs[static_cast<std::size_t>(behind(turn))] != 0) {
-        attend(visiting(behind(turn), turn), 1);
-        join(writing_part(problem_, 0), 2);
+      try {
+        if (turn == 0) {
+          attend(problem_, 0);
+        } else if (!failure && needs[static_cast<std::size_t>(behind(turn))] != 0) {
+          attend(visiting(behind(turn), turn), 1);
+          join(writing_part(problem_, 0), 2);
+        }
+      } catch (const std::exception&) {
+        failure = std::current_exception();
       }
       group_.await_transfers();
     }
+    group_.agree([&] {
+      if (failure) std::rethrow_exception(failure);
+    });
     join(problem_, 1);
     space_.fence(label);
   }
