@@ -36,6 +36,7 @@ class CacheReader {
         may_stay_(!operands.has_steps(side) && stored_.entries.stride[3] == 1 &&
                   width_ == stored_.entries.extent[3] &&
                   row_ops<Real>().takes(stored_.entries.element)),
+        stream_lead_(stream_lead(context.ops.isa)),
         copies_(scratch.take_spread(decode_tile, width_)),
         sequence_(static_cast<const void**>(
             scratch.take_bytes(2 * most_kv_heads * decode_tile * std::int64_t{sizeof(void*)}))) {}
@@ -48,9 +49,7 @@ class CacheReader {
     const bool has_few = rows_per_kv_head(task.pairs) <= few_rows;
     stays_ = may_stay_ && (has_few || stored_.entries.element == element_of<Real>());
     const bool is_stream = stays_ && has_few && stored_.entries.stride[2] == width_;
-    const std::int64_t rows_in_lead = lead_bytes / std::max<std::int64_t>(row_bytes(), 1);
-    lead_ = is_stream ? std::clamp(round_up(rows_in_lead, widest_vector), least_lead, decode_tile)
-                      : decode_tile;
+    lead_ = is_stream ? stream_lead_ : decode_tile;
     // A product with V goes down its rows several times, so it must not get ahead of the fetching.
     piece_keys_ = side_ == Side::values ? lead_ : decode_tile;
     if (kv_heads_of(task.pairs) > 1)
@@ -106,13 +105,18 @@ class CacheReader {
   }
 
  private:
-  /// How far ahead to fetch adjacent rows, where memory sets the pace. On Zen 4, more is slower.
-  static constexpr std::int64_t lead_bytes = 16 << 10;
-  static constexpr std::int64_t least_lead = 2 * widest_vector;
   alignas(cache_line) static constexpr Real zeros[max_head_width] = {};
 
   std::int64_t row_bytes() const {
     return stored_.entries.extent[3] * stored_.entries.element_size;
+  }
+
+  /// How many adjacent rows to fetch ahead, where memory sets the pace. More is slower: than 16 KiB
+  /// on Zen 4, and than 8 on Zen 3.
+  std::int64_t stream_lead(Isa isa) const {
+    const std::int64_t times = isa == Isa::avx512 ? 2 : 1;
+    const std::int64_t rows = (times << 13) / std::max<std::int64_t>(row_bytes(), 1);
+    return std::clamp(round_up(rows, widest_vector), times * widest_vector, decode_tile);
   }
 
   /// Writes the addresses of a tile's rows, piece after piece, each padded to whole vectors.
@@ -164,6 +168,7 @@ class CacheReader {
   Stored stored_;
   std::int64_t width_;
   bool may_stay_;
+  std::int64_t stream_lead_;
   bool stays_ = false;
   std::int64_t lead_ = 0;  ///< in rows
   std::int64_t piece_keys_ = 0;
