@@ -1,8 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <cstddef>
 #include <cstdint>
 
 #include "cpu/context.hpp"
@@ -38,8 +36,9 @@ class CacheReader {
                   row_ops<Real>().takes(stored_.entries.element)),
         stream_lead_(stream_lead(context.ops.isa)),
         copies_(scratch.take_spread(decode_tile, width_)),
-        sequence_(static_cast<const void**>(
-            scratch.take_bytes(2 * most_kv_heads * decode_tile * std::int64_t{sizeof(void*)}))) {}
+        sequence_(take_list<void>(scratch, 2 * most_kv_heads * decode_tile)),
+        located_(take_list<char>(scratch, decode_tile)),
+        copied_(take_list<void>(scratch, decode_tile)) {}
 
   /// In whole vectors.
   std::int64_t width() const { return width_; }
@@ -107,6 +106,11 @@ class CacheReader {
  private:
   alignas(cache_line) static constexpr Real zeros[max_head_width] = {};
 
+  template <class T>
+  static const T** take_list(Scratch<Real>& scratch, std::int64_t count) {
+    return static_cast<const T**>(scratch.take_bytes(count * std::int64_t{sizeof(void*)}));
+  }
+
   std::int64_t row_bytes() const {
     return stored_.entries.extent[3] * stored_.entries.element_size;
   }
@@ -122,7 +126,7 @@ class CacheReader {
   /// Writes the addresses of a tile's rows, piece after piece, each padded to whole vectors.
   /// Returns their end.
   const void** list(const Region& tile, const Wanted<Real>* wanted, const void** to) {
-    const char** const located = located_.data();
+    const char** const located = located_;
     for_each_run(stored_, tile, [&](std::int64_t first, RowSlot, const Matrix& run) {
       const std::int64_t step = run.row_stride * run.element_size;
       const char* row = static_cast<const char*>(run.data);
@@ -155,12 +159,12 @@ class CacheReader {
     Region piece = tile.with_keys({key + wanted.begin, key + wanted.end});
     piece.heads.begin += head * tile.heads_per_kv_head;
     operands_.load(side_, piece, copies_.from(wanted.begin));
-    std::fill_n(copied_.begin(), round_up(listed.count, widest_vector), zeros);
+    std::fill_n(copied_, round_up(listed.count, widest_vector), zeros);
     for (std::int64_t n = wanted.begin; n < wanted.end; ++n) {
       std::fill(copies_[n] + stored_.entries.extent[3], copies_[n] + width_, Real{0});
-      if (listed.rows[n] != zeros) copied_[static_cast<std::size_t>(n)] = copies_[n];
+      if (listed.rows[n] != zeros) copied_[n] = copies_[n];
     }
-    return {copied_.data(), listed.count, element_of<Real>()};
+    return {copied_, listed.count, element_of<Real>()};
   }
 
   const Operands<Real>& operands_;
@@ -174,8 +178,8 @@ class CacheReader {
   std::int64_t piece_keys_ = 0;
   Rows<Real> copies_;
   const void** sequence_;  ///< the rows of a tile, and the first of the next
-  std::array<const char*, decode_tile> located_{};  ///< in the first head
-  std::array<const void*, decode_tile> copied_{};
+  const char** located_;   ///< in the first head
+  const void** copied_;
 };
 
 }  // namespace heed::detail::cpu

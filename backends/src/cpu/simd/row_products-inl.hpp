@@ -62,7 +62,10 @@ HWY_INLINE Vector<Real> fold(const Vector<Real>* sums) {
   }
 }
 
-/// The keys whose sums are in registers together.
+/// With fewer sums in flight, the FMAs of a single row would wait for each other.
+inline constexpr std::int64_t lone_row_sums = 8;
+
+/// The keys whose sums are in registers together, for several rows.
 template <class Real>
 inline constexpr int key_group =
     static_cast<int>(std::min<std::int64_t>(lanes<Real>, has_32_registers ? 4 : 2));
@@ -72,24 +75,25 @@ template <int RowCount, class T, class Real>
 HWY_INLINE void dot_block(Rows<Real> q, const void* const* keys, std::int64_t width,
                           Rows<Real> scores, RowPrefetch& ahead) {
   const Tag<Real> d;
-  constexpr int group = key_group<Real>;
+  constexpr int group =
+      RowCount == 1 ? static_cast<int>(std::min(lanes<Real>, lone_row_sums)) : key_group<Real>;
   constexpr int groups = lanes<Real> / group;
   Vector<Real> folded[RowCount][groups];
   for (int g = 0; g < groups; ++g, keys += group) {
-    ahead.step();
+    for (int n = 0; n < group; n += key_group<Real>) ahead.step();
     Vector<Real> sums[RowCount][group];
 #pragma GCC unroll 32
     for (int i = 0; i < RowCount * group; ++i) sums[i / group][i % group] = hn::Zero(d);
 #pragma GCC unroll 2
     for (std::int64_t f = 0; f < width; f += lanes<Real>) {
       Vector<Real> key[group];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int k = 0; k < group; ++k)
         key[k] = load_vector<Real>(static_cast<const T*>(keys[k]) + f);
 #pragma GCC unroll 8
       for (int r = 0; r < RowCount; ++r) {
         const auto query = hn::Load(d, q[r] + f);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int k = 0; k < group; ++k) sums[r][k] = hn::MulAdd(query, key[k], sums[r][k]);
       }
     }
@@ -148,12 +152,12 @@ HWY_INLINE void mix_block(const Mixture<Real>& m, std::int64_t first, std::int64
       const T* const row = static_cast<const T*>(m.list.rows[t]) + feature;
       if (Guarded && weights[0][t] == 0) continue;
       Vector<Real> values[Vectors];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int v = 0; v < Vectors; ++v) values[v] = load_vector<Real>(row + v * lanes<Real>);
 #pragma GCC unroll 8
       for (int r = 0; r < RowCount; ++r) {
         const auto weight = hn::Set(d, weights[r][t]);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(weight, values[v], sums[r][v]);
       }
     }
@@ -169,7 +173,7 @@ HWY_INLINE void mix_block(const Mixture<Real>& m, std::int64_t first, std::int64
   for (int r = 0; r < RowCount; ++r) {
     Real* const to = m.out[first + r] + feature;
     const auto rescale = hn::Set(d, m.rescale != nullptr ? m.rescale[first + r] : 1);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int v = 0; v < Vectors; ++v) {
       const auto before = hn::Mul(hn::LoadU(d, to + v * lanes<Real>), rescale);
       hn::StoreU(hn::MulAdd(sums[r][v], factor, before), d, to + v * lanes<Real>);
@@ -201,9 +205,13 @@ HWY_NOINLINE void mix_with(const Mixture<Real> m, RowPrefetch ahead) {
   }
   constexpr int vectors = has_32_registers ? 4 : 2;
   constexpr std::int64_t strip = vectors * lanes<Real>;
-  ahead.pace(divide_up(m.width, strip) * divide_up(m.rows, 6) *
-             divide_up(m.list.count, terms_per_step));
+  constexpr std::int64_t wide_strip = lone_row_sums * lanes<Real>;
+  const std::int64_t wide_strips = m.rows == 1 ? m.width / wide_strip : 0;
+  const std::int64_t strips = wide_strips + divide_up(m.width - wide_strips * wide_strip, strip);
+  ahead.pace(strips * divide_up(m.rows, 6) * divide_up(m.list.count, terms_per_step));
   std::int64_t f = 0;
+  for (; f < wide_strips * wide_strip; f += wide_strip)
+    mix_block<1, lone_row_sums, false, T>(m, 0, f, ahead);
   for (; f + strip <= m.width; f += strip) mix_strip<vectors, T>(m, f, ahead);
   for (; f < m.width; f += lanes<Real>) mix_strip<1, T>(m, f, ahead);
 }
