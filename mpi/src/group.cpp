@@ -132,7 +132,8 @@ Group& Group::of(MPI_Comm communicator, const char* name) {
   if (communicator == MPI_COMM_NULL) fail(name, {"the communicator is MPI_COMM_NULL"});
   void* attached = nullptr;
   int found = 0;
-  expect_success(MPI_Comm_get_attr(communicator, group_key(), &attached, &found));
+  expect_success(
+      MPI_Comm_get_attr(communicator, group_key(), static_cast<void*>(&attached), &found));
   if (found == 0) {
     std::unique_ptr<Group> made(new Group(communicator));
     expect_success(MPI_Comm_set_attr(communicator, group_key(), made.get()));

@@ -206,7 +206,7 @@ void expect_bits_of_plain_rows(Index page, Index width) {
     for (double& x : rows.row(0, h, j)) x = static_cast<double>(random.between(-3, 3));
     std::ranges::copy(rows.row(0, h, j), pool.row(pages - 1 - j / page, h, j % page).begin());
   });
-  const auto with_scales = [](const auto& entries, const auto& key_of) {
+  const auto with_scales = [](const auto& entries, [[maybe_unused]] const auto& key_of) {
     if constexpr (std::same_as<Entry, std::int8_t>) {
       const auto scale = [&](Index block, Index h, Index row) {
         return 1 / (1.5 + (h + key_of(block, row)) % 5);
