@@ -55,9 +55,6 @@ class CacheReader {
       piece_keys_ = std::min(round_up(stored_.entries.extent[2], widest_vector), decode_tile);
   }
 
-  /// Whether the listed rows still lack their scales.
-  bool has_scales() const { return stays_ && stored_.storage.scales.given(); }
-
   /// Calls `use(piece)` for each of a tile. A row that is not wanted is not read, and zeros stand
   /// in for it. The last pieces fetch the start of the `next` tile, which may be empty.
   template <class Use>
@@ -85,6 +82,34 @@ class CacheReader {
     }
   }
 
+  /// Multiplies a tile's scores or weights by `factor`, and by the scales that its rows lack. A
+  /// weight of 0 stays 0, whatever its scale.
+  void scale(const Region& tile, Real factor, Rows<Real> entries) const {
+    if (!has_scales() && factor == 1) return;
+    const std::int64_t rows = rows_per_kv_head(tile);
+    for (std::int64_t head = 0; head < kv_heads_of(tile); ++head) {
+      alignas(cache_line) Real factors[decode_tile];
+      list_scales(tile, head, factor, factors);
+      row_ops<Real>().scale_columns(entries.from(head * rows), rows, tile.keys.size(), factors,
+                                    side_ == Side::values);
+    }
+  }
+
+ private:
+  alignas(cache_line) static constexpr Real zeros[max_head_width] = {};
+
+  template <class T>
+  static const T** take_list(Scratch<Real>& scratch, std::int64_t count) {
+    return static_cast<const T**>(scratch.take_bytes(count * std::int64_t{sizeof(void*)}));
+  }
+
+  std::int64_t row_bytes() const {
+    return stored_.entries.extent[3] * stored_.entries.element_size;
+  }
+
+  /// Whether the listed rows still lack their scales.
+  bool has_scales() const { return stays_ && stored_.storage.scales.given(); }
+
   /// Sets `factors` to `factor` times the scales that the rows of one of a tile's heads lack.
   void list_scales(const Region& tile, std::int64_t head, Real factor, Real* factors) const {
     std::fill_n(factors, round_up(tile.keys.size(), widest_vector), factor);
@@ -103,18 +128,6 @@ class CacheReader {
     });
   }
 
- private:
-  alignas(cache_line) static constexpr Real zeros[max_head_width] = {};
-
-  template <class T>
-  static const T** take_list(Scratch<Real>& scratch, std::int64_t count) {
-    return static_cast<const T**>(scratch.take_bytes(count * std::int64_t{sizeof(void*)}));
-  }
-
-  std::int64_t row_bytes() const {
-    return stored_.entries.extent[3] * stored_.entries.element_size;
-  }
-
   /// How many adjacent rows to fetch ahead, where memory sets the pace. More is slower: than 16 KiB
   /// on Zen 4, and than 8 on Zen 3.
   std::int64_t stream_lead(Isa isa) const {
@@ -126,12 +139,11 @@ class CacheReader {
   /// Writes the addresses of a tile's rows, piece after piece, each padded to whole vectors.
   /// Returns their end.
   const void** list(const Region& tile, const Wanted<Real>* wanted, const void** to) {
-    const char** const located = located_;
     for_each_run(stored_, tile, [&](std::int64_t first, RowSlot, const Matrix& run) {
       const std::int64_t step = run.row_stride * run.element_size;
       const char* row = static_cast<const char*>(run.data);
 #pragma GCC unroll 4
-      for (const char** at = located + first; at < located + first + run.rows; row += step)
+      for (const char** at = located_ + first; at < located_ + first + run.rows; row += step)
         *at++ = row;
     });
     const std::int64_t heads = kv_heads_of(tile);
@@ -140,7 +152,7 @@ class CacheReader {
       const std::int64_t count = std::min(piece_keys_, tile.keys.size() - first);
       for (std::int64_t head = 0; head < heads; ++head) {
 #pragma GCC unroll 4
-        for (std::int64_t n = 0; n < count; ++n) to[n] = located[first + n] + head * head_bytes;
+        for (std::int64_t n = 0; n < count; ++n) to[n] = located_[first + n] + head * head_bytes;
         if (const Real* const marks = wanted != nullptr ? wanted->marks(head) : nullptr) {
           for (std::int64_t n = 0; n < count; ++n) to[n] = marks[first + n] != 0 ? to[n] : zeros;
         }

@@ -93,13 +93,7 @@ class DecodeScores {
       ops_.dots(queries_.from(piece.head * rows), rows, piece.list, keys_.width(),
                 {scores_[piece.head * rows] + piece.first, scores_.pitch}, piece.ahead);
     });
-    if (!keys_.has_scales() && scales_queries(problem)) return;
-    const Real factor = scales_queries(problem) ? 1 : static_cast<Real>(problem.scale);
-    for (std::int64_t head = 0; head < kv_heads_of(tile); ++head) {
-      alignas(cache_line) Real factors[decode_tile];
-      keys_.list_scales(tile, head, factor, factors);
-      ops_.scale_columns(scores_.from(head * rows), rows, tile.keys.size(), factors, false);
-    }
+    keys_.scale(tile, scales_queries(problem) ? 1 : static_cast<Real>(problem.scale), scores_);
   }
 
   const Context<Real>& context_;

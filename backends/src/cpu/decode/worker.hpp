@@ -102,12 +102,12 @@ class DecodeWorker {
     const auto coverage = [&](Range keys) {
       return context_.variant.coverage(task_.pairs.with_keys(keys));
     };
+    const Range first_keys =
+        Range{upcoming_.keys.begin, upcoming_.keys.begin + task_.tile_keys()}.within(
+            upcoming_.keys);
     for (KeyTile next = task_.pairs.empty() ? KeyTile{} : tiles.next(coverage); next;) {
       const KeyTile found = std::exchange(next, tiles.next(coverage));
       const Region tile = task_.pairs.with_keys(found.keys);
-      const Range first_keys =
-          Range{upcoming_.keys.begin, upcoming_.keys.begin + task_.tile_keys()}.within(
-              upcoming_.keys);
       const Region coming =
           next ? task_.pairs.with_keys(next.keys) : upcoming_.with_keys(first_keys);
       if (!scores_.compute(tile, found.coverage == Coverage::partial, coming)) continue;
@@ -131,12 +131,7 @@ class DecodeWorker {
       const RowList none{nullptr, 0, element_of<Real>()};
       return ops_.mix({weights, task_.rows(), none, values_.width(), outputs_, rescale}, {});
     }
-    for (std::int64_t head = 0; (values_.has_scales() || factor != 1) && head < kv_heads_of(tile);
-         ++head) {
-      alignas(cache_line) Real factors[decode_tile];
-      values_.list_scales(tile, head, factor, factors);
-      ops_.scale_columns(weights.from(head * rows), rows, keys, factors, true);
-    }
+    values_.scale(tile, factor, weights);
     values_.read(tile, wanted_, coming, [&](const Piece& piece) {
       const std::int64_t row = piece.head * rows;
       ops_.mix({.weights = {weights[row] + piece.first, weights.pitch},
