@@ -54,6 +54,7 @@ TEST(Math, TakesExactRootsOfSquares) {
 }
 
 TEST(Math, KeepsWavesOfHugeArgumentsInRange) {
+  // NOLINTNEXTLINE(bugprone-float-loop-counter): the number of rounds does not matter
   for (float x = 0x1p50F; std::isfinite(x); x *= 1.001F) {
     ASSERT_LE(std::abs(math::sin(x)), 1);
     ASSERT_LE(std::abs(math::cos(x)), 1);

@@ -72,6 +72,7 @@ struct Careless : Machine {
   using Machine::Machine;
   static inline std::string_view dropped;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the kernel takes this type
   void barrier(const std::source_location& place = std::source_location::current()) {
     if (!std::string_view(place.file_name()).ends_with(dropped)) Machine::barrier(place);
   }
@@ -118,6 +119,7 @@ struct Crossed : Machine {
 struct Hasty : WarpgroupMachine {
   using WarpgroupMachine::WarpgroupMachine;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the kernel takes this type
   void await_signal(Address signal, int parity) {
     if (warp() < 8) WarpgroupMachine::await_signal(signal, parity);
   }

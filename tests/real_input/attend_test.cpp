@@ -60,6 +60,7 @@ class Attend : public ScratchFolderTest {
     std::string command = shell_word(HEED_TEST_ATTEND);
     for (const std::string& argument : arguments) command += shell_word(argument);
     command += '>' + shell_word(folder / "stdout") + "2>" + shell_word(folder / "stderr");
+    // NOLINTNEXTLINE(bugprone-command-processor): every word is quoted
     const int status = std::system(command.c_str());
     return {WEXITSTATUS(status), bytes_of(folder / "stdout"), bytes_of(folder / "stderr")};
   }
