@@ -35,11 +35,6 @@ function(heed_add_kernel name)
                       "LINKER:-z,nodelete")
   set_target_properties(${name} PROPERTIES PUBLIC_HEADER "${folder}/include/${name}.h"
                                            LINK_DEPENDS "${folder}/exports.map")
-
-  # A Kokkos that needs a loader of its own says so here, and so must the kernel's callers.
-  get_target_property(options Kokkos::kokkoscore INTERFACE_LINK_OPTIONS)
-  list(FILTER options INCLUDE REGEX "^LINKER:")
-  target_link_options(${name} INTERFACE ${options})
 endfunction()
 
 # Checks heed_add_kernel's arguments, and writes its files. It also works in a script.

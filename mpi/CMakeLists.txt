@@ -1,9 +1,8 @@
 # heed::mpi exists wherever MPI does. It uses only MPI's C interface.
 set(MPI_CXX_SKIP_MPICXX ON)
-if(NOT TARGET MPI::MPI_CXX)
-  find_package(MPI QUIET COMPONENTS CXX)
-endif()
-if(NOT TARGET MPI::MPI_CXX)
+find_package(MPI QUIET COMPONENTS CXX)
+# FindMPI defines its target even when it fails.
+if(NOT MPI_CXX_FOUND)
   message(STATUS "MPI was not found, so there is no heed::mpi")
   return()
 endif()

@@ -50,6 +50,15 @@ install_packages() {
     die "apt-get could not install: $*"
 }
 
+# make_venv FOLDER REQUIREMENT...
+make_venv() {
+  local folder=$1
+  shift
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+  quietly python3 -m venv "$folder"
+  quietly "$folder/bin/python" -m pip install "$@" || die "pip could not install: $*"
+}
+
 # os_release FIELD: prints a field of /etc/os-release.
 os_release() { sed -n "s/^$1=\"\{0,1\}\([^\"]*\).*/\1/p" /etc/os-release 2>/dev/null || true; }
 

@@ -33,7 +33,9 @@ need_libraries() {
 }
 
 need_kokkos() {
-  is_found Kokkos || [[ -d $deps/kokkos ]] && return
+  is_found Kokkos && return
+  kokkos_recipe | cmp -s - "$deps/kokkos/recipe" && return
+  rm -rf "$deps/kokkos"
   if have apt-get; then
     local version minimum
     version=$(candidate libkokkos-dev)
@@ -95,15 +97,6 @@ setup_clang() {
   is_installed libclang-rt-19-dev || install_packages libclang-rt-19-dev
   # Debian allows one version of LLVM's OpenMP at a time.
   is_installed libomp-19-dev || install_packages --replace libomp-19-dev
-}
-
-# make_venv FOLDER REQUIREMENT...
-make_venv() {
-  local folder=$1
-  shift
-  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
-  quietly python3 -m venv "$folder"
-  quietly "$folder/bin/python" -m pip install "$@" || die "pip could not install: $*"
 }
 
 install_python_linters() {

@@ -3,20 +3,6 @@
 
 source "$(dirname "${BASH_SOURCE[0]}")/apt.sh"
 
-# suits_kokkos DEPENDS VERSION_OF...: whether the C and C++ run-time libraries, whose versions
-# `VERSION_OF... PACKAGE` prints, satisfy the Depends field of Kokkos's run-time package.
-suits_kokkos() {
-  local depends=$1 package needed
-  shift
-  for package in libc6 libstdc++6; do
-    needed=$(sed -n "s/.*$package (>= \([^)]*\)).*/\1/p" <<<"$depends")
-    dpkg --compare-versions "$("$@" "$package")" ge "${needed:-0}" || return
-  done
-}
-
-version_installed() { dpkg-query -W -f='${Version}' "$1:$(dpkg --print-architecture)"; }
-version_in() { package_field "$2/$1" Version; }
-
 # repair_cmake_files LIBDIR: Debian's name an absolute include path, and archives that it omits.
 repair_cmake_files() {
   local libdir=$1 archive
@@ -28,37 +14,52 @@ repair_cmake_files() {
   done
 }
 
-# link_to_unpacked_runtime LIBDIR: makes every program that links this Kokkos start through the
-# loader in LIBDIR, and take its C and C++ libraries from there. KokkosTargets.cmake includes the
-# file written here by its name.
-link_to_unpacked_runtime() {
-  local libdir=$1 loaders=("$1"/ld-*.so.*)
-  local folder="\${_IMPORT_PREFIX}/${libdir#usr/}"
-  cat >"$libdir/cmake/Kokkos/KokkosTargets-runtime.cmake" <<EOF
-set_property(TARGET Kokkos::kokkoscore APPEND PROPERTY INTERFACE_LINK_OPTIONS
-  "LINKER:--dynamic-linker=$folder/${loaders[0]##*/}"
-  "LINKER:--disable-new-dtags,-rpath,$folder"
-  "LINKER:--allow-shlib-undefined")
-EOF
+backport=$root/scripts/lib/backport
+
+# missing_symbols LIBRARY: prints those that it takes from newer libraries than this system's.
+missing_symbols() {
+  local version
+  LC_ALL=C ldd "$1" 2>&1 | sed -n "s/.*version \`\(.*\)' not found (required by .*/\1/p" |
+    while read -r version; do
+      nm --dynamic --undefined-only --format=just-symbols "$1" | sed -n "s/@$version\$//p"
+    done
 }
 
+# backport_libraries LIBDIR: makes Kokkos's libraries load with this system's C and C++ libraries,
+# by giving them stand-ins for the few functions that those lack.
+backport_libraries() {
+  local library symbols unknown stand_ins=$1/libkokkos-stand-ins.so
+  for library in "$1"/libkokkos*.so.*; do
+    [[ ! -L $library ]] || continue
+    mapfile -t symbols < <(missing_symbols "$library")
+    ((${#symbols[@]} > 0)) || continue
+    if [[ ! -f $stand_ins ]]; then
+      # shellcheck disable=SC2086 # CXX may hold options
+      quietly ${CXX:-c++} -std=c++20 -O2 -shared -fPIC "$backport/stand_ins.cpp" -o "$stand_ins"
+      make_venv venv 'lief>=0.16,<2'
+    fi
+    unknown=$(comm -23 <(printf '%s\n' "${symbols[@]}" | sort) \
+      <(nm --dynamic --defined-only --format=just-symbols "$stand_ins" | sort) | c++filt)
+    [[ -z $unknown ]] || die "Debian unstable's Kokkos needs functions that this system lacks, and" \
+      "that have no stand-in in $backport/stand_ins.cpp: $unknown"
+    quietly venv/bin/python "$backport/relink.py" "$library" "${stand_ins##*/}" "${symbols[@]}"
+  done
+}
+
+# Changes whenever the way of making the prefix does.
+kokkos_recipe() { cat "${BASH_SOURCE[0]}" "$backport"/{stand_ins.cpp,relink.py} | cksum; }
+
 unpack_kokkos() {
-  local architecture runtime depends libdir suite=trixie
+  local architecture runtime libdir
   say "unpacking Debian unstable's Kokkos into .deps/kokkos"
   architecture=$(dpkg --print-architecture)
-  open_archive "$architecture" sid "$suite"
+  open_archive "$architecture" sid
   runtime=$(package_field libkokkos-dev/sid Depends | grep -o 'libkokkos[0-9][^ ,]*') ||
     die "Debian unstable has no libkokkos-dev for $architecture"
   unpack libkokkos-dev/sid "$runtime/sid"
   libdir=$(dirname usr/lib/*/libkokkoscore.so)
   repair_cmake_files "$libdir"
-
-  depends=$(package_field "$runtime/sid" Depends)
-  if ! suits_kokkos "$depends" version_installed; then
-    suits_kokkos "$depends" version_in "$suite" || suite=sid
-    say "it needs newer C and C++ libraries than this system's; unpacking $suite's beside it"
-    unpack "libc6/$suite" "libstdc++6/$suite"
-    link_to_unpacked_runtime "$libdir"
-  fi
+  backport_libraries "$libdir"
+  kokkos_recipe >usr/recipe
   mv usr result
 }

@@ -9,12 +9,11 @@ target_compile_definitions(
 target_link_libraries(heed_kernel_interface PRIVATE heed_test_heap windowed mixed)
 add_test(NAME kernel.interface COMMAND heed_kernel_interface)
 
-# It links neither library, but must start through the loader that they need.
+# It links neither library, and loads both.
 find_package(Threads REQUIRED)
 add_executable(heed_kernel_process process.c)
 target_include_directories(heed_kernel_process PRIVATE "${PROJECT_SOURCE_DIR}/kernel/include")
 target_link_libraries(heed_kernel_process PRIVATE dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(heed_kernel_process PRIVATE $<TARGET_PROPERTY:windowed,INTERFACE_LINK_OPTIONS>)
 set_target_properties(heed_kernel_process PROPERTIES LINKER_LANGUAGE CXX)
 add_test(NAME kernel.process COMMAND heed_kernel_process $<TARGET_FILE:windowed> $<TARGET_FILE:mixed>)
 set_tests_properties(
