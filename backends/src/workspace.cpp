@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <list>
 #include <mutex>
+#include <utility>
+
+#include "heed/gpu/capture.hpp"
 
 std::size_t heed::Workspace::bytes() const {
   std::size_t total = 0;
@@ -37,7 +40,8 @@ Kept& kept() {
 
 }  // namespace
 
-void WorkspaceLease::borrow(std::uint32_t instance) {
+Workspace& WorkspaceLease::workspace(std::uint32_t instance) {
+  if (source_.workspace != nullptr) return *source_.workspace;
   auto& [mutex, entries] = kept();
   const std::scoped_lock lock(mutex);
   auto entry = std::ranges::find_if(
@@ -45,23 +49,47 @@ void WorkspaceLease::borrow(std::uint32_t instance) {
   if (entry == entries.end()) entry = entries.emplace(entries.end());
   entry->instance = instance;
   entry->lent = true;
-  workspace_ = &entry->workspace;
+  source_.workspace = &entry->workspace;
   borrowed_ = true;
+  return entry->workspace;
 }
 
-void* WorkspaceLease::take_bytes(std::uint32_t instance, std::string_view memory_space,
-                                 std::size_t bytes, FunctionRef<void*(std::size_t)> allocate,
-                                 void (*release)(void*, std::size_t)) {
-  if (workspace_ == nullptr) borrow(instance);
-  if (taken_ == workspace_->blocks_.size()) workspace_->blocks_.emplace_back();
-  Workspace::Block& block = workspace_->blocks_[taken_++];
-  if (bytes > 0 && (block.bytes < bytes || block.memory_space != memory_space)) {
-    // At least doubling, so that a cache that grows by a token at a time seldom allocates.
-    const std::size_t size = block.bytes < bytes ? std::max(bytes, 2 * block.bytes) : bytes;
-    block = {
-        {allocate(size), [release, size](void* data) { release(data, size); }}, size, memory_space};
+void* WorkspaceLease::take_bytes(std::uint32_t instance, std::size_t bytes,
+                                 const MemorySpace& memory) {
+  const std::size_t request = taken_++;
+  if (bytes == 0) return nullptr;
+  if (source_.allocate) return source_.allocate(bytes);
+
+  std::vector<Workspace::Block>& blocks = workspace(instance).blocks_;
+  const auto serves = [&](const Workspace::Block& block) {
+    return block.request == request && block.memory_space == memory.name;
+  };
+  const auto newest = std::find_if(blocks.rbegin(), blocks.rend(), serves);
+  const std::size_t room = newest != blocks.rend() ? newest->bytes : 0;
+  if (bytes <= room) return newest->memory.get();
+
+  // At least doubling, so that a cache that grows by a token at a time seldom allocates, and so
+  // that all the outgrown blocks together are smaller than the newest.
+  const std::size_t size = std::max(bytes, 2 * room);
+  [[maybe_unused]] const gpu::RelaxedCapture relaxed;
+  Workspace::Block grown{request,
+                         memory.name,
+                         size,
+                         {memory.allocate(size),
+                          [release = memory.release, size](void* data) { release(data, size); }}};
+  // A device's outgrown block stays: enqueued work or a captured graph may still use it.
+  if (memory.is_host) std::erase_if(blocks, serves);
+  return blocks.emplace_back(std::move(grown)).memory.get();
+}
+
+void WorkspaceLease::throw_fault_of(std::uint32_t instance) const {
+  if (source_.faults != nullptr) return;
+  if (source_.workspace != nullptr) source_.workspace->faults_.throw_if_reported();
+  auto& [mutex, entries] = kept();
+  const std::scoped_lock lock(mutex);
+  for (Kept::Entry& entry : entries) {
+    if (entry.instance == instance && !entry.lent) entry.workspace.faults_.throw_if_reported();
   }
-  return block.memory.get();
 }
 
 WorkspaceLease::~WorkspaceLease() {
@@ -69,7 +97,7 @@ WorkspaceLease::~WorkspaceLease() {
   auto& [mutex, entries] = kept();
   const std::scoped_lock lock(mutex);
   for (Kept::Entry& entry : entries) {
-    if (&entry.workspace == workspace_) entry.lent = false;
+    if (&entry.workspace == source_.workspace) entry.lent = false;
   }
 }
 

@@ -63,7 +63,7 @@ std::vector<heed_parameter> common_parameters(const Summary& summary) {
   }
   const auto add = [&](const char* name, std::uint32_t flags, int rank,
                        std::span<const DLDataType> types) {
-    const bool offered = (flags & HEED_GRADIENT) == 0 || summary.backward != nullptr;
+    const bool offered = (flags & HEED_GRADIENT) == 0 || summary.backward.plain != nullptr;
     all.push_back(
         parameter_of(offered ? name : nullptr, HEED_TENSOR, HEED_OPTIONAL | flags, rank, types));
   };
@@ -130,7 +130,8 @@ Binding::Binding(Summary summary)
     heed_parameter parameter = own_parameter(declared, summary_);
     add(parameter);
     const std::string& name = gradient_names_.emplace_back(std::string("d_") + declared.name);
-    parameter.name = declared.learned && summary_.backward != nullptr ? name.c_str() : nullptr;
+    parameter.name =
+        declared.learned && summary_.backward.plain != nullptr ? name.c_str() : nullptr;
     parameter.flags |= HEED_OPTIONAL | HEED_WRITTEN | HEED_GRADIENT;
     parameter.default_value = {};
     add(parameter);
@@ -147,8 +148,11 @@ Binding::Binding(Summary summary)
                   .head_dims = summary_.head_dims.data(),
                   .parameter_count = offered_.size(),
                   .parameters = offered_.data(),
-                  .run = summary_.run,
-                  .backward = summary_.backward};
+                  .run = summary_.forward.plain,
+                  .backward = summary_.backward.plain,
+                  .run_with = summary_.forward.with_allocator,
+                  .backward_with = summary_.backward.with_allocator,
+                  .check = summary_.check};
 }
 
 /// Notes which argument was passed for each parameter.

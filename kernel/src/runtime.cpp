@@ -6,7 +6,9 @@
 #include <cstdlib>
 #include <future>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <stdexcept>
 #include <thread>
 #include <utility>
@@ -55,38 +57,83 @@ void start_kokkos(int device) {
   });
 }
 
+/// A block from the caller's allocator, aligned for the widest vectors.
+void* allocate_from(const heed_allocator& allocator, std::size_t bytes) {
+  constexpr std::size_t alignment = 64;
+  std::size_t room = bytes + alignment - 1;
+  void* block = allocator.allocate(allocator.context, room);
+  if (block == nullptr) {
+    throw std::runtime_error(concatenate({"heed: the allocator has no block of ", room, " bytes"}));
+  }
+  return std::align(alignment, bytes, block, room);
+}
+
 /// What one library keeps. Its mutex is taken after the process's, never before.
 class Runtime {
  public:
-  void run(const char* kernel, int device, void* stream, Work work) {
+  void run(const char* kernel, int device, void* stream, const heed_allocator* allocator,
+           Work work) {
     const CurrentDevice current(device);
-    const Key key{stream, differs_by_thread(stream) ? std::this_thread::get_id() : Thread{}};
     std::unique_lock lock(mutex_);
-    auto found = lanes_.find(key);
-    if (found == lanes_.end() && !closed_) {
-      lock.unlock();
-      const std::scoped_lock process(heed_process_mutex_v1);
-      lock.lock();
-      open(device);
-      check(kernel, device);
-      found = lanes_.find(key);
-      if (found == lanes_.end()) {
-        found = lanes_.emplace(key, Lane{instance_on(kernel, stream), {}}).first;
-      }
+    Lane& lane = lane_of(kernel, device, stream, lock);
+    faults_.throw_if_reported();
+
+    const auto allocate = [&](std::size_t bytes) { return allocate_from(*allocator, bytes); };
+    WorkspaceSource source(&lane.workspace);
+    if (allocator != nullptr) source.allocate = allocate;
+    source.faults = fault_slot_;
+    if (lane.space) {
+      work(*lane.space, source);
+    } else {
+      relays_.capture(stream, [&](const Space& relay) { work(relay, source); });
     }
-    check(kernel, device);
-    work(found->second.space, found->second.workspace);
     check_launch();
+  }
+
+  void check(const char* kernel, void* stream) {
+    std::unique_lock lock(mutex_);
+    if (!opened_) return;
+    expect_open(kernel, device_);
+    const CurrentDevice current(device_);
+    if (is_being_captured(stream))
+      fail(kernel, {"the stream is being captured, expected one that check can wait for"});
+    lock.unlock();
+    wait_for(stream);
+    lock.lock();
+    faults_.throw_if_reported();
   }
 
  private:
   using Thread = std::thread::id;
   using Key = std::pair<void*, Thread>;
 
+  /// What is kept for a stream. It has no instance until it is used outside a capture.
   struct Lane {
-    Space space;
+    std::optional<Space> space;
     Workspace workspace;
   };
+
+  Lane& lane_of(const char* kernel, int device, void* stream, std::unique_lock<std::mutex>& lock) {
+    const Key key{stream, differs_by_thread(stream) ? std::this_thread::get_id() : Thread{}};
+    if (const auto found = lanes_.find(key);
+        closed_ || (found != lanes_.end() && found->second.space)) {
+      expect_open(kernel, device);
+      return found->second;
+    }
+    const bool captured = is_being_captured(stream);
+    if (captured && !opened_) {
+      fail(kernel, {"the library's first call is being captured, expected one call before that"});
+    }
+    lock.unlock();
+    const std::scoped_lock process(heed_process_mutex_v1);
+    lock.lock();
+    [[maybe_unused]] const gpu::RelaxedCapture relaxed;
+    open(device);
+    expect_open(kernel, device);
+    Lane& lane = lanes_[key];
+    if (!captured && !lane.space) lane.space = instance_on(stream);
+    return lane;
+  }
 
   void open(int device) {
     if (Kokkos::is_finalized()) closed_ = true;
@@ -94,10 +141,13 @@ class Runtime {
     if (!Kokkos::is_initialized()) start_kokkos(device);
     Kokkos::push_finalize_hook([this] { close(); });
     device_ = device_of_kokkos();
+    // These are made now, so that a call that is being captured need not.
+    if (device_type != kDLCPU) fault_slot_ = faults_.slot();
+    relays_.add();
     opened_ = true;
   }
 
-  void check(const char* kernel, int device) const {
+  void expect_open(const char* kernel, int device) const {
     if (closed_) throw std::runtime_error("heed: Kokkos has been finalised");
     if (device == device_) return;
     fail(kernel, {"q is on device ", device, ", expected ", device_, ", on which Kokkos started"});
@@ -107,6 +157,7 @@ class Runtime {
   void close() {
     closed_ = true;
     const std::scoped_lock lock(mutex_);
+    faults_ = {};
     for (auto& [key, lane] : lanes_) lane.workspace = {};
     // A GPU's instance would fence its stream, which the caller may have destroyed by now.
     if (device_type == kDLCPU) lanes_.clear();
@@ -114,21 +165,42 @@ class Runtime {
 
   std::mutex mutex_;
   std::map<Key, Lane> lanes_;
+  Relays relays_;
+  FaultLog faults_;  ///< one for all streams, as a graph may be replayed on any
+  FaultSlot* fault_slot_ = nullptr;
   std::atomic<bool> closed_ = false;
   bool opened_ = false;
   int device_ = 0;
 };
 
+Runtime& runtime() {
+  static auto* const only = new Runtime;  // never destroyed, as Kokkos's hook refers to it
+  return *only;
+}
+
+void expect_stream_of_device(const char* kernel, void* stream) {
+  if (device_type == kDLCPU && stream != nullptr)
+    fail(kernel, {"a stream is given, expected none on the CPU"});
+}
+
 }  // namespace
 
-void run_on_stream(const char* kernel, int device, void* stream, Work work) {
-  static Runtime* const runtime = new Runtime;  // never destroyed, as Kokkos's hook refers to it
-  const auto call = [&] { runtime->run(kernel, device, stream, work); };
+void run_on_stream(const char* kernel, int device, void* stream, const heed_allocator* allocator,
+                   Work work) {
+  expect_stream_of_device(kernel, stream);
+  if (allocator != nullptr && allocator->allocate == nullptr)
+    fail(kernel, {"the allocator has a null pointer for its function"});
+  const auto call = [&] { runtime().run(kernel, device, stream, allocator, work); };
   if (device_type == kDLCPU) {
     outside_openmp(call);
   } else {
     call();
   }
+}
+
+void check_stream(const char* kernel, void* stream) {
+  expect_stream_of_device(kernel, stream);
+  runtime().check(kernel, stream);
 }
 
 }  // namespace heed::detail::exported

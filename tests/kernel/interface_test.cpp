@@ -257,6 +257,88 @@ TEST(Kernel, HasABackwardPassOnlyIfAsked) {
   expect_refusal(request, "d_out is missing", [](Case& c) { c.tensors["d_q"] = c.tensors["q"]; });
 }
 
+/// Gives blocks at odd addresses, full of NaNs, until it has given `most` of them.
+struct Arena {
+  static void* allocate(void* context, std::size_t bytes) {
+    Arena& arena = *static_cast<Arena*>(context);
+    if (arena.blocks.size() == arena.most) return nullptr;
+    return arena.blocks.emplace_back(bytes + 2, unwritten).data() + 1;
+  }
+
+  void expect_used_within_bounds() const {
+    EXPECT_THAT(blocks, testing::Contains(testing::Contains(testing::Ne(unwritten))));
+    for (const auto& block : blocks)
+      EXPECT_TRUE(block.front() == unwritten && block.back() == unwritten);
+  }
+
+  static constexpr unsigned char unwritten = 0xff;
+  std::size_t most = 100;
+  std::vector<std::vector<unsigned char>> blocks;
+  heed_allocator allocator{&allocate, this};
+};
+
+/// Decode needs a workspace, for its splits of the keys.
+Case alibi_decode() {
+  Case made = alibi();
+  made.problem.shape.queries = 1;
+  made.problem.q = drawn(made.problem.shape.q(), 1);
+  made.problem.items.assign(2, {shape.keys - 1, 0, 1, 0, shape.keys});
+  made.tensors["q"] = {made.problem.q, 4};
+  made.tensors["out"] = {Array(made.problem.shape.output()), 4};
+  made.run_with = windowed_kernel()->run_with;
+  return made;
+}
+
+TEST(Kernel, TakesItsWorkspaceFromAnAllocator) {
+  Case request = alibi_decode();
+  request.check();  // a null allocator stands for the library's own workspace
+  Arena arena;
+  request.allocator = &arena.allocator;
+  std::ranges::fill(request.tensors["out"].bytes, 0);
+  request.check();
+  arena.expect_used_within_bounds();
+}
+
+TEST(Kernel, GivesTheSameGradientsWithAnAllocator) {
+  Case kept = mixed(brain16);
+  ASSERT_EQ(kept.send(), HEED_OK) << kept.message;
+  kept.tensors["d_out"] = {drawn(shape.output(), 5), 4, brain16};
+  for (const std::string name : {"q", "k", "v", "gains"})
+    kept.tensors["d_" + name] = kept.tensors[name];
+  Case lent = kept;
+  Arena arena;
+  kept.run = mixed_kernel()->backward;
+  lent.run_with = mixed_kernel()->backward_with;
+  lent.allocator = &arena.allocator;
+  ASSERT_EQ(kept.send(), HEED_OK) << kept.message;
+  ASSERT_EQ(lent.send(), HEED_OK) << lent.message;
+  for (const auto& [name, tensor] : kept.tensors)
+    EXPECT_TRUE(tensor.bytes == lent.tensors[name].bytes) << name;
+  arena.expect_used_within_bounds();
+  EXPECT_EQ(windowed_kernel()->backward_with, nullptr);
+}
+
+TEST(Kernel, FailsAndRecoversIfTheAllocatorHasNothing) {
+  Case request = alibi_decode();
+  Arena arena;
+  arena.most = 0;
+  request.allocator = &arena.allocator;
+  EXPECT_EQ(request.send(), HEED_FAILED);
+  EXPECT_THAT(request.message, HasSubstr("the allocator has no block of"));
+  arena.most = 100;
+  request.check();
+  expect_refusal(request, "the allocator has a null pointer",
+                 [&](Case&) { arena.allocator.allocate = nullptr; });
+}
+
+TEST(Kernel, HasNoFaultToReportOnACpu) {
+  expect_refusal(alibi(), "lengths is 200", [](Case& c) { c.tensors["lengths"] = counts(200, 1); });
+  char text[128];
+  EXPECT_EQ(windowed_kernel()->check(nullptr, text, sizeof text), HEED_OK);
+  EXPECT_EQ(windowed_kernel()->check(text, text, sizeof text), HEED_REFUSED);
+  EXPECT_THAT(text, HasSubstr("a stream is given"));
+}
+
 TEST(Kernel, CutsItsMessageToFit) {
   std::string buffer(12, '#');
   EXPECT_EQ(windowed_run(nullptr, 0, nullptr, buffer.data(), 8), HEED_REFUSED);

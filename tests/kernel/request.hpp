@@ -69,13 +69,19 @@ struct Request {
     }
     char text[512];
     heed_status status = HEED_OK;
-    allocations = allocations_of(
-        [&] { status = run(arguments.data(), arguments.size(), stream, text, sizeof text); });
+    allocations = allocations_of([&] {
+      status =
+          run_with != nullptr
+              ? run_with(arguments.data(), arguments.size(), stream, allocator, text, sizeof text)
+              : run(arguments.data(), arguments.size(), stream, text, sizeof text);
+    });
     message = text;
     return status;
   }
 
   decltype(heed_kernel::run) run = nullptr;
+  decltype(heed_kernel::run_with) run_with = nullptr;  ///< if set, it is called in place of `run`
+  const heed_allocator* allocator = nullptr;
   std::map<std::string, Owned> tensors;
   std::vector<heed_argument> others;
   void* stream = nullptr;

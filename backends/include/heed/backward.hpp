@@ -63,7 +63,8 @@ std::vector<Target> targets_of(const Piped& pipeline, const Steps& steps, const 
 /// The pipeline must name each gradient that the caller has been `promised`.
 template <class BackEnd, class Piped, class Out>
 void backward_on(const BackEnd& back_end, const Piped& pipeline, const Out& out, const Array& d_out,
-                 const Array& d_lse, Workspace* workspace, std::span<const Target> promised = {}) {
+                 const Array& d_lse, const WorkspaceSource& workspace,
+                 std::span<const Target> promised = {}) {
   auto fused = fuse<AccumulatorOf<ElementIn<Piped>>>(pipeline);
   const Wanted wanted = wanted_by(pipeline);
   std::vector<Target> targets = targets_of(pipeline, fused.steps, wanted);

@@ -38,7 +38,8 @@ void run_checked(const BackEnd& back_end, const Problem& problem, Fused& fused,
 }
 
 template <class BackEnd, class Piped, class Out>
-void run_on(const BackEnd& back_end, const Piped& pipeline, const Out& out, Workspace* workspace) {
+void run_on(const BackEnd& back_end, const Piped& pipeline, const Out& out,
+            const WorkspaceSource& workspace) {
   auto fused = fuse<AccumulatorOf<ElementIn<Piped>>>(pipeline);
   const Problem problem = checked_problem<BackEnd::reads_views>(pipeline, fused, out);
   WorkspaceLease lease(workspace);
@@ -47,7 +48,7 @@ void run_on(const BackEnd& back_end, const Piped& pipeline, const Out& out, Work
 
 template <class BackEnd, class View, class Stages, class Offset, class Out>
 void run_on(const BackEnd& back_end, const Staged<View, Stages, Offset>& operand, const Out& out,
-            Workspace*) {
+            const WorkspaceSource&) {
   using Real = AccumulatorOf<ElementOf<View>>;
   const Problem problem = checked_problem<BackEnd::reads_views>(operand, out);
   back_end.template transform<Real>(problem,
@@ -56,7 +57,7 @@ void run_on(const BackEnd& back_end, const Staged<View, Stages, Offset>& operand
 
 template <class Space, class Given, class Out>
 void dispatch([[maybe_unused]] const Space& space, [[maybe_unused]] const Given& pipeline,
-              [[maybe_unused]] const Out& out, [[maybe_unused]] Workspace* workspace) {
+              [[maybe_unused]] const Out& out, [[maybe_unused]] const WorkspaceSource& workspace) {
   constexpr Fault fault = first_fault<Space, Given, Out, false>();
   if constexpr (fault != Fault::none) {
     explain_fault<fault>();

@@ -12,7 +12,7 @@ namespace heed::detail::exported {
 /// first makes all the checks that the run after it will.
 template <class Piped, class Out>
 void append_new_rows(const Space& space, const Piped& pipeline, const Out& out, const Call& call,
-                     Workspace& workspace) {
+                     const WorkspaceSource& workspace) {
   using Real = AccumulatorOf<ElementIn<Piped>>;
   constexpr bool readable = is_host_space<Space>;
   const auto fused = fuse<Real>(pipeline);
@@ -31,7 +31,7 @@ void append_new_rows(const Space& space, const Piped& pipeline, const Out& out, 
   if (has_values)
     stages_of(hana::back(pipeline.stages).v).check({parts[1], Side::queries, readable});
 
-  WorkspaceLease lease(&workspace);
+  WorkspaceLease lease(workspace);
   append_rows<Real>(BackEndOf<Space>{space}, parts[0], fused.steps.keys, lease);
   if (has_values) append_rows<Real>(BackEndOf<Space>{space}, parts[1], fused.steps.values, lease);
 }

@@ -39,6 +39,12 @@ struct Declaration {
   bool learned;
 };
 
+/// The two functions that run a pass.
+struct Entries {
+  decltype(heed_kernel::run) plain = nullptr;
+  decltype(heed_kernel::run_with) with_allocator = nullptr;
+};
+
 /// All that tells one library's interface from another's.
 struct Summary {
   const char* name;
@@ -46,8 +52,9 @@ struct Summary {
   std::vector<std::int32_t> head_dims;
   std::vector<Declaration> declarations;
   bool has_softmax;
-  decltype(heed_kernel::run) run;
-  decltype(heed_kernel::backward) backward;
+  Entries forward;
+  Entries backward;  ///< null if there is no backward pass
+  decltype(heed_kernel::check) check;
 };
 
 /// An argument that suits its parameter.

@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 #define HEED_INTERFACE_MAJOR 1
-#define HEED_INTERFACE_MINOR 0
+#define HEED_INTERFACE_MINOR 1
 
 typedef int32_t heed_status;
 enum {
@@ -55,6 +55,18 @@ typedef struct heed_parameter {
   heed_value default_value; /* of kind HEED_NONE, unless it is a fixed number */
 } heed_parameter;
 
+/* Where a call takes its workspace, such as PyTorch's caching allocator. A call may ask for several
+ * blocks or for none, and frees nothing. The caller frees them once the call has returned, whatever
+ * its status. On a GPU that must be in stream order: a block stays in use until the work that the
+ * call enqueued has ended, and in a captured graph at every replay. */
+typedef struct heed_allocator {
+  /* Returns `bytes` bytes, at any alignment, on the device of the tensors; or null, upon which the
+   * call gives HEED_FAILED. It must not call the library. It runs on the caller's thread, unless
+   * that is in an OpenMP region. */
+  void* (*allocate)(void* context, size_t bytes);
+  void* context;
+} heed_allocator;
+
 /* It lasts as long as the process, and reading it does not start Kokkos. */
 typedef struct heed_kernel {
   uint32_t major_version;
@@ -78,6 +90,25 @@ typedef struct heed_kernel {
    * given. */
   heed_status (*backward)(const heed_argument* arguments, size_t count, void* stream, char* message,
                           size_t message_size);
+
+  /* The rest are there from minor version 1. */
+
+  /* As `run` and `backward`, with the whole workspace from `allocator`. If that is null they use,
+   * as those do, a workspace that the library keeps for the stream.
+   *
+   * Once the library has had one call, any stream may be captured into a graph, also one that the
+   * library has not seen. With an allocator, such a call takes no other memory and never waits. */
+  heed_status (*run_with)(const heed_argument* arguments, size_t count, void* stream,
+                          const heed_allocator* allocator, char* message, size_t message_size);
+  heed_status (*backward_with)(const heed_argument* arguments, size_t count, void* stream,
+                               const heed_allocator* allocator, char* message, size_t message_size);
+
+  /* A call on a GPU cannot read its tensors, so a bad value in one, such as a length or a page
+   * number out of range, is found later by the device. The library's next call after that, on any
+   * stream, gives HEED_REFUSED with the cause and does nothing else. `check` waits for the work on
+   * `stream` and then does the same, or gives HEED_OK. On a CPU the faulty call itself is refused,
+   * and `check` has nothing to report. */
+  heed_status (*check)(void* stream, char* message, size_t message_size);
 } heed_kernel;
 
 static inline heed_argument heed_tensor(const char* name, const DLTensor* tensor) {

@@ -108,7 +108,7 @@ struct WithChoices : Last {
 /// `Width` is a limit on the head widths, or 0.
 template <class T, int Width, bool Backward, class Piped>
 void run_pipeline(const Piped& pipeline, const Call& call, const Space& space,
-                  Workspace& workspace) {
+                  const WorkspaceSource& workspace) {
   auto source = hana::front(pipeline.stages);
   if (call[Common::scale].given) source = source.scale(call[Common::scale].real);
   const auto limited = [&] {
@@ -126,10 +126,10 @@ void run_pipeline(const Piped& pipeline, const Call& call, const Space& space,
       view_of<Kokkos::View<T****, Kokkos::LayoutStride, Space>>(call[Common::out].array);
   if constexpr (Backward) {
     backward_on(BackEndOf<Space>{space}, chosen, out, call[Common::d_out].array,
-                call[Common::d_lse].array, &workspace, call.gradients);
+                call[Common::d_lse].array, workspace, call.gradients);
   } else {
     if (call[Common::new_k].given) append_new_rows(space, chosen, out, call, workspace);
-    heed::run(space, chosen, out, workspace);
+    dispatch(space, chosen, out, workspace);
   }
 }
 
@@ -147,17 +147,29 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
   template <bool Backward>
   static heed_status run(const heed_argument* arguments, std::size_t count, void* stream,
                          char* message, std::size_t message_size) {
+    return run_with<Backward>(arguments, count, stream, nullptr, message, message_size);
+  }
+
+  template <bool Backward>
+  static heed_status run_with(const heed_argument* arguments, std::size_t count, void* stream,
+                              const heed_allocator* allocator, char* message,
+                              std::size_t message_size) {
     return report(message, message_size, [&] {
       constexpr std::size_t declarations =
           decltype(hana::length(Exported::variant->parameters))::value;
       std::array<Bound, Call::bound_count(declarations)> room;
       const Call call = binding().bind(arguments, count, Backward, room);
-      run_on_stream(Exported::name, call.device, stream, [&](const Space& space, Workspace& kept) {
+      const auto work = [&](const Space& space, const WorkspaceSource& workspace) {
         constexpr void (*for_type[])(const Call&, const Space&,
-                                     Workspace&) = {&run_as<Types, Backward>...};
-        for_type[call.type](call, space, kept);
-      });
+                                     const WorkspaceSource&) = {&run_as<Types, Backward>...};
+        for_type[call.type](call, space, workspace);
+      };
+      run_on_stream(Exported::name, call.device, stream, allocator, work);
     });
+  }
+
+  static heed_status check(void* stream, char* message, std::size_t message_size) {
+    return report(message, message_size, [&] { check_stream(Exported::name, stream); });
   }
 
  private:
@@ -168,11 +180,11 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
   template <class T>
   using PipelineFor = decltype(whole_pipeline<T>(*Exported::variant, std::declval<const Call&>()));
 
-  static decltype(heed_kernel::backward) backward_entry() {
+  static Entries backward_entries() {
     if constexpr (Exported::backward) {
-      return &run<true>;
+      return {&run<true>, &run_with<true>};
     } else {
-      return nullptr;
+      return {};
     }
   }
 
@@ -187,14 +199,15 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
                                     return std::vector<Declaration>{declaration_of(p)...};
                                   }),
                      !(is_pointwise<PipelineFor<Types>> || ...),
-                     &run<false>,
-                     backward_entry()});
+                     {&run<false>, &run_with<false>},
+                     backward_entries(),
+                     &check});
     return *made;
   }
 
   template <class T, bool Backward>
   static void run_as([[maybe_unused]] const Call& call, [[maybe_unused]] const Space& space,
-                     [[maybe_unused]] Workspace& workspace) {
+                     [[maybe_unused]] const WorkspaceSource& workspace) {
     if constexpr (is_whole<PipelineFor<T>>) {
       auto pipeline = whole_pipeline<T>(*Exported::variant, call);
       hana::for_each(pipeline.stages, [&]([[maybe_unused]] auto& stage) {
@@ -219,7 +232,7 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
 
   template <class T, bool Backward, int Width, int... Wider, class Piped>
   static void run_narrowest(const Piped& pipeline, const Call& call, const Space& space,
-                            Workspace& workspace) {
+                            const WorkspaceSource& workspace) {
     if constexpr (sizeof...(Wider) > 0) {
       if (std::max(call[Common::q].array.extent[3], call[Common::v].array.extent[3]) > Width) {
         return run_narrowest<T, Backward, Wider...>(pipeline, call, space, workspace);
