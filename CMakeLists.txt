@@ -10,6 +10,10 @@ option(HEED_BUILD_TESTS "Build the tests (needs GoogleTest)" ${PROJECT_IS_TOP_LE
 option(HEED_BUILD_BENCHMARKS "Build heed-bench (needs Google Benchmark)" ${PROJECT_IS_TOP_LEVEL})
 option(HEED_INSTALL "Generate install and package rules" ${PROJECT_IS_TOP_LEVEL})
 
+# For Heed's own targets, in a subproject too. It has no modules, and Clang may lack the scanner.
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
 include(cmake/HeedDependencies.cmake)
 
 heed_require(Kokkos Kokkos::kokkos)

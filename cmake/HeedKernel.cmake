@@ -34,7 +34,8 @@ function(heed_add_kernel name)
   target_link_options(${name} PRIVATE "LINKER:--version-script=${folder}/exports.map"
                       "LINKER:-z,nodelete")
   set_target_properties(${name} PROPERTIES PUBLIC_HEADER "${folder}/include/${name}.h"
-                                           LINK_DEPENDS "${folder}/exports.map")
+                                           LINK_DEPENDS "${folder}/exports.map"
+                                           CXX_SCAN_FOR_MODULES OFF)
 endfunction()
 
 # Checks heed_add_kernel's arguments, and writes its files. It also works in a script.
