@@ -5,6 +5,10 @@
 // A file is the magic string, two bytes of version, the header's length (two little-endian bytes in
 // version 1, four later), the header, and the elements.
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <cerrno>
@@ -187,6 +191,21 @@ inline void write_directly(const fs::path& path, const Array& array) {
   if (!stream) fail_with_errno("write");
 }
 
+/// Makes an empty file. If it is to be private, no one else can open it at any time.
+inline void create(const fs::path& path, bool is_private) {
+  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, is_private ? 0600 : 0666);
+  if (file < 0 || ::close(file) != 0) fail_with_errno("write");
+}
+
+/// Gives a file the owner, group and mode of the one that it replaces, as far as this user may. The
+/// rights of a group never pass to another.
+inline void inherit_access(const fs::path& path, const struct stat& old) {
+  const bool same_group = ::chown(path.c_str(), old.st_uid, old.st_gid) == 0 ||
+                          ::chown(path.c_str(), ::geteuid(), old.st_gid) == 0;
+  const fs::perms mode = static_cast<fs::perms>(old.st_mode) & fs::perms::all;
+  fs::permissions(path, same_group ? mode : mode & ~fs::perms::group_all);
+}
+
 }  // namespace detail
 
 /// Reads 2-, 4- or 8-byte floats, in either order and either byte order. Throws Error.
@@ -211,9 +230,13 @@ inline void write(const std::filesystem::path& path, const Array& array) {
   try {
     // The rename must replace neither a symbolic link nor a device.
     const fs::path target = fs::weakly_canonical(path);
-    if (fs::exists(target) && !fs::is_regular_file(target)) detail::fail("not a regular file");
+    struct stat old{};
+    const bool replaces = ::stat(target.c_str(), &old) == 0;
+    if (replaces && !fs::is_regular_file(target)) detail::fail("not a regular file");
     temporary = target.parent_path() / (".npy-" + std::to_string(std::random_device{}()));
+    detail::create(temporary, replaces);
     detail::write_directly(temporary, array);
+    if (replaces) detail::inherit_access(temporary, old);
     fs::rename(temporary, target);
   } catch (const std::exception& error) {
     std::error_code ignored;

@@ -137,6 +137,16 @@ TEST_F(Npy, WritesThroughASymbolicLink) {
   expect_near(npy::read(target), sample(), 0);
 }
 
+TEST_F(Npy, KeepsTheModeOfTheFileThatItReplaces) {
+  const fs::path path = save_bytes("a.npy", "old");
+  const fs::perms usual = fs::status(path).permissions();
+  EXPECT_EQ(fs::status(save("new.npy", sample())).permissions(), usual);
+  for (const int mode : {0600, 0640, 0666}) {
+    fs::permissions(path, static_cast<fs::perms>(mode));
+    EXPECT_EQ(fs::status(save("a.npy", sample())).permissions(), static_cast<fs::perms>(mode));
+  }
+}
+
 TEST_F(Npy, RefusesToWriteWhereNoFileCanBe) {
   const fs::path nowhere = folder / "absent" / "a.npy";
   EXPECT_THAT([&] { npy::write(nowhere, sample()); }, names(nowhere, "cannot write"));
