@@ -39,6 +39,18 @@ constexpr Variant expression([] { return placeholders::score * 2; });
 // error: heed: Values takes weights, not scores; put Softmax() in front of it.
 constexpr Variant no_softmax([] { return CausalMask(); });
 
-const heed_kernel* const kernels[] = {exported<taken>(), exported<too_few>(),
-                                      exported<unfinished>(), exported<expression>(),
-                                      exported<no_softmax>()};
+// error: heed: a Variant's function takes a number in a type that cannot hold that of its Parameter
+constexpr Variant swapped(
+    [](int window, float cap) { return SoftCap(cap) | SlidingWindow(window) | Softmax(); },
+    Parameter<float>("cap"), Parameter<int>("window"));
+
+// error: heed: a Variant's function takes a number in a type that cannot hold that of its Parameter
+constexpr Variant narrowed(
+    [](auto q, auto k, auto v, auto, const int& n) {
+      return Scores(q, k) | PrefixMask(n) | Softmax() | Values(v);
+    },
+    Parameter<double>("unused"), Parameter<std::int64_t>("n"));
+
+const heed_kernel* const kernels[] = {
+    exported<swapped>(),    exported<narrowed>(),   exported<taken>(),     exported<too_few>(),
+    exported<unfinished>(), exported<expression>(), exported<no_softmax>()};

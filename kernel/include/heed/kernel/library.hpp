@@ -21,6 +21,7 @@
 #include "heed/kernel/appending.hpp"
 #include "heed/kernel/arguments.hpp"
 #include "heed/kernel/binding.hpp"
+#include "heed/kernel/narrowing.hpp"
 #include "heed/kernel/runtime.hpp"
 
 namespace heed::detail::exported {
@@ -47,6 +48,13 @@ constexpr bool names_are_free(const Variant<Function, Data...>& variant) {
   });
 }
 
+template <class Function, class... Arguments>
+constexpr void expect_no_narrowing() {
+  static_assert(!narrows<Function, Arguments...>,
+                "heed: a Variant's function takes a number in a type that cannot hold that of its "
+                "Parameter; list the Parameters in the function's order, with the same types.");
+}
+
 template <class T, class Function, class... Data, std::size_t... Index>
 auto whole_pipeline(const Variant<Function, Data...>& variant, const Call& call,
                     std::index_sequence<Index...>) {
@@ -56,6 +64,7 @@ auto whole_pipeline(const Variant<Function, Data...>& variant, const Call& call,
   const Cache k(call, Common::k, Common::k_scales, Common::d_k);
   const Cache v(call, Common::v, Common::v_scales, Common::d_v);
   if constexpr (std::is_invocable_v<const Function&, ArgumentOf<Data, T>...>) {
+    expect_no_narrowing<Function, ArgumentOf<Data, T>...>();
     using Stages = std::invoke_result_t<const Function&, ArgumentOf<Data, T>...>;
     if constexpr (Pipeable<Stages>) {
       return Scores(q, k) | variant.function(argument_of<Data, T>(call, Index)...) | Values(v);
@@ -66,6 +75,8 @@ auto whole_pipeline(const Variant<Function, Data...>& variant, const Call& call,
     }
   } else if constexpr (std::is_invocable_v<const Function&, decltype(q)&, const Cache&,
                                            const Cache&, ArgumentOf<Data, T>...>) {
+    expect_no_narrowing<Function, decltype(q)&, const Cache&, const Cache&,
+                        ArgumentOf<Data, T>...>();
     return variant.function(q, k, v, argument_of<Data, T>(call, Index)...);
   } else {
     static_assert(never<T>,

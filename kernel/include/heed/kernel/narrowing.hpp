@@ -1,0 +1,44 @@
+#pragma once
+
+// Whether a Variant's function would take a number in a type that cannot hold it.
+
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace heed::detail::exported {
+
+/// Braces forbid narrowing. They do not suit an `auto` parameter either, which empty braces tell.
+template <class Function, class Number, class... Before, class... After>
+consteval bool narrows_between(std::tuple<Before...>*, std::tuple<After...>*) {
+  constexpr bool is_typed = requires(const Function& function) {
+    function(std::declval<Before>()..., {}, std::declval<After>()...);
+  };
+  constexpr bool holds = requires(const Function& function, Number number) {
+    function(std::declval<Before>()..., {number}, std::declval<After>()...);
+  };
+  return is_typed && !holds;
+}
+
+template <class Function, class... Before>
+consteval bool narrows_any(std::tuple<Before...>*, std::tuple<>*) {
+  return false;
+}
+
+/// Whether it narrows any of the arguments of the second tuple, which follow those of the first.
+template <class Function, class... Before, class Next, class... After>
+consteval bool narrows_any([[maybe_unused]] std::tuple<Before...>* before,
+                           std::tuple<Next, After...>*) {
+  constexpr std::tuple<After...>* after = nullptr;
+  if constexpr (std::is_arithmetic_v<Next>) {
+    if (narrows_between<Function, Next>(before, after)) return true;
+  }
+  return narrows_any<Function>(static_cast<std::tuple<Before..., Next>*>(nullptr), after);
+}
+
+template <class Function, class... Arguments>
+inline constexpr bool narrows = narrows_any<Function>(
+    static_cast<std::tuple<>*>(nullptr), static_cast<std::tuple<Arguments...>*>(nullptr));
+
+}  // namespace heed::detail::exported
