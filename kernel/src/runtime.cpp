@@ -26,10 +26,17 @@ asm(R"(
   .balign 64
 heed_process_mutex_v1:
   .zero 64
+  .globl heed_calling_process_v1
+  .type heed_calling_process_v1, %gnu_unique_object
+  .size heed_calling_process_v1, 4
+heed_calling_process_v1:
+  .zero 4
   .popsection
 )");
-static_assert(sizeof(std::mutex) <= 64);
+static_assert(sizeof(std::mutex) <= 64 && sizeof(std::atomic<pid_t>) == 4);
 extern "C" [[gnu::visibility("default")]] std::mutex heed_process_mutex_v1;
+/// The process that made the first call of any library, or 0.
+extern "C" [[gnu::visibility("default")]] std::atomic<pid_t> heed_calling_process_v1;
 
 namespace heed::detail::exported {
 namespace {
@@ -178,6 +185,15 @@ Runtime& runtime() {
   return *only;
 }
 
+/// A forked child has neither the threads nor the device, and may have inherited a locked mutex.
+void expect_first_process(const char* kernel) {
+  const pid_t own = getpid();
+  pid_t first = 0;
+  if (heed_calling_process_v1.compare_exchange_strong(first, own) || first == own) return;
+  fail(kernel, {"this process was forked from one that had called a kernel, expected a new "
+                "process; start workers with the method spawn"});
+}
+
 void expect_stream_of_device(const char* kernel, void* stream) {
   if (device_type == kDLCPU && stream != nullptr)
     fail(kernel, {"a stream is given, expected none on the CPU"});
@@ -187,6 +203,7 @@ void expect_stream_of_device(const char* kernel, void* stream) {
 
 void run_on_stream(const char* kernel, int device, void* stream, const heed_allocator* allocator,
                    Work work) {
+  expect_first_process(kernel);
   expect_stream_of_device(kernel, stream);
   if (allocator != nullptr && allocator->allocate == nullptr)
     fail(kernel, {"the allocator has a null pointer for its function"});
@@ -199,6 +216,7 @@ void run_on_stream(const char* kernel, int device, void* stream, const heed_allo
 }
 
 void check_stream(const char* kernel, void* stream) {
+  expect_first_process(kernel);
   expect_stream_of_device(kernel, stream);
   runtime().check(kernel, stream);
 }

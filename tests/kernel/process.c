@@ -19,6 +19,7 @@ static char** paths;
 static void* handles[2];
 static const heed_kernel* kernels[2];
 static pthread_barrier_t barrier;
+static const char* expected_failure = "Kokkos has been finalised";
 
 static void expect(bool holds, const char* what) {
   if (holds) return;
@@ -55,7 +56,7 @@ static heed_status attend(int which) {
   char message[256];
   const heed_status status =
       kernels[which]->run(arguments, 5 + (size_t)which, NULL, message, sizeof message);
-  expect(status == HEED_OK || strstr(message, "Kokkos has been finalised"), message);
+  expect(status == HEED_OK || strstr(message, expected_failure), message);
   expect(status != HEED_OK || result[0] == (which ? 2 : 4), "a wrong result");
   return status;
 }
@@ -123,9 +124,15 @@ static bool ends_well(void (*first)(void), void (*then)(void)) {
   return waitpid(child, &status, 0) == child && status == 0;
 }
 
+static void calls_are_refused(void) {
+  expected_failure = "spawn";
+  expect(attend(0) == HEED_REFUSED && attend(1) == HEED_REFUSED, "a forked child made a call");
+}
+
 static void a_forked_child_exits(void) {
   attend(0);
   expect(ends_well(NULL, NULL), "the child did not exit with 0");
+  expect(ends_well(NULL, calls_are_refused), "the child's calls were not refused");
 }
 
 int main(int argc, char** argv) {
