@@ -77,8 +77,7 @@ void* WorkspaceLease::take_bytes(std::uint32_t instance, std::size_t bytes,
                          size,
                          {memory.allocate(size),
                           [release = memory.release, size](void* data) { release(data, size); }}};
-  // A device's outgrown block stays: enqueued work or a captured graph may still use it.
-  if (memory.is_host) std::erase_if(blocks, serves);
+  if (memory.frees_outgrown) std::erase_if(blocks, serves);
   return blocks.emplace_back(std::move(grown)).memory.get();
 }
 

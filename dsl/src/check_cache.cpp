@@ -1,10 +1,14 @@
 // Checks on caches: their shapes, their page tables, and what is appended to them.
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <span>
+#include <tuple>
+#include <vector>
 
 #include "heed/dsl/checks.hpp"
+#include "heed/dsl/quantize.hpp"
 #include "heed/dsl/support/error.hpp"
 
 namespace heed::detail {
@@ -13,6 +17,51 @@ namespace {
 void expect_per_item(const char* name, const Array& array, std::int64_t count) {
   if (array.given())
     expect_shape("append", name, array, {1, 1, 1, count}, 1, "an entry for each batch item");
+}
+
+/// The keys that an item gains. One of length 0 is idle, and gains none.
+Range new_keys(const Problem& problem, std::int64_t batch) {
+  const std::int64_t length = problem.key_lengths.get(batch, 0);
+  return {length == 0 ? 0 : length - problem.item(batch).queries.size(), length};
+}
+
+/// That no slot of a pool is written twice, as it would be in a page that items still share.
+void check_slots_apart(const Problem& problem, const char* name) {
+  struct Run {
+    std::int64_t page;
+    Range slots;
+    std::int64_t batch;
+  };
+  const auto& [pool, storage] = problem.stored(Side::keys);
+  const std::int64_t page_size = pool.extent[2];
+  if (!storage.pages.given() || page_size == 0 || problem.q.size() == 0) return;
+  // It is kept, with room for wherever the rows may fall, so that a step allocates nothing.
+  thread_local std::vector<Run> runs;
+  runs.clear();
+  runs.reserve(static_cast<std::size_t>(problem.query_batches() * problem.queries() / page_size +
+                                        2 * problem.batches()));
+  for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
+    const Range keys = new_keys(problem, batch);
+    for (std::int64_t key = keys.begin; key < keys.end; key += runs.back().slots.size()) {
+      const std::int64_t slot = key % page_size;
+      runs.push_back({storage.pages.integer(key / page_size, batch),
+                      {slot, std::min(page_size, slot + keys.end - key)},
+                      batch});
+    }
+  }
+  std::ranges::sort(
+      runs, {}, [](const Run& run) { return std::tuple(run.page, run.slots.begin, run.batch); });
+  const auto clash = std::ranges::adjacent_find(runs, [](const Run& a, const Run& b) {
+    return a.page == b.page && a.slots.end > b.slots.begin;
+  });
+  if (clash == runs.end()) return;
+  const auto [first, second] = std::minmax(clash[0].batch, clash[1].batch);
+  fail(
+      "append",
+      {"batch item ", first,
+       first == second ? " twice writes" : concatenate({" and batch item ", second, " both write"}),
+       " slot ", clash[1].slots.begin, " of page ", clash->page, " of ", name,
+       ", expected a slot of its own for each new row; copy a shared page before appending to it"});
 }
 
 void check_new_rows(const Problem& problem, const char* name, bool readable) {
@@ -45,15 +94,17 @@ void check_new_rows(const Problem& problem, const char* name, bool readable) {
   for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
     const std::int64_t added = problem.item(batch).queries.size();
     const std::int64_t length = problem.key_lengths.get(batch, 0);
+    if (length == 0) continue;
     if (length < added || length > cache.rows()) {
       fail("append",
            {"cache_lengths is ", length, " for batch item ", batch, ", expected from its ", added,
-            " new rows up to the capacity of ", cache.rows()});
+            " new rows up to the capacity of ", cache.rows(), ", or 0 if it is idle"});
     }
     check_pages(name, cache, batch, {length - added, length});
     expect_positions("append", "offset",
                      {batch, {length - added, length}, problem.key_offsets.get(batch, 0)});
   }
+  check_slots_apart(problem, name);
 }
 
 }  // namespace
@@ -64,7 +115,12 @@ void check_stored(const char* stage, const char* name, const Stored& operand,
   Array whole = entries;
   whole.extent[0] = operand.items();
   whole.extent[2] = operand.rows();
-  expect_shape(stage, name, whole, extents, rank, why);
+  std::array<std::int64_t, 4> expected = extents;
+  const bool is_broadcast =
+      (storage.pages.given() ? storage.pages.stride[2] : entries.stride[0]) == 0;
+  if (is_broadcast && whole.extent[0] == expected[0] && entries.size() > 0)
+    whole.extent[0] = expected[0] = 1;  // as it was given
+  expect_shape(stage, name, whole, expected, rank, why);
   if (storage.scales.given()) {
     expect_shape("Quantized", "scales", storage.scales,
                  {1, entries.extent[0], entries.extent[1], entries.extent[2]}, 3,
@@ -116,6 +172,28 @@ void check_starts(const char* stage, const Problem& problem) {
             " for batch item ", batch - 1, ", expected at most its ", start - before, " rows"});
     }
     before = start;
+  }
+}
+
+void check_quantizable(const Problem& part, Side side) {
+  const Array& rows = part.q;
+  const Array& scales = part.stored(Side::keys).storage.scales;
+  const double most = max_quantized * largest_finite_of(scales.element);
+  if (!scales.given() || largest_finite_of(rows.element) <= most) return;
+  for (std::int64_t batch = 0; batch < part.batches(); ++batch) {
+    const Range added = new_keys(part, batch).empty() ? Range{} : part.item(batch).queries;
+    for (std::int64_t head = 0; head < part.heads(); ++head) {
+      for (std::int64_t row = added.begin; row < added.end; ++row) {
+        for (std::int64_t feature = 0; feature < rows.extent[3]; ++feature) {
+          const double entry = rows.real(batch, head, row, feature);
+          if (!std::isfinite(entry) || std::abs(entry) <= most) continue;
+          fail("append",
+               {side == Side::keys ? "k" : "v", " has ", entry, " in row ", row, " of head ", head,
+                " for batch item ", batch, ", expected a size up to ", most,
+                ", which is 127 times the largest scale; give the scales a wider type"});
+        }
+      }
+    }
   }
 }
 

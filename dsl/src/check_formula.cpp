@@ -62,6 +62,52 @@ void search_edges(const Region& region, Axis along, std::size_t next, Probe prob
   }
 }
 
+/// Up to this many pairs, it costs less to try each than to halve the region again.
+constexpr std::int64_t few_pairs = 16;
+
+/// The axis along which to halve a region that is in doubt. One that settles the doubt at both its
+/// ends is likely its only cause. Otherwise batch items and heads come last, since each would
+/// repeat the search of the same queries and keys.
+Axis axis_to_halve(const Region& region, Probe probe) {
+  for (const Axis axis : axes) {
+    const auto [begin, end] = region.*axis;
+    if (end - begin > 1 && !probe(with(region, axis, {begin, begin + 1})).happens.hi &&
+        !probe(with(region, axis, {end - 1, end})).happens.hi) {
+      return axis;
+    }
+  }
+  return region.queries.size() >= region.keys.size() ? &Region::queries : &Region::keys;
+}
+
+template <class Visit>
+void for_each_along(const Region& region, Axis outer, Axis inner, const Visit& visit) {
+  for (std::int64_t i = (region.*outer).begin; i < (region.*outer).end; ++i) {
+    for (std::int64_t j = (region.*inner).begin; j < (region.*inner).end; ++j)
+      visit(with(with(region, outer, {i, i + 1}), inner, {j, j + 1}));
+  }
+}
+
+void try_each_pair(const Region& region, Probe probe, Probe decide) {
+  for_each_along(region, &Region::queries, &Region::keys, [&](const Region& in_all_heads) {
+    if (!probe(in_all_heads).happens.hi) return;
+    for_each_along(in_all_heads, &Region::batches, &Region::heads, [&](const Region& pair) {
+      if (const Misread misread = decide(pair); misread.happens.lo)
+        throw MisreadError(misread_text(pair, misread));
+    });
+  });
+}
+
+void search_all(const Region& region, Probe probe, Probe decide) {
+  if (!probe(region).happens.hi) return;
+  if (region.queries.size() * region.keys.size() <= few_pairs)
+    return try_each_pair(region, probe, decide);
+  const Axis axis = axis_to_halve(region, probe);
+  const auto [begin, end] = region.*axis;
+  const std::int64_t middle = begin + (end - begin) / 2;
+  search_all(with(region, axis, {begin, middle}), probe, decide);
+  search_all(with(region, axis, {middle, end}), probe, decide);
+}
+
 }  // namespace
 
 std::string misread_text(const Region& pair, const Misread& misread) {
@@ -83,6 +129,11 @@ void refuse_misreads(const Problem& problem, bool readable, Probe misread_in) {
       if ((region.*along).size() > 2) search_edges(region, along, 0, misread_in);
     }
   });
+}
+
+void refuse_every_misread(const Problem& problem, Probe misread_in, Probe misread_at) {
+  for_each_region(problem, true,
+                  [&](const Region& region) { search_all(region, misread_in, misread_at); });
 }
 
 void fail_wrapping(const char* stage, const Text& culprit, int bits) {

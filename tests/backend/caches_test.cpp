@@ -371,7 +371,9 @@ TEST_F(Append, OnADeviceLeavesOutARowThatHasNoPlace) {
           .describe(detail::array_of(lengths), detail::array_of(starts));
   OnPortable::with(0, [&](const auto& back_end) {
     detail::WorkspaceLease lease(nullptr);
-    detail::append_rows<float>(back_end, unchecked, detail::Unchanged{}, lease);
+    detail::write_cache(back_end.space,
+                        detail::prepare_append<float>(back_end, unchecked, detail::Side::keys,
+                                                      detail::Unchanged{}, lease));
   });
   const Array keys = array_of(k_pool);
   EXPECT_EQ(std::ranges::count(keys.values(), untouched), (18 - 1) * 2 * 6);

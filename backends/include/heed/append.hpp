@@ -1,98 +1,14 @@
 #pragma once
 
 #include <Kokkos_Core.hpp>
-#include <cmath>
-#include <cstdint>
-#include <string>
+#include <tuple>
 #include <type_traits>
 
 #include "heed/run.hpp"
-#include "heed/schedule/teams.hpp"
+#include "heed/schedule/append_rows.hpp"
 
 namespace heed {
 namespace detail {
-
-/// A team writes one row of Q into K. Lengths and pages that were not checked may leave it no
-/// place.
-template <class Real>
-struct AppendRows {
-  template <class Member>
-  KOKKOS_FUNCTION void operator()(const Member& team) const {
-    const std::int64_t index = first_task + team.league_rank();
-    const std::int64_t row = index % problem.queries();
-    const std::int64_t head = index / problem.queries() % problem.heads();
-    const std::int64_t batch = problem.item_with(index / problem.queries() / problem.heads(), row);
-    const Stored cache = problem.stored(Side::keys);
-    const Range added = problem.item(batch).queries;
-    const std::int64_t length = problem.key_lengths.get(batch, cache.rows());
-    if (!added.contains(row) || length > cache.rows() || length < added.end - row) return;
-    const std::int64_t key = length - (added.end - row);
-    const RowSlot slot = cache.slot(batch, key);
-    const Array& pages = cache.storage.pages;
-    if (pages.given() && pages.integer(key / cache.entries.extent[2], batch) != slot.block) return;
-
-    const auto features = Kokkos::TeamVectorRange(team, problem.q.extent[3]);
-    const auto entry = [&](std::int64_t f) { return problem.q.real<Real>(batch, head, row, f); };
-    if (!cache.storage.scales.given()) {
-      Kokkos::parallel_for(features, [&](std::int64_t f) {
-        cache.entries.set_real(slot.block, head, slot.row, f, entry(f));
-      });
-      return;
-    }
-    constexpr Real most = 127;
-    Real size = 0;
-    Kokkos::parallel_reduce(
-        features,
-        [&](std::int64_t f, Real& so_far) {
-          so_far = greater(so_far, is_nan(entry(f)) ? highest<Real> : magnitude(entry(f)));
-        },
-        Kokkos::Max<Real>(size));
-    Kokkos::single(Kokkos::PerTeam(team), [&] {
-      cache.storage.scales.set_real(0, slot.block, head, slot.row, greater(size, Real{0}) / most);
-    });
-    team.team_barrier();
-    const Real scale = cache.scale<Real>(slot, head);  // as it was rounded
-    Kokkos::parallel_for(features, [&](std::int64_t f) {
-      const Real steps = std::rint(entry(f) / scale);
-      *static_cast<std::int8_t*>(cache.entries.at(slot.block, head, slot.row, f)) =
-          static_cast<std::int8_t>(is_nan(steps) ? 0 : lesser(greater(steps, -most), most));
-    });
-  }
-
-  Problem problem;
-  std::int64_t first_task = 0;
-};
-
-/// The new rows stand as Q, and the cache as K, so that they have the positions of its last keys.
-inline Problem appending(const Array& rows, const Stored& cache, const Array& lengths,
-                         const Array& starts) {
-  Problem problem;
-  problem.q = rows;
-  problem.k = cache.entries;
-  problem.storage[static_cast<int>(Side::keys)] = cache.storage;
-  problem.stop = Stop::operand;
-  apply_setter(problem, Setter::cache_lengths, 0, lengths);
-  apply_setter(problem, Setter::ragged, 0, starts);
-  return problem;
-}
-
-template <class Real, class BackEnd, class Steps>
-void append_rows(const BackEnd& back_end, Problem problem, [[maybe_unused]] const Steps& steps,
-                 [[maybe_unused]] WorkspaceLease& lease) {
-  static const std::string label = "heed::append";
-  if (problem.q.size() == 0) return;
-  if constexpr (has_steps<Steps>) {
-    problem.out =
-        packed_array(lease.take<Real>(back_end.space, problem.q.size()), problem.q.extent);
-    back_end.template transform<Real>(problem, steps);
-    problem.q = problem.out;
-  }
-  using Space = std::remove_cvref_t<decltype(back_end.space)>;
-  launch_teams(
-      label, AppendRows<Real>{problem}, problem.q.size() / problem.q.extent[3], [&](int teams) {
-        return Kokkos::TeamPolicy<Space>(back_end.space, teams, 1, is_host_space<Space> ? 1 : 32);
-      });
-}
 
 /// The rows for one cache.
 template <class View, class Stages, class Offset, class Target>
@@ -108,9 +24,10 @@ struct Appended {
   }
 
   template <class BackEnd>
-  void write(const BackEnd& back_end, const Problem& problem, WorkspaceLease& lease) const {
-    append_rows<Real>(back_end, problem, rows.stages.template lower<Real>(problem.q.extent[3]),
-                      lease);
+  auto prepare(const BackEnd& back_end, const Problem& problem, Side side,
+               WorkspaceLease& lease) const {
+    return prepare_append<Real>(back_end, problem, side,
+                                rows.stages.template lower<Real>(problem.q.extent[3]), lease);
   }
 
   Staged<View, Stages, Offset> rows;
@@ -146,8 +63,12 @@ void append_parts(const Space& space, const Array& lengths, const Array& starts,
   const Problem* problem = problems;
   (parts.rows.stages.check({*problem++, Side::queries, BackEnd::reads_views}), ...);
   WorkspaceLease lease(nullptr);
-  problem = problems;
-  (parts.write(BackEnd{space}, *problem++, lease), ...);
+  auto prepare = [&, n = 0](const auto& part) mutable {
+    const int own = n++;
+    return part.prepare(BackEnd{space}, problems[own], own == 0 ? Side::keys : Side::values, lease);
+  };
+  std::apply([&](const auto&... rows) { (write_cache(space, rows), ...); },
+             std::tuple{prepare(parts)...});
 }
 
 template <class Space, bool Sound, class... Arguments>
@@ -164,7 +85,7 @@ constexpr bool may_append() {
 /// Enqueues the writing of new keys and values, (batch, head, row, feature), into their caches:
 /// Views, Paged or Quantized. `cache_lengths` counts them already, so they become each item's last
 /// rows, and stages such as `k | rope` see those positions. `starts` makes the new rows ragged, as
-/// it does the queries of Scores.
+/// it does the queries of Scores. An item of length 0 is idle, and its rows are left out.
 ///
 /// Throws Error, before anything is written, if a shape or a value is wrong.
 template <detail::ExecutionSpace Space, class K, class V, class KeyCache, class ValueCache,

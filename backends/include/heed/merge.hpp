@@ -7,7 +7,7 @@
 
 #include "heed/dsl/checks.hpp"
 #include "heed/dsl/support/view.hpp"
-#include "heed/schedule/teams.hpp"
+#include "heed/schedule/row_teams.hpp"
 
 namespace heed {
 namespace detail {
@@ -31,13 +31,12 @@ struct MergeRows {
     const double total = weight_a + weight_b;
     const double share_a = weight_a / total;
     const double share_b = weight_b / total;
-    Kokkos::parallel_for(Kokkos::TeamVectorRange(team, extent[3]), [&](std::int64_t f) {
+    across_lanes(team, extent[3], [&](std::int64_t f) {
       const double of_a = weight_a == 0 ? 0 : share_a * a.out.real(batch, head, row, f);
       const double of_b = weight_b == 0 ? 0 : share_b * b.out.real(batch, head, row, f);
       merged.out.set_real(batch, head, row, f, of_a + of_b);
     });
-    Kokkos::single(Kokkos::PerTeam(team),
-                   [&] { merged.lse.set_real(0, batch, head, row, peak + std::log(total)); });
+    in_one_lane(team, [&] { merged.lse.set_real(0, batch, head, row, peak + std::log(total)); });
   }
 
   Partial a;
@@ -73,8 +72,7 @@ void merge([[maybe_unused]] const Space& space, [[maybe_unused]] const OutA& out
     };
     const MergeRows rows{part(out_a, lse_a), part(out_b, lse_b), part(out, lse)};
     check_merge(rows.a, rows.b, rows.merged);
-    launch_teams(label, rows, rows.merged.lse.size(),
-                 [&](int teams) { return Kokkos::TeamPolicy<Space>(space, teams, Kokkos::AUTO); });
+    launch_row_teams(label, space, rows, rows.merged.lse.size());
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <Kokkos_Core.hpp>
 
+#include "heed/cpu/misread_pass.hpp"
 #include "heed/dsl/prepare.hpp"
 #include "heed/reference/dense.hpp"
 #include "heed/schedule/operand_pass.hpp"
@@ -28,6 +29,10 @@ void run_plainly(const Space& space, const Piped& pipeline, const Out& out) {
   Workspace workspace;
   WorkspaceLease lease(&workspace);
   prepare_plainly<caching_in<Piped>()>(space, problem, fused, lease);
+  if constexpr (is_host_space<Space>) {
+    cpu::refuse_misreads_by_score(space, problem,
+                                  fused.with_steps(Unchanged{}, Unchanged{}, Unchanged{}));
+  }
   run_dense(space, problem, fused);
   if (workspace.bytes() > 0) space.fence("heed::reference");
 }

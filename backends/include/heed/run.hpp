@@ -31,6 +31,7 @@ auto products_runner(const BackEnd& back_end, WorkspaceLease& lease) {
 template <class Kind, int Width, class BackEnd, class Fused>
 void run_checked(const BackEnd& back_end, const Problem& problem, Fused& fused,
                  WorkspaceLease& lease) {
+  if (problem.out.size() == 0 && !problem.lse.given()) return;
   attach_projections(back_end.space, problem, fused, lease,
                      products_runner<Kind, Width>(back_end, lease));
   attach_pyramids(back_end.space, fused.mask, lease);

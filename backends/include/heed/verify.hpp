@@ -77,8 +77,8 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
   const auto coverage = [&](const Region& pairs) { return coverage_of<double>(fused.mask, pairs); };
   auto host = host_instance(back_end.space);
   const auto in_parallel = [&](FunctionRef<void(int)> work) {
-    const Kokkos::RangePolicy<decltype(host)> threads(host, 0, audit.threads, Kokkos::ChunkSize(1));
-    Kokkos::parallel_for("heed::verify", threads, work);
+    for_each_index("heed::verify", host, audit.threads,
+                   [work](std::int64_t thread) { work(static_cast<int>(thread)); });
     host.fence("heed::verify");
   };
   audit.reference = reference;
@@ -106,8 +106,7 @@ auto spoilt_output(const Space& space, const Problem& problem, WorkspaceLease& l
   const std::int64_t rows = problem.query_batches() * problem.heads() * problem.queries();
   const std::int64_t words = rows * problem.columns() * std::int64_t{sizeof(T) / 2};
   auto* const memory = lease.take<std::uint16_t>(space, words);
-  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
-  Kokkos::parallel_for("heed::verify", Policy(space, 0, words), SetBits{memory});
+  for_each_index("heed::verify", space, words, SetBits{memory});
   return Tensor<T, typename Space::memory_space>(reinterpret_cast<T*>(memory),
                                                  problem.query_batches(), problem.heads(),
                                                  problem.queries(), problem.columns());
@@ -116,20 +115,21 @@ auto spoilt_output(const Space& space, const Problem& problem, WorkspaceLease& l
 template <class BackEnd, class Piped>
 Verdict verify_on(const BackEnd& back_end, const Piped& pipeline, std::int64_t most_pairs) {
   using T = ElementIn<Piped>;
-  Problem problem;
+  Workspace workspace;
+  WorkspaceLease lease(&workspace);
+  Array result;
   try {
-    problem =
+    const Problem problem =
         checked_problem<BackEnd::reads_views>(pipeline, fuse<AccumulatorOf<T>>(pipeline), Absent{});
+    const auto out = spoilt_output<T>(back_end.space, problem, lease);
+    run_on(back_end, pipeline, out, nullptr);
+    result = array_of(out);
   } catch (const MisreadError& refusal) {
     // The one that `run` finds need not be the first.
     const Verdict first = compare_with_reference(back_end, pipeline, {}, most_pairs);
     return {false, first ? refusal.what() : first.message()};
   }
-  Workspace workspace;
-  WorkspaceLease lease(&workspace);
-  const auto out = spoilt_output<T>(back_end.space, problem, lease);
-  run_on(back_end, pipeline, out, nullptr);
-  return compare_with_reference(back_end, pipeline, array_of(out), most_pairs);
+  return compare_with_reference(back_end, pipeline, result, most_pairs);
 }
 
 template <class BackEnd, class View, class Stages, class Offset>

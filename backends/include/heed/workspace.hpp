@@ -10,17 +10,18 @@
 
 #include "heed/device_fault.hpp"
 #include "heed/dsl/support/function_ref.hpp"
+#include "heed/schedule/parallel_for.hpp"
 
 namespace heed {
 namespace detail {
 class WorkspaceLease;
 }  // namespace detail
 
-/// Memory that `run` needs beyond team scratch, such as summaries of the long tables that a mask
-/// reads. It grows on demand, which may fence, and holds no result from one call to the next. It is
-/// in use until the enqueued work ends, so fence before passing it to another instance. A captured
-/// graph stays valid for as long as its workspace lives. Like a View it must be destroyed before
-/// Kokkos is finalised.
+/// Memory that `run` needs beyond each thread's scratch, such as summaries of the long tables that
+/// a mask reads. It grows on demand, which may fence, and holds no result from one call to the
+/// next. It is in use until the enqueued work ends, so fence before passing it to another instance.
+/// A captured graph stays valid for as long as its workspace lives. Like a View it must be
+/// destroyed before Kokkos is finalised.
 class Workspace {
  public:
   Workspace() = default;
@@ -78,9 +79,12 @@ class WorkspaceLease {
     const auto release = [](void* data, std::size_t size) {
       Memory().deallocate(label, data, size);
     };
-    return static_cast<T*>(
-        take_bytes(instance_of(space), static_cast<std::size_t>(count) * sizeof(T),
-                   {Memory::name(), std::same_as<Memory, Kokkos::HostSpace>, allocate, release}));
+    // Work that a device has enqueued or captured may still use an outgrown block. Freeing one also
+    // fences, which would never end inside a Kokkos kernel.
+    const bool frees = std::same_as<Memory, Kokkos::HostSpace> && can_start_threads(space);
+    return static_cast<T*>(take_bytes(instance_of(space),
+                                      static_cast<std::size_t>(count) * sizeof(T),
+                                      {Memory::name(), frees, allocate, release}));
   }
 
   /// Where the call's kernels report a fault.
@@ -102,7 +106,7 @@ class WorkspaceLease {
 
   struct MemorySpace {
     std::string_view name;
-    bool is_host;
+    bool frees_outgrown;
     FunctionRef<void*(std::size_t)> allocate;
     void (*release)(void*, std::size_t);
   };

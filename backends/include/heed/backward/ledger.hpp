@@ -7,6 +7,7 @@
 
 #include "heed/backward/transfer.hpp"
 #include "heed/dsl/problem.hpp"
+#include "heed/schedule/index_ranges.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed::detail {
@@ -30,6 +31,18 @@ class Ledger {
 
   void deliver(const Array& from, const Array& gradient) {
     if (gradient.given()) transfer<Real>(space_, from, gradient, !claim(gradient));
+  }
+
+  /// To a part of the gradient. Nothing flows to the rest.
+  void deliver(const Array& from, const Array& gradient, const Window& part) {
+    if (!gradient.given() || part == whole_of(gradient.extent)) return deliver(from, gradient);
+    open(gradient);
+    transfer<Real>(space_, from, slice(gradient, part), true);
+  }
+
+  /// Makes a gradient ready to be added to.
+  void open(const Array& gradient) {
+    if (claim(gradient)) clear(gradient);
   }
 
   void clear(const Array& array) const { transfer<Real>(space_, {}, array, false); }
@@ -56,9 +69,7 @@ class Ledger {
 
   /// Clears those to which no gradient has flowed.
   void finish() {
-    for (const Target& target : targets_) {
-      if (claim(target.array)) clear(target.array);
-    }
+    for (const Target& target : targets_) open(target.array);
   }
 
  private:

@@ -12,6 +12,7 @@
 
 #include "heed/backward/ledger.hpp"
 #include "heed/backward/ownership.hpp"
+#include "heed/backward/positions.hpp"
 #include "heed/backward/vectors.hpp"
 #include "heed/dsl/differentiate.hpp"
 #include "heed/run.hpp"
@@ -42,6 +43,7 @@ class BackwardPass {
         ledger_(back_end.space, targets, lease) {}
 
   void run(const Array& d_out, const Array& d_lse) {
+    if (d_out.size() == 0 && !d_lse.given()) return ledger_.finish();
     gradients_.d_out = d_out;
     gradients_.d_lse = d_lse;
     if (!BackEnd::widens_operands && Kind::stop == Stop::output &&
@@ -60,13 +62,13 @@ class BackwardPass {
       of_gradient.scale = 1;
       of_gradient.k = problem_.v;  // for the count of keys
       of_gradient.storage[1] = problem_.storage[2];
-      project(back_end_.space, of_gradient, products, Unchanged{}, lease_, run_scores);
+      project(back_end_.space, of_gradient, products, fused_.row, Unchanged{}, lease_, run_scores);
     }
 
     for_each_side([&](Side side, const auto& steps) { open_operand(side, steps); });
     if (wanted_.sinks.given()) gradients_.sink_terms = sink_terms();
     auto derived = differentiate(fused_, products);
-    std::array<Array, decltype(derived)::table_count> sums;
+    std::array<Sums, decltype(derived)::table_count> sums;
     change_each_read(derived.tables,
                      [&](auto& read, std::size_t n) { sums[n] = open_table(read); });
 
@@ -81,6 +83,12 @@ class BackwardPass {
   }
 
  private:
+  /// Those of one look-up, for the entries that it can read. They are not given if not wanted.
+  struct Sums {
+    Array array;
+    Window window;
+  };
+
   template <class Visit>
   void for_each_side(const Visit& visit) const {
     visit(Side::queries, fused_.steps.queries);
@@ -105,8 +113,10 @@ class BackwardPass {
                            : is_real && target.stride[3] == 1 && target.extent[3] % multiple == 0;
     const bool is_final =
         !has_steps<Steps> && !(is_source && reads_projection<decltype(fused_.score)>);
+    // K or V that serves all batch items gets a gradient for each, and then their sum.
+    const bool is_shared = !is_source && target.extent[0] != problem_.batches();
     Array& gradient = gradients_.operands[static_cast<int>(side)];
-    if (is_final && suits && ledger_.claim(target)) {
+    if (is_final && suits && !is_shared && ledger_.claim(target)) {
       gradient = target;
       const bool is_all_written =
           !Kind::given && !problem_.varies_by_item() && (is_source || !BackEnd::sums_in_place);
@@ -138,10 +148,8 @@ class BackwardPass {
       pull_back(side, steps.first, gradient);
     } else if constexpr (requires { steps.gradient; }) {
       if (!steps.gradient.given()) return;
-      const Array sums =
-          ledger_.zeros({1, gradient.extent[1], steps.gradient.extent[2], gradient.extent[3]});
-      sum_rows<Real>(back_end_.space, RowsAtPosition{problem_, side, gradient}, sums);
-      ledger_.deliver(sums, steps.gradient);
+      ledger_.open(steps.gradient);
+      add_by_position(back_end_.space, {problem_, side, gradient, steps.gradient});
     } else if constexpr (has_steps<Steps>) {
       Problem alone = side == Side::queries ? problem_ : Problem{};
       if (side != Side::queries) {
@@ -156,45 +164,68 @@ class BackwardPass {
     }
   }
 
-  /// Returns the array of a read's sums, if they are wanted.
+  /// The entries that a look-up can read. Products with Q cover no others as it is.
+  template <class Entry>
+  Window window_of(Entry& entry, const TableUse& use) const {
+    Window window = whole_of(use.extent);
+    window[3] = {use.first_row, use.first_row + use.extent[3]};
+    const auto narrow = [&]<class Result, class Op, class... Indices>(
+                            [[maybe_unused]] const Node<Result, Op, Indices...>& node) {
+      if constexpr (std::same_as<Op, EntryPlace>) {
+        constexpr std::size_t first = 4 - sizeof...(Indices);
+        ((window[first + Indices::index] = range_of_index<Space, Real>(
+              problem_, operand<Indices::index>(node), use.extent[first + Indices::index])),
+         ...);
+      }
+    };
+    if (!use.projected) for_each_node(entry, narrow);
+    return window;
+  }
+
   template <class Read>
-  Array open_table(Read& read) {
+  Sums open_table(Read& read) {
     const TableUse& use = read.use;
     const Array& target = use.info->gradient;
     const bool feeds_queries =
         use.projected && Read::flow == Flow::score && gradients_.of(Side::queries).given();
     if (!(target.given() || feeds_queries) || use.info->array.size() == 0) return {};
     const Ownership owned = ownership_of(problem_, use);
-    Array sums;
-    if (!owned.by_row) {
-      sums = ledger_.template zeros<std::int64_t>(use.extent, ExactSum<Real>::words);
-    } else if (!use.projected && target.element == element_of<Real>() && ledger_.claim(target)) {
-      ledger_.clear(sums = target);
-    } else {
-      sums = ledger_.zeros(use.extent);
-    }
+    const bool in_place = owned.by_row && !use.projected && target.element == element_of<Real>() &&
+                          ledger_.claim(target);
+    const Window window = in_place ? whole_of(use.extent) : window_of(read.entry, use);
+    const std::int64_t extent[] = {window[0].size(), window[1].size(), window[2].size(),
+                                   window[3].size()};
+    if (in_place) ledger_.clear(target);
+    const Array sums = in_place ? target
+                       : owned.by_row
+                           ? ledger_.zeros(extent)
+                           : ledger_.template zeros<std::int64_t>(extent, ExactSum<Real>::words);
     gradients_.items_share_rows |= owned.by_row && !owned.by_item;
     gradients_.heads_share_rows |= owned.by_row && !owned.by_head;
     read.sums = {sums.data, !owned.by_row, owned.by_key};
     for_each_op(read.entry, [&]<class Op>([[maybe_unused]] Op& op) {
       if constexpr (std::same_as<Op, EntryPlace>) {
-        std::ranges::copy(sums.extent, op.extent);
+        std::ranges::transform(window, op.first, &Range::begin);
+        std::ranges::transform(window, op.last, [](Range range) { return range.end - 1; });
         std::ranges::transform(sums.stride, op.stride, [&](std::int64_t n) {
           return owned.by_row ? n : n / ExactSum<Real>::words;
         });
       }
     });
-    return sums;
+    return {sums, window};
   }
 
-  void close_table(const TableUse& use, [[maybe_unused]] Flow flow, const Array& sums) {
+  void close_table(const TableUse& use, [[maybe_unused]] Flow flow, const Sums& found) {
+    const Array& sums = found.array;
     const Array& target = use.info->gradient;
     if (!sums.given() || sums.data == target.data) return;
-    if (!use.projected) return ledger_.deliver(sums, target);
+    if (!use.projected) return ledger_.deliver(sums, target, found.window);
     if constexpr (reads_projection<decltype(fused_.score)> || Fused::adds_rows) {
+      const Window in_use = rows_in(use.info->array, found.window[3]);
       const Real scale = flow == Flow::score ? static_cast<Real>(problem_.scale) : 1;
       if (flow == Flow::score && gradients_.of(Side::queries).given()) {
-        sum_rows<Real>(back_end_.space, RowsOfTable<Real>{sums, use.info->array, scale},
+        sum_rows<Real>(back_end_.space,
+                       RowsOfTable<Real>{sums, slice(use.info->array, in_use), scale},
                        gradients_.of(Side::queries));
       }
       if (!target.given()) return;
@@ -209,7 +240,7 @@ class BackwardPass {
           back_end_.space,
           RowsOfQueries<Real>{sums, flow == Flow::score ? staged.q : gradients_.d_out, scale},
           rows);
-      ledger_.deliver(rows, target);
+      ledger_.deliver(rows, target, in_use);
     }
   }
 

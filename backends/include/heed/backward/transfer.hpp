@@ -8,6 +8,7 @@
 #include <string>
 
 #include "heed/dsl/support/view.hpp"
+#include "heed/schedule/parallel_for.hpp"
 #include "heed/schedule/table_sums.hpp"
 
 namespace heed::detail {
@@ -80,9 +81,7 @@ void transfer(const Space& space, const Array& from, const Array& to, bool adds)
   const Transfer<Real> kernel{from, from.given() ? to : with_rows_joined(to), adds,
                               is_host_space<Space> ? 4096 : 1};
   const std::int64_t rows = to.size() / kernel.to.extent[3];
-  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
-  Kokkos::parallel_for(label, Policy(space, 0, rows * divide_up(kernel.to.extent[3], kernel.run)),
-                       kernel);
+  for_each_index(label, space, rows * divide_up(kernel.to.extent[3], kernel.run), kernel);
 }
 
 }  // namespace heed::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// The gradients of tables whose rows are vectors: those of AddPositions, and Shaw's.
+// The gradients of Shaw's tables, whose rows are vectors.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 #include "heed/dsl/problem.hpp"
 #include "heed/dsl/support/view.hpp"
-#include "heed/schedule/teams.hpp"
+#include "heed/schedule/row_teams.hpp"
 
 namespace heed::detail {
 
@@ -26,9 +26,8 @@ struct SumRows {
     terms(a, b, c,
           [&](Real factor, const Array& array, std::int64_t i, std::int64_t j, std::int64_t k) {
             if (factor == 0) return;
-            Kokkos::parallel_for(
-                Kokkos::TeamVectorRange(team, sums.extent[3]),
-                [&](std::int64_t f) { row[f] += factor * array.real<Real>(i, j, k, f); });
+            across_lanes(team, sums.extent[3],
+                         [&](std::int64_t f) { row[f] += factor * array.real<Real>(i, j, k, f); });
           });
   }
 
@@ -41,28 +40,8 @@ template <class Real, class Space, class Terms>
 void sum_rows(const Space& space, const Terms& terms, const Array& sums) {
   static const std::string label = "heed::gradient";
   if (sums.size() == 0) return;
-  launch_teams(label, SumRows<Real, Terms>{terms, sums}, sums.size() / sums.extent[3],
-               [&](int teams) {
-                 return Kokkos::TeamPolicy<Space>(space, teams, 1, is_host_space<Space> ? 1 : 32);
-               });
+  launch_row_teams(label, space, SumRows<Real, Terms>{terms, sums}, sums.size() / sums.extent[3]);
 }
-
-/// For (0, head, position): the rows of an operand's gradient that have that position.
-struct RowsAtPosition {
-  template <class Add>
-  KOKKOS_FUNCTION void operator()(std::int64_t, std::int64_t head, std::int64_t position,
-                                  const Add& add) const {
-    for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
-      const Tokens tokens = tokens_of(problem.item(batch), side);
-      const auto row = static_cast<std::int64_t>(modular(position) - modular(tokens.offset));
-      if (tokens.rows.contains(row)) add(1, gradient, batch, head, row);
-    }
-  }
-
-  Problem problem;
-  Side side;
-  Array gradient;
-};
 
 // In the next two, `products` is the gradient of each query's product with each row of a table.
 

@@ -122,7 +122,7 @@ auto hoist_operands(const Node<T, Op, Operands...>& node, const Grid<Real, Axis>
 struct AxisOffset {
   template <class Index>
   HEED_DETAIL_FUNCTION std::int64_t value(Index index) const {
-    return clamped<std::int64_t>(index, 0, extent - 1) * stride;
+    return (clamped<std::int64_t>(index, first, first + extent - 1) - first) * stride;
   }
 
   template <class Index>
@@ -132,6 +132,7 @@ struct AxisOffset {
 
   std::int64_t extent;
   std::int64_t stride;
+  std::int64_t first = 0;  ///< the index of the entry at offset 0
 };
 
 template <class T, class Entry>
@@ -148,10 +149,13 @@ struct Fetch {
 template <class T, class Op, class... Operands>
 auto by_offsets(const Node<T, Op, Operands...>& lookup) {
   const Op& table = lookup.op;
-  return make_node<T>(Fetch<T, typename Op::entry_type>{table.data},
-                      make_node<std::int64_t>(
-                          AxisOffset{table.extent[Operands::index], table.stride[Operands::index]},
-                          operand<Operands::index>(lookup))...);
+  std::int64_t first[sizeof...(Operands)] = {};
+  if constexpr (is_projected<Op>) first[3] = table.first_row;
+  return make_node<T>(
+      Fetch<T, typename Op::entry_type>{table.data},
+      make_node<std::int64_t>(AxisOffset{table.extent[Operands::index],
+                                         table.stride[Operands::index], first[Operands::index]},
+                              operand<Operands::index>(lookup))...);
 }
 
 /// A tree with the same values on the tile, to be evaluated at Cells.

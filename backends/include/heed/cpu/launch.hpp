@@ -3,36 +3,21 @@
 // The CPU back end's Kokkos kernels.
 
 #include <Kokkos_Core.hpp>
-#include <cstddef>
 #include <string>
 
 #include "heed/cpu/backward_kernel.hpp"
 #include "heed/cpu/decode_kernel.hpp"
 #include "heed/cpu/derivative.hpp"
 #include "heed/cpu/kernel.hpp"
+#include "heed/cpu/misread_pass.hpp"
 #include "heed/cpu/variant.hpp"
+#include "heed/cpu/workers.hpp"
 #include "heed/dsl/ops/projection.hpp"
 #include "heed/dsl/tree/dependence.hpp"
 #include "heed/schedule/pyramids.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed::detail::cpu {
-
-/// A team is one thread, which takes tasks until none is left. That keeps the tasks in their order,
-/// longest first, where Kokkos's dynamic schedule would deal each thread a slice of them.
-template <class Space, class AnyKernel>
-void launch(const std::string& label, const Space& space, AnyKernel& kernel) {
-  if (kernel.workers() == 0) return;
-  using Policy = Kokkos::TeamPolicy<Space>;
-  constexpr int level = 1;
-  const std::size_t bytes = kernel.scratch_bytes();
-  Policy policy(space, kernel.workers(), 1);
-  policy.set_chunk_size(1).set_scratch_size(level, Kokkos::PerTeam(bytes));
-  // Host spaces finish a kernel before they return, so it may refer to this frame.
-  Kokkos::parallel_for(label, policy, [&kernel, bytes](const typename Policy::member_type& team) {
-    kernel.work(team.team_scratch(level).get_shmem(bytes));
-  });
-}
 
 /// Whether a tree reads a table at a place of its own for each pair. Its bounds over a tile then
 /// cost as much as its values.
@@ -67,6 +52,7 @@ struct BackEnd {
     using Real = typename Fused::Real;
     using Score = typename Fused::score_type;
     static const std::string label = "heed::attention";
+    refuse_misreads_by_score(space, problem, fused);
     if constexpr (Kind::stop == Stop::output && !Kind::given) {
       if (!decode(problem, fused, lease)) return;
     }
@@ -93,11 +79,7 @@ struct BackEnd {
     bool leaves_prompts = true;
     with_variant<Lanes::keys, Space>({space, problem, nullptr}, fused, [&](Variant<Real>& stages) {
       stages.between_tasks = between_tasks;
-      DecodeKernel<Real> kernel(problem, stages, space.concurrency());
-      leaves_prompts = kernel.leaves_prompts();
-      if (kernel.shared_bytes() > 0)
-        kernel.share(lease.take<std::byte>(space, kernel.shared_bytes()));
-      launch(label, space, kernel);
+      leaves_prompts = launch_decode(label, space, problem, stages, lease);
     });
     return leaves_prompts;
   }

@@ -9,6 +9,7 @@
 
 #include "heed/dsl/problem.hpp"
 #include "heed/dsl/tree/value.hpp"
+#include "heed/schedule/parallel_for.hpp"
 
 namespace heed::detail {
 
@@ -114,8 +115,7 @@ class DenseRows {
 template <class Space, class Fused>
 void run_dense(const Space& space, const Problem& problem, const Fused& fused) {
   const std::int64_t rows = problem.query_batches() * problem.heads() * problem.queries();
-  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
-  Kokkos::parallel_for("heed::reference", Policy(space, 0, rows), DenseRows<Fused>(problem, fused));
+  for_each_index("heed::reference", space, rows, DenseRows<Fused>(problem, fused));
 }
 
 }  // namespace heed::detail

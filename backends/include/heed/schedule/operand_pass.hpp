@@ -11,7 +11,7 @@
 #include "heed/dsl/steps.hpp"
 #include "heed/dsl/support/view.hpp"
 #include "heed/schedule/row_blocks.hpp"
-#include "heed/schedule/teams.hpp"
+#include "heed/schedule/row_teams.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed::detail {
@@ -32,13 +32,12 @@ struct OperandPass {
     const std::int64_t first = in_use.begin;
     const auto rows = static_cast<int>(in_use.size());
     const auto width = static_cast<int>(to.extent[3]);
-    auto* const scratch =
-        static_cast<Real*>(team.team_scratch(0).get_shmem_aligned(scratch_bytes(), sizeof(Real)));
+    Real* const scratch = scratch_of<Real>(team, scratch_bytes());
 
     // Calls `visit_of(n)(row, entries)` for each n below `count`, and for each row.
     const auto sweep = [&](int count, const auto& visit_of) {
-      Kokkos::parallel_for(Kokkos::ThreadVectorRange(team, count), [&](int n) {
-        const auto visit = visit_of(n);
+      across_lanes(team, count, [&](std::int64_t n) {
+        const auto visit = visit_of(static_cast<int>(n));
         for (int r = team.team_rank(); r < rows; r += team.team_size())
           visit(first + r, PlainEntries<Real>{scratch + r * width});
       });
@@ -64,7 +63,7 @@ struct OperandPass {
   }
 
   KOKKOS_FUNCTION int row_bytes() const { return static_cast<int>(to.extent[3] * sizeof(Real)); }
-  KOKKOS_FUNCTION int team_rows() const { return lesser((16 << 10) / row_bytes(), 64); }
+  KOKKOS_FUNCTION int team_rows() const { return lesser(max_row_scratch_bytes / row_bytes(), 64); }
   KOKKOS_FUNCTION int scratch_bytes() const { return team_rows() * row_bytes(); }
   KOKKOS_FUNCTION std::int64_t tasks_per_head() const {
     return side == Side::queries ? row_block_count(problem, team_rows())
@@ -89,11 +88,8 @@ void transform_operand(const Space& space, const Problem& problem, Side side, co
   static const std::string label = "heed::operand";
   if (to.size() == 0) return;
   const OperandPass<Real, Steps> pass{problem, side, steps, to};
-  launch_teams(label, pass, to.extent[0] * to.extent[1] * pass.tasks_per_head(), [&](int teams) {
-    constexpr bool on_host = is_host_space<Space>;
-    return Kokkos::TeamPolicy<Space>(space, teams, on_host ? 1 : 4, on_host ? 1 : 32)
-        .set_scratch_size(0, Kokkos::PerTeam(pass.scratch_bytes() + sizeof(Real)));
-  });
+  launch_row_teams(label, space, pass, to.extent[0] * to.extent[1] * pass.tasks_per_head(),
+                   {.warps = 4, .scratch_bytes = pass.scratch_bytes()});
 }
 
 /// Puts in an operand's place a plain copy of type `T` in the workspace, with its steps done.

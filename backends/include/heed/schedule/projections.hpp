@@ -8,6 +8,7 @@
 
 #include "heed/dsl/fuse.hpp"
 #include "heed/dsl/ops/projection.hpp"
+#include "heed/schedule/index_ranges.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed::detail {
@@ -24,10 +25,14 @@ inline Problem projection_problem(Problem problem, const Array& table) {
   return problem;
 }
 
-template <class Space, class Real, class Steps, class RunScores>
-void project(const Space& space, const Problem& problem, Projected<Real>& op,
+/// With those rows of the table that `row` can name.
+template <class Space, class Real, class Row, class Steps, class RunScores>
+void project(const Space& space, const Problem& problem, Projected<Real>& op, const Row& row,
              const Steps& of_queries, WorkspaceLease& lease, const RunScores& run_scores) {
-  Problem products = projection_problem(problem, op.info->array);
+  const Array& table = op.info->array;
+  const Range rows = range_of_index<Space, Real>(problem, row, table.extent[2]);
+  op.first_row = static_cast<std::int32_t>(rows.begin);
+  Problem products = projection_problem(problem, slice(table, rows_in(table, rows)));
   const std::int64_t extents[] = {problem.query_batches(), problem.heads(), problem.queries(),
                                   products.keys()};
   products.out = packed_array<Real>(nullptr, extents);
@@ -42,12 +47,12 @@ void project(const Space& space, const Problem& problem, Projected<Real>& op,
 template <class Space, class Fused, class RunScores>
 void attach_projections(const Space& space, const Problem& problem, Fused& fused,
                         WorkspaceLease& lease, const RunScores& run_scores) {
-  const auto attach = [&]<class Op>([[maybe_unused]] Op& op) {
-    if constexpr (is_projected<Op>)
-      project(space, problem, op, fused.steps.queries, lease, run_scores);
+  const auto attach = [&]([[maybe_unused]] auto& node) {
+    if constexpr (is_projected<decltype(node.op)>)
+      project(space, problem, node.op, operand<3>(node), fused.steps.queries, lease, run_scores);
   };
-  for_each_op(fused.score, attach);
-  for_each_op(fused.mask, attach);
+  for_each_node(fused.score, attach);
+  for_each_node(fused.mask, attach);
 }
 
 }  // namespace heed::detail

@@ -9,6 +9,7 @@
 #include "heed/dsl/ops/table.hpp"
 #include "heed/dsl/tree/cost.hpp"
 #include "heed/dsl/tree/dependence.hpp"
+#include "heed/schedule/parallel_for.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed::detail {
@@ -34,11 +35,9 @@ void build_pyramids(const Space& space, Table& table, bool squared, WorkspaceLea
   table.squared = squared;
   table.pyramids = lease.take<typename Table::Summary>(
       space, table.pyramid_count() * pyramid_size(table.line_length()));
-  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
   for (std::int64_t size = table.line_length(); size > pyramid_fan;) {
     size = level_above(size);
-    Kokkos::parallel_for(label, Policy(space, 0, table.pyramid_count() * size),
-                         Summarise<Table>{table, size});
+    for_each_index(label, space, table.pyramid_count() * size, Summarise<Table>{table, size});
   }
 }
 

@@ -45,6 +45,9 @@ void check_starts(const char* stage, const Problem& problem);
 /// The problems of K and of any V. In each, the new rows stand as Q, and their cache as K.
 void check_append(std::span<const Problem> parts, bool readable);
 
+/// That the scales of a Quantized cache can hold those of the new rows of K or V.
+void check_quantizable(const Problem& part, Side side);
+
 /// Calls `visit` with regions, none empty, that together hold every pair in use. Where settings
 /// cannot be read, they are taken to have their defaults.
 void for_each_region(const Problem& problem, bool readable, FunctionRef<void(const Region&)> visit);
@@ -57,9 +60,15 @@ class MisreadError : public Error {
   using Error::Error;
 };
 
-/// Looks for one pair at which `misread_in` proves a misread, and throws MisreadError.
+/// Looks along the edges of a call for a pair at which `misread_in` proves a misread, and throws
+/// MisreadError. Most mistakes show there, even if the tables cannot be read.
 void refuse_misreads(const Problem& problem, bool readable,
                      FunctionRef<Misread(const Region&)> misread_in);
+
+/// Looks wherever bounds leave a doubt, and so finds any misread that does not depend on the score.
+/// `misread_at` decides for a region of one pair.
+void refuse_every_misread(const Problem& problem, FunctionRef<Misread(const Region&)> misread_in,
+                          FunctionRef<Misread(const Region&)> misread_at);
 
 /// An operand, as its stages see it when they are checked.
 struct OperandUse {

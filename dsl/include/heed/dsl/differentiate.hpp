@@ -30,17 +30,22 @@ template <std::floating_point T, class Op, class... Operands>
 inline constexpr bool reads_learned<Node<T, Op, Operands...>> =
     (is_learned<Op> || ... || reads_learned<typename Operands::tree_type>);
 
-/// Where a look-up's entry lies among the sums. Its axes are the last of four.
+/// Where a look-up's entry lies among the sums, which cover the indices from `first` to `last`. Its
+/// axes are the last of four.
 struct EntryPlace {
   template <class... Indices>
   HEED_DETAIL_FUNCTION std::int64_t value(Indices... indices) const {
     int axis = 4 - int{sizeof...(Indices)};
     std::int64_t offset = 0;
-    ((offset += clamped<std::int64_t>(indices, 0, extent[axis] - 1) * stride[axis], ++axis), ...);
+    ((offset +=
+      (clamped<std::int64_t>(indices, first[axis], last[axis]) - first[axis]) * stride[axis],
+      ++axis),
+     ...);
     return offset;
   }
 
-  std::int64_t extent[4];
+  std::int64_t first[4];
+  std::int64_t last[4];
   std::int64_t stride[4];
 };
 
@@ -51,6 +56,7 @@ struct TableUse {
   std::int64_t extent[4] = {1, 1, 1, 1};
   /// For each axis, the input that is its index. `score` stands for anything else.
   Input inputs[4] = {Input::score, Input::score, Input::score, Input::score};
+  std::int64_t first_row = 0;  ///< as in Projected
 };
 
 /// One look-up. At each pair, the gradient of the flow's expression times `factor` is a term of the
@@ -106,6 +112,7 @@ auto reads_in_node(const Node<T, Op, Operands...>& node) {
     constexpr std::size_t first = 4 - sizeof...(Operands);
     TableUse use{node.op.info, is_projected<Op>};
     ((use.extent[first + Operands::index] = node.op.extent[Operands::index]), ...);
+    if constexpr (is_projected<Op>) use.first_row = node.op.first_row;
     ((use.inputs[first + Operands::index] = input_of<typename Operands::tree_type>), ...);
     return hana::make_tuple(make_read<In, Real>(
         One{}, make_node<std::int64_t>(EntryPlace{}, operand<Operands::index>(node)...), use));

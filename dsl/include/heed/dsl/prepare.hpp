@@ -237,9 +237,21 @@ void check_formula(const Problem& problem, const Piped& pipeline, const Fused& f
   const auto score = as_seen_from_host<Readable>(fused.score, Contents::anything);
   const auto mask = as_seen_from_host<Readable>(fused.mask, Contents::anything);
   const auto weight = as_seen_from_host<Readable>(fused.weight, Contents::anything);
-  refuse_misreads(problem, Readable, [&](const Region& region) {
+  const auto misread_in = [&](const Region& region) {
     return misread_of_formula(score, mask, weight, region.box<Real>());
-  });
+  };
+  constexpr bool looks_up = has_table<typename Fused::score_type> ||
+                            has_table<typename Fused::mask_type> ||
+                            has_table<typename Fused::weight_type>;
+  // Where the score matters, the back end looks, since only it can work that out.
+  if constexpr (looks_up && Readable && !misread_depends_on_score<Fused>) {
+    refuse_every_misread(problem, misread_in, [&](const Region& pair) {
+      const Exactly<Real> at{pair.point<Real>(pair.queries.begin, pair.keys.begin)};
+      return misread_of_formula(score, mask, weight, at);
+    });
+  } else if constexpr (looks_up) {
+    refuse_misreads(problem, Readable, misread_in);
+  }
 }
 
 /// A pipeline's operands and settings, unchecked, and with no output.
@@ -249,6 +261,7 @@ Problem problem_of(const Piped& pipeline) {
   hana::for_each(pipeline.stages, [&]([[maybe_unused]] const auto& stage) {
     if constexpr (requires { stage.describe(problem); }) stage.describe(problem);
   });
+  problem.broadcast_caches();
   return problem;
 }
 

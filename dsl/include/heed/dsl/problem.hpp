@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <initializer_list>
 
 #include "heed/dsl/storage.hpp"
 #include "heed/dsl/support/array.hpp"
@@ -218,6 +219,21 @@ struct Problem {
   void replace(Side side, const Array& array) {
     (side == Side::queries ? q : side == Side::keys ? k : v) = array;
     storage[static_cast<int>(side)] = {};
+  }
+
+  /// Lets K or V of one batch item serve every item.
+  void broadcast_caches() {
+    for (const Side side : {Side::keys, Side::values}) {
+      if (!operand(side).given() || stored(side).items() != 1 || batches() < 0) continue;
+      auto& [pages, scales] = storage[static_cast<int>(side)];
+      if (pages.given()) {
+        pages.extent[2] = batches();
+        pages.stride[2] = 0;
+      } else {
+        (side == Side::keys ? k : v).extent[0] = batches();
+        if (scales.given() && scales.extent[1] == 1) scales.extent[1] = batches();
+      }
+    }
   }
 
   /// Whether K or V is anything but a plain array of the source's type.

@@ -32,8 +32,13 @@ void append_new_rows(const Space& space, const Piped& pipeline, const Out& out, 
     stages_of(hana::back(pipeline.stages).v).check({parts[1], Side::queries, readable});
 
   WorkspaceLease lease(workspace);
-  append_rows<Real>(BackEndOf<Space>{space}, parts[0], fused.steps.keys, lease);
-  if (has_values) append_rows<Real>(BackEndOf<Space>{space}, parts[1], fused.steps.values, lease);
+  const BackEndOf<Space> back_end{space};
+  const auto keys = prepare_append<Real>(back_end, parts[0], Side::keys, fused.steps.keys, lease);
+  if (has_values) {
+    write_cache(space,
+                prepare_append<Real>(back_end, parts[1], Side::values, fused.steps.values, lease));
+  }
+  write_cache(space, keys);
 }
 
 }  // namespace heed::detail::exported

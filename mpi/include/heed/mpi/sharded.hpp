@@ -207,9 +207,7 @@ class Sharded {
   }
 
   void join(const Problem& to, int count) const {
-    launch_teams(label, JoinShards<Real>{to, parts_, count, rows()}, rows(), [&](int teams) {
-      return Kokkos::TeamPolicy<Space>(space_, teams, 1, readable ? 1 : 32);
-    });
+    launch_row_teams(label, space_, JoinShards<Real>{to, parts_, count, rows()}, rows());
   }
 
   Group& group_;

@@ -131,7 +131,7 @@ auto lookup_from_right(const Lookup<View>& table, [[maybe_unused]] const First& 
 }  // namespace detail
 
 /// The entry of a View of rank 1 to 4. Indices are clamped, so that a read on a masked pair or in a
-/// branch not taken is harmless; `run` refuses any other that it can prove to be out of range.
+/// branch not taken is harmless; any other that is out of range is an Error.
 template <class View, class... Indices>
   requires detail::Terms<Indices...>
 auto lookup(const View& view, const Indices&... indices) {

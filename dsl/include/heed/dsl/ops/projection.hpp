@@ -4,12 +4,14 @@
 // products beforehand, so in a kernel this is a look-up.
 
 #include <concepts>
+#include <cstdint>
 
 #include "heed/dsl/ops/lookup.hpp"
 
 namespace heed::detail {
 
-/// Indexed (batch, head, query, row). `info` describes the table of rows.
+/// Indexed (batch, head, query, row). `info` describes the table of rows, of which the products
+/// cover those that the call can name, from `first_row` on.
 template <class Real>
 struct Projected : Table<Real, Real, 4> {
   Text text(const Text&, const Text&, const Text&, const Text& row) const {
@@ -20,6 +22,13 @@ struct Projected : Table<Real, Real, 4> {
   HEED_DETAIL_FUNCTION static Interval<Real> bounds(Interval<Indices>...) {
     return Interval<Real>::everything();
   }
+
+  HEED_DETAIL_FUNCTION Real value(std::int32_t batch, std::int32_t head, std::int32_t query,
+                                  std::int32_t row) const {
+    return Table<Real, Real, 4>::value(batch, head, query, row - first_row);
+  }
+
+  std::int32_t first_row = 0;
 };
 
 template <class View>

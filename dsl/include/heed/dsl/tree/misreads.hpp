@@ -8,6 +8,7 @@
 #include "heed/dsl/ops/logic.hpp"
 #include "heed/dsl/ops/table.hpp"
 #include "heed/dsl/tree/bounds.hpp"
+#include "heed/dsl/tree/dependence.hpp"
 #include "heed/dsl/tree/value.hpp"
 
 namespace heed::detail {
@@ -41,6 +42,30 @@ Misread misread_of_axis(const TableInfo& table, int axis, Interval<Index> index)
   return {outside, &table, axis, index.lo};
 }
 
+template <class Tree>
+inline constexpr bool has_table = false;
+template <class T, class Op, class... Operands>
+inline constexpr bool has_table<Node<T, Op, Operands...>> =
+    (is_table<Op> || ... || has_table<typename Operands::tree_type>);
+
+/// Whether the score goes into an index, or into a condition that guards a look-up.
+template <class Tree>
+inline constexpr bool score_steers_lookup = false;
+template <class T, class Op, class... Operands>
+inline constexpr bool score_steers_lookup<Node<T, Op, Operands...>> =
+    (score_steers_lookup<typename Operands::tree_type> || ...) ||
+    (has_table<Node<T, Op, Operands...>> && (((is_table<Op> || is_among<Op, And, Or> ||
+                                               (std::same_as<Op, Where> && Operands::index == 0)) &&
+                                              reads<typename Operands::tree_type, Input::score>) ||
+                                             ...));
+
+/// Whether it may take a pair's score to tell if a Formula misreads there.
+template <class Fused, class Score = typename Fused::score_type,
+          class Mask = typename Fused::mask_type, class Weight = typename Fused::weight_type>
+inline constexpr bool misread_depends_on_score =
+    score_steers_lookup<Score> || score_steers_lookup<Mask> ||
+    (reads<Mask, Input::score> && (has_table<Score> || has_table<Weight>));
+
 /// A box of one pair, whose bounds are its values, even for a function that has no rule for them.
 template <class Real>
 struct Exactly {
@@ -52,9 +77,10 @@ auto bounds_of(const Tree& tree, const Exactly<Real>& pair) {
   return Interval<typename Tree::type>::exactly(value_of(tree, pair.at));
 }
 
-/// The inputs of the stage that follows `before`. In a Box, the score may be anything already.
+/// The inputs of the stage that follows `before`.
 template <class Tree, class Real>
-Box<Real> following(const Tree&, const Box<Real>& box) {
+Box<Real> following(const Tree& before, Box<Real> box) {
+  box.score = bounds_of(before, box);
   return box;
 }
 
@@ -75,8 +101,13 @@ Misread misread_of(const Node<T, Op, Operands...>& node, [[maybe_unused]] const 
                    [[maybe_unused]] const Misread& of_score = {}) {
   Misread found;
   if constexpr (std::same_as<Op, Then>) {
-    found = misread_of(operand<1>(node), following(operand<0>(node), box),
-                       misread_of(operand<0>(node), box, of_score));
+    const Misread of_first = misread_of(operand<0>(node), box, of_score);
+    // The first stage's score may be costly to bound, so it is worked out only if it can matter.
+    if constexpr (score_steers_lookup<std::remove_cvref_t<decltype(operand<1>(node))>>) {
+      found = misread_of(operand<1>(node), following(operand<0>(node), box), of_first);
+    } else {
+      found = misread_of(operand<1>(node), box, of_first);
+    }
   } else if constexpr (is_among<Op, And, Or>) {
     // A side does not matter where the other, itself well read, decides the result.
     const Misread left = misread_of(operand<0>(node), box, of_score);

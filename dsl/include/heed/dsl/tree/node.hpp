@@ -105,6 +105,16 @@ void for_each_op(const Node<T, Op, Operands...>& node, const Visit& visit) {
   (for_each_op(static_cast<const Operands&>(node).tree, visit), ...);
 }
 
+/// Calls `visit(node)` for every node that is an operation, and lets it change that.
+template <Input Which, class T, class Visit>
+void for_each_node(Variable<Which, T>&, const Visit&) {}
+
+template <class T, class Op, class... Operands, class Visit>
+void for_each_node(Node<T, Op, Operands...>& node, const Visit& visit) {
+  visit(node);
+  (for_each_node(static_cast<Operands&>(node).tree, visit), ...);
+}
+
 template <class T, class Op, class... Operands, class Visit>
 void for_each_op(Node<T, Op, Operands...>& node, const Visit& visit) {
   visit(node.op);
