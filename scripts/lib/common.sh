@@ -46,6 +46,7 @@ configure() {
   shift 3
   local stamp=$build/configured
   local identity="$root|$prefix|${CXX-}|${CXXFLAGS-}|${LDFLAGS-}|${CMAKE_PREFIX_PATH-}"
+  identity+="|${CMAKE_TOOLCHAIN_FILE-}"
   [[ -f $stamp && $(<"$stamp") == "$identity" ]] || rm -rf "$build"/{CMakeCache.txt,CMakeFiles}
   rm -f "$stamp"
   quietly cmake -S "$source" -B "$build" -G Ninja -DCMAKE_PREFIX_PATH="$prefix" "$@" ||

@@ -136,6 +136,13 @@ unpack_wheels() {
   mv venv/lib/python*/site-packages/"$path" result
 }
 
+install_cmake() {
+  say "installing Kitware's CMake wheel into .deps/cmake"
+  unpack_wheels cmake/data 'cmake==4.*'
+}
+
+setup_cmake() { provide cmake install_cmake; }
+
 install_nvcc() {
   say "installing NVIDIA's nvcc wheels into .deps/cuda"
   unpack_wheels nvidia/cu13 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*'
