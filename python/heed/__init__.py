@@ -1,9 +1,9 @@
 """Heed's fused attention kernels, on PyTorch, NumPy and other DLPack tensors."""
 
-from heed import _checkout
 from heed._build import BuildError, build
-from heed._kernel import Error, Kernel, Parameter, load
+from heed._kernel import Kernel, load, register_operators
+from heed._library import Error, Parameter
 
 __all__ = ["BuildError", "Error", "Kernel", "Parameter", "build", "load"]
 
-_checkout.require_loader()
+register_operators()

@@ -9,8 +9,10 @@ ENTRY = "heed_kernel_v1"
 OK, REFUSED = 0, 1
 TENSOR, INTEGER, REAL = 1, 2, 4
 OPTIONAL, WRITTEN, GRADIENT = 1, 2, 8
-CPU = 1
-READ_ONLY = 1
+
+DLPACK_MAJOR_VERSION = 1
+CPU, CUDA = 1, 2
+READ_ONLY, IS_COPIED = 1, 2
 
 # A heed_argument of each kind. Packing these takes a fraction of the time of filling structures.
 pack_tensor = struct.Struct("PI0qP0q").pack
@@ -27,7 +29,7 @@ class DataType(ctypes.Structure):
 
 
 class Tensor(ctypes.Structure):
-    """A DLTensor as far as its shape."""
+    """A DLTensor as far as its strides."""
 
     _fields_ = (
         ("data", c_void_p),
@@ -36,6 +38,7 @@ class Tensor(ctypes.Structure):
         ("ndim", c_int32),
         ("dtype", DataType),
         ("shape", POINTER(ctypes.c_int64)),
+        ("strides", POINTER(ctypes.c_int64)),
     )
 
 
@@ -71,7 +74,19 @@ class Parameter(ctypes.Structure):
     )
 
 
+Allocate = ctypes.CFUNCTYPE(c_void_p, ctypes.py_object, c_size_t)
+
+
+class Allocator(ctypes.Structure):
+    _fields_ = (("allocate", Allocate), ("context", ctypes.py_object))
+
+
+Message = ctypes.c_char * 1024
 Entry = ctypes.CFUNCTYPE(c_int32, c_char_p, c_size_t, c_void_p, c_char_p, c_size_t)
+EntryWithAllocator = ctypes.CFUNCTYPE(
+    c_int32, c_char_p, c_size_t, c_void_p, POINTER(Allocator), c_char_p, c_size_t
+)
+Check = ctypes.CFUNCTYPE(c_int32, c_void_p, c_char_p, c_size_t)
 
 
 class Description(ctypes.Structure):
@@ -89,6 +104,10 @@ class Description(ctypes.Structure):
         ("parameters", POINTER(POINTER(Parameter))),
         ("run", Entry),
         ("backward", Entry),
+        # The rest must not be read before minor version 1.
+        ("run_with", EntryWithAllocator),
+        ("backward_with", EntryWithAllocator),
+        ("check", Check),
     )
 
 

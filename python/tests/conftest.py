@@ -5,6 +5,19 @@ import pytest
 
 import heed
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """One for all the tests, so that Heed's library is compiled once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CXXFLAGS", "-DHWY_COMPILE_ONLY_STATIC")  # the library then builds sooner
+        folder = os.environ.get("HEED_CACHE_DIR") or tmp_path_factory.mktemp("heed cache")
+        patch.setenv("HEED_CACHE_DIR", str(folder))
+        patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.mktemp("inductor")))
+        yield
+
 
 @pytest.fixture(scope="session")
 def alibi():
@@ -14,3 +27,8 @@ def alibi():
 @pytest.fixture(scope="session")
 def mixed():
     return heed.load(Path(os.environ["HEED_TEST_BUILD"], "tests/kernel/libmixed.so"))
+
+
+@pytest.fixture(scope="session")
+def relative(cache):
+    return heed.build(EXAMPLES / "models/relative.cpp", types=["float64"], backward=True)

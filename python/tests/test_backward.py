@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 from definition import SLOPES, operands
@@ -37,20 +35,3 @@ def test_says_so_if_there_is_no_backward_pass(alibi):
     q, k, v = operands()
     with pytest.raises(heed.Error, match="no backward pass"):
         alibi.backward(q, k, v, out=alibi(q, k, v, slopes=SLOPES))
-
-
-def test_passes_gradcheck():
-    torch = pytest.importorskip("torch")
-    source = Path(__file__).parents[2] / "examples/models/relative.cpp"
-    kernel = heed.build(source, types=["float64"], backward=True)
-    torch.manual_seed(0)
-    shapes = [(2, 4, 11, 5), (2, 2, 13, 5), (2, 2, 13, 3), (4, 7)]
-    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
-    assert torch.autograd.gradcheck(lambda q, k, v, table: kernel(q, k, v, table=table), inputs)
-
-    def with_lse(q, k, v, table):
-        lse = torch.empty(q.shape[:3], dtype=q.dtype)
-        return kernel(q, k, v, table=table, lse=lse), lse
-
-    assert all(x.requires_grad for x in with_lse(*inputs))
-    assert torch.autograd.gradcheck(with_lse, inputs)

@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -140,24 +139,3 @@ def test_loads_what_is_at_the_path_now(alibi, mixed, tmp_path):
 def test_refuses_another_library():
     with pytest.raises(OSError, match="is not a Heed kernel"):
         heed.load(np._core._multiarray_umath.__file__)
-
-
-def test_a_plain_import_asks_for_the_loader_if_it_is_needed(alibi):
-    def plain(code):
-        return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-
-    loads = plain(f"import ctypes; ctypes.CDLL({str(alibi.path)!r})").returncode == 0
-    imported = plain("import heed")
-    assert (imported.returncode == 0) == loads
-    assert loads or "scripts/python in place of python" in imported.stderr
-
-
-def test_takes_pytorch(alibi):
-    torch = pytest.importorskip("torch")
-    q, k, v = map(torch.from_numpy, (Q, K, V))
-    slopes = torch.nn.Parameter(torch.from_numpy(SLOPES))
-    with pytest.raises(heed.Error, match=r"slopes .* requires a gradient"):
-        alibi(q, k, v, slopes=slopes)
-    with torch.no_grad():
-        out = alibi(q, k, v, slopes=slopes, window=torch.tensor(7))
-    assert_close(out.numpy(), attend(Q, K, V, alibi_bias(window=7))[0])
