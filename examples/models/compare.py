@@ -1,8 +1,10 @@
 """Runs a model with its own attention and with Heed's, and compares tokens, logits and time."""
 
 import argparse
+import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -41,7 +43,7 @@ def forward(model: Any, tokens: Tensor, mask: Tensor) -> Tensor:
     """The logits of the tokens in use. A decoder reads the same tokens as its encoder."""
     decoder = {"decoder_input_ids": tokens, "decoder_attention_mask": mask}
     more = decoder if model.config.is_encoder_decoder else {}
-    return model(input_ids=tokens, attention_mask=mask, **more).logits[mask.bool()]
+    return model(input_ids=tokens, attention_mask=mask, use_cache=False, **more).logits[mask.bool()]
 
 
 def attention_seconds(model: Any, tokens: Tensor) -> float:
@@ -84,6 +86,11 @@ def main() -> int:
     parser.add_argument("--dtype", choices=["float32", "float64"], default="float32")
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()
+    # As scripts/run does, install what a build lacks.
+    setup = Path(__file__).resolve().parents[2] / "scripts/setup"
+    done = subprocess.run([setup, "--prefix", "library"], stdout=subprocess.DEVNULL)
+    if done.returncode != 0:
+        return done.returncode
 
     theirs, ours = load(options.model, options.dtype), load(options.model, options.dtype)
     use_heed(ours)

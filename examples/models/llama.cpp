@@ -1,4 +1,4 @@
-// Llama's attention. The kernel turns Q and K as it loads them, so the cache holds plain keys.
+// Llama's attention without a cache. The kernel turns Q and K as it loads them.
 
 #include <heed/kernel.hpp>
 

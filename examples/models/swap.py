@@ -1,4 +1,7 @@
-"""Makes Heed the attention of a model from transformers, for inference: `use_heed(model)`."""
+"""Makes Heed the attention of a model from transformers, for inference: `use_heed(model)`.
+
+Whatever transformers passes to a layer is honoured, or refused with a ValueError.
+"""
 
 import functools
 from collections.abc import Callable
@@ -6,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from masks import Mask, describe_mask, refuse_unknown, with_texts
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.models.bloom.modeling_bloom import build_alibi_tensor
@@ -21,26 +25,26 @@ def kernel_for(file: str, dtype: torch.dtype) -> heed.Kernel:
     return heed.build(HERE / file, types=[dtype])
 
 
-def key_ranges(attention_mask: Tensor | None = None, **_: Any) -> Tensor | None:
-    """Stands in for the mask of queries by keys: the first key in use of each item, and the end."""
-    if attention_mask is None:
-        return None
-    starts = attention_mask.int().argmax(1)
-    ends = starts + attention_mask.sum(1)
-    keys = torch.arange(attention_mask.shape[1], device=attention_mask.device)
-    if not torch.equal(attention_mask, (keys >= starts[:, None]) & (keys < ends[:, None])):
-        raise ValueError("the attention mask has a hole, expected padding at its ends only")
-    return torch.stack([starts, ends])
+def expect(condition: bool, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(f"use_heed cannot honour {otherwise}")
 
 
-def attend(file: str, q: Tensor, k: Tensor, v: Tensor, ranges: Tensor | None, **own: Any) -> Tensor:
+def expect_own(mask: object) -> Mask:
+    if not isinstance(mask, Mask):
+        raise ValueError("use_heed cannot honour a mask of queries by keys, or a paged cache")
+    return mask
+
+
+def attend(file: str, q: Tensor, k: Tensor, v: Tensor, mask: Mask, **own: Any) -> Tensor:
     """Writes in the order that the next layer reads: (batch, position, head, feature)."""
+    expect(mask.key_count == k.shape[2], f"a mask of {mask.key_count} keys on {k.shape[2]}")
     batch, heads, queries, _ = q.shape
     out = q.new_empty(batch, queries, heads, v.shape[3])
-    if ranges is not None:
-        own |= {"key_starts": ranges[0], "key_lengths": ranges[1]}
+    if mask.key_ranges is not None:
+        own["key_starts"], own["key_lengths"] = mask.key_ranges.expand(2, batch)
     kernel = kernel_for(file, q.dtype)
-    kernel(q, k, v, out=out.transpose(1, 2), query_offset=k.shape[2] - queries, **own)
+    kernel(q, k, v, out=out.transpose(1, 2), query_offset=mask.query_offset, **own)
     return out
 
 
@@ -49,17 +53,39 @@ def attention(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    ranges: Tensor | None,
-    scaling: float,
+    attention_mask: object,
+    scaling: float | None = None,
+    dropout: float = 0.0,
+    is_causal: bool | None = None,
+    position_ids: Tensor | None = None,
     position_bias: Tensor | None = None,
-    **_: Any,
+    **others: Any,
 ) -> Result:
-    """What GPT-2's and T5's layers call."""
-    own = {"scale": scaling, "causal": layer.is_causal}
-    if position_bias is None or position_bias.ndim != 2:  # T5 gives cross-attention zeros
-        return attend("plain.cpp", q, k, v, ranges, **own), None
-    own |= {"table": position_bias, "max_distance": layer.relative_attention_max_distance}
-    return attend("t5.cpp", q, k, v, ranges, **own), None
+    """What the layers of GPT-2, T5 and Llama call."""
+    refuse_unknown(others)
+    mask = expect_own(attention_mask)
+    expect(dropout == 0, "dropout; call model.eval()")
+    expect(is_causal in (None, mask.causal), f"is_causal={is_causal} with this layer's mask")
+    if not getattr(layer, "is_cross_attention", False):
+        mask = with_texts(mask, position_ids)
+    own = {"scale": scaling, "causal": mask.causal}
+
+    if layer.config.model_type == "t5":
+        expect(mask.texts is None, "packed texts in T5")
+        if position_bias is not None and position_bias.ndim == 2:  # cross-attention gets zeros
+            expect(mask.causal == layer.is_decoder, "a decoder that is not causal")
+            own |= {"table": position_bias, "max_distance": layer.relative_attention_max_distance}
+            return attend("t5.cpp", q, k, v, mask, **own), None
+    else:
+        expect(position_bias is None, "position_bias")
+    if mask.texts is None:
+        return attend("plain.cpp", q, k, v, mask, **own), None
+
+    # Keys in the cache belong to the first text.
+    texts = mask.texts.expand(q.shape[0], -1)
+    room = (mask.query_offset, k.shape[2] - mask.query_offset - q.shape[2])
+    own |= {"q_texts": texts, "k_texts": torch.nn.functional.pad(texts, room)}
+    return attend("packed.cpp", q, k, v, mask, **own), None
 
 
 def t5_table(layer: Any, *_: Any, **__: Any) -> Tensor:
@@ -67,23 +93,24 @@ def t5_table(layer: Any, *_: Any, **__: Any) -> Tensor:
     return layer.relative_attention_bias.weight
 
 
-def llama_forward(
-    layer: Any,
-    frequencies: Tensor,
-    hidden_states: Tensor,
-    attention_mask: Tensor | None = None,
-    cache: Any = None,
-    **_: Any,
-) -> Result:
-    """A score depends only on the distance, so left padding needs no positions of its own."""
+def llama_forward(layer: Any, rotary: Any, hidden_states: Tensor, **keywords: Any) -> Result:
+    """RoPE inside the kernel, where positions follow the rows. A cache holds turned keys, so with
+    one the layer turns them itself, and then calls `attention`."""
+    others = dict(keywords)
+    mask = expect_own(others.pop("attention_mask"))
+    is_in_order = bool((others.pop("position_ids").diff() == 1).all())
+    if others.pop("cache") is not None or not (mask.causal and is_in_order) or layer.training:
+        return type(layer).forward(layer, hidden_states, **keywords)
+    del others["position_embeddings"]
+    expect(others.pop("is_causal", None) is not False, "is_causal=False with a causal mask")
+    refuse_unknown(others)
+
     q, k, v = (
         project(hidden_states).unflatten(2, (-1, layer.head_dim)).transpose(1, 2)
         for project in (layer.q_proj, layer.k_proj, layer.v_proj)
     )
-    if cache is not None:
-        k, v = cache.update(k, v, layer.layer_idx)
-    out = attend("llama.cpp", q, k, v, attention_mask, frequencies=frequencies)
-    return layer.o_proj(out.flatten(2)), None
+    own = {"scale": layer.scaling, "frequencies": rotary.inv_freq.float()}
+    return layer.o_proj(attend("llama.cpp", q, k, v, mask, **own).flatten(2)), None
 
 
 def bloom_forward(
@@ -91,16 +118,31 @@ def bloom_forward(
     slopes: Tensor,
     hidden_states: Tensor,
     residual: Tensor,
-    attention_mask: Tensor | None = None,
+    alibi: Tensor,
+    attention_mask: object,
     layer_past: Any = None,
-    **_: Any,
+    **others: Any,
 ) -> Result:
+    """`alibi` is the slopes times the position, which the kernel works out for itself."""
+    refuse_unknown(others)
+    mask = expect_own(attention_mask)
+    expect(mask.causal, "a BLOOM that is not causal")
+    has_dropout = layer.attention_dropout.p > 0 or layer.hidden_dropout > 0
+    expect(not (layer.training and has_dropout), "dropout; call model.eval()")
+    expect(not (layer.slow_but_exact and layer.pretraining_tp > 1), "slow_but_exact")
+
     fused = layer.query_key_value(hidden_states).unflatten(2, (layer.num_heads, 3, -1))
     q, k, v = fused.permute(3, 0, 2, 1, 4)
     if layer_past is not None:
         k, v = layer_past.update(k, v, layer.layer_idx)
-    out = attend("../kernel/alibi.cpp", q, k, v, attention_mask, slopes=slopes)
+    out = attend("../kernel/alibi.cpp", q, k, v, mask, slopes=slopes.to(q.device))
     return residual + layer.dense(out.flatten(2)), None
+
+
+def refuse_weights(model: Any, _: Any, keywords: dict[str, Any]) -> None:
+    """A hook, since GPT-2 does not tell its layers that their weights are wanted."""
+    wanted = keywords.get("output_attentions", model.config.output_attentions)
+    expect(not wanted, "output_attentions")
 
 
 def attention_layers(model: Any) -> list[Any]:
@@ -109,28 +151,29 @@ def attention_layers(model: Any) -> list[Any]:
 
 
 def use_heed(model: Any) -> None:
-    def replace(method: str, function: Callable[..., Any], *arguments: Tensor) -> None:
+    def replace(method: str, function: Callable[..., Any], *arguments: Any) -> None:
         for layer in attention_layers(model):
             setattr(layer, method, functools.partial(function, layer, *arguments))
 
     match model.config.model_type:
         case "gpt2":
-            pass
+            model.base_model.register_forward_pre_hook(refuse_weights, with_kwargs=True)
         case "t5":
             replace("compute_bias", t5_table)
-        case "llama" if model.model.rotary_emb.rope_type in {"default", "linear", "llama3"}:
-            replace("forward", llama_forward, model.model.rotary_emb.inv_freq.float())
+        case "llama":
+            rotary = model.base_model.rotary_emb
+            if rotary.rope_type in {"default", "linear", "llama3"}:  # their frequencies are fixed
+                replace("forward", llama_forward, rotary)
         case "bloom":
-            two_tokens = torch.ones(1, 2, device=model.device)
-            bias = build_alibi_tensor(two_tokens, model.config.n_head, torch.float32)
+            bias = build_alibi_tensor(torch.ones(1, 2), model.config.n_head, torch.float32)
             replace("forward", bloom_forward, bias[:, 0, 1])
         case other:
-            raise ValueError(
-                f"this {other} is not a GPT-2, T5, BLOOM, or Llama of fixed frequencies"
-            )
+            raise ValueError(f"this {other} is not a GPT-2, T5, Llama or BLOOM")
 
-    AttentionInterface.register("heed", attention)
-    AttentionMaskInterface.register("heed", key_ranges)
     for part in model.modules():
         if hasattr(part, "config"):
             part.config._attn_implementation = "heed"
+
+
+AttentionInterface.register("heed", attention)
+AttentionMaskInterface.register("heed", describe_mask)
