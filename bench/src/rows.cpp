@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <exception>
 #include <iterator>
+#include <memory>
 #include <set>
 
 #include "family.hpp"
@@ -96,10 +97,10 @@ int run_registered(const std::vector<Row>& rows, const Options& options) {
         ->UseManualTime()
         ->Unit(::benchmark::kMillisecond);
   }
-  // Unless it is given its one default reporter, Google Benchmark frees it, and a second run
-  // crashes.
-  const std::size_t matched =
-      ::benchmark::RunSpecifiedBenchmarks(::benchmark::CreateDefaultDisplayReporter());
+  // Up to 1.9.5 the default reporter is a raw pointer to a static one, which Google Benchmark frees
+  // unless it is passed in, so that a second run crashes. Later versions return a unique_ptr.
+  const std::size_t matched = ::benchmark::RunSpecifiedBenchmarks(
+      std::to_address(::benchmark::CreateDefaultDisplayReporter()));
   ::benchmark::ClearRegisteredBenchmarks();
   if (runner.failures() == 0) return matched == 0 ? 2 : 0;
   std::fprintf(stderr, "heed: %zu of %zu rows failed\n", runner.failures(), matched);
