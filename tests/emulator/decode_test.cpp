@@ -75,7 +75,9 @@ Counts run_step(const Step& step, Order order = Order::shuffled) {
   const auto out = tensor_of<float>(Array(extents, not_a_number));
   const auto expected = tensor_of<double>(Array(extents));
   Reads reads;
-  emulate<Gpu>(pipeline, out, {.order = order, .reads = &reads});
+  const Launches launches =
+      launches_of([&] { emulate<Gpu>(pipeline, out, {.order = order, .reads = &reads}); });
+  EXPECT_EQ(launches, (Launches{{Kernel::decode, gpu_name<Gpu>, Width}}));
   run_reference(pipeline, expected);
   EXPECT_THAT(array_of(out).values(),
               testing::Pointwise(testing::DoubleNear(2e-3), array_of(expected).values()));
@@ -118,9 +120,9 @@ TEST(Decoding, KeepsFarWeightsTooSmallForFloat16) {
   const auto v = tabulate<float16>(
       [](Index, Index, Index key, Index) { return key < 768 ? 1000.F : 0.F; }, 1, 1, 1024, 8);
   const auto out = tensor_of<float>(Array({1, 1, 1, 8}, not_a_number));
-  emulate<Nvidia>(Scores(zeros(1), zeros(1024)).max_head_width<64>() |
-                      Bias(where(k_pos == q_pos, 18.F, 0.F)) | Softmax() | Values(v),
-                  out);
+  const auto pipeline = Scores(zeros(1), zeros(1024)).max_head_width<64>() |
+                        Bias(where(k_pos == q_pos, 18.F, 0.F)) | Softmax() | Values(v);
+  EXPECT_TRUE(ran(launches_of([&] { emulate<Nvidia>(pipeline, out); }), Kernel::decode, "nvidia"));
   EXPECT_NEAR(out(0, 0, 0, 0), 768 * 1000 / (1023 + std::exp(18.)), 1e-5);
 }
 

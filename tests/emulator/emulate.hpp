@@ -8,6 +8,7 @@
 #include "emulator/memory.hpp"
 #include "emulator/team.hpp"
 #include "emulator/warpgroup.hpp"
+#include "support/forms.hpp"
 
 namespace heed::test::emulator {
 
@@ -108,6 +109,7 @@ struct Device : Gpu {
       };
       team.run(run_lane, [&] { memory.count_conflicts(); });
     }
+    note_gpu_launch(launch_of<Form>(), memory.has_read_input());
   }
 
   Options options;

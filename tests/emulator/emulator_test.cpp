@@ -5,6 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <set>
+#include <source_location>
 #include <string_view>
 #include <utility>
 
@@ -19,6 +22,13 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 constexpr Order orders[] = {Order::forward, Order::backward, Order::shuffled};
+
+/// Emulates a pipeline that is meant for the prefill kernel of `Gpu`.
+template <class Gpu, bool ErasesScore = true>
+void prefill(const auto& pipeline, const auto& out, const Options& options = {}) {
+  const Launches launches = launches_of([&] { emulate<Gpu, ErasesScore>(pipeline, out, options); });
+  EXPECT_TRUE(ran(launches, Kernel::prefill, gpu_name<Gpu>));
+}
 
 /// Causal attention over several tiles and teams.
 template <class T, int Width>
@@ -39,7 +49,7 @@ class Causal {
   template <class Gpu>
   bool is_right(const Options& options) const {
     const auto out = tensor_of<float>(Array(extents, not_a_number));
-    emulate<Gpu>(pipeline(k_, v_), out, options);
+    prefill<Gpu>(pipeline(k_, v_), out, options);
     return std::equal(out.data(), out.data() + out.size(), expected_.data(),
                       [](float a, float b) { return std::abs(a - b) < 2e-3; });
   }
@@ -49,7 +59,7 @@ class Causal {
   std::int64_t conflicts_of_queries() const {
     BankCount count;
     const Strided<T> none(Array({1, 1, 0, Width}), {});
-    emulate<Gpu>(pipeline(none, none), tensor_of<float>(Array(extents)), {.banks = &count});
+    prefill<Gpu>(pipeline(none, none), tensor_of<float>(Array(extents)), {.banks = &count});
     return count.conflicts;
   }
 
@@ -132,6 +142,52 @@ TEST(Emulator, CatchesASupplierThatDoesNotWait) {
               ThrowsMessage<Fault>(HasSubstr("deadlock")));
 }
 
+/// Leaves out the fence at one line of the kernel, and notes the lines of all.
+struct Unfenced : WarpgroupMachine {
+  using WarpgroupMachine::WarpgroupMachine;
+  using Place = std::source_location;
+  using Line = std::pair<std::string_view, std::uint32_t>;
+  static inline Line dropped;
+  static inline std::set<Line> proxy_fences;
+  static inline std::set<Line> wgmma_fences;
+
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the kernel takes this type
+  void show_scratch_to_products(const Place& place = Place::current()) {
+    if (keeps(proxy_fences, place)) WarpgroupMachine::show_scratch_to_products();
+  }
+
+  template <class Sums>
+  void begin_products(Sums& sums, const Place& place = Place::current()) {
+    if (keeps(wgmma_fences, place)) WarpgroupMachine::begin_products(sums);
+  }
+
+  static bool keeps(std::set<Line>& fences, const Place& place) {
+    return *fences.emplace(place.file_name(), place.line()).first != dropped;
+  }
+};
+
+TEST(Emulator, CatchesEachRemovedFence) {
+  using Gpu = gpu::HopperHardware<Machine, Machine, Unfenced>;
+  const Causal<float16, 128> causal;
+  Unfenced::dropped = {};
+  ASSERT_TRUE(causal.is_right<Gpu>({}));
+  EXPECT_EQ(Unfenced::proxy_fences.size(), 1U) << "where a buffer is received";
+  EXPECT_EQ(Unfenced::wgmma_fences.size(), 2U) << "before each of the two products";
+
+  const auto expect_caught = [&](const std::set<Unfenced::Line>& fences, const char* message) {
+    for (const Unfenced::Line& line : fences) {
+      Unfenced::dropped = line;
+      for (const Order order : orders) {
+        EXPECT_THAT([&] { causal.is_right<Gpu>({order}); },
+                    ThrowsMessage<Fault>(HasSubstr(message)))
+            << line.first << ':' << line.second;
+      }
+    }
+  };
+  expect_caught(Unfenced::proxy_fences, "no proxy fence");
+  expect_caught(Unfenced::wgmma_fences, "no wgmma fence");
+}
+
 struct Impatient : Machine {
   using Machine::Machine;
   static void wait_for_copies() {}
@@ -180,6 +236,23 @@ TEST(Emulator, ReportsDivergenceAndBadAccesses) {
   expect_fault("read outside", [&](Machine& m) { m.read(&stray); });
   expect_fault("write outside", [&](Machine& m) { m.write(&stray, 1.F); });
   run_lanes([](Machine& m) { EXPECT_TRUE(std::isnan(m.load<float>(4 * m.lane()))); });
+}
+
+TEST(Emulator, NamesOnlyTheKernelThatHadWork) {
+  const auto x = tensor_of<float16>(Array({2, 1, 20, 8}));
+  const auto launches = [&](Index first, Index second) {
+    const auto out = tensor_of<float>(Array({2, 1, 20, 8}));
+    // With lengths in a View, both kernels are launched.
+    const auto source = Scores(x, x).max_head_width<64>().lengths(vector_of({first, second}));
+    return launches_of(
+        [&] { emulate<Nvidia>(source | CausalMask() | Softmax() | Values(x), out); });
+  };
+  const Launch of_prefill{Kernel::prefill, "nvidia", 64};
+  const Launch of_decode{Kernel::decode, "nvidia", 64};
+  EXPECT_EQ(launches(8, 1), Launches{of_decode});
+  EXPECT_EQ(launches(9, 20), Launches{of_prefill});
+  EXPECT_EQ(launches(8, 9), (Launches{of_prefill, of_decode}));
+  EXPECT_FALSE(ran(launches(8, 9), Kernel::prefill));
 }
 
 TEST(Emulator, CountsBankConflicts) {
@@ -231,7 +304,7 @@ void expect_right(const auto& variant, Index queries, Index keys, double spread 
       Softmax() | Values(draw(keys, 1));
   const auto out = tensor_of<float>(Array({1, 1, queries, 8}, not_a_number));
   const auto expected = tensor_of<double>(Array({1, 1, queries, 8}));
-  emulate<Gpu, false>(pipeline, out, {Order::shuffled});
+  prefill<Gpu, false>(pipeline, out, {Order::shuffled});
   run_reference(pipeline, expected);
   EXPECT_THAT(array_of(out).values(),
               testing::Pointwise(testing::DoubleNear(2e-3), array_of(expected).values()));
@@ -248,8 +321,9 @@ TEST(Kernel, TabulatesFunctionsOfDistanceAsFarAsScratchHasRows) {
 
 TEST(Kernel, FindsTheKeptTilesAmongLongGaps) {
   using namespace placeholders;
-  for (const int period : {1'000, 1'100, 37'000})
-    expect_right<Hopper, 64>(Mask(k_pos % period < 3), 2, 80'000);
+  // Gaps of some tiles, of 32 tiles, and of more than 32 times that.
+  for (const auto& [period, keys] : {std::pair(1'100, 7'000), {3'100, 13'000}, {102'500, 103'000}})
+    expect_right<Hopper, 64>(Mask(k_pos % period < 3), 65, keys);
 }
 
 TEST(Kernel, WeighsScoresOfAnySizeWhenTheSoftmaxScalesThem) {
@@ -257,21 +331,35 @@ TEST(Kernel, WeighsScoresOfAnySizeWhenTheSoftmaxScalesThem) {
     expect_right<Hopper, 64>(CausalMask(), 70, 300, spread);
 }
 
+// A task is a head. The first team takes 69 of them, and goes back after each 32.
 TEST(Kernel, ReturnsToTheTasksThatNeedCareAmongMany) {
-  Random random(4);
-  const auto x = tensor_of<bfloat16>(random.array({1, 70, 2, 8}, format_of<bfloat16>));
-  const auto v = tensor_of<bfloat16>(array_of(x));
+  constexpr Extents extents{1, 70, 9, 8};
+  const auto zeros = tensor_of<bfloat16>(Array(extents));
+  Array v = Random(4).array(extents, format_of<bfloat16>);
   const auto result = [&] {
-    const auto out = tensor_of<float>(Array({1, 70, 2, 8}, not_a_number));
-    emulate<Hopper>(Scores(x, x).max_head_width<64>() | CausalMask() | Softmax() | Values(v), out);
+    const auto out = tensor_of<float>(Array(extents, not_a_number));
+    prefill<Hopper>(Scores(zeros, zeros).max_head_width<64>() | CausalMask() | Softmax() |
+                        Values(tensor_of<bfloat16>(v)),
+                    out);
     return array_of(out);
   };
   Array expected = result();
-  for (const int head : {0, 1, 32, 33, 40, 69}) {
-    v(0, head, 1, 3) = bfloat16(infinity);
-    expected(0, head, 1, 3) = infinity;
+  // The earlier rows mask the infinity, and need a second attempt.
+  for (const int head : {0, 1, 32, 33, 40, 69})
+    v(0, head, 8, 3) = expected(0, head, 8, 3) = infinity;
+  // The sums of these overflow, and need a third.
+  const std::initializer_list<int> huge_heads{1, 2, 31, 64, 65};
+  for (const int head : huge_heads)
+    for (Index j = 0; j < 9; ++j) std::ranges::fill(v.row(0, head, j), 0x1p127);
+  Array found = result();
+  for (const int head : huge_heads) {
+    for (Index i = 0; i < 9; ++i) {
+      EXPECT_THAT(found.row(0, head, i), testing::Each(testing::DoubleNear(0x1p127, 0x1p105)))
+          << "head " << head;
+      std::ranges::copy(found.row(0, head, i), expected.row(0, head, i).begin());
+    }
   }
-  EXPECT_TRUE(same_bits(result(), expected));
+  EXPECT_TRUE(same_bits(found, expected));
 }
 
 TEST(Kernel, ClampsLengthsAndOffsetsThatItCannotRefuse) {

@@ -79,13 +79,14 @@ void multiply(Arguments lanes) {
 void Machine::copy_async(const Chunk* from, bool valid, Address to) {
   copies_.push_back({memory_.scratch(thread_, to, sizeof(Chunk)),
                      std::to_array((valid ? read(from) : Chunk{}).values)});
-  std::memset(copies_.back().to, 0xff, sizeof(Chunk));
+  constexpr Chunk not_a_number{{~0U, ~0U, ~0U, ~0U}};
+  memory_.write(copies_.back().to, &not_a_number, sizeof(Chunk));
 }
 
 void Machine::wait_for_copies() { land(copies_); }
 
-void Machine::land(std::vector<Memory::Copy>& copies) {
-  for (const Memory::Copy& copy : copies) std::memcpy(copy.to, copy.words.data(), sizeof(Chunk));
+void Machine::land(std::vector<Memory::Copy>& copies) const {
+  for (const Memory::Copy& copy : copies) memory_.write(copy.to, copy.words.data(), sizeof(Chunk));
   copies.clear();
 }
 

@@ -70,7 +70,7 @@ class Machine {
 
   template <class T>
   void store(Address to, const T& value) const {
-    std::memcpy(memory_.scratch(thread_, to, sizeof(T)), &value, sizeof(T));
+    memory_.write(memory_.scratch(thread_, to, sizeof(T)), &value, sizeof(T));
   }
 
   /// The destination is NaN from now until the wait: a real copy may land at any time between.
@@ -109,7 +109,7 @@ class Machine {
   Team& team() const { return team_; }
   Memory& memory() const { return memory_; }
   std::vector<Memory::Copy>& copies() { return copies_; }
-  static void land(std::vector<Memory::Copy>& copies);
+  void land(std::vector<Memory::Copy>& copies) const;
 
  private:
   std::uint32_t exchange(std::uint32_t bits, int distance);

@@ -32,6 +32,7 @@ Memory::Memory(const detail::Problem& problem, const detail::Gradients& gradient
                bytes_of(gradients.operands[0]), bytes_of(gradients.operands[1]),
                bytes_of(gradients.operands[2])},
       scratch_(scratch_bytes),
+      written_at_(scratch_bytes / 16 + 1),
       trace_(threads),
       hardware_lanes_(hardware_lanes),
       count_(count),
@@ -42,7 +43,7 @@ void Memory::reset() {
   signals_.clear();
 }
 
-void Memory::check_operand(const void* address, std::size_t size, bool writes) const {
+void Memory::check_operand(const void* address, std::size_t size, bool writes) {
   const auto first = reinterpret_cast<std::uintptr_t>(address);
   const auto holds = [&](std::span<const std::byte> bytes) {
     const auto begin = reinterpret_cast<std::uintptr_t>(bytes.data());
@@ -52,6 +53,7 @@ void Memory::check_operand(const void* address, std::size_t size, bool writes) c
   if (std::ranges::none_of(writes ? outputs_ : inputs_, holds)) {
     throw Fault(writes ? "write outside the output" : "read outside the inputs");
   }
+  has_read_input_ |= !writes;
   if (reads_ != nullptr && !writes) (*reads_)[address] += size;
 }
 

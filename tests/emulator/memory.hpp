@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <map>
 #include <span>
 #include <vector>
@@ -31,9 +32,12 @@ class Memory {
   void reset();
 
   /// Throws Fault unless the access is aligned, and lies within one input, or within one output.
-  void check_operand(const void* address, std::size_t size, bool writes) const;
+  void check_operand(const void* address, std::size_t size, bool writes);
 
-  /// Likewise for scratch. Returns the bytes.
+  /// False for a kernel that has left every sequence to another.
+  bool has_read_input() const { return has_read_input_; }
+
+  /// Checks an access to scratch as `check_operand` does, and returns the bytes.
   std::byte* scratch(int thread, std::uint32_t address, std::uint32_t size) {
     if (address % size != 0 || std::size_t{address} + size > scratch_.size()) fail(address, size);
     if (count_ != nullptr) trace_[thread].push_back({address, size});
@@ -44,6 +48,18 @@ class Memory {
   const std::byte* chunk(std::uint32_t address) const {
     if (address % 16 != 0 || std::size_t{address} + 16 > scratch_.size()) fail(address, 16);
     return &scratch_[address];
+  }
+
+  // wgmma reads scratch through the async proxy, which sees only the writes that came before a
+  // proxy fence. Time counts the writes.
+
+  std::uint64_t now() const { return now_; }
+  std::uint64_t written_at(std::uint32_t address) const { return written_at_[address / 16]; }
+
+  /// Writes within one chunk, to bytes that `scratch` gave.
+  void write(std::byte* to, const void* from, std::size_t size) {
+    std::memcpy(to, from, size);
+    written_at_[(to - scratch_.data()) / 16] = ++now_;
   }
 
   /// A copy that has not landed.
@@ -77,6 +93,9 @@ class Memory {
   std::vector<std::span<const std::byte>> inputs_;
   std::vector<std::span<const std::byte>> outputs_;
   std::vector<std::byte> scratch_;
+  std::vector<std::uint64_t> written_at_;  ///< for each chunk of scratch
+  std::uint64_t now_ = 0;
+  bool has_read_input_ = false;
   std::map<std::uint32_t, Signal> signals_;
   std::vector<std::vector<Access>> trace_;
   std::size_t hardware_lanes_;

@@ -1,5 +1,6 @@
 #include "emulator/warpgroup.hpp"
 
+#include <functional>
 #include <iterator>
 #include <limits>
 #include <span>
@@ -49,7 +50,21 @@ bool WarpgroupMachine::any_in_warpgroup(bool condition) {
   return condition;
 }
 
+void WarpgroupMachine::issue(const Product& product) {
+  const auto is_fenced = [&](const void* row) {
+    return std::less_equal<const void*>()(fenced_.data(), row) &&
+           std::less<const void*>()(row, fenced_.data() + fenced_.size());
+  };
+  // Products on the same sums may follow each other with no fence.
+  const bool follows = !products_.empty() && products_.back().sums == product.sums;
+  if (!follows && !(std::ranges::all_of(product.sums, is_fenced) &&
+                    std::ranges::equal(fenced_, fenced_contents_)))
+    throw Fault("no wgmma fence since the last access to a product's sums");
+  products_.push_back(product);
+}
+
 void WarpgroupMachine::commit_products() {
+  committed_ = products_.size();
   for (const Product& product : products_) {
     for (float* const row : product.sums) {
       if (std::ranges::find(hidden_, row, &Hidden::place) != hidden_.end()) continue;
@@ -60,6 +75,7 @@ void WarpgroupMachine::commit_products() {
 }
 
 void WarpgroupMachine::await() {
+  if (committed_ != products_.size()) throw Fault("a wait for products that are not committed");
   for (const Hidden& sum : hidden_) *sum.place = sum.value;
   hidden_.clear();
   const auto multiply_all = [](std::span<void* const> lanes) {
@@ -74,6 +90,8 @@ void WarpgroupMachine::await() {
   };
   team().meet_group(multiply_all, this);
   products_.clear();
+  committed_ = 0;
+  fenced_ = {};
 }
 
 template <class T>
@@ -85,12 +103,19 @@ void WarpgroupMachine::multiply(std::span<void* const> lanes, std::size_t index)
   };
   if (asked.descriptor >> 62 != 1) throw Fault("only the 128-byte swizzle is emulated");
 
+  const Memory& memory = machine(0)->memory();
+  std::uint64_t proxy_fence = asked.proxy_fence;
+  for (int lane = 1; lane < std::ssize(lanes); ++lane)
+    proxy_fence = std::min(proxy_fence, machine(lane)->products_[index].proxy_fence);
+
   float b[16][128];
   for (int k = 0; k < 16; ++k) {
     for (int n = 0; n < asked.columns; ++n) {
       const int at = wgmma_source(field(0), field(16), field(32), asked.transposed, n, k);
       T entry;
-      std::memcpy(&entry, machine(0)->memory().chunk(at / 16 * 16) + at % 16, sizeof entry);
+      std::memcpy(&entry, memory.chunk(at / 16 * 16) + at % 16, sizeof entry);
+      if (memory.written_at(at) > proxy_fence)
+        throw Fault("no proxy fence since the last write to a product's tile");
       b[k][n] = widened(entry);
     }
   }

@@ -5,14 +5,18 @@
 #include <algorithm>
 #include <array>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "emulator/machine.hpp"
 
 namespace heed::test::emulator {
 
-/// A product reads scratch only at its wait, and its sums are NaN from its commit until then.
+/// A product reads scratch only at its wait, and its sums are NaN from its commit until then. It
+/// throws Fault if it lacks a fence: a proxy fence between the last write to its tile and its
+/// issue, or a wgmma fence between the last access to its sums and its issue.
 class WarpgroupMachine : public Machine {
  public:
   using Machine::Machine;
@@ -33,21 +37,25 @@ class WarpgroupMachine : public Machine {
 
   void supplier_barrier() { any_in_warpgroup(false); }
   bool any_in_warpgroup(bool condition);
-  static void show_scratch_to_products() {}
+  void show_scratch_to_products() { proxy_fence_ = memory().now(); }
   static std::uint64_t scratch_address(Address address) { return address; }
 
   template <class Sums>
-  static void begin_products(Sums&) {}
+  void begin_products(Sums& sums) {
+    fenced_ = std::as_bytes(std::span(sums));
+    fenced_contents_.assign(fenced_.begin(), fenced_.end());
+  }
 
   template <class T, bool Transposed, int Columns>
   void wgmma(const std::uint32_t (&a)[4], std::uint64_t b, bool adds, float* upper, float* lower) {
-    products_.push_back({std::to_array(a),
-                         b,
-                         std::same_as<T, bfloat16>,
-                         Transposed,
-                         adds,
-                         Columns,
-                         {upper, lower}});
+    issue({std::to_array(a),
+           b,
+           std::same_as<T, bfloat16>,
+           Transposed,
+           adds,
+           Columns,
+           {upper, lower},
+           proxy_fence_});
   }
 
   void commit_products();
@@ -66,6 +74,7 @@ class WarpgroupMachine : public Machine {
     bool adds;
     int columns;
     std::array<float*, 2> sums;  ///< the lane's two rows
+    std::uint64_t proxy_fence;   ///< the time of the lane's last before it
   };
 
   struct Hidden {
@@ -74,12 +83,17 @@ class WarpgroupMachine : public Machine {
   };
 
   void arrive(Address address);
+  void issue(const Product& product);
   void await();
   template <class T>
   static void multiply(std::span<void* const> lanes, std::size_t index);
 
   std::vector<Product> products_;
+  std::size_t committed_ = 0;  ///< how many of them
   std::vector<Hidden> hidden_;
+  std::uint64_t proxy_fence_ = 0;
+  std::span<const std::byte> fenced_;  ///< the sums of a wgmma fence since the last wait
+  std::vector<std::byte> fenced_contents_;
 };
 
 }  // namespace heed::test::emulator

@@ -100,4 +100,14 @@ Answer evaluate_precisely(const Problem& problem, const Definition& definition,
 Answer evaluate_naively(const Problem& problem, const Definition& definition, const Format& element,
                         int order);
 
+struct Gradients {
+  Array q, k, v;
+  Array scores;  ///< Of the final scores, and 0 where they are masked.
+};
+
+/// The gradients of a softmax's output, given its own, for a definition that has only a `score`.
+/// It works in double, and rounds each tensor to `stored` as a tensor library would.
+Gradients differentiate(const Problem& problem, const Definition& definition, const Array& d_out,
+                        const Format& stored = double_format);
+
 }  // namespace heed::test

@@ -2,11 +2,15 @@
 
 // The back ends, for a test that is written once for all.
 
-#include <concepts>
 #include <heed/heed.hpp>
+
+#include "support/forms.hpp"
 
 #if defined(HEED_TEST_EMULATOR)
 #include "emulator/emulate.hpp"
+#elif defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
+#define HEED_TEST_CARD
+#include "support/card.hpp"
 #endif
 
 namespace heed::test {
@@ -37,10 +41,7 @@ struct OnCpu {
 #if defined(HEED_TEST_EMULATOR)
 template <class Gpu>
 struct OnEmulated {
-  static constexpr const char* name = std::same_as<Gpu, emulator::Nvidia>   ? "nvidia"
-                                      : std::same_as<Gpu, emulator::Hopper> ? "hopper"
-                                      : std::same_as<Gpu, emulator::Amd>    ? "amd"
-                                                                            : "portable";
+  static constexpr const char* name = gpu_name<Gpu>;
   static void with(int variety, const auto& use) {
     use(emulator::BackEnd<Gpu, false>{{static_cast<emulator::Order>(variety)}, {}});
   }
@@ -50,17 +51,29 @@ using OnNvidia = OnEmulated<emulator::Nvidia>;
 using OnHopper = OnEmulated<emulator::Hopper>;
 using OnAmd = OnEmulated<emulator::Amd>;
 using OnPortable = OnEmulated<emulator::OtherGpu>;
-#else
-/// The GPU, if Kokkos has one, stands for every form.
-struct OnDefault {
-  static constexpr const char* name = "default";
-  static void with(int, const auto& use) { on_space(Kokkos::DefaultExecutionSpace(), use); }
+#elif defined(HEED_TEST_CARD)
+template <class Gpu>
+struct OnCard {
+  using Hardware = Gpu;
+  static constexpr const char* name = gpu_name<Gpu>;
+  static void with(int, const auto& use) {
+    const card::Space space;
+    use(card::BackEnd<Gpu>{space});
+    space.fence();
+  }
 };
 
-using OnNvidia = OnDefault;
-using OnHopper = OnDefault;
-using OnAmd = OnDefault;
-using OnPortable = OnDefault;
+// The card's nearest form stands for one that it lacks.
+using OnNvidia = OnCard<card::WithoutWgmma>;
+using OnHopper = OnCard<card::Fastest>;
+using OnAmd = OnNvidia;
+using OnPortable = OnCard<card::Portable>;
+#else
+// A sanitised build has no emulator.
+using OnNvidia = OnCpu;
+using OnHopper = OnCpu;
+using OnAmd = OnCpu;
+using OnPortable = OnCpu;
 #endif
 
 }  // namespace heed::test

@@ -6,16 +6,28 @@
 #include <algorithm>
 #include <concepts>
 #include <heed/heed.hpp>
+#include <memory>
 #include <utility>
+#include <vector>
 
 #include "support/array.hpp"
 #include "support/format.hpp"
 #include "support/layout.hpp"
+#include "support/transfer.hpp"
 
 namespace heed::test {
 
-/// Both the host and every back end can reach it, so no test needs a mirror.
+#if defined(HEED_TEST_DEVICE_MEMORY)
+/// The device's own. The host reaches it only through the functions below.
+using Memory = Kokkos::DefaultExecutionSpace::device_type;
+#else
+/// Both the host and every back end can reach it, so a test may index its Views.
 using Memory = Kokkos::Device<Kokkos::DefaultExecutionSpace, Kokkos::SharedHostPinnedSpace>;
+#endif
+
+template <class MemorySpace>
+inline constexpr bool host_reaches =
+    Kokkos::SpaceAccessibility<Kokkos::HostSpace, MemorySpace>::accessible;
 
 template <class T>
 inline constexpr Format format_of = std::same_as<T, double>    ? double_format
@@ -54,11 +66,21 @@ auto tabulate(const Entry& entry, Extent... extents) {
   constexpr std::size_t rank = sizeof...(Extent);
   Kokkos::View<typename Stars<T, rank>::type, Kokkos::LayoutRight, Memory> table(
       Kokkos::view_alloc(Kokkos::WithoutInitializing, "table"), extents...);
-  std::array<Index, rank> index{};
-  for (std::size_t n = 0; n < table.size(); ++n) {
-    table.data()[n] = convert_to<T>(std::apply(entry, index));
-    for (std::size_t axis = rank; axis-- > 0 && std::cmp_equal(++index[axis], table.extent(axis));)
-      index[axis] = 0;
+  const auto fill = [&](T* entries) {
+    std::array<Index, rank> index{};
+    for (std::size_t n = 0; n < table.size(); ++n) {
+      entries[n] = convert_to<T>(std::apply(entry, index));
+      for (std::size_t axis = rank;
+           axis-- > 0 && std::cmp_equal(++index[axis], table.extent(axis));)
+        index[axis] = 0;
+    }
+  };
+  if constexpr (host_reaches<Memory::memory_space>) {
+    fill(table.data());
+  } else {
+    const auto entries = std::make_unique<T[]>(table.size());
+    fill(entries.get());
+    copy_to_device(table.data(), entries.get(), table.size() * sizeof(T));
   }
   return table;
 }
@@ -85,7 +107,19 @@ Array array_of(const View& view) {
     strides[axis] = view.stride(axis);
   }
   Array array(extents);
-  for_each_element(array, strides, [&](double& x, Index at) { x = to_double(view.data()[at]); });
+  using T = typename View::non_const_value_type;
+  const auto read = [&](const T* data) {
+    for_each_element(array, strides, [&](double& x, Index at) { x = to_double(data[at]); });
+  };
+  if constexpr (host_reaches<typename View::memory_space>) {
+    read(view.data());
+  } else if (view.size() > 0) {
+    std::size_t span = 1;
+    for (int axis = 0; axis < 4; ++axis) span += (extents[axis] - 1) * strides[axis];
+    const auto entries = std::make_unique<T[]>(span);
+    copy_to_host(entries.get(), view.data(), span * sizeof(T));
+    read(entries.get());
+  }
   return array;
 }
 
@@ -98,17 +132,17 @@ class Strided {
 
   /// The memory between the elements holds `filler`.
   explicit Strided(const Array& array, const Layout& layout = {}, double filler = not_a_number)
-      : filler_(convert_to<T>(filler)),
-        storage_(tabulate<T>([&](Index) { return filler; }, layout.span(array.extents()))) {
+      : filler_(convert_to<T>(filler)) {
     const Extents strides = layout.strides(array.extents());
+    std::vector<double> entries(layout.span(array.extents()), filler);
+    for_each_element(array, strides, [&](double x, Index at) { entries[layout.lead + at] = x; });
+    storage_ = tabulate<T>([&](Index at) { return entries[at]; }, entries.size());
     Kokkos::LayoutStride mapping;
     for (std::size_t axis = 0; axis < Rank; ++axis) {
       mapping.dimension[axis] = array.extents()[axis];
       mapping.stride[axis] = strides[axis];
     }
     view_ = View(storage_.data() + layout.lead, mapping);
-    for_each_element(array, strides,
-                     [&](double x, Index at) { view_.data()[at] = convert_to<T>(x); });
   }
 
   View view() const { return view_; }

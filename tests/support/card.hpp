@@ -1,0 +1,73 @@
+#pragma once
+
+// The forms of a real GPU. `run` takes the fastest that fits; these back ends can be held to a
+// slower one, and they note their launches.
+
+#include <Kokkos_Core.hpp>
+#include <cstdint>
+#include <heed/heed.hpp>
+#include <string>
+
+#include "support/forms.hpp"
+
+namespace heed::test::card {
+
+namespace gpu = detail::gpu;
+using Space = Kokkos::DefaultExecutionSpace;
+
+using Portable = gpu::Hardware<gpu::TeamMachine<gpu::MemberOf<Space>>>;
+using Fastest = gpu::HardwareOf<Space>;
+#if defined(HEED_CUDA_SM90A)
+using WithoutWgmma =
+    gpu::Hardware<gpu::TeamMachine<gpu::MemberOf<Space>>, gpu::CudaMachine, gpu::NvidiaForm>;
+#else
+using WithoutWgmma = Fastest;
+#endif
+
+/// Counts the sequences that have queries for prefill, or for decode. Their lengths are on the
+/// device.
+struct SequenceCount {
+  KOKKOS_FUNCTION void operator()(std::int64_t batch, std::int64_t& count) const {
+    const detail::Region sequence = problem.item(batch);
+    if (!sequence.queries.empty() && detail::is_decoded(problem, sequence) == decoded) ++count;
+  }
+
+  detail::Problem problem;
+  bool decoded;
+};
+
+inline void note(const Space& space, const Launch& launch, const detail::Problem& problem) {
+  std::int64_t count = 0;
+  Kokkos::parallel_reduce("count sequences",
+                          Kokkos::RangePolicy<Space>(space, 0, problem.batches()),
+                          SequenceCount{problem, launch.kernel == Kernel::decode}, count);
+  note_gpu_launch(launch, count > 0);
+}
+
+/// Stands for gpu::DeviceOf.
+template <class Gpu>
+struct Device : Gpu {
+  template <class Form, class Team>
+  static void launch(const Space& space, const std::string& label, const Team& team,
+                     std::int64_t tasks, int warps = Form::warps) {
+    gpu::DeviceOf<Space>::launch<Form>(space, label, team, tasks, warps);
+    if constexpr (Form::role == gpu::Role::backward) {
+      note_gpu_launch(launch_of<Form>(), tasks > 0);
+    } else {
+      note(space, launch_of<Form>(), team.problem);
+    }
+  }
+
+  template <class Form, class Kind, class Fused>
+  static void launch_supplied(const Space& space, const std::string& label,
+                              const detail::Problem& problem, const Fused& fused,
+                              detail::WorkspaceLease& lease) {
+    gpu::DeviceOf<Space>::launch_supplied<Form, Kind>(space, label, problem, fused, lease);
+    note(space, launch_of<Form>(), problem);
+  }
+};
+
+template <class Gpu>
+using BackEnd = gpu::BackEndOn<Space, Device<Gpu>>;
+
+}  // namespace heed::test::card
