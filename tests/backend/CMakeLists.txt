@@ -1,8 +1,19 @@
+add_library(heed_test_trials STATIC accuracy.cpp trial.cpp)
+target_link_libraries(heed_test_trials PUBLIC heed_test_support)
+
+# These know nothing of Heed or of a memory space, so tests/device links them too.
+set(laws decode_laws_test.cpp extremes_test.cpp laws_test.cpp)
+add_library(heed_laws OBJECT ${laws})
+target_compile_options(heed_laws PRIVATE -O0)
+set_target_properties(heed_laws PROPERTIES UNITY_BUILD ${HEED_TESTS_UNITY})
+target_link_libraries(heed_laws PUBLIC heed_test_trials)
+
 # One program, so that each pipeline is compiled once for all the laws.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
+list(REMOVE_ITEM sources accuracy.cpp trial.cpp ${laws})
 set(tests ${sources})
 list(FILTER tests INCLUDE REGEX "_test\\.cpp$")
-list(REMOVE_ITEM sources ${tests} "${CMAKE_CURRENT_SOURCE_DIR}/gpu_subjects.cpp")
+list(REMOVE_ITEM sources ${tests})
 
 # The laws' pipelines are optimised, in files of their own. The tests themselves hold little
 # arithmetic: unoptimised, they compile sooner, and show that a user's debug build works. They share
@@ -15,23 +26,13 @@ set_target_properties(heed_backend_cases PROPERTIES UNITY_BUILD ${HEED_TESTS_UNI
 set_source_files_properties(namespaces_test.cpp caches_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(caches_test.cpp PROPERTIES COMPILE_OPTIONS $<$<TARGET_EXISTS:heed_test_emulator>:-O1>)
 set_source_files_properties(light_optimisation_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
-target_link_libraries(heed_backend_cases PUBLIC heed_test_support hwy::hwy
+target_link_libraries(heed_backend_cases PUBLIC heed_test_trials hwy::hwy
                       $<TARGET_NAME_IF_EXISTS:heed_test_emulator>)
 
 add_executable(heed_backend_test ${sources})
 target_compile_definitions(heed_backend_test
                            PRIVATE $<$<BOOL:${HEED_TESTS_SANITIZED}>:HEED_TEST_SANITIZED>)
-target_link_libraries(heed_backend_test PRIVATE heed_backend_cases)
-
-if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
-  foreach(part RANGE 15)
-    add_library(heed_gpu_subjects_${part} OBJECT gpu_subjects.cpp)
-    target_compile_definitions(heed_gpu_subjects_${part} PRIVATE HEED_TEST_PART=${part}
-                                                                 HEED_TEST_PARTS=16)
-    target_link_libraries(heed_gpu_subjects_${part} PRIVATE heed_test_support)
-    target_link_libraries(heed_backend_test PRIVATE heed_gpu_subjects_${part})
-  endforeach()
-endif()
+target_link_libraries(heed_backend_test PRIVATE heed_backend_cases heed_laws)
 
 set_source_files_properties(emulated_subjects.cpp PROPERTIES COMPILE_OPTIONS -O1)
 

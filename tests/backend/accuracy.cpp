@@ -123,6 +123,11 @@ testing::AssertionResult runs_accurately(const Subject& subject, const Trial& tr
   return is_accurate(subject, trial, subject.run(trial));
 }
 
+testing::AssertionResult runs_accurately(const Subject& subject, Kernel kernel,
+                                         const Trial& trial) {
+  return is_accurate(subject, trial, subject.run_in(kernel, trial));
+}
+
 testing::AssertionResult same_bits(const Result& left, const Result& right) {
   const auto verdict = same_bits(left.out, right.out);
   return verdict ? same_bits(left.lse, right.lse) << " in lse" : verdict;

@@ -2,6 +2,10 @@
 #include "backend/cpu.hpp"
 #include "backend/subjects.hpp"
 
-std::vector<heed::test::Subject> heed::test::cpu_forms() {
-  return subjects_of<Cpu, variants::EveryForm>();
-}
+namespace heed::test {
+namespace {
+
+[[maybe_unused]] const bool added_cpu_forms = add_subjects(subjects_of<Cpu, variants::EveryForm>());
+
+}  // namespace
+}  // namespace heed::test

@@ -2,6 +2,11 @@
 #include "backend/cpu.hpp"
 #include "backend/subjects.hpp"
 
-std::vector<heed::test::Subject> heed::test::cpu_variants() {
-  return subjects_of<Cpu, variants::EveryVariant<float>>();
-}
+namespace heed::test {
+namespace {
+
+[[maybe_unused]] const bool added_cpu_variants =
+    add_subjects(subjects_of<Cpu, variants::EveryVariant<float>>());
+
+}  // namespace
+}  // namespace heed::test

@@ -35,7 +35,7 @@ TEST_P(DecodeLaw, GivesTokenByTokenTheRowsOfOneRun) {
   Result rows{Array(full.shape.output()), Array(full.shape.lse())};
   for (Index i = 0; i < full.shape.queries; ++i) {
     const Trial step = step_of(full, subject.definition(full), i);
-    const Result result = subject.run(step);
+    const Result result = subject.run_in(Kernel::decode, step);
     if (subject.reads_query_rows) {
       ASSERT_TRUE(is_accurate(subject, step, result));
     }
@@ -53,19 +53,25 @@ TEST_P(DecodeLaw, IsAccurateOverSeveralSplits) {
        {Shape{2, 6, 2, 1, 1500, 16, 32}, {2, 3, 1, 7, 1100, 5, 3}, {1, 3, 1, 50, 1200, 3, 2}}) {
     Trial trial = make_trial(subject, shape, random);
     trial.items.back().key_start = random.between(0, 40);
-    EXPECT_TRUE(runs_accurately(subject, trial));
+    EXPECT_TRUE(runs_accurately(subject, Kernel::decode, trial));
   }
 }
 
 TEST_P(DecodeLaw, IsAccurateForManyWideHeads) {
-  EXPECT_TRUE(runs_accurately(subject, make_trial(subject, {1, 20, 1, 2, 40, 264, 300}, random)));
+  EXPECT_TRUE(runs_accurately(subject, Kernel::decode,
+                              make_trial(subject, {1, 20, 1, 2, 40, 264, 300}, random)));
 }
 
 TEST_P(DecodeLaw, GivesAnItemTheSameBitsInAnyCapacityAndBesideAPrompt) {
   Trial both = make_trial(subject, {2, 2, 1, 70, 1400, 4, 4}, random);
   both.items[0] = {.query_offset = 1098, .query_length = 2, .key_length = 1100};
   both.items[1] = {.query_length = 70, .key_length = 70};
-  const Result beside = subject.run(both);
+  Result beside;
+  const Launches launches = launches_of([&] { beside = subject.run(both); });
+  if (subject.backend != "reference") {
+    for (const Kernel kernel : {Kernel::prefill, Kernel::decode})
+      EXPECT_GT(std::ranges::count(launches, kernel, &Launch::kernel), 0) << kernel;
+  }
   ASSERT_TRUE(is_accurate(subject, both, beside));
 
   Trial alone = both;
@@ -82,7 +88,8 @@ TEST_P(DecodeLaw, GivesAnItemTheSameBitsInAnyCapacityAndBesideAPrompt) {
   alone.q = corner(both.q, alone.shape.q());
   alone.k = corner(both.k, alone.shape.k());
   alone.v = corner(both.v, alone.shape.v());
-  EXPECT_TRUE(same_bits(subject.run(alone).out, corner(beside.out, alone.shape.output())));
+  EXPECT_TRUE(same_bits(subject.run_in(Kernel::decode, alone).out,
+                        corner(beside.out, alone.shape.output())));
 }
 
 bool is_decoded(const Subject& subject) {

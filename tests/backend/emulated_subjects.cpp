@@ -23,8 +23,6 @@ using Hopper = Emulated<emulator::Hopper>;
 using Amd = Emulated<emulator::Amd>;
 using Portable = Emulated<emulator::OtherGpu>;
 
-}  // namespace
-
 // An emulated run is slow, and the forms differ in nothing that a variant touches but the places of
 // its pairs. So each variant runs on one form, and each form gets every kind of pipeline.
 std::vector<Subject> emulated_subjects() {
@@ -49,6 +47,8 @@ std::vector<Subject> emulated_subjects() {
       make_subject<Hopper, Plain, float16>(),
       make_subject<Hopper, CausalDocuments, float16>(),
       make_subject<Hopper, AlibiThenCap, float16>(),
+      make_subject<Hopper, CausalAlibi, bfloat16>(),
+      make_subject<Hopper, Dense, bfloat16>(),
       make_subject<Hopper, Blocks, float16>(),
 
       make_subject<Amd, Dense, bfloat16>(),
@@ -80,10 +80,9 @@ std::vector<Subject> emulated_subjects() {
   };
 }
 
+[[maybe_unused]] const bool added_emulated = add_subjects(emulated_subjects());
+
+}  // namespace
 }  // namespace heed::test
-
-#else
-
-std::vector<heed::test::Subject> heed::test::emulated_subjects() { return {}; }
 
 #endif

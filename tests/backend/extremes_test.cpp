@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 #include "backend/subjects.hpp"
 
@@ -27,7 +29,7 @@ class ExtremeBias : public SubjectTest {
   Result run_with(const std::function<double(Index, Index)>& bias) const {
     Trial biased = trial;
     biased.parameters.dense_bias = bias;
-    return subject.run(biased);
+    return subject.run_in(Kernel::prefill, biased);
   }
 
   /// A huge bias absorbs the score that it is added to.
@@ -127,14 +129,15 @@ class ExtremeValues : public SubjectTest {
 
 TEST_P(ExtremeValues, HugeOnesDoNotOverflow) {
   for (const int headroom : {1, 6, 12})
-    EXPECT_TRUE(
-        runs_accurately(subject, with_values_below(subject.element.max_exponent - headroom)))
+    EXPECT_TRUE(runs_accurately(subject, Kernel::prefill,
+                                with_values_below(subject.element.max_exponent - headroom)))
         << headroom;
 }
 
 TEST_P(ExtremeValues, TinyOnesAreNotFlushed) {
   for (const int margin : {20, 4, -3})
-    EXPECT_TRUE(runs_accurately(subject, with_values_below(subject.element.min_exponent + margin)))
+    EXPECT_TRUE(runs_accurately(subject, Kernel::prefill,
+                                with_values_below(subject.element.min_exponent + margin)))
         << margin;
 }
 
@@ -143,7 +146,7 @@ TEST_P(ExtremeValues, ANaNOrInfinityThatHasWeightReachesTheRow) {
     Trial trial = with_values_below(0);
     trial.parameters.dense_mask = [](Index, Index) { return true; };
     trial.v(0, 0, 270, 4) = special;
-    const Array out = subject.run(trial).out;
+    const Array out = subject.run_in(Kernel::prefill, trial).out;
     for_each_row(out.extents(), [&](Index b, Index h, Index i) {
       EXPECT_EQ(std::fpclassify(out(b, h, i, 4)), std::fpclassify(special)) << "row " << i;
       EXPECT_TRUE(std::isfinite(out(b, h, i, 3))) << "row " << i;
@@ -158,33 +161,40 @@ INSTANTIATE_TEST_SUITE_P(All, ExtremeValues, subjects([](const Subject& subject)
                          }),
                          testing::PrintToStringParamName());
 
-using DecayingBias = SubjectTest;
+/// The CPU's prefill skips far tiles by the norms of Q and K, and a GPU's decode leaves the values
+/// of far splits unread.
+class DecayingBias : public SubjectTest {
+ protected:
+  void expect_accurate_after(const std::function<void(Trial&)>& change) {
+    for (const auto& [kernel, queries] : {std::pair(Kernel::prefill, 70), {Kernel::decode, 3}}) {
+      Trial trial = make_trial(subject, {1, 2, 1, queries, 1100, 4, 4}, random);
+      trial.parameters.slope = 1;
+      change(trial);
+      EXPECT_TRUE(runs_accurately(subject, kernel, trial));
+    }
+  }
+};
 
 TEST_P(DecayingBias, IsAccurateWhereFarTilesUnderflow) {
-  for (const double slope : {0.3, 2.0, 0.0, -0.5}) {
-    Trial trial = make_trial(subject, {1, 2, 1, 50, 1100, 4, 4}, random);
-    trial.parameters.slope = slope;
-    EXPECT_TRUE(runs_accurately(subject, trial));
-  }
+  for (const double slope : {0.3, 2.0, 0.0, -0.5})
+    expect_accurate_after([&](Trial& trial) { trial.parameters.slope = slope; });
 }
 
 TEST_P(DecayingBias, LetsAFarKeyWinByItsProduct) {
   for (const double scale : {0.5, -0.5}) {
-    Trial trial = make_trial(subject, {1, 2, 1, 50, 1100, 4, 4}, random);
-    trial.parameters.slope = 1;
-    trial.scale = scale;
-    std::ranges::fill(trial.q.values(), 1);
-    std::ranges::fill(trial.k.row(0, 0, 130), 512 / scale);
-    EXPECT_TRUE(runs_accurately(subject, trial));
+    expect_accurate_after([&](Trial& trial) {
+      trial.scale = scale;
+      std::ranges::fill(trial.q.values(), 1);
+      std::ranges::fill(trial.k.row(0, 0, 130), 512 / scale);
+    });
   }
 }
 
 TEST_P(DecayingBias, KeepsFarKeysWhenTheNearOnesScoreLow) {
-  Trial trial = make_trial(subject, {1, 2, 1, 50, 1100, 4, 4}, random);
-  trial.parameters.slope = 1;
-  std::ranges::fill(trial.q.values(), 1);
-  for (Index j = 600; j < 1100; ++j) std::ranges::fill(trial.k.row(0, 0, j), -1024);
-  EXPECT_TRUE(runs_accurately(subject, trial));
+  expect_accurate_after([](Trial& trial) {
+    std::ranges::fill(trial.q.values(), 1);
+    for (Index j = 600; j < 1100; ++j) std::ranges::fill(trial.k.row(0, 0, j), -1024);
+  });
 }
 
 INSTANTIATE_TEST_SUITE_P(All, DecayingBias, subjects([](const Subject& subject) {

@@ -43,7 +43,7 @@ TEST_P(Law, IsAccurateOnRandomTrials) {
 
 TEST_P(Law, IsAccurateOverSeveralTasks) {
   const Shape shape{.queries = 433, .keys = 515, .width = 4, .value_width = 3};
-  EXPECT_TRUE(runs_accurately(subject, make_trial(subject, shape, random)));
+  EXPECT_TRUE(runs_accurately(subject, Kernel::prefill, make_trial(subject, shape, random)));
 }
 
 TEST_P(Law, IsAccurateOnACachedStepWithGroupedHeads) {
@@ -51,7 +51,7 @@ TEST_P(Law, IsAccurateOnACachedStepWithGroupedHeads) {
     Trial trial = make_trial(subject, {2, 4, kv_heads, 1, 300, 16, 24}, random);
     trial.items[1] = {.query_offset = 129, .query_length = 1, .key_length = 130};
     trial.layouts.k.order = trial.layouts.v.order = {3, 1, 2, 0};
-    EXPECT_TRUE(runs_accurately(subject, trial));
+    EXPECT_TRUE(runs_accurately(subject, Kernel::decode, trial));
   }
 }
 
@@ -64,14 +64,16 @@ TEST_P(Law, TakesEachOperandAloneInAnotherLayout) {
     for (const Layout& layout : {every_other, transposed}) {
       Trial trial = packed;
       trial.layouts.*operand = layout;
-      ASSERT_TRUE(runs_accurately(subject, trial));
+      ASSERT_TRUE(runs_accurately(subject, Kernel::prefill, trial));
     }
 }
 
 TEST_P(Law, TakesHeadWidthsUpTo1024) {
   for (const Shape& shape : {Shape{1, 1, 1, 25, 33, 1024, 1024}, Shape{1, 2, 1, 1, 130, 1023, 5},
-                             Shape{1, 1, 1, 9, 130, 5, 1023}})
-    EXPECT_TRUE(runs_accurately(subject, make_trial(subject, shape, random)));
+                             Shape{1, 1, 1, 9, 130, 5, 1023}}) {
+    const Kernel kernel = shape.queries == 1 ? Kernel::decode : Kernel::prefill;
+    EXPECT_TRUE(runs_accurately(subject, kernel, make_trial(subject, shape, random)));
+  }
 }
 
 TEST_P(Law, TakesAnyExtentOfZero) {
@@ -145,7 +147,7 @@ TEST_P(Law, LetsANaNInAKeptKeyReachTheRow) {
     Trial trial = make_trial(subject, {1, 1, 1, 420, 420, 3, 2}, random);
     trial.parameters.slope = 2;  // Far tiles weigh nothing, and tempt a kernel to skip them.
     set_key(trial, 0, j, not_a_number);
-    const Result result = subject.run(trial);
+    const Result result = subject.run_in(Kernel::prefill, trial);
     for (Index i = 0; i < trial.shape.queries; ++i) {
       const bool kept = keeps(subject.definition(trial), trial, 0, 0, i, j);
       const double reached = result.out(0, 0, i, subject.stop == Stop::output ? 0 : j);
@@ -158,7 +160,7 @@ TEST_P(Law, LetsANaNInAKeptKeyReachTheRow) {
 
 TEST_P(Law, KeepsANaNInAQueryToItsRow) {
   Trial trial = make_trial(subject, {1, 2, 1, 50, 140, 5, 9}, random);
-  const Result clean = subject.run(trial);
+  const Result clean = subject.run_in(Kernel::prefill, trial);
   const Index i = random.between(0, 49);
   Array& queries = trial.source == Source::product ? trial.q : trial.scores;
   std::ranges::fill(queries.row(0, 0, i), not_a_number);

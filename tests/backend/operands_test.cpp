@@ -7,9 +7,11 @@
 #include <cstddef>
 #include <heed/heed.hpp>
 #include <type_traits>
+#include <utility>
 
 #include "backend/make_subject.hpp"
 #include "backend/variants.hpp"
+#include "support/launches.hpp"
 
 namespace heed::test {
 namespace {
@@ -104,22 +106,26 @@ TEST_F(Operands, MayBeOneViewOrBroadcast) {
 }
 
 TEST_F(Operands, MayLieMoreThanTwoToThe32ElementsApart) {
-  constexpr Index far = (Index{1} << 32) + 64;
-  const ReservedFloats memory(far + 64);
+  constexpr Index far = (Index{1} << 32) + 1024;
+  const ReservedFloats memory(far + 1024);
   if (memory.data() == nullptr) GTEST_SKIP() << "this system will not reserve 16 GiB of addresses";
 
-  for (int axis = 0; axis < 4; ++axis) {
-    trial = make_trial(form, {2, 2, 2, 2, 2, 2, 2}, random);
-    Extents strides{8, 4, 2, 1};
-    strides[axis] = far;
-    const auto part = [&](Index n) {
-      return view_at(memory.data() + 16 * n, {2, 2, 2, 2}, strides);
-    };
-    assign(part(0), trial.q);
-    assign(part(1), trial.k);
-    assign(part(2), trial.v);
-    using Host = Kokkos::DefaultHostExecutionSpace;  // which alone reaches this memory
-    EXPECT_TRUE(is_accurate(form, trial, attend<Host>(part(0), part(1), part(2), part(3)))) << axis;
+  for (const auto& [kernel, tokens] : {std::pair(Kernel::prefill, 9), {Kernel::decode, 2}}) {
+    for (int axis = 0; axis < 4; ++axis) {
+      trial = make_trial(form, {2, 2, 2, tokens, tokens, 2, 2}, random);
+      const Extents extents = trial.shape.q();
+      Extents strides{36, 18, 2, 1};
+      strides[axis] = far / (extents[axis] - 1);
+      const auto part = [&](Index n) { return view_at(memory.data() + 72 * n, extents, strides); };
+      assign(part(0), trial.q);
+      assign(part(1), trial.k);
+      assign(part(2), trial.v);
+      using Host = Kokkos::DefaultHostExecutionSpace;  // which alone reaches this memory
+      Array out;
+      EXPECT_TRUE(ran(launches_of([&] { out = attend<Host>(part(0), part(1), part(2), part(3)); }),
+                      kernel));
+      EXPECT_TRUE(is_accurate(form, trial, out)) << axis;
+    }
   }
 }
 
@@ -135,11 +141,14 @@ TEST_F(Operands, OutliveTheirNamesInsideAPipeline) {
 TEST_F(Operands, AreSummedInFloatWhenTheyHaveTwoBytes) {
   // A float16 sum of ones stops growing at 2048, and the products pass its greatest number.
   const auto x = tensor_of<float16>(Array({1, 1, 4096, 4}, 300));
-  const auto q = tensor_of<float16>(Array({1, 1, 2, 4}, 300));
-  const auto out = tensor_of<float>(Array({1, 1, 2, 4}));
-  run(Scores(q, x) | Softmax() | Values(x), out);
-  Kokkos::fence();
-  EXPECT_TRUE(same_bits(array_of(out), Array({1, 1, 2, 4}, 300)));
+  for (const auto& [kernel, queries] : {std::pair(Kernel::prefill, 65), {Kernel::decode, 2}}) {
+    const Array expected({1, 1, queries, 4}, 300);
+    const auto q = tensor_of<float16>(expected);
+    const auto out = tensor_of<float>(Array(expected.extents()));
+    EXPECT_TRUE(ran(launches_of([&] { run(Scores(q, x) | Softmax() | Values(x), out); }), kernel));
+    Kokkos::fence();
+    EXPECT_TRUE(same_bits(array_of(out), expected));
+  }
 }
 
 TEST(GivenScores, OfRankTwoTakeValuesAndLseOfLowerRank) {

@@ -13,8 +13,6 @@ struct Reference {
   }
 };
 
-}  // namespace
-
 // The reference evaluator has one path for all variants, so a few of them stand for the catalogue.
 std::vector<Subject> reference_subjects() {
   using namespace variants;
@@ -33,4 +31,7 @@ std::vector<Subject> reference_subjects() {
   };
 }
 
+[[maybe_unused]] const bool added_reference = add_subjects(reference_subjects());
+
+}  // namespace
 }  // namespace heed::test

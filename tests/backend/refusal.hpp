@@ -6,16 +6,10 @@
 #include <heed/heed.hpp>
 #include <string>
 
+#include "support/filled.hpp"
 #include "support/tensors.hpp"
 
 namespace heed::test {
-
-inline constexpr double untouched = 7;
-
-template <class T = float>
-auto filled(auto... extents) {
-  return tabulate<T>([](auto...) { return untouched; }, Index{extents}...);
-}
 
 /// The message of the Error that `action` throws.
 inline std::string refusal_of(const std::function<void()>& action) {

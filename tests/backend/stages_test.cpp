@@ -8,6 +8,7 @@
 #include <heed/heed.hpp>
 #include <utility>
 
+#include "support/launches.hpp"
 #include "support/random.hpp"
 #include "support/tensors.hpp"
 
@@ -76,8 +77,10 @@ TEST_F(Dropping, DrawsApartForEachSeedItemHeadQueryAndKey) {
 }
 
 TEST_F(Dropping, DrawsTheSameInACachedStepAndOnEveryBackEnd) {
-  const Array full = factors(0.5, 3);
-  const Array step = factors(0.5, 3, 1);
+  Array full;
+  Array step;
+  EXPECT_TRUE(ran(launches_of([&] { full = factors(0.5, 3); }), Kernel::prefill));
+  EXPECT_TRUE(ran(launches_of([&] { step = factors(0.5, 3, 1); }), Kernel::decode));
   EXPECT_TRUE(same_bits(step.row(1, 2, 0), full.row(1, 2, 199)));
 
   const auto out = tensor_of<float>(Array(full.extents()));

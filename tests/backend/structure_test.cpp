@@ -1,4 +1,4 @@
-// What the CPU kernel derives from a formula changes its cost, and not its result. Each
+// What the CPU's prefill derives from a formula changes its cost, and not its result. Each
 // optimisation is switched off by hiding what it looks for behind a function of the user's own.
 
 #include <gtest/gtest.h>
@@ -57,7 +57,9 @@ class Structure : public testing::Test {
     const auto out = tensor_of<float>(array_of(q));
     const auto space = host_instance(3);
     count = 0;
-    run(space, Scores(q, k) | stages | Values(v), out, workspace);
+    EXPECT_TRUE(
+        ran(launches_of([&] { run(space, Scores(q, k) | stages | Values(v), out, workspace); }),
+            Kernel::prefill));
     space.fence();
     return array_of(out);
   }
@@ -108,7 +110,7 @@ class Structure : public testing::Test {
 TEST_F(Structure, RandomMasksGiveTheSameBitsWithNoSparsity) {
   for (int round = 0; round < 4; ++round) {
     const Index keys = some(300, 600);
-    draw(some(50, keys), keys, 1);
+    draw(some(65, keys), keys, 1);
     const int a = some(1, 200), b = some(2, 200), c = some(2, 5);
     const auto labels = tabulate<int>([&](Index n) { return noise(n / a) > 0; }, keys);
     const auto marks =
@@ -127,7 +129,7 @@ TEST_F(Structure, RandomMasksGiveTheSameBitsWithNoSparsity) {
 TEST_F(Structure, RandomBiasesGiveTheSameResultWithNoHoisting) {
   for (int round = 0; round < 3; ++round) {
     const Index keys = some(300, 600);
-    draw(some(50, keys), keys);
+    draw(some(65, keys), keys);
     const double a = random.real(), b = random.real();
     const auto table = tabulate<float>(noise, keys, keys);
     expect_near_when_hidden(

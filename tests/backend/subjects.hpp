@@ -1,10 +1,11 @@
 #pragma once
 
 // To put a back end under the laws, give it a struct like Cpu (cpu.hpp), instantiate the catalogue
-// for it, and add the result to `all_subjects`.
+// for it, and give the result to `add_subjects`.
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -14,24 +15,19 @@
 
 namespace heed::test {
 
-std::vector<Subject> cpu_variants();
-std::vector<Subject> cpu_forms();
-std::vector<Subject>
-emulated_subjects();  ///< The GPU kernel on the CPU; empty in a build for a GPU.
-std::vector<Subject> reference_subjects();
-
-/// Filled before `main`, if Kokkos has a GPU.
-inline std::vector<Subject>& gpu_subjects() {
+/// Filled before `main`, by the files that a program links.
+inline std::vector<Subject>& all_subjects() {
   static std::vector<Subject> subjects;
   return subjects;
 }
 
-inline std::vector<Subject> all_subjects() {
-  std::vector<Subject> all;
-  for (const auto& part :
-       {cpu_variants(), cpu_forms(), gpu_subjects(), emulated_subjects(), reference_subjects()})
-    all.insert(all.end(), part.begin(), part.end());
-  return all;
+/// Leaves out those whose name is taken. Returns true, to initialise a variable with.
+inline bool add_subjects(const std::vector<Subject>& subjects) {
+  for (const Subject& subject : subjects) {
+    if (std::ranges::count(all_subjects(), subject.name(), &Subject::name) == 0)
+      all_subjects().push_back(subject);
+  }
+  return true;
 }
 
 inline std::vector<Subject> subjects_where(const std::function<bool(const Subject&)>& wanted) {

@@ -118,6 +118,18 @@ std::string Subject::name() const {
   return text;
 }
 
+Result Subject::run_in(Kernel kernel, const Trial& trial) const {
+  Result result;
+  const Launches launches = launches_of([&] { result = run(trial); });
+  // The reference has one path, as have given scores that stop at scores.
+  if (backend == "reference" || (source == Source::given && stop == Stop::scores)) return result;
+  if (source == Source::given || stop != Stop::output) kernel = Kernel::prefill;
+  // Wider heads may go to another form.
+  const bool is_narrow = std::max(trial.shape.width, trial.shape.value_width) <= 64;
+  EXPECT_TRUE(ran(launches, kernel, is_narrow ? form_on(backend, kernel) : "")) << trial;
+  return result;
+}
+
 std::ostream& operator<<(std::ostream& stream, const Subject& subject) {
   return stream << subject.name();
 }

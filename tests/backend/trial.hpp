@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "support/launches.hpp"
 #include "support/layout.hpp"
 #include "support/oracle.hpp"
 #include "support/random.hpp"
@@ -24,6 +25,12 @@ struct Parameters {
   double slope = 1;  ///< That of head 0.
   std::function<bool(Index row, Index column)> dense_mask = [](Index, Index) { return true; };
   std::function<double(Index row, Index column)> dense_bias = [](Index, Index) { return 0.0; };
+
+  // Only the stack of tests/every_kernel reads these.
+  double early_slope = 0;  ///< Of an ALiBi bias before the soft cap, for every head.
+  bool causal = false;
+  std::function<double(Index distance)> distance_bias = [](Index) { return 0.0; };
+  Index masked_pair = Index{1} << 60;  ///< The one whose q_pos * 46341 + k_pos is this.
 };
 
 struct Layouts {
@@ -69,6 +76,10 @@ struct Subject : Form {
   Result (*run)(const Trial&);
 
   std::string name() const;
+
+  /// As `run`, for a trial that is meant for one kernel: the test fails unless that had the work.
+  /// Pipelines that decode does not take must go to prefill.
+  Result run_in(Kernel kernel, const Trial& trial) const;
 };
 
 std::ostream& operator<<(std::ostream& stream, const Subject& subject);
@@ -87,6 +98,7 @@ testing::AssertionResult is_accurate(const Form& form, const Trial& trial, const
 testing::AssertionResult is_accurate(const Form& form, const Trial& trial, const Array& out);
 
 testing::AssertionResult runs_accurately(const Subject& subject, const Trial& trial);
+testing::AssertionResult runs_accurately(const Subject& subject, Kernel kernel, const Trial& trial);
 
 testing::AssertionResult same_bits(const Result& left, const Result& right);
 

@@ -52,9 +52,12 @@ void expect_pytorchs_gradients() {
   const auto out = load("q", 1, 2, 100, 32);
   const auto d_out = load("d_out", 1, 2, 100, 32);
   run(host_instance(2), pipeline, out);
-  On::with(2, [&](const auto& back_end) {
-    detail::backward_on(back_end, pipeline, out, detail::array_of(d_out), {}, nullptr);
+  const Launches launches = launches_of([&] {
+    On::with(2, [&](const auto& back_end) {
+      detail::backward_on(back_end, pipeline, out, detail::array_of(d_out), {}, nullptr);
+    });
   });
+  EXPECT_TRUE(ran(launches, Kernel::backward, On::name));
   for (const auto& check : checks) check();
 }
 

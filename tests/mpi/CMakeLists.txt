@@ -1,6 +1,6 @@
-add_executable(heed_mpi_test sharded_test.cpp ../backend/accuracy.cpp ../backend/trial.cpp)
+add_executable(heed_mpi_test sharded_test.cpp)
 target_compile_options(heed_mpi_test PRIVATE -O0)
-target_link_libraries(heed_mpi_test PRIVATE heed_test_heap heed::mpi)
+target_link_libraries(heed_mpi_test PRIVATE heed_test_heap heed_test_trials heed::mpi)
 
 # The environment lets Open MPI run as root, and more ranks than there are cores.
 foreach(ranks 1 2 3)
