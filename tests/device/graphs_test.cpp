@@ -1,7 +1,6 @@
 // A step that appends to its caches, attends and takes gradients, captured once and replayed on
 // other contents.
 
-#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -109,47 +108,37 @@ class Step {
       tabulate<float>([](Index h) { return slope / static_cast<double>(h + 1); }, shape_.heads);
 };
 
+/// Decode, and prefill with more tasks than an H100 has teams of wgmma, so that a replay must clear
+/// their counter.
+std::vector<Shape> step_shapes() { return {{2, 4, 2, 1, 600, 16, 16}, {9, 16, 1, 10, 40, 16, 16}}; }
+
+/// The default stream cannot be captured.
+Graph::Space own_stream() {
+  return Kokkos::Experimental::partition_space(Graph::Space(), std::vector<int>(1, 1)).front();
+}
+
 template <class T>
-class Graphs : public testing::Test {
- protected:
-  /// Decode, and prefill with more tasks than an H100 has teams of wgmma, so that a replay must
-  /// clear their counter.
-  static constexpr Shape shapes[] = {{2, 4, 2, 1, 600, 16, 16}, {9, 16, 1, 10, 40, 16, 16}};
-
-  /// It outgrows the partial results of decode, and the backward pass's state for each row.
-  static Shape larger(Shape shape) {
-    shape.batch *= 3;
-    return shape;
-  }
-
-  /// The default stream cannot be captured.
-  Graph::Space space = Kokkos::Experimental::partition_space(Graph::Space(), std::vector{1})[0];
-};
-
-#if defined(HEED_TEST_API)
-using Elements = testing::Types<float16, float>;  // the fastest form, and the portable one
-#else
-using Elements = testing::Types<float>;
-#endif
-TYPED_TEST_SUITE(Graphs, Elements, );
-
-TYPED_TEST(Graphs, ReplayOnNewContents) {
-  for (const Shape& shape : this->shapes) {
-    Step<TypeParam> step(this->space, shape);
+void expect_replays() {
+  const Graph::Space space = own_stream();
+  for (const Shape& shape : step_shapes()) {
+    Step<T> step(space, shape);
     step.enqueue();
-    const Graph graph(this->space, [&] { step.enqueue(); });
+    const Graph graph(space, [&] { step.enqueue(); });
     for (int round = 0; round < 2; ++round) step.expect_replay(graph);
   }
 }
 
-/// If the captured workspace were freed, the bystanders could be given its memory.
 template <class T>
-void expect_replay_after_growth(const Graph::Space& space, const Shape& shape, const Shape& larger,
-                                Workspace* workspace) {
+void expect_replay_after_growth(const Shape& shape, Workspace* workspace) {
+  const Graph::Space space = own_stream();
   Step<T> step(space, shape);
-  const Step<T> larger_step(space, larger);
   step.enqueue(workspace);
   const Graph graph(space, [&] { step.enqueue(workspace); });
+
+  // It outgrows the partial results of decode, and the backward pass's state for each row.
+  Shape larger = shape;
+  larger.batch *= 3;
+  const Step<T> larger_step(space, larger);
   const std::size_t before = workspace != nullptr ? workspace->bytes() : 0;
   larger_step.enqueue(workspace);
   space.fence();
@@ -157,20 +146,31 @@ void expect_replay_after_growth(const Graph::Space& space, const Shape& shape, c
     EXPECT_GT(workspace->bytes(), before);
   }
 
-  std::vector<decltype(filled(1))> bystanders;
-  for (Index size = 2; size <= 1 << 15; size *= 2) bystanders.push_back(filled(size));
+  // If the captured blocks had been freed, these could be given their memory.
+  std::vector<Tensor<float, Memory>> bystanders;
+  for (Index size = 2; size <= 1 << 15; size *= 2) bystanders.push_back(filled(1, 1, 1, size));
   step.expect_replay(graph);
   for (const auto& bystander : bystanders)
-    EXPECT_THAT(array_of(bystander).values(), testing::Each(untouched));
+    EXPECT_TRUE(
+        same_bits(array_of(bystander), Array({1, 1, 1, bystander.extent_int(3)}, untouched)));
 }
 
-TYPED_TEST(Graphs, ReplayAfterALargerCallGrewTheWorkspace) {
-  for (const Shape& shape : this->shapes) {
-    expect_replay_after_growth<TypeParam>(this->space, shape, this->larger(shape), nullptr);
+template <class T>
+void expect_replays_after_growth() {
+  for (const Shape& shape : step_shapes()) {
+    expect_replay_after_growth<T>(shape, nullptr);
     Workspace workspace;
-    expect_replay_after_growth<TypeParam>(this->space, shape, this->larger(shape), &workspace);
+    expect_replay_after_growth<T>(shape, &workspace);
   }
 }
+
+TEST(Graphs, ReplayOnNewContents) { expect_replays<float>(); }
+TEST(Graphs, ReplayAfterALargerCallGrewTheWorkspace) { expect_replays_after_growth<float>(); }
+
+#if defined(HEED_TEST_API)
+TEST(Graphs, ReplayOnNewContentsOnMatrixCores) { expect_replays<float16>(); }
+TEST(Graphs, ReplayAfterALargerCallOnMatrixCores) { expect_replays_after_growth<float16>(); }
+#endif
 
 }  // namespace
 }  // namespace heed::test
