@@ -21,6 +21,7 @@ set_tests_properties(
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/process.supp'")
 
 add_test(NAME kernel.cmake COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/arguments.sh")
+add_test(NAME kernel.hopper_option COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/hopper.sh")
 
 add_test(
   NAME kernel.mistakes

@@ -9,6 +9,10 @@
 
 #if defined(KOKKOS_ENABLE_CUDA) && defined(HEED_CUDA_SM90A)
 
+#if defined(__CUDA_ARCH__) && !defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#error "HEED_CUDA_SM90A is defined, but this file is not compiled for sm_90a."
+#endif
+
 // An asm statement must spell out each of its registers. The sums come first, 16 at a time.
 #define HEED_DETAIL_SUMS_4(n) \
   "+f"(upper[n]), "+f"(upper[(n) + 1]), "+f"(lower[n]), "+f"(lower[(n) + 1])
