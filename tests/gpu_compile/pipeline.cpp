@@ -63,8 +63,9 @@ void train(const Tensor<float>& x, const Kokkos::View<float***>& lse,
            x, x);
 }
 
-template void attend_otherwise(const Tensor<float16>&, const Tensor<float16>&,
-                               const Kokkos::View<float***>&, const Kokkos::View<float16**>&,
+using Half = Kokkos::Experimental::half_t;
+template void attend_otherwise(const Tensor<Half>&, const Tensor<Half>&,
+                               const Kokkos::View<float***>&, const Kokkos::View<Half**>&,
                                const Kokkos::View<float*>&, const Kokkos::View<int**>&);
 
 template <class Space>

@@ -18,9 +18,10 @@ template <detail::ExecutionSpace Space, class Queries, class Keys, class V, clas
   if constexpr (detail::PipelineOf<decltype(pipeline)>::refused) {
     return Tensor<float>{};
   } else {
-    auto out = detail::make_result<Queries, detail::ElementOf<Queries>****, Kokkos::LayoutRight>(
-        space, "heed::alibi_attention", q.extent(0), q.extent(1), q.extent(2),
-        v.extent(V::rank - 1));
+    auto out =
+        detail::make_result<Queries, typename Queries::non_const_value_type****,
+                            Kokkos::LayoutRight>(space, "heed::alibi_attention", q.extent(0),
+                                                 q.extent(1), q.extent(2), v.extent(V::rank - 1));
     run(space, pipeline, out);
     return out;
   }

@@ -19,7 +19,7 @@ template <detail::ExecutionSpace Space, class Matrix, class Table>
   if constexpr (detail::FloatingView<Matrix, 2>) {
     const auto pipeline = Scores(scores) | RelativeBias(rel_bias, max_dist);
     using Layout = typename Matrix::execution_space::array_layout;
-    auto out = detail::make_result<Matrix, detail::ElementOf<Matrix>**, Layout>(
+    auto out = detail::make_result<Matrix, typename Matrix::non_const_value_type**, Layout>(
         space, "heed::relative_position_attention", scores.extent(0), scores.extent(1));
     run(space, pipeline, out);
     return out;

@@ -52,7 +52,7 @@ struct Lookup {
     // An empty table has no entry to clamp to, so a single zero stands in for it.
     static constexpr Entry zero{};
     const bool empty = info.array.size() == 0;
-    Table<Result, Entry, rank> table{empty ? &zero : held.view.data(), {}, {}, &info};
+    Table<Result, Entry, rank> table{empty ? &zero : data_of(held.view), {}, {}, &info};
     for (int axis = 0; axis < rank; ++axis) {
       table.extent[axis] = empty ? 1 : info.array.extent[4 - rank + axis];
       table.stride[axis] = info.array.stride[4 - rank + axis];

@@ -5,6 +5,7 @@
 #include <Kokkos_Core.hpp>
 #include <concepts>
 #include <cstdint>
+#include <type_traits>
 
 #include "heed/dsl/support/array.hpp"
 
@@ -42,8 +43,24 @@ inline constexpr bool has_gradient<WithGradient<View, Gradient>> = true;
 template <class T>
 concept AnyView = Kokkos::is_view_v<T> || has_gradient<T>;
 
+/// The type as which Heed reads a View's entries. Kokkos's half types have the bits of Heed's where
+/// they have two bytes; elsewhere they are float.
+template <class T>
+struct ReadAs {
+  template <class Half>
+  static constexpr bool is = std::same_as<T, Half> && sizeof(Half) == 2;
+  using type =
+      std::conditional_t<is<Kokkos::Experimental::half_t>, float16,
+                         std::conditional_t<is<Kokkos::Experimental::bhalf_t>, bfloat16, T>>;
+};
+
 template <class View>
-using ElementOf = typename View::non_const_value_type;
+using ElementOf = typename ReadAs<typename View::non_const_value_type>::type;
+
+template <class View>
+const ElementOf<View>* data_of(const View& view) {
+  return static_cast<const ElementOf<View>*>(static_cast<const void*>(view.data()));
+}
 
 template <class View, std::size_t... Ranks>
 concept ViewOfRank = AnyView<View> && ((View::rank == Ranks) || ...);
@@ -55,7 +72,7 @@ template <class View, std::size_t... Ranks>
 concept IntegerView = ViewOfRank<View, Ranks...> && std::integral<ElementOf<View>>;
 
 template <class View>
-concept Writable = std::same_as<typename View::value_type, ElementOf<View>>;
+concept Writable = std::same_as<typename View::value_type, typename View::non_const_value_type>;
 
 template <class Space>
 concept ExecutionSpace = Kokkos::is_execution_space_v<Space>;
@@ -97,7 +114,7 @@ template <class View>
 Array array_of(const View& view) {
   using T = ElementOf<View>;
   constexpr int rank = View::rank;
-  Array array{.data = const_cast<T*>(view.data()),
+  Array array{.data = const_cast<T*>(data_of(view)),
               .element = element_of<T>(),
               .element_size = sizeof(T),
               .rank = rank};

@@ -57,7 +57,7 @@ struct GivenFrequencies {
   void check(const OperandUse& use, const Array&) const {
     check_table(use.problem, describe_table(array_of(view), "Rope", "frequencies", {}), true);
   }
-  Lowered lower() const { return {{}, view.data(), array_of(view).stride[3]}; }
+  Lowered lower() const { return {{}, data_of(view), array_of(view).stride[3]}; }
 
   View view;
 };
