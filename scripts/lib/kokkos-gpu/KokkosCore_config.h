@@ -24,6 +24,10 @@
 #define KOKKOS_ENABLE_HIP
 #define KOKKOS_ARCH_AMD_GPU
 #define KOKKOS_ARCH_AMD_GFX942
+#elif defined(HEED_TARGET_gfx950)
+#define KOKKOS_ENABLE_HIP
+#define KOKKOS_ARCH_AMD_GPU
+#define KOKKOS_ARCH_AMD_GFX950
 #else
-#error "The target must be sm_80, sm_90, sm_90a, gfx90a or gfx942"
+#error "The target must be sm_80, sm_90, sm_90a, gfx90a, gfx942 or gfx950"
 #endif

@@ -35,9 +35,10 @@ struct HardwareOf<Kokkos::Cuda>
     : Hardware<TeamMachine<MemberOf<Kokkos::Cuda>>, CudaMachine, NvidiaForm> {};
 #endif
 
-#if defined(KOKKOS_ENABLE_HIP) &&                                          \
-    (defined(KOKKOS_ARCH_AMD_GFX90A) || defined(KOKKOS_ARCH_AMD_GFX942) || \
-     defined(KOKKOS_ARCH_AMD_GFX942_APU))
+#if defined(KOKKOS_ENABLE_HIP) &&                                              \
+    (defined(KOKKOS_ARCH_AMD_GFX90A) || defined(KOKKOS_ARCH_AMD_GFX942) ||     \
+     defined(KOKKOS_ARCH_AMD_GFX942_APU) || defined(KOKKOS_ARCH_AMD_GFX940) || \
+     defined(KOKKOS_ARCH_AMD_GFX950))
 template <>
 struct HardwareOf<Kokkos::HIP> : Hardware<TeamMachine<MemberOf<Kokkos::HIP>>, HipMachine, AmdForm> {
 };

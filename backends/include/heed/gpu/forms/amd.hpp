@@ -1,6 +1,6 @@
 #pragma once
 
-// Matrix cores of gfx90a and gfx942: MFMA 16x16x16, on wavefronts of 64 lanes.
+// Matrix cores of gfx90a, gfx942 and gfx950: MFMA 16x16x16, on wavefronts of 64 lanes.
 
 #include "heed/gpu/config.hpp"
 #include "heed/gpu/forms/staged_copy.hpp"
