@@ -14,6 +14,13 @@ using Alibi =
     decltype(detail::fuse<float>(Scores(Tensor<float>(), Tensor<float>()) | AlibiBias(Reals())));
 static_assert(detail::gpu::rows_wanted<Alibi::score_type> == 1);
 
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
+static_assert(detail::gpu::HardwareOf<Kokkos::DefaultExecutionSpace>::has_matrix_cores);
+static_assert(std::same_as<detail::ElementOf<Tensor<Kokkos::Experimental::half_t>>, float16>);
+static_assert(std::same_as<detail::ElementOf<Tensor<const Kokkos::Experimental::bhalf_t>>,
+                           std::conditional_t<KOKKOS_BHALF_T_IS_FLOAT, float, bfloat16>>);
+#endif
+
 template <int Width>
 auto source(const auto& q, const auto& k) {
   return Scores(q, k).template max_head_width<Width>();
@@ -29,6 +36,11 @@ void documents(const Tensor<T>& x, const Reals& table, const Ids& ids) {
   run(source<Width>(x, x) | SoftCap(30) | RelativeBias(table, 128) | DocumentMask(ids) | Softmax() |
           Values(x),
       x);
+}
+
+template <int Width, class T>
+void dropout(const Tensor<T>& x) {
+  run(source<Width>(x, x) | Softmax() | Dropout(0.1, 1) | Values(x), x);
 }
 
 template <int Width, class T>
@@ -53,6 +65,7 @@ void attend([[maybe_unused]] const Tensor<float16>& half, const Tensor<bfloat16>
   documents<128>(half, reals, {});
   paged<128>(half, {}, {}, {}, {});
 #if !defined(HEED_TARGET_sm_90a)
+  dropout<128>(half);
   paged<576>(brain, {}, {}, {}, {});
   trained<64>(brain, {}, RelativeBias(with_grad(reals, reals), 128));
   trained<128>(half, {}, CausalMask());

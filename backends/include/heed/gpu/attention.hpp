@@ -36,6 +36,7 @@
 #include "heed/gpu/tile_fetch.hpp"
 #include "heed/gpu/tile_stream.hpp"
 #include "heed/gpu/values.hpp"
+#include "heed/gpu/weight_scaling.hpp"
 #include "heed/gpu/write_row.hpp"
 
 namespace heed::detail::gpu {
@@ -49,6 +50,7 @@ class Attention {
   using Fragments = ScoreFragments<Form, Fused, Kind>;
   using Normaliser = std::conditional_t<Kind::pointwise, Unnormalised<Form>,
                                         RowSoftmax<Form, !Fused::changes_weights>>;
+  using Scaling = WeightScalingFor<Form, !Kind::pointwise && !Fused::changes_weights>;
   using Scores = typename Fragments::Scores;
   using Output = Real[Form::rows][Form::features];
   using Layout = ScratchLayout<Form>;
@@ -96,6 +98,7 @@ class Attention {
   template <class Tiles>
   HEED_DETAIL_KERNEL std::uint32_t attend(Tiles& tiles, Attempt attempt, std::uint32_t pending) {
     Normaliser normaliser = start_normaliser();
+    Scaling scaling(machine_);
     LeftOut<Form, Kind> left_out(machine_, problem_, task_.pairs);
     Output out = {};
     // With the test at the top, Clang keeps two copies of `out`.
@@ -106,11 +109,11 @@ class Attention {
         const bool keeps = scores_.compute(tile, tiles.buffer(), s);
         if (keeps && tiles.is_preview()) normaliser.foresee(s);
         const bool has_weights = keeps && !tiles.is_preview();
-        if (has_weights) weigh(tile, s, normaliser, out);
+        if (has_weights) weigh(tile, s, normaliser, scaling, out);
         if (!tiles.advance(has_weights, s)) continue;
       } else {
         if (!scores_.compute(tile, tiles.buffer(), s)) continue;
-        weigh(tile, s, normaliser, out);
+        weigh(tile, s, normaliser, scaling, out);
       }
       // A branch just here keeps a compiler from loading all of V into registers before the
       // softmax. wgmma loads nothing, and there it would part the exponentials from their rounding.
@@ -120,6 +123,7 @@ class Attention {
       if (Form::has_supplier && attempt != Attempt::plain) left_out.note(tile, s);
     }
     normaliser.finish();
+    scaling.finish(out);
     left_out.add_to(out);
     if constexpr (!Kind::pointwise) write_lse(normaliser);
     return write_rows(attempt, pending, normaliser, out);
@@ -142,12 +146,10 @@ class Attention {
 
   /// Turns a tile's scores into its final weights.
   HEED_DETAIL_KERNEL void weigh(const Tile& tile, Scores& s, Normaliser& normaliser,
-                                Output& out) const {
-    normaliser.weigh(s, [&](int r, Real factor) {
-      HEED_DETAIL_UNROLL
-      for (Real& sum : out[r]) sum *= factor;
-    });
+                                Scaling& scaling, Output& out) const {
+    normaliser.weigh(s, [&](int r, Real factor) { scaling.rescale(r, factor, out); });
     scores_.reweight(tile, s);
+    scaling.apply(s, out);
   }
 
   HEED_DETAIL_KERNEL void add_value_rows(const Tile& tile, const Scores& weights, Real scale,

@@ -17,6 +17,7 @@
 #include "heed/gpu/scores.hpp"
 #include "heed/gpu/tile_stream.hpp"
 #include "heed/gpu/values.hpp"
+#include "heed/gpu/weight_scaling.hpp"
 #include "heed/gpu/write_row.hpp"
 
 namespace heed::detail::gpu {
@@ -46,6 +47,7 @@ class Backward {
   using Fragments = ScoreFragments<Form, Fused, Kind, transposed>;
   using Scores = typename Fragments::Scores;
   using Sums = Real[Form::rows][Form::features];
+  using Scaling = WeightScalingFor<Form, Of == Side::values && softmax && !Fused::changes_weights>;
   using Stream = TileStream<Form, GradientFetch<Form, Fused, Kind, transposed>>;
 
  public:
@@ -75,12 +77,16 @@ class Backward {
     HEED_DETAIL_ROLLED
     for (bool guarded = false; derives; guarded = true) {
       Sums sums = {};
-      const std::int64_t first_head = pairs_.heads.begin;
+      Scaling scaling(machine_);
+      const auto first_head = static_cast<int>(pairs_.heads.begin);
+      const int end_head =
+          first_head + (transposed ? static_cast<int>(pairs_.heads_per_kv_head) : 1);
       HEED_DETAIL_ROLLED
-      for (std::int64_t n = 0; n < (transposed ? pairs_.heads_per_kv_head : 1); ++n) {
-        pairs_.heads = {first_head + n, first_head + n + 1};
-        sweep(guarded, sums);
+      for (int head = first_head; head < end_head; ++head) {
+        pairs_.heads = {head, head + 1};
+        sweep(guarded, scaling, sums);
       }
+      scaling.finish(sums);
       pairs_.heads = {first_head, first_head + 1};
       if constexpr (!transposed) tables_.finish();
       derives = any_in_team<Form>(machine_, !write(sums), 1) && !guarded;
@@ -141,7 +147,8 @@ class Backward {
     machine_.barrier();
   }
 
-  HEED_DETAIL_KERNEL void sweep(bool guarded, [[maybe_unused]] Sums& sums) {
+  HEED_DETAIL_KERNEL void sweep(bool guarded, [[maybe_unused]] Scaling& scaling,
+                                [[maybe_unused]] Sums& sums) {
     Stream tiles = stream();
     for (bool more = tiles.next(); more; more = tiles.next()) {
       Scores s;
@@ -150,8 +157,10 @@ class Backward {
         if (keeps) write_scores(tiles.tile(), s);
       } else {
         if (guarded) zero_irregular(tiles.buffer() + factor_tile);
-        if (keeps && (transposed || call_.gradients.of(Of).given()))
+        if (keeps && (transposed || call_.gradients.of(Of).given())) {
+          scaling.apply(s, sums);
           Form::accumulate(machine_, s, tiles.buffer() + factor_tile, sums);
+        }
       }
     }
   }
