@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstdio>
 #include <string>
-#include <string_view>
 
 #include "heed/dsl/support/error.hpp"
 #include "heed/gpu/capture.hpp"
@@ -26,7 +25,7 @@ std::string cause_text(const DeviceFault& fault) {
       return concatenate({name, " has ", fault.found, " at entry ", fault.place, " for ", item,
                           range, ", a page of the pool"});
     case DeviceFault::Cause::shared_slot:
-      return concatenate({name, " gives position ", fault.place, " of ", item,
+      return concatenate({name, " gives key ", fault.place, " of ", item,
                           " the same slot as a new row of batch item ", fault.found,
                           ", expected a slot of its own"});
     case DeviceFault::Cause::position:
@@ -38,7 +37,7 @@ std::string cause_text(const DeviceFault& fault) {
     case DeviceFault::Cause::overflow:
       break;
   }
-  return concatenate({"the result of ", name, " does not fit in ", fault.place, " bits", pair,
+  return concatenate({"the result of '", name, "' does not fit in ", fault.place, " bits", pair,
                       ", expected no overflow; widen an operand or clamp it"});
 }
 
@@ -49,12 +48,6 @@ std::string fault_text(const DeviceFault& fault) {
 }
 
 }  // namespace
-
-Culprit culprit_named(const char* stage, const char* name) {
-  Culprit culprit{stage};
-  std::string_view(name).copy(culprit.name, sizeof culprit.name - 1);
-  return culprit;
-}
 
 FaultSlot* FaultLog::slot() {
   if (!slot_) {

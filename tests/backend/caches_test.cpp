@@ -233,6 +233,9 @@ TEST_F(Append, OnADeviceLeavesOutARowThatHasNoPlace) {
                         detail::prepare_append<float>(back_end, unchecked, detail::Side::keys,
                                                       detail::Unchanged{}, lease));
   });
+#if defined(HEED_TEST_EMULATOR)
+  EXPECT_THROW(check_faults(Kokkos::DefaultHostExecutionSpace()), Error);
+#endif
   const Array keys = array_of(k_pool);
   EXPECT_EQ(std::ranges::count(keys.values(), untouched), (18 - 1) * 2 * 6);
   EXPECT_TRUE(same_bits(keys.row(5, 1, 2), rows.row(0, 1, 0)));

@@ -54,20 +54,20 @@ concept WritableCache = !is_staged<T> && CacheOperand<T, 4> && Writable<ViewIn<T
 template <class T>
 concept OptionalStarts = std::same_as<T, Absent> || IntegerView<T, 1>;
 
-template <class Space, class... Parts>
-void append_parts(const Space& space, const Array& lengths, const Array& starts,
+template <class BackEnd, class... Parts>
+void append_parts(const BackEnd& back_end, const Array& lengths, const Array& starts,
                   const Parts&... parts) {
-  using BackEnd = BackEndOf<Space>;
   const Problem problems[] = {parts.describe(lengths, starts)...};
   check_append(problems, BackEnd::reads_views);
   const Problem* problem = problems;
   (parts.rows.stages.check({*problem++, Side::queries, BackEnd::reads_views}), ...);
   WorkspaceLease lease(nullptr);
+  if constexpr (!BackEnd::reads_views) lease.throw_earlier_fault(back_end.space);
   auto prepare = [&, n = 0](const auto& part) mutable {
     const int own = n++;
-    return part.prepare(BackEnd{space}, problems[own], own == 0 ? Side::keys : Side::values, lease);
+    return part.prepare(back_end, problems[own], own == 0 ? Side::keys : Side::values, lease);
   };
-  std::apply([&](const auto&... rows) { (write_cache(space, rows), ...); },
+  std::apply([&](const auto&... rows) { (write_cache(back_end.space, rows), ...); },
              std::tuple{prepare(parts)...});
 }
 
@@ -100,7 +100,7 @@ void append([[maybe_unused]] const Space& space, [[maybe_unused]] const K& k,
                          WritableCache<ValueCache> && IntegerView<Lengths, 1> &&
                          OptionalStarts<Starts>;
   if constexpr (may_append<Space, sound, K, V, KeyCache, ValueCache, Lengths, Starts>()) {
-    append_parts(space, detail::array_of(cache_lengths), detail::array_of(starts),
+    append_parts(BackEndOf<Space>{space}, detail::array_of(cache_lengths), detail::array_of(starts),
                  appended(k, k_cache), appended(v, v_cache));
   }
 }
@@ -115,7 +115,7 @@ void append([[maybe_unused]] const Space& space, [[maybe_unused]] const K& k,
   constexpr bool sound =
       NewRows<K> && WritableCache<KeyCache> && IntegerView<Lengths, 1> && OptionalStarts<Starts>;
   if constexpr (may_append<Space, sound, K, KeyCache, Lengths, Starts>()) {
-    append_parts(space, detail::array_of(cache_lengths), detail::array_of(starts),
+    append_parts(BackEndOf<Space>{space}, detail::array_of(cache_lengths), detail::array_of(starts),
                  appended(k, cache));
   }
 }

@@ -76,6 +76,7 @@ void backward_on(const BackEnd& back_end, const Piped& pipeline, const Out& out,
   check_backward(problem, d_out, d_lse, promised);
   if (targets.empty()) return;
   WorkspaceLease lease(workspace);
+  if constexpr (!BackEnd::reads_views) lease.throw_earlier_fault(back_end.space);
   BackwardPass<SignatureOf<Piped, Out>, named_width<Piped>(), BackEnd, decltype(fused)>(
       back_end, problem, fused, wanted, targets, lease)
       .run(d_out, d_lse);

@@ -10,21 +10,30 @@
 
 namespace heed::detail {
 
-/// The argument that holds a bad value. Kernels only copy it. It points to nothing but a string
-/// literal, since a graph's replay may find the fault long after the call.
+/// The argument that holds a bad value. It has copies of the names, since a graph's replay may find
+/// the fault long after the call.
 struct Culprit {
-  const char* stage = nullptr;
+  char stage[32] = {};
   char name[32] = {};
 };
 
-Culprit culprit_named(const char* stage, const char* name);
+/// A null name counts as empty.
+HEED_DETAIL_FUNCTION Culprit culprit_named(const char* stage, const char* name) {
+  const auto copy = [](const char* from, char(&to)[32]) {
+    for (int n = 0; from != nullptr && n < 31 && from[n] != 0; ++n) to[n] = from[n];
+  };
+  Culprit culprit;
+  copy(stage, culprit.stage);
+  copy(name, culprit.name);
+  return culprit;
+}
 
 /// A value that was `found` where one from `least` to `most` was expected.
 struct DeviceFault {
   enum class Cause : std::uint8_t {
     setting,      ///< a length, start or offset of a sequence
     page,         ///< at entry `place` of a page table
-    shared_slot,  ///< row `place` is appended to the same slot as a row of sequence `found`
+    shared_slot,  ///< key `place` is appended to the same slot as a row of sequence `found`
     position,     ///< of row `place`
     index,        ///< on axis `place` of a table, at a pair
     overflow      ///< of an operation on integers of `place` bits, at a pair

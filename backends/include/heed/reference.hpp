@@ -4,6 +4,7 @@
 
 #include "heed/cpu/misread_pass.hpp"
 #include "heed/dsl/prepare.hpp"
+#include "heed/gpu/checks/enqueue.hpp"
 #include "heed/reference/dense.hpp"
 #include "heed/schedule/operand_pass.hpp"
 #include "heed/schedule/projections.hpp"
@@ -28,10 +29,14 @@ void run_plainly(const Space& space, const Piped& pipeline, const Out& out) {
   Problem problem = checked_problem<is_host_space<Space>>(pipeline, fused, out);
   Workspace workspace;
   WorkspaceLease lease(&workspace);
+  [[maybe_unused]] const Problem given = problem;
   prepare_plainly<caching_in<Piped>()>(space, problem, fused, lease);
   if constexpr (is_host_space<Space>) {
     cpu::refuse_misreads_by_score(space, problem,
                                   fused.with_steps(Unchanged{}, Unchanged{}, Unchanged{}));
+  } else {
+    gpu::enqueue_checks<double>(space, given, fused, lease);
+    check_faults(space, workspace);
   }
   run_dense(space, problem, fused);
   if (workspace.bytes() > 0) space.fence("heed::reference");
@@ -40,9 +45,14 @@ void run_plainly(const Space& space, const Piped& pipeline, const Out& out) {
 template <class Space, class View, class Stages, class Offset, class Out>
 void run_plainly(const Space& space, const Staged<View, Stages, Offset>& operand, const Out& out) {
   const Problem problem = checked_problem<is_host_space<Space>>(operand, out);
-  transform_operand<double>(space, problem, Side::queries,
-                            operand.stages.template lower<double>(problem.q.extent[3]),
-                            problem.out);
+  const auto steps = operand.stages.template lower<double>(problem.q.extent[3]);
+  if constexpr (!is_host_space<Space>) {
+    Workspace workspace;
+    WorkspaceLease lease(&workspace);
+    gpu::enqueue_operand_checks(space, problem, steps, lease);
+    check_faults(space, workspace);
+  }
+  transform_operand<double>(space, problem, Side::queries, steps, problem.out);
 }
 
 }  // namespace detail

@@ -5,6 +5,7 @@
 
 #include "heed/cpu/launch.hpp"
 #include "heed/dsl/prepare.hpp"
+#include "heed/gpu/checks/enqueue.hpp"
 #include "heed/gpu/launch.hpp"
 #include "heed/schedule/projections.hpp"
 #include "heed/schedule/pyramids.hpp"
@@ -35,6 +36,8 @@ void run_checked(const BackEnd& back_end, const Problem& problem, Fused& fused,
   attach_projections(back_end.space, problem, fused, lease,
                      products_runner<Kind, Width>(back_end, lease));
   attach_pyramids(back_end.space, fused.mask, lease);
+  if constexpr (!BackEnd::reads_views)
+    gpu::enqueue_checks<typename Kind::Element>(back_end.space, problem, fused, lease);
   back_end.template run<Kind, Width>(problem, fused, lease);
 }
 
@@ -44,16 +47,22 @@ void run_on(const BackEnd& back_end, const Piped& pipeline, const Out& out,
   auto fused = fuse<AccumulatorOf<ElementIn<Piped>>>(pipeline);
   const Problem problem = checked_problem<BackEnd::reads_views>(pipeline, fused, out);
   WorkspaceLease lease(workspace);
+  if constexpr (!BackEnd::reads_views) lease.throw_earlier_fault(back_end.space);
   run_checked<SignatureOf<Piped, Out>, named_width<Piped>()>(back_end, problem, fused, lease);
 }
 
 template <class BackEnd, class View, class Stages, class Offset, class Out>
 void run_on(const BackEnd& back_end, const Staged<View, Stages, Offset>& operand, const Out& out,
-            const WorkspaceSource&) {
+            [[maybe_unused]] const WorkspaceSource& workspace) {
   using Real = AccumulatorOf<ElementOf<View>>;
   const Problem problem = checked_problem<BackEnd::reads_views>(operand, out);
-  back_end.template transform<Real>(problem,
-                                    operand.stages.template lower<Real>(problem.q.extent[3]));
+  const auto steps = operand.stages.template lower<Real>(problem.q.extent[3]);
+  if constexpr (!BackEnd::reads_views) {
+    WorkspaceLease lease(workspace);
+    lease.throw_earlier_fault(back_end.space);
+    gpu::enqueue_operand_checks(back_end.space, problem, steps, lease);
+  }
+  back_end.template transform<Real>(problem, steps);
 }
 
 template <class Space, class Given, class Out>
@@ -75,7 +84,8 @@ void dispatch([[maybe_unused]] const Space& space, [[maybe_unused]] const Given&
 /// scores (masked pairs are -inf), weights, or the output. In place of a pipeline it takes an
 /// operand with stages, such as `k | rope`.
 ///
-/// Throws Error, before anything is written, if a shape or a value is wrong.
+/// Throws Error, before anything is written, if a shape or a value is wrong. On a GPU, a wrong
+/// value in a View is thrown by a later call, or by `check_faults`.
 template <detail::ExecutionSpace Space, class Pipeline, class Out>
 void run(const Space& space, const Pipeline& pipeline, const Out& out) {
   detail::dispatch(space, pipeline, out, nullptr);

@@ -112,24 +112,39 @@ auto spoilt_output(const Space& space, const Problem& problem, WorkspaceLease& l
                                                  problem.queries(), problem.columns());
 }
 
+/// Runs and waits. Returns the message of any fault that a GPU reports, or else nothing.
+template <class BackEnd, class Given, class Out>
+std::string run_for_fault(const BackEnd& back_end, const Given& given, const Out& out) {
+  Workspace workspace;
+  run_on(back_end, given, out, &workspace);
+  try {
+    check_faults(back_end.space, workspace);
+  } catch (const Error& fault) {
+    return fault.what();
+  }
+  return {};
+}
+
 template <class BackEnd, class Piped>
 Verdict verify_on(const BackEnd& back_end, const Piped& pipeline, std::int64_t most_pairs) {
   using T = ElementIn<Piped>;
   Workspace workspace;
   WorkspaceLease lease(&workspace);
   Array result;
+  std::string fault;
   try {
     const Problem problem =
         checked_problem<BackEnd::reads_views>(pipeline, fuse<AccumulatorOf<T>>(pipeline), Absent{});
     const auto out = spoilt_output<T>(back_end.space, problem, lease);
-    run_on(back_end, pipeline, out, nullptr);
+    fault = run_for_fault(back_end, pipeline, out);
     result = array_of(out);
   } catch (const MisreadError& refusal) {
     // The one that `run` finds need not be the first.
     const Verdict first = compare_with_reference(back_end, pipeline, {}, most_pairs);
     return {false, first ? refusal.what() : first.message()};
   }
-  return compare_with_reference(back_end, pipeline, result, most_pairs);
+  const Verdict verdict = compare_with_reference(back_end, pipeline, result, most_pairs);
+  return verdict && !fault.empty() ? Verdict(false, fault) : verdict;
 }
 
 template <class BackEnd, class View, class Stages, class Offset>
@@ -140,7 +155,8 @@ Verdict verify_on(const BackEnd& back_end, const Staged<View, Stages, Offset>& o
   WorkspaceLease lease(&workspace);
   const auto out = spoilt_output<ElementOf<View>>(back_end.space, problem, lease);
   const auto exact = spoilt_output<double>(back_end.space, problem, lease);
-  run_on(back_end, operand, out, nullptr);
+  if (const std::string fault = run_for_fault(back_end, operand, out); !fault.empty())
+    throw Error(fault);
   run_plainly(back_end.space, operand, exact);
   problem.out = array_of(out);
   Array expected = array_of(exact);

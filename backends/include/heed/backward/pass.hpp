@@ -54,6 +54,8 @@ class BackwardPass {
     const auto run_scores = products_runner<Kind, Width>(back_end_, lease_);
     attach_projections(back_end_.space, problem_, fused_, lease_, run_scores);
     attach_pyramids(back_end_.space, fused_.mask, lease_);
+    if constexpr (!BackEnd::reads_views)
+      gpu::enqueue_checks<T>(back_end_.space, problem_, fused_, lease_);
     Projected<Real> products{{nullptr, {}, {}, wanted_.value_table}};
     if constexpr (Fused::adds_rows) {
       Problem of_gradient = problem_;

@@ -72,4 +72,20 @@ struct RelaxedCapture {};
 template <class Space>
 void expect_capturable(const Space&, const std::string&, std::size_t) {}
 
+/// Kokkos::parallel_for, in a way that a graph can hold.
+template <class Policy, class Functor>
+void launch_capturable(const std::string& label, const Policy& policy, const Functor& functor) {
+  // Kokkos 4 calls the allocator at each launch of teams, though for no bytes.
+  [[maybe_unused]] const RelaxedCapture relaxed;
+  // Without the hint a large functor goes through constant memory, and waits for the one before.
+  // One that is too large for a kernel's 4 KiB of arguments must.
+  if constexpr (sizeof(Functor) <= 3840) {
+    constexpr auto hint = Kokkos::Experimental::WorkItemProperty::HintLightWeight;
+    Kokkos::parallel_for(label, Kokkos::Experimental::require(policy, hint), functor);
+  } else {
+    expect_capturable(policy.space(), label, sizeof(Functor));
+    Kokkos::parallel_for(label, policy, functor);
+  }
+}
+
 }  // namespace heed::detail::gpu

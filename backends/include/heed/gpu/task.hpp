@@ -12,8 +12,8 @@
 
 namespace heed::detail::gpu {
 
-/// The pairs in use of one head. Lengths and offsets in device memory cannot be checked, so they
-/// are clamped to what the host would have accepted.
+/// The pairs in use of one head. A length or offset in device memory may be wrong, which checks/
+/// only reports, so they are clamped to what the host would have accepted.
 HEED_DETAIL_FUNCTION Region clamped_item(const Problem& problem, std::int64_t batch,
                                          std::int64_t head) {
   constexpr std::int64_t most = highest<std::int32_t>;

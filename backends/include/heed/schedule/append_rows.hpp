@@ -10,6 +10,9 @@
 #include "heed/dsl/checks.hpp"
 #include "heed/dsl/quantize.hpp"
 #include "heed/dsl/steps.hpp"
+#include "heed/gpu/checks/enqueue.hpp"
+#include "heed/gpu/checks/new_rows.hpp"
+#include "heed/schedule/new_row.hpp"
 #include "heed/schedule/row_teams.hpp"
 #include "heed/workspace.hpp"
 
@@ -29,7 +32,7 @@ inline Problem appending(const Array& rows, const Stored& cache, const Array& le
 }
 
 /// A team writes one row of Q into K. The row of an idle item has no place, and neither has one
-/// whose length or page is wrong and was not checked.
+/// whose length or page is wrong, which on a GPU is found only here.
 template <class Real>
 struct AppendRows {
   template <class Team>
@@ -37,15 +40,12 @@ struct AppendRows {
     const std::int64_t index = first_task + team.league_rank();
     const std::int64_t row = index % problem.queries();
     const std::int64_t head = index / problem.queries() % problem.heads();
-    const std::int64_t batch = problem.item_with(index / problem.queries() / problem.heads(), row);
+    const NewRow added(problem, index / problem.queries() / problem.heads(), row);
+    if (check.is_on()) in_one_lane(team, [&] { check.report_faults(problem, index, added); });
+    if (!added.has_slot || check.has_lost_slot(problem, added)) return;
+    const std::int64_t batch = added.batch;
+    const RowSlot slot = added.slot;
     const Stored cache = problem.stored(Side::keys);
-    const Range added = problem.item(batch).queries;
-    const std::int64_t length = problem.key_lengths.get(batch, cache.rows());
-    if (!added.contains(row) || length > cache.rows() || length < added.end - row) return;
-    const std::int64_t key = length - (added.end - row);
-    const RowSlot slot = cache.slot(batch, key);
-    const Array& pages = cache.storage.pages;
-    if (pages.given() && pages.integer(key / cache.entries.extent[2], batch) != slot.block) return;
 
     const std::int64_t width = problem.q.extent[3];
     const auto entry = [&](std::int64_t f) { return problem.q.real<Real>(batch, head, row, f); };
@@ -73,6 +73,7 @@ struct AppendRows {
 
   Problem problem;
   double largest_entry;  ///< of the type that the rows had before their steps
+  gpu::NewRowsCheck check = {};
   std::int64_t first_task = 0;
 };
 
@@ -80,7 +81,7 @@ struct AppendRows {
 /// may still refuse them.
 template <class Real, class BackEnd, class Steps>
 AppendRows<Real> prepare_append([[maybe_unused]] const BackEnd& back_end, Problem problem,
-                                [[maybe_unused]] Side side, [[maybe_unused]] const Steps& steps,
+                                Side side, [[maybe_unused]] const Steps& steps,
                                 [[maybe_unused]] WorkspaceLease& lease) {
   const double largest_entry = largest_finite_of(problem.q.element);
   if (problem.q.size() == 0) return {problem, largest_entry};
@@ -90,8 +91,13 @@ AppendRows<Real> prepare_append([[maybe_unused]] const BackEnd& back_end, Proble
     back_end.template transform<Real>(problem, steps);
     problem.q = problem.out;
   }
-  if constexpr (BackEnd::reads_views) check_quantizable(problem, side);
-  return {problem, largest_entry};
+  if constexpr (BackEnd::reads_views) {
+    check_quantizable(problem, side);
+    return {problem, largest_entry};
+  } else {
+    gpu::enqueue_positions_check(back_end.space, problem, Side::queries, steps, lease);
+    return {problem, largest_entry, gpu::NewRowsCheck(back_end.space, problem, side, lease)};
+  }
 }
 
 template <class Space, class Real>

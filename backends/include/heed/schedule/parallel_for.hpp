@@ -10,6 +10,7 @@
 #include <string>
 
 #include "heed/dsl/support/view.hpp"
+#include "heed/gpu/capture.hpp"
 
 namespace heed::detail {
 
@@ -35,14 +36,14 @@ bool can_start_threads([[maybe_unused]] const Space& space) {
 template <class Space, class Functor>
 void for_each_index(const std::string& label, const Space& space, std::int64_t count,
                     const Functor& functor) {
-  if constexpr (is_host_space<Space>) {
-    if (!can_start_threads(space)) {
-      for (std::int64_t i = 0; i < count; ++i) functor(i);
-      return;
-    }
-  }
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
-  Kokkos::parallel_for(label, Policy(space, 0, count), functor);
+  if constexpr (!is_host_space<Space>) {
+    gpu::launch_capturable(label, Policy(space, 0, count), functor);
+  } else if (can_start_threads(space)) {
+    Kokkos::parallel_for(label, Policy(space, 0, count), functor);
+  } else {
+    for (std::int64_t i = 0; i < count; ++i) functor(i);
+  }
 }
 
 }  // namespace heed::detail

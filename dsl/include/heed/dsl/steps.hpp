@@ -10,6 +10,7 @@
 //   apply(entries, g, of_group, of_token)  changes one group, by entries.get(f) and .set(f, x)
 //   transposed()                           the step that takes a gradient back through it; or else,
 //   gradient                               if it only adds a row of a table, that table's
+//   position_use()                         if some positions are errors, which
 //
 // So a back end may take the groups of a row in any order, or all at once. If `of_token` gives
 // rows of tables, its `is_packed()` says whether their strides are 1.
@@ -70,7 +71,16 @@ HEED_DETAIL_FUNCTION std::int64_t position_of(const Tokens& tokens, std::int64_t
   return static_cast<std::int64_t>(modular(tokens.offset) + modular(row));
 }
 
-/// A table with a row for each position, in a step. A position beyond it takes the nearest row.
+/// How a step reads positions, for a back end that must check them itself.
+struct PositionUse {
+  const char* stage;
+  const char* table;  ///< the name of one that needs a row for each position, or null
+  std::int64_t table_rows;
+  Array positions;  ///< given if they are not the operand's own
+};
+
+/// A table with a row for each position, in a step. A position beyond it, which is an error, takes
+/// the nearest row.
 template <class Entry>
 class PositionTable {
  public:
@@ -90,6 +100,8 @@ class PositionTable {
       : first_{static_cast<const Entry*>(table.data), table.stride[3]},
         last_(table.extent[2] - 1),
         stride_(table.stride[2]) {}
+
+  std::int64_t rows() const { return last_ + 1; }
 
   HEED_DETAIL_FUNCTION Row row(std::int64_t position) const {
     return {first_.data + clamped<std::int64_t>(position, 0, last_) * stride_, first_.stride};

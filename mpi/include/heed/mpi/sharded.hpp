@@ -121,7 +121,10 @@ class Sharded {
   }
   std::int64_t pitch() const { return part_pitch(problem_.v.extent[3]); }
 
-  void check() const { check_call<readable>(problem_, pipeline_, fused_); }
+  void check() const {
+    check_call<readable>(problem_, pipeline_, fused_);
+    if constexpr (!readable) lease_.throw_earlier_fault(space_);
+  }
 
   /// This rank's K and V go to the queries of others, even if it has none of its own.
   void check_sent() const {

@@ -21,25 +21,30 @@ struct Misread {
   std::int64_t index = 0;
 };
 
-inline Misread likelier(const Misread& a, const Misread& b) {
+template <class Finding>
+HEED_DETAIL_FUNCTION Finding likelier(const Finding& a, const Finding& b) {
   return b.happens.lo || !a.happens.hi ? b : a;
 }
 
 /// A misread that matters only where `condition()` holds. That is not asked needlessly, as it may
 /// scan tables.
-template <class Condition>
-Misread only_where(Misread misread, const Condition& condition) {
+template <class Finding, class Condition>
+HEED_DETAIL_FUNCTION Finding only_where(Finding misread, const Condition& condition) {
   if (misread.happens.hi) misread.happens = And::bounds(misread.happens, condition());
   return misread;
+}
+
+/// Bounds on whether an index is outside [0, extent).
+template <class Index>
+HEED_DETAIL_FUNCTION Interval<bool> is_outside(Interval<Index> index, std::int64_t extent) {
+  return {index.hi < 0 || index.lo >= extent, index.lo < 0 || index.hi >= extent};
 }
 
 template <class Index>
 Misread misread_of_axis(const TableInfo& table, int axis, Interval<Index> index) {
   if (table.is_broadcast(4 - table.array.rank + axis)) return {};
   const std::int64_t extent = table.array.extent[4 - table.array.rank + axis];
-  const Interval<bool> outside{index.hi < 0 || index.lo >= extent,
-                               index.lo < 0 || index.hi >= extent};
-  return {outside, &table, axis, index.lo};
+  return {is_outside(index, extent), &table, axis, index.lo};
 }
 
 template <class Tree>
@@ -66,6 +71,14 @@ inline constexpr bool misread_depends_on_score =
     score_steers_lookup<Score> || score_steers_lookup<Mask> ||
     (reads<Mask, Input::score> && (has_table<Score> || has_table<Weight>));
 
+/// Whether the score goes into any integer or condition.
+template <class Tree>
+inline constexpr bool score_steers = false;
+template <class T, class Op, class... Operands>
+inline constexpr bool score_steers<Node<T, Op, Operands...>> =
+    ((std::integral<T> && reads<Node<T, Op, Operands...>, Input::score>) || ... ||
+     score_steers<typename Operands::tree_type>);
+
 /// A box of one pair, whose bounds are its values, even for a function that has no rule for them.
 template <class Real>
 struct Exactly {
@@ -73,7 +86,7 @@ struct Exactly {
 };
 
 template <class Tree, class Real>
-auto bounds_of(const Tree& tree, const Exactly<Real>& pair) {
+HEED_DETAIL_FUNCTION auto bounds_of(const Tree& tree, const Exactly<Real>& pair) {
   return Interval<typename Tree::type>::exactly(value_of(tree, pair.at));
 }
 
@@ -90,29 +103,56 @@ Exactly<Real> following(const Tree& before, Exactly<Real> pair) {
   return pair;
 }
 
-/// `of_score` is that of the earlier stages, which counts only where their score is used.
-template <Input Which, class T, class Pairs>
-Misread misread_of(const Variable<Which, T>&, const Pairs&, const Misread& of_score = {}) {
-  return Which == Input::score ? of_score : Misread{};
+/// That of a node itself, apart from its operands.
+template <class T, class Op, class... Operands, class Pairs>
+Misread own_misread([[maybe_unused]] const Node<T, Op, Operands...>& node,
+                    [[maybe_unused]] const Pairs& box) {
+  Misread found;
+  if constexpr (is_table<Op>) {
+    ((found = likelier(found, misread_of_axis(*node.op.info, Operands::index,
+                                              bounds_of(operand<Operands::index>(node), box)))),
+     ...);
+  }
+  return found;
 }
 
-template <class T, class Op, class... Operands, class Pairs>
-Misread misread_of(const Node<T, Op, Operands...>& node, [[maybe_unused]] const Pairs& box,
-                   [[maybe_unused]] const Misread& of_score = {}) {
-  Misread found;
+/// What a search over some kind of `Pairs` finds, and in which trees it must know the score. A
+/// GPU's checks have a kind of their own, with its `bounds_of`, `following` and `own_misread`.
+template <class Pairs>
+struct MisreadRules {
+  using Finding = Misread;
+  template <class Tree>
+  static constexpr bool needs_score = score_steers_lookup<Tree>;
+};
+
+/// `of_score` is that of the earlier stages, which counts only where their score is used.
+template <Input Which, class T, class Pairs, class Finding = typename MisreadRules<Pairs>::Finding>
+HEED_DETAIL_FUNCTION Finding misread_of(const Variable<Which, T>&, const Pairs&,
+                                        const Finding& of_score = {}) {
+  return Which == Input::score ? of_score : Finding{};
+}
+
+HEED_DETAIL_FOR_EITHER_SIDE
+template <class T, class Op, class... Operands, class Pairs,
+          class Finding = typename MisreadRules<Pairs>::Finding>
+HEED_DETAIL_FUNCTION Finding misread_of(const Node<T, Op, Operands...>& node,
+                                        [[maybe_unused]] const Pairs& box,
+                                        [[maybe_unused]] const Finding& of_score = {}) {
+  Finding found;
   if constexpr (std::same_as<Op, Then>) {
-    const Misread of_first = misread_of(operand<0>(node), box, of_score);
+    const Finding of_first = misread_of(operand<0>(node), box, of_score);
     // The first stage's score may be costly to bound, so it is worked out only if it can matter.
-    if constexpr (score_steers_lookup<std::remove_cvref_t<decltype(operand<1>(node))>>) {
+    if constexpr (MisreadRules<Pairs>::template needs_score<
+                      std::remove_cvref_t<decltype(operand<1>(node))>>) {
       found = misread_of(operand<1>(node), following(operand<0>(node), box), of_first);
     } else {
       found = misread_of(operand<1>(node), box, of_first);
     }
   } else if constexpr (is_among<Op, And, Or>) {
     // A side does not matter where the other, itself well read, decides the result.
-    const Misread left = misread_of(operand<0>(node), box, of_score);
-    const Misread right = misread_of(operand<1>(node), box, of_score);
-    const auto leaves_open = [&](const auto& side, const Misread& of_side) {
+    const Finding left = misread_of(operand<0>(node), box, of_score);
+    const Finding right = misread_of(operand<1>(node), box, of_score);
+    const auto leaves_open = [&](const auto& side, const Finding& of_side) {
       const Interval<bool> value = bounds_of(side, box);
       return Or::bounds(std::same_as<Op, And> ? value : Not::bounds(value), of_side.happens);
     };
@@ -125,20 +165,17 @@ Misread misread_of(const Node<T, Op, Operands...>& node, [[maybe_unused]] const 
                               only_where(misread_of(operand<2>(node), box, of_score), not_taken)),
                      misread_of(operand<0>(node), box, of_score));
   } else {
-    if constexpr (is_table<Op>) {
-      ((found = likelier(found, misread_of_axis(*node.op.info, Operands::index,
-                                                bounds_of(operand<Operands::index>(node), box)))),
-       ...);
-    }
+    found = own_misread(node, box);
     ((found = likelier(found, misread_of(operand<Operands::index>(node), box, of_score))), ...);
   }
   return found;
 }
 
 /// Of a whole formula, whose score and weight matter only on the pairs that its mask keeps.
-template <class Score, class Mask, class Weight, class Pairs>
-Misread misread_of_formula(const Score& score, const Mask& mask, const Weight& weight,
-                           const Pairs& box) {
+template <class Score, class Mask, class Weight, class Pairs,
+          class Finding = typename MisreadRules<Pairs>::Finding>
+HEED_DETAIL_FUNCTION Finding misread_of_formula(const Score& score, const Mask& mask,
+                                                const Weight& weight, const Pairs& box) {
   const auto kept = [&] { return bounds_of(mask, box); };
   return likelier(only_where(likelier(misread_of(score, box), misread_of(weight, box)), kept),
                   misread_of(mask, box));

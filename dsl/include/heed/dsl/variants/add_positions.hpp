@@ -26,6 +26,8 @@ struct AddRow {
     x.set(feature, x.get(feature) + row.template at<Real>(feature));
   }
 
+  PositionUse position_use() const { return {"AddPositions", "table", table.rows(), {}}; }
+
   int width;
   PositionTable<Entry> table;
   Array gradient;

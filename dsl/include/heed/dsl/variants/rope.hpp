@@ -42,6 +42,14 @@ struct TurnPairs {
     return {pairs, angles, positions};
   }
 
+  PositionUse position_use() const {
+    if constexpr (requires { angles.cos; }) {
+      return {"Rope", "cos", angles.cos.rows(), positions};
+    } else {
+      return {"Rope", nullptr, 0, positions};
+    }
+  }
+
   int pairs;
   Angles angles;
   Array positions;
