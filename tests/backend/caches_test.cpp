@@ -227,15 +227,16 @@ TEST_F(Append, OnADeviceLeavesOutARowThatHasNoPlace) {
   const detail::Problem unchecked =
       detail::appended(x, Paged(k_pool, pages))
           .describe(detail::array_of(lengths), detail::array_of(starts));
-  OnPortable::with(0, [&](const auto& back_end) {
-    detail::WorkspaceLease lease(nullptr);
+  OnPortable::with(0, [&]<class BackEnd>(const BackEnd& back_end) {
+    Workspace workspace;
+    detail::WorkspaceLease lease(&workspace);
     detail::write_cache(back_end.space,
                         detail::prepare_append<float>(back_end, unchecked, detail::Side::keys,
                                                       detail::Unchanged{}, lease));
+    if constexpr (!BackEnd::reads_views) {
+      EXPECT_THROW(check_faults(back_end.space, workspace), Error);
+    }
   });
-#if defined(HEED_TEST_EMULATOR)
-  EXPECT_THROW(check_faults(Kokkos::DefaultHostExecutionSpace()), Error);
-#endif
   const Array keys = array_of(k_pool);
   EXPECT_EQ(std::ranges::count(keys.values(), untouched), (18 - 1) * 2 * 6);
   EXPECT_TRUE(same_bits(keys.row(5, 1, 2), rows.row(0, 1, 0)));

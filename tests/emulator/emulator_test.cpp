@@ -362,7 +362,7 @@ TEST(Kernel, ReturnsToTheTasksThatNeedCareAmongMany) {
   EXPECT_TRUE(same_bits(found, expected));
 }
 
-TEST(Kernel, ClampsLengthsAndOffsetsThatItCannotRefuse) {
+TEST(Kernel, StaysWithinItsOperandsOnSettingsThatItReports) {
   Random random(2);
   const auto x = tensor_of<float16>(random.array({3, 1, 20, 8}, format_of<float16>));
   const auto result = [&](const auto& lengths, const auto& offsets) {
@@ -371,8 +371,9 @@ TEST(Kernel, ClampsLengthsAndOffsetsThatItCannotRefuse) {
     emulate<Nvidia>(source | CausalMask() | Softmax() | Values(x), out);
     return array_of(out);
   };
-  EXPECT_TRUE(same_bits(result(vector_of({1L << 40, -5L, 20L}), vector_of({0L, 0L, 1L << 50})),
-                        result(vector_of({20L, 0L, 20L}), vector_of({0L, 0L, 0L}))));
+  const Array faulty = result(vector_of({1L << 40, -5L, 20L}), vector_of({0L, 0L, 1L << 50}));
+  EXPECT_THROW(check_faults(), Error);
+  EXPECT_TRUE(same_bits(faulty, result(vector_of({20L, 0L, 20L}), vector_of({0L, 0L, 0L}))));
 }
 
 TEST(Kernel, DealsOutEveryRowOnceAndLongRowsFirst) {
