@@ -1,5 +1,6 @@
-"""Times Heed against its peers. `scripts/compare` is the entry point.
+"""Checks and times attention, Heed's and its peers', for `scripts/compare` and `scripts/gpu-check`.
 
-`__main__` gives the `contestants` their turns. Each peer (`sdpa`, `flex`, `ort`) lists its ways to
-solve a `problem`, and a `worker` process checks them and keeps the fastest.
+A `problem` holds the tensors of one of the `workloads`. Each library (`sdpa`, `flex`, `ort`,
+`flash`, `generated`) lists its ways to solve one. Their `passes` are held against the `reference`,
+and then timed by the `clock`, in `turns`. `scripts/compare` starts `__main__`.
 """

@@ -5,22 +5,19 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .device import on_gpu
-
-Turn = Callable[[], float]
-"""Makes several calls, and returns the fastest in milliseconds."""
+from .turns import Turn
 
 PEERS = {"sdpa": "sdpa", "flex": "flex", "onnxruntime": "ort"}
 """The module of each peer, by the name that the results give it."""
 
 
-def peers() -> list[str]:
-    """Return the names of the peers that run on the chosen device."""
-    return ["sdpa", "flex"] if on_gpu() else list(PEERS)
+def peers(device: str) -> list[str]:
+    """Return the names of the peers that run on a device."""
+    return list(PEERS) if device == "cpu" else ["sdpa", "flex"]
 
 
 def share_cpus(cpus: list[int]) -> None:
@@ -31,7 +28,7 @@ def share_cpus(cpus: list[int]) -> None:
         MKL_NUM_THREADS=str(len(cpus)),
         OMP_PROC_BIND="spread",
         OMP_PLACES="threads",
-        # No further pools, for NumPy's reference or for compiling.
+        # No further pools, for NumPy or for compiling.
         OPENBLAS_NUM_THREADS="1",
         TORCHINDUCTOR_COMPILE_THREADS="1",
         # Freed memory stays mapped, so a peer that allocates in every call takes no page faults.
@@ -54,13 +51,13 @@ def _heed_bench(name: str) -> Any:
 
 
 def heed_device() -> str:
-    """Return "cpu" or "gpu". Only the report of a run has the context that tells."""
-    return str(_heed_bench("short/float")["context"]["device"])
+    """Return "cpu", or "cuda" as PyTorch calls any GPU. Only the report of a run tells which."""
+    return "cpu" if _heed_bench("short/float")["context"]["device"] == "cpu" else "cuda"
 
 
-def heed_turn(workload: str) -> float:
+def heed_turn(workload: str, device: str) -> float:
     """Return the fastest call of one run of heed-bench, in milliseconds."""
-    rows = _heed_bench(f"{workload}/{'float16' if on_gpu() else 'float'}")["benchmarks"]
+    rows = _heed_bench(f"{workload}/{'float' if device == 'cpu' else 'float16'}")["benchmarks"]
     times = [row["best_ms"] for row in rows if row["run_type"] == "iteration" and "best_ms" in row]
     if not times:
         sys.exit(f"compare: heed-bench gave no time for {workload}")
@@ -68,14 +65,16 @@ def heed_turn(workload: str) -> float:
 
 
 @contextmanager
-def start_peer(peer: str, workload: str) -> Iterator[Turn | None]:
+def start_peer(peer: str, workload: str, device: str) -> Iterator[Turn | None]:
     """Let a peer find its fastest ways. Yield None if it cannot express the variant.
 
     Between turns the process is suspended, so its spinning threads take no time from the others.
     """
-    command = [sys.executable, "-m", f"{__package__}.worker", PEERS[peer], workload]
+    command = [sys.executable, "-m", f"{__package__}.worker", PEERS[peer], workload, device]
+    # PyTorch's OpenMP would bind the main thread to one CPU, and ONNX Runtime's threads with it.
+    environment = os.environ | ({"OMP_PROC_BIND": "false"} if peer == "onnxruntime" else {})
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as worker:
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as worker:
 
         def answer() -> str:
             line = worker.stdout.readline() if worker.stdout else ""

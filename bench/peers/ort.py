@@ -4,12 +4,16 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 
 from .ort_session import VERSION, bind
-from .problem import Call, Floats, Problem, Ways
+from .problem import Call, Problem, Ways
 from .restate import with_restatements
 
 __all__ = ["VERSION", "ways"]
+
+Floats = NDArray[np.float32]
 
 
 def ways(problem: Problem) -> Ways:
@@ -27,7 +31,7 @@ def _direct_ways(problem: Problem) -> Ways:
         operators["GroupQueryAttention"] = _group_query_attention
 
     def prepare(name: str) -> Call:
-        return operators[name](problem, problem.dense_bias() if needs_bias else None)
+        return operators[name](problem, problem.additive_mask().numpy() if needs_bias else None)
 
     suffix = ", prebuilt bias" if needs_bias else ""
     ways: Ways = {name + suffix: partial(prepare, name) for name in operators}
@@ -37,10 +41,11 @@ def _direct_ways(problem: Problem) -> Ways:
 
 
 def _attention(problem: Problem, bias: Floats | None) -> Call:
-    out = np.empty_like(problem.q)
+    q, k, v = _operands(problem)
+    out = np.empty_like(q)
     run = bind(
         "Attention",
-        inputs={"q": problem.q, "k": problem.k, "v": problem.v, "bias": bias},
+        inputs={"q": q, "k": k, "v": v, "bias": bias},
         outputs={"out": out},
         is_causal=int(problem.workload.causal),
         softcap=problem.workload.soft_cap or 0.0,
@@ -49,14 +54,15 @@ def _attention(problem: Problem, bias: Floats | None) -> Call:
 
 
 def _multi_head_attention(problem: Problem, bias: Floats | None) -> Call:
-    q = _by_token(problem.q)
+    q, k, v = _operands(problem)
+    q = _by_token(q)
     out = np.empty_like(q)
     run = bind(
         "com.microsoft.MultiHeadAttention",
         inputs={
             "q": q,
-            "k": problem.k,
-            "v": problem.v,
+            "k": k,
+            "v": v,
             "projection_bias": None,
             "key_padding_mask": None,
             "bias": bias,
@@ -70,16 +76,17 @@ def _multi_head_attention(problem: Problem, bias: Floats | None) -> Call:
 
 def _group_query_attention(problem: Problem, bias: Floats | None) -> Call:
     workload = problem.workload
-    q = _by_token(problem.q)
+    q, k, v = _operands(problem)
+    q = _by_token(q)
     out = np.empty_like(q)
     # The past and the present cache are one buffer, so that a step copies only its new tokens.
-    k_cache, v_cache = problem.k.copy(), problem.v.copy()
+    k_cache, v_cache = k.copy(), v.copy()
     run = bind(
         "com.microsoft.GroupQueryAttention",
         inputs={
             "q": q,
-            "new_k": _by_token(problem.k[:, :, -workload.queries :]),
-            "new_v": _by_token(problem.v[:, :, -workload.queries :]),
+            "new_k": _by_token(k[:, :, -workload.queries :]),
+            "new_v": _by_token(v[:, :, -workload.queries :]),
             "past_k": k_cache,
             "past_v": v_cache,
             "last_key": np.full(workload.batch, workload.keys - 1, dtype=np.int32),
@@ -99,6 +106,10 @@ def _group_query_attention(problem: Problem, bias: Floats | None) -> Call:
     return _call(run, _by_head(out, workload.heads))
 
 
+def _operands(problem: Problem) -> tuple[Floats, Floats, Floats]:
+    return problem.q.numpy(), problem.k.numpy(), problem.v.numpy()
+
+
 def _by_token(operand: Floats) -> Floats:
     """Copy (batch, head, position, feature) to (batch, position, head * feature)."""
     batch, _, positions, _ = operand.shape
@@ -112,8 +123,4 @@ def _by_head(operand: Floats, heads: int) -> Floats:
 
 
 def _call(run: Callable[[], None], out: Floats) -> Call:
-    def output() -> Floats:
-        run()
-        return out
-
-    return Call(run, output)
+    return Call(run, lambda _: torch.from_numpy(out))

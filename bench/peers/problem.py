@@ -1,31 +1,30 @@
-"""A workload's inputs, and the plain evaluation that every peer's output must match."""
+"""A workload's tensors, and the form in which a library offers to solve it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import Tensor
 
 from .workloads import Workload
 
-Floats = NDArray[np.float32]
-Indices = NDArray[np.int64]
+PAGE_SIZE = 16
 
 
 @dataclass(frozen=True)
 class Call:
-    """One way for a peer to solve a problem, with everything it needs prepared."""
+    """One way for a library to solve a problem, with everything it needs prepared."""
 
-    run: Callable[[], object]
+    run: Callable[[], Any]
     """What is timed."""
-    output: Callable[[], Floats]
-    """Runs, and returns the result indexed (batch, head, position, feature)."""
+    output: Callable[[Any], Tensor] = lambda result: result
+    """Takes what `run` returned, and gives the result indexed (batch, head, position, feature)."""
 
 
 Ways = dict[str, Callable[[], Call]]
-"""A peer's ways to solve one problem, by description. Each is prepared only when asked for."""
+"""A library's ways to solve one problem, by description. Each is prepared only when asked for."""
 
 
 @dataclass(frozen=True)
@@ -33,81 +32,105 @@ class Problem:
     """A workload with its operands, which are indexed (batch, head, position, feature)."""
 
     workload: Workload
-    q: Floats
-    k: Floats
-    v: Floats
-    slopes: Floats
-    table: Floats
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    slopes: Tensor
+    table: Tensor
+    """The bias by head and clipped distance, or by head, query and key."""
+    d_out: Tensor | None
+    cache: dict[str, Tensor] = field(default_factory=dict)
+    """K and V in pages or in int8, as the arguments of a generated kernel."""
 
     @classmethod
-    def random(cls, workload: Workload) -> Self:
+    def random(cls, workload: Workload, device: str) -> Self:
         """Draw normal operands, the same ones on every call."""
-        generator = np.random.default_rng(0)
+        generator = torch.Generator(device).manual_seed(0)
+        dtype = getattr(torch, workload.dtype)
 
-        def normal(*shape: int) -> Floats:
-            return generator.standard_normal(shape, dtype=np.float32)
+        def normal(*shape: int, dtype: torch.dtype = dtype) -> Tensor:
+            return torch.randn(shape, generator=generator, device=device, dtype=dtype)
 
-        return cls(
-            workload,
-            q=normal(workload.batch, workload.heads, workload.queries, workload.width),
-            k=normal(workload.batch, workload.kv_heads, workload.keys, workload.width),
-            v=normal(workload.batch, workload.kv_heads, workload.keys, workload.width),
-            slopes=np.exp2(-np.arange(1, workload.heads + 1, dtype=np.float32)),
-            table=normal(workload.heads, 2 * (workload.max_dist or 0) + 1),
-        )
+        rows = (workload.batch, workload.heads, workload.queries)
+        q = normal(*rows, workload.head_dim)
+        k = normal(workload.batch, workload.kv_heads, workload.keys, workload.head_dim)
+        v = k[..., : workload.latent_dim] if workload.latent_dim else normal(*k.shape)
+        if workload.dense_bias:
+            table = normal(workload.heads, workload.queries, workload.keys)
+        else:
+            table = normal(workload.heads, 2 * (workload.max_dist or 0) + 1, dtype=torch.float32)
+        heads = torch.arange(1, workload.heads + 1, device=device)
+        slopes = torch.exp2(-8 * heads / workload.heads)
+        d_out = normal(*rows, workload.value_dim) if workload.trains else None
 
-    def document_ids(self) -> Indices:
+        cache: dict[str, Tensor] = {}
+        if workload.cache == "paged":
+            cache = _in_shuffled_pages(k, v, generator)
+        elif workload.cache == "int8":
+            cache["k"], cache["k_scales"] = _quantize_in_place(k)
+            cache["v"], cache["v_scales"] = _quantize_in_place(v)
+
+        problem = cls(workload, q, k, v, slopes, table, d_out, cache)
+        for tensor in problem.learned().values():
+            tensor.requires_grad_()
+        return problem
+
+    def learned(self) -> dict[str, Tensor]:
+        """Return the tensors that get a gradient, by the name of that."""
+        if not self.workload.trains:
+            return {}
+        operands = {"d_q": self.q, "d_k": self.k, "d_v": self.v}
+        return operands | ({"d_table": self.table} if self.workload.has_table else {})
+
+    def document_ids(self) -> Tensor:
         """Return the document that each token belongs to."""
-        lengths = self.workload.documents
-        return np.repeat(np.arange(len(lengths)), lengths)
+        lengths = torch.tensor(self.workload.documents, dtype=torch.int64)
+        return torch.repeat_interleave(lengths).to(self.q.device, torch.int32)
 
-    def dense_bias(self, rows: Indices | None = None) -> Floats:
-        """Return bias and mask as one (1, heads or 1, rows, keys) array, -inf where masked."""
-        workload = self.workload
+    def additive_mask(self, rows: Tensor | None = None, heads: slice = slice(None)) -> Tensor:
+        """Return bias and mask as one tensor (1, heads or 1, rows, keys), -inf where masked."""
+        workload, device = self.workload, self.q.device
         if rows is None:
-            rows = np.arange(workload.queries)
+            rows = torch.arange(workload.queries, device=device)
         q_pos = rows[:, None] + workload.keys - workload.queries
-        k_pos = np.arange(workload.keys)
-        distance = k_pos - q_pos
+        k_pos = torch.arange(workload.keys, device=device)
 
-        bias = np.zeros((1, 1, *distance.shape), dtype=np.float32)
+        bias = self.slopes.new_zeros(1, 1, len(rows), workload.keys)
         if workload.alibi:
-            bias = bias - self.slopes[:, None, None] * np.abs(distance).astype(np.float32)
-        if (limit := workload.max_dist) is not None:
-            bias = bias + self.table.take(np.clip(distance, -limit, limit) + limit, axis=1)
+            bias = bias - self.slopes[heads, None, None] * (k_pos - q_pos).abs()
+        if workload.max_dist is not None:
+            bias = bias + self.diagonals(heads).index_select(1, workload.queries - 1 - rows)
+        if workload.dense_bias:
+            bias = bias + self.table[heads].index_select(1, rows)
         if workload.causal:
-            np.copyto(bias, -np.inf, where=distance > 0)
+            bias = bias.masked_fill(k_pos > q_pos, -torch.inf)
         if workload.window is not None:
-            np.copyto(bias, -np.inf, where=np.abs(distance) >= workload.window)
+            bias = bias.masked_fill((k_pos - q_pos).abs() >= workload.window, -torch.inf)
         if workload.documents:
             ids = self.document_ids()
-            np.copyto(bias, -np.inf, where=ids[q_pos] != ids[k_pos])
+            bias = bias.masked_fill(ids[q_pos] != ids[k_pos], -torch.inf)
         return bias
 
-    def key_bias(self) -> Floats:
+    def diagonals(self, heads: slice = slice(None)) -> Tensor:
+        """Return the relative bias as a view (heads, queries, keys), the last query first.
+
+        Its gradient is sums along diagonals. That of a look-up for each pair would be millions of
+        atomic additions to the table's two ends.
+        """
+        workload, limit = self.workload, self.table.shape[1] // 2
+        distances = torch.arange(1 - workload.keys, workload.queries, device=self.q.device)
+        entries = distances.clamp(-limit, limit) + limit
+        return self.table[heads].index_select(1, entries).unfold(1, workload.keys, 1)
+
+    def key_bias(self) -> Tensor:
         """Return causal ALiBi as `slope * k_pos`, (1, heads, 1, keys): the softmax is the same."""
-        centred = np.arange(self.workload.keys, dtype=np.float32) - self.workload.keys // 2
+        centred = torch.arange(self.workload.keys, device=self.q.device) - self.workload.keys // 2
         return self.slopes[None, :, None, None] * centred
-
-    def reference(self, rows: Indices) -> NDArray[np.float64]:
-        """Evaluate the given query rows by the definition, in double precision."""
-        workload = self.workload
-        grouped = (workload.batch, workload.kv_heads, -1)
-        by_head = (workload.batch, workload.heads, len(rows), -1)
-
-        q = self.q[:, :, rows].astype(np.float64).reshape(*grouped, workload.width)
-        scores = (q @ self.k.swapaxes(2, 3)).reshape(by_head) / np.sqrt(workload.width)
-        if workload.soft_cap:
-            scores = workload.soft_cap * np.tanh(scores / workload.soft_cap)
-        scores += self.dense_bias(rows)
-        weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
-        weights /= weights.sum(axis=-1, keepdims=True)
-        return np.reshape(weights.reshape(*grouped, workload.keys) @ self.v, by_head)
 
     def with_groups_as_rows(self) -> Self:
         """Restate a plain problem so that the query heads sharing a K and V are one head's rows."""
         workload = self.workload
-        q = self.q.reshape(workload.batch, workload.kv_heads, -1, workload.width)
+        q = self.q.reshape(workload.batch, workload.kv_heads, -1, workload.head_dim)
         return replace(self, workload=replace(workload, heads=q.shape[1], queries=q.shape[2]), q=q)
 
     def by_document(self) -> list[Self]:
@@ -118,9 +141,28 @@ class Problem:
                 workload=replace(
                     self.workload, queries=end - start, keys=end - start, documents=()
                 ),
-                q=self.q[:, :, start:end].copy(),
-                k=self.k[:, :, start:end].copy(),
-                v=self.v[:, :, start:end].copy(),
+                q=self.q[:, :, start:end].contiguous(),
+                k=self.k[:, :, start:end].contiguous(),
+                v=self.v[:, :, start:end].contiguous(),
             )
             for start, end in pairwise(accumulate(self.workload.documents, initial=0))
         ]
+
+
+def _in_shuffled_pages(k: Tensor, v: Tensor, generator: torch.Generator) -> dict[str, Tensor]:
+    batch, _, keys, _ = k.shape
+    order = torch.randperm(batch * keys // PAGE_SIZE, generator=generator, device=k.device)
+
+    def pool(operand: Tensor) -> Tensor:
+        pages = operand.unflatten(2, (-1, PAGE_SIZE)).transpose(1, 2).flatten(0, 1)
+        return pages[order].contiguous()
+
+    return {"k": pool(k), "v": pool(v), "page_table": order.argsort().int().view(batch, -1)}
+
+
+def _quantize_in_place(operand: Tensor) -> tuple[Tensor, Tensor]:
+    """Return int8 entries and a scale for each row, and leave in `operand` what they stand for."""
+    scales = operand.abs().amax(dim=-1, keepdim=True).float() / 127
+    entries = (operand / scales).round_().to(torch.int8)
+    operand.copy_(entries * scales)
+    return entries, scales.squeeze(-1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import numpy as np
+import torch
 
 from .problem import Call, Problem, Ways
 
@@ -13,8 +13,9 @@ def with_restatements(ways_of: Callable[[Problem], Ways], problem: Problem) -> W
     workload = problem.workload
     ways = ways_of(problem)
     if workload.is_plain and workload.heads > workload.kv_heads:
+        shape = (*problem.q.shape[:3], workload.value_dim)
         for name, prepare in ways_of(problem.with_groups_as_rows()).items():
-            ways[f"{name}, grouped heads as rows"] = partial(_reshaped, prepare, problem.q.shape)
+            ways[f"{name}, grouped heads as rows"] = partial(_reshaped, prepare, shape)
     if workload.documents:
         parts = [ways_of(document) for document in problem.by_document()]
         for name in parts[0]:
@@ -24,12 +25,14 @@ def with_restatements(ways_of: Callable[[Problem], Ways], problem: Problem) -> W
 
 def _reshaped(prepare: Callable[[], Call], shape: tuple[int, ...]) -> Call:
     call = prepare()
-    return Call(call.run, lambda: call.output().reshape(shape))
+    return Call(call.run, lambda result: call.output(result).reshape(shape))
 
 
 def _in_turn(parts: Sequence[Callable[[], Call]]) -> Call:
     calls = [prepare() for prepare in parts]
     return Call(
         run=lambda: [call.run() for call in calls],
-        output=lambda: np.concatenate([call.output() for call in calls], axis=2),
+        output=lambda results: torch.cat(
+            [call.output(result) for call, result in zip(calls, results, strict=True)], dim=2
+        ),
     )
