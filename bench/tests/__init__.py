@@ -1,0 +1,1 @@
+"""Tests of scripts/gpu-check and scripts/compare: `scripts/test-python bench/tests`."""
