@@ -9,7 +9,7 @@ from torch.autograd import forward_ad
 from heed import _interface as c
 from heed import ops
 from heed._library import CACHES, Arguments, Library
-from heed._tensors import producer_of
+from heed._tensors import NumPy, producer_of
 
 _KEY = torch._C.DispatchKey
 # A thread has other keys under a dispatch mode, a torch.func transform or a tracer.
@@ -77,7 +77,7 @@ def call(library: Library, arguments: Arguments, stream: int | None, backward: b
             shared = _as_tensor(library, name, x, written=False)
             tensors[name] = _snapshot(shared) if is_saved else shared
 
-    _check_destinations(library, tensors | caches, destinations)
+    _check_destinations(library, {**tensors, **caches}, destinations)
     names = [*tensors, *integers, *reals, *caches]
     values = (list(tensors.values()), list(integers.values()), list(reals.values()))
     if backward:
@@ -118,7 +118,9 @@ def _as_tensor(library: Library, name: str, x: Any, written: bool) -> Tensor:
         # PyTorch would abort.
         if header.strides and min(header.strides[: header.ndim], default=0) < 0:
             raise BufferError("it has a negative stride")
-        return torch.from_numpy(x) if torch.compiler.is_compiling() else torch.from_dlpack(x)
+        # A tracer takes what from_numpy gives as a constant, and would write to a copy of it.
+        is_constant = isinstance(producer, NumPy) and not written and x.flags.writeable
+        return torch.from_numpy(x) if is_constant else torch.from_dlpack(x)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise library.unusable(name, error) from error
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils import _pytree
 
 from heed import _autograd
-from heed._library import Arguments, Library, library_of
+from heed._library import CACHES, Arguments, Library, library_of
 
 _CALL = "str kernel, str[] names, Tensor[] tensors, SymInt[] integers, float[] reals"
 
@@ -72,7 +72,9 @@ def _check_fake(library: Library, arguments: Arguments) -> None:
     """One meta tensor brings a call here, where a real result would be left unwritten."""
     device = arguments["q"].device
     for name, x in arguments.items():
-        if isinstance(x, Tensor) and x.device != device and (x.is_meta or x.ndim > 0):
+        if not isinstance(x, Tensor) or x.device == device:
+            continue
+        if x.is_meta or name in CACHES or (x.ndim > 0 and device.type != "meta"):
             raise library.error(f"{name} is on {x.device}, expected {device}, that of q")
 
 

@@ -34,6 +34,11 @@ def test_has_gradients_without_a_softmax(mixed):
     assert_close(*(gradients(x, [q, k, v, gains]) for x in (found, expected)), atol=1e-4, rtol=0)
 
 
+def test_sums_the_gradients_of_keys_that_the_batch_shares(fused):
+    inputs = [operands(grad=True)[0], *operands(batch=1, grad=True)[1:]]
+    assert_close(*(gradients(f(*inputs), inputs) for f in (fused, attend)))
+
+
 def test_recomputes_under_a_checkpoint(fused):
     inputs = operands(grad=True)
     found = checkpoint(fused, *inputs, use_reentrant=False)
@@ -88,7 +93,8 @@ def test_reuses_an_lse_buffer(fused, places, uses_lse):
             out, expected_lse = attend_with_lse(*scaled)
             expected = expected + out.sum() + (expected_lse.sum() if uses_lse else 0)
             assert_close(lse, expected_lse)
-        assert_close(gradients(found, inputs), gradients(expected, inputs))
+        found.sin().backward()  # autograd.grad would stay out of the last step's graph
+        assert_close([x.grad for x in inputs], gradients(expected, inputs))
 
 
 def test_keeps_the_history_of_the_rest_of_an_lse_buffer(fused):

@@ -11,6 +11,7 @@ from definition import SLOPES, alibi_bias, assert_close, attend, operands
 import heed
 from heed import _interface as c
 from heed._library import Library
+from heed._tensors import Torch
 
 CUDA, ROCM = 2, 10
 
@@ -191,6 +192,17 @@ def test_takes_the_workspace_from_pytorch(gpu):
     gpu.sizes = (2**62,)
     with pytest.raises(RuntimeError, match="allocate"):
         call_with_pytorch(gpu.kernel)
+
+
+def test_a_real_kernel_works_in_a_lent_workspace(alibi, monkeypatch):
+    """The CPU's kernel takes an allocator too, and splitting a long cache needs a workspace."""
+    sizes, allocate = [], Torch.allocate
+    monkeypatch.setattr(alibi._library, "on_gpu", True)
+    monkeypatch.setattr(Torch, "allocate", lambda *call: sizes.append(call[2]) or allocate(*call))
+    q, k, v = operands(queries=1, keys=3000)
+    out = alibi(*map(torch.from_numpy, (q, k, v)), slopes=torch.from_numpy(SLOPES))
+    assert sizes
+    assert_close(out, attend(q, k, v, alibi_bias(queries=1, keys=3000))[0])
 
 
 def test_checks_for_faults(gpu, alibi):
