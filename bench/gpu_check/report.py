@@ -1,5 +1,6 @@
 """The tables of a run, from its results."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -82,7 +83,13 @@ def _faults(parts: list[Record]) -> Iterator[str]:
     for part in parts:
         if part["status"] not in GOOD:
             words = [_name(part), part["status"], part.get("reason", "unfinished")]
-            yield ": ".join(words + (part["output"][-1:] if part["status"] == "crashed" else []))
+            yield ": ".join(words + (_last_words(part) if part["status"] == "crashed" else []))
+
+
+def _last_words(part: Record) -> list[str]:
+    """Return the first line of an exception's message, or else the last line of the output."""
+    raised = [line for line in part["output"] if re.match(r"[\w.]*Error: ", line)]
+    return (raised or part["output"])[-1:]
 
 
 def _missing_rivals(workloads: list[Record]) -> Iterator[str]:
