@@ -34,19 +34,19 @@ struct CountedSpace : Kokkos::DefaultHostExecutionSpace {
   using memory_space = CountedMemory;
 };
 
+}  // namespace heed::test
+
 /// As Kokkos's half_t is where it has two bytes: the bits of float16, in another type.
 struct ForeignHalf {
   std::uint16_t bits;
 };
-
-}  // namespace heed::test
 
 template <>
 struct Kokkos::Tools::Experimental::DeviceTypeTraits<heed::test::CountedSpace>
     : DeviceTypeTraits<Kokkos::DefaultHostExecutionSpace> {};
 
 template <>
-struct heed::detail::ReadAs<heed::test::ForeignHalf> {
+struct heed::detail::ReadAs<ForeignHalf> {
   using type = float16;
 };
 

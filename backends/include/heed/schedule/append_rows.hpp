@@ -73,7 +73,7 @@ struct AppendRows {
 
   Problem problem;
   double largest_entry;  ///< of the type that the rows had before their steps
-  gpu::NewRowsCheck check = {};
+  gpu::NewRowsCheck check;
   std::int64_t first_task = 0;
 };
 
@@ -84,7 +84,7 @@ AppendRows<Real> prepare_append([[maybe_unused]] const BackEnd& back_end, Proble
                                 Side side, [[maybe_unused]] const Steps& steps,
                                 [[maybe_unused]] WorkspaceLease& lease) {
   const double largest_entry = largest_finite_of(problem.q.element);
-  if (problem.q.size() == 0) return {problem, largest_entry};
+  if (problem.q.size() == 0) return {problem, largest_entry, {}};
   if constexpr (has_steps<Steps>) {
     problem.out =
         packed_array(lease.take<Real>(back_end.space, problem.q.size()), problem.q.extent);
@@ -93,7 +93,7 @@ AppendRows<Real> prepare_append([[maybe_unused]] const BackEnd& back_end, Proble
   }
   if constexpr (BackEnd::reads_views) {
     check_quantizable(problem, side);
-    return {problem, largest_entry};
+    return {problem, largest_entry, {}};
   } else {
     gpu::enqueue_positions_check(back_end.space, problem, Side::queries, steps, lease);
     return {problem, largest_entry, gpu::NewRowsCheck(back_end.space, problem, side, lease)};

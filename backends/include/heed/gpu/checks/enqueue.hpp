@@ -56,7 +56,8 @@ void enqueue_formula_check([[maybe_unused]] const Space& space,
       do_steps_first<typename Fused::Real, T, false>(space, check.problem, of_scores.steps, lease);
     }
     check.faults = lease.fault_slot(space);
-    for_each_index(check_label(), space, check.threads(), check);
+    // On AMD the functions that it calls may need more registers than a block of 1024 threads has.
+    for_each_index<Kokkos::LaunchBounds<256, 1>>(check_label(), space, check.threads(), check);
   }
 }
 

@@ -59,7 +59,7 @@ using ElementOf = typename ReadAs<typename View::non_const_value_type>::type;
 
 template <class View>
 const ElementOf<View>* data_of(const View& view) {
-  return static_cast<const ElementOf<View>*>(static_cast<const void*>(view.data()));
+  return reinterpret_cast<const ElementOf<View>*>(view.data());
 }
 
 template <class View, std::size_t... Ranks>
