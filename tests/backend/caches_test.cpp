@@ -84,12 +84,12 @@ void expect_bits_of_plain_rows(Index page, Index width) {
   const auto result = [&](const auto& cache, int threads) {
     const auto out = filled(1, 2 * kv_heads, 3, width);
     const auto host = host_instance(threads);
-    run(host,
+    const auto pipeline =
         Scores(q, cache).cache_lengths(vector_of({keys})).key_starts(vector_of({5})) |
-            AlibiBias(tabulate<float>([](Index h) { return std::ldexp(1, -static_cast<int>(h)); },
-                                      2 * kv_heads)) |
-            Mask((k_pos / 8 + kv_head) % 3 != 0) | Softmax() | Values(cache),
-        out);
+        AlibiBias(tabulate<float>([](Index h) { return std::ldexp(1, -static_cast<int>(h)); },
+                                  2 * kv_heads)) |
+        Mask((k_pos / 8 + kv_head) % 3 != 0) | Softmax() | Values(cache);
+    EXPECT_TRUE(ran(launches_of([&] { run(host, pipeline, out); }), Kernel::decode));
     host.fence();
     return array_of(out);
   };
@@ -126,8 +126,9 @@ TEST(Caches, ServeLatentAttention) {
   const auto v = Kokkos::subview(k, Kokkos::ALL, Kokkos::ALL, Kokkos::ALL, std::pair(0, 512));
   const auto out = filled(1, 128, 1, 512);
   Workspace workspace;
-  run(host_instance(2), Scores(tensor_of<float>(trial.q), k) | Softmax() | Values(v), out,
-      workspace);
+  const auto pipeline = Scores(tensor_of<float>(trial.q), k) | Softmax() | Values(v);
+  EXPECT_TRUE(
+      ran(launches_of([&] { run(host_instance(2), pipeline, out, workspace); }), Kernel::decode));
   EXPECT_TRUE(is_accurate(form, trial, array_of(out)));
   EXPECT_LT(workspace.bytes(), v.size() * sizeof(float) / 2) << "V was copied";
 }

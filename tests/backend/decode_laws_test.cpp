@@ -92,13 +92,7 @@ TEST_P(DecodeLaw, GivesAnItemTheSameBitsInAnyCapacityAndBesideAPrompt) {
                         corner(beside.out, alone.shape.output())));
 }
 
-bool is_decoded(const Subject& subject) {
-  // On Hopper the decode kernel is the other NVIDIA form's.
-  return subject.source == Source::product && subject.stop == Stop::output &&
-         subject.backend != "hopper";
-}
-
-INSTANTIATE_TEST_SUITE_P(All, DecodeLaw, testing::ValuesIn(subjects_where(is_decoded)),
+INSTANTIATE_TEST_SUITE_P(All, DecodeLaw, testing::ValuesIn(subjects_where(has_own_decode)),
                          testing::PrintToStringParamName());
 
 }  // namespace

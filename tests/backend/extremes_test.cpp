@@ -8,18 +8,48 @@
 #include <functional>
 #include <limits>
 #include <numbers>
-#include <utility>
+#include <ostream>
+#include <vector>
 
 #include "backend/subjects.hpp"
 
 namespace heed::test {
 namespace {
 
-constexpr Shape several_tiles{1, 2, 1, 27, 300, 8, 9};
-
 auto subjects(bool (*wanted)(const Subject&)) { return testing::ValuesIn(subjects_where(wanted)); }
 
-class ExtremeBias : public SubjectTest {
+/// A subject, and the kernel of it that a test is meant for.
+struct Aim {
+  Subject subject;
+  Kernel kernel;
+
+  friend std::ostream& operator<<(std::ostream& stream, const Aim& aim) {
+    return stream << aim.subject << '_' << aim.kernel;
+  }
+};
+
+auto aims(bool (*wanted)(const Subject&)) {
+  std::vector<Aim> found;
+  for (const Subject& subject : subjects_where(wanted)) {
+    found.push_back({subject, Kernel::prefill});
+    if (has_own_decode(subject) && subject.backend != "reference")
+      found.push_back({subject, Kernel::decode});
+  }
+  return testing::ValuesIn(found);
+}
+
+class AimedTest : public testing::TestWithParam<Aim> {
+ protected:
+  Result run(const Trial& trial) const { return subject.run_in(kernel, trial); }
+
+  const Subject& subject = GetParam().subject;
+  const Kernel kernel = GetParam().kernel;
+  /// A longer cache sends the same queries to decode, in several splits.
+  const Shape several_tiles{1, 2, 1, 27, kernel == Kernel::prefill ? 300 : 1100, 8, 9};
+  Random random = random_for_this_test();
+};
+
+class ExtremeBias : public AimedTest {
  protected:
   void SetUp() override {
     trial.parameters.dense_mask = [](Index, Index) { return true; };
@@ -29,7 +59,7 @@ class ExtremeBias : public SubjectTest {
   Result run_with(const std::function<double(Index, Index)>& bias) const {
     Trial biased = trial;
     biased.parameters.dense_bias = bias;
-    return subject.run_in(Kernel::prefill, biased);
+    return run(biased);
   }
 
   /// A huge bias absorbs the score that it is added to.
@@ -81,7 +111,7 @@ TEST_P(ExtremeBias, MinusInfinityWeighsNothingEvenOnAWholeRow) {
 
 TEST_P(ExtremeBias, AnythingOnAMaskedPairIsIgnored) {
   trial.parameters.dense_mask = chosen;
-  const Result clean = subject.run(trial);
+  const Result clean = run(trial);
   for (const double poison : {not_a_number, infinity}) {
     const auto bias = [&](Index i, Index j) { return chosen(i, j) ? 0 : poison; };
     EXPECT_TRUE(same_bits(run_with(bias), clean)) << poison;
@@ -91,14 +121,14 @@ TEST_P(ExtremeBias, AnythingOnAMaskedPairIsIgnored) {
 TEST_P(ExtremeBias, RowMaximaMayRiseOrFallSteeply) {
   for (const double step : {-3.0, -0.25, 0.25, 3.0}) {
     trial.parameters.dense_bias = [step](Index, Index j) { return step * j; };
-    EXPECT_TRUE(runs_accurately(subject, trial)) << step;
+    EXPECT_TRUE(runs_accurately(subject, kernel, trial)) << step;
   }
 }
 
 TEST_P(ExtremeBias, MostWeightsMayBeSubnormal) {
   const double depth = (subject.element.accumulator().min_exponent - 8) * std::numbers::ln2;
   trial.parameters.dense_bias = [depth](Index i, Index j) { return j == 11 * i ? 0 : depth; };
-  EXPECT_TRUE(runs_accurately(subject, trial));
+  EXPECT_TRUE(runs_accurately(subject, kernel, trial));
 }
 
 TEST_P(ExtremeBias, AnInfiniteValueCountsWithTheLeastNormalWeight) {
@@ -111,12 +141,12 @@ TEST_P(ExtremeBias, AnInfiniteValueCountsWithTheLeastNormalWeight) {
   EXPECT_TRUE(std::isfinite(out(0, 1, 26, 3)));
 }
 
-INSTANTIATE_TEST_SUITE_P(All, ExtremeBias, subjects([](const Subject& subject) {
+INSTANTIATE_TEST_SUITE_P(All, ExtremeBias, aims([](const Subject& subject) {
                            return subject.variant == "Dense" && subject.stop != Stop::scores;
                          }),
                          testing::PrintToStringParamName());
 
-class ExtremeValues : public SubjectTest {
+class ExtremeValues : public AimedTest {
  protected:
   /// The values are positive, so that their sums grow as fast as they can.
   Trial with_values_below(int exponent) {
@@ -129,15 +159,15 @@ class ExtremeValues : public SubjectTest {
 
 TEST_P(ExtremeValues, HugeOnesDoNotOverflow) {
   for (const int headroom : {1, 6, 12})
-    EXPECT_TRUE(runs_accurately(subject, Kernel::prefill,
+    EXPECT_TRUE(runs_accurately(subject, kernel,
                                 with_values_below(subject.element.max_exponent - headroom)))
         << headroom;
 }
 
 TEST_P(ExtremeValues, TinyOnesAreNotFlushed) {
   for (const int margin : {20, 4, -3})
-    EXPECT_TRUE(runs_accurately(subject, Kernel::prefill,
-                                with_values_below(subject.element.min_exponent + margin)))
+    EXPECT_TRUE(
+        runs_accurately(subject, kernel, with_values_below(subject.element.min_exponent + margin)))
         << margin;
 }
 
@@ -145,8 +175,8 @@ TEST_P(ExtremeValues, ANaNOrInfinityThatHasWeightReachesTheRow) {
   for (const double special : {not_a_number, infinity}) {
     Trial trial = with_values_below(0);
     trial.parameters.dense_mask = [](Index, Index) { return true; };
-    trial.v(0, 0, 270, 4) = special;
-    const Array out = subject.run_in(Kernel::prefill, trial).out;
+    trial.v(0, 0, several_tiles.keys - 30, 4) = special;
+    const Array out = run(trial).out;
     for_each_row(out.extents(), [&](Index b, Index h, Index i) {
       EXPECT_EQ(std::fpclassify(out(b, h, i, 4)), std::fpclassify(special)) << "row " << i;
       EXPECT_TRUE(std::isfinite(out(b, h, i, 3))) << "row " << i;
@@ -154,7 +184,7 @@ TEST_P(ExtremeValues, ANaNOrInfinityThatHasWeightReachesTheRow) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(All, ExtremeValues, subjects([](const Subject& subject) {
+INSTANTIATE_TEST_SUITE_P(All, ExtremeValues, aims([](const Subject& subject) {
                            return subject.stop == Stop::output &&
                                   (subject.variant == "Plain" || subject.variant == "Dense" ||
                                    subject.variant == "CausalAlibi");
@@ -163,41 +193,37 @@ INSTANTIATE_TEST_SUITE_P(All, ExtremeValues, subjects([](const Subject& subject)
 
 /// The CPU's prefill skips far tiles by the norms of Q and K, and a GPU's decode leaves the values
 /// of far splits unread.
-class DecayingBias : public SubjectTest {
+class DecayingBias : public AimedTest {
  protected:
-  void expect_accurate_after(const std::function<void(Trial&)>& change) {
-    for (const auto& [kernel, queries] : {std::pair(Kernel::prefill, 70), {Kernel::decode, 3}}) {
-      Trial trial = make_trial(subject, {1, 2, 1, queries, 1100, 4, 4}, random);
-      trial.parameters.slope = 1;
-      change(trial);
-      EXPECT_TRUE(runs_accurately(subject, kernel, trial));
-    }
-  }
+  DecayingBias() { trial.parameters.slope = 1; }
+
+  Trial trial =
+      make_trial(subject, {1, 2, 1, kernel == Kernel::prefill ? 70 : 3, 1100, 4, 4}, random);
 };
 
 TEST_P(DecayingBias, IsAccurateWhereFarTilesUnderflow) {
-  for (const double slope : {0.3, 2.0, 0.0, -0.5})
-    expect_accurate_after([&](Trial& trial) { trial.parameters.slope = slope; });
+  for (const double slope : {0.3, 2.0, 0.0, -0.5}) {
+    trial.parameters.slope = slope;
+    EXPECT_TRUE(runs_accurately(subject, kernel, trial));
+  }
 }
 
 TEST_P(DecayingBias, LetsAFarKeyWinByItsProduct) {
   for (const double scale : {0.5, -0.5}) {
-    expect_accurate_after([&](Trial& trial) {
-      trial.scale = scale;
-      std::ranges::fill(trial.q.values(), 1);
-      std::ranges::fill(trial.k.row(0, 0, 130), 512 / scale);
-    });
+    trial.scale = scale;
+    std::ranges::fill(trial.q.values(), 1);
+    std::ranges::fill(trial.k.row(0, 0, 130), 512 / scale);
+    EXPECT_TRUE(runs_accurately(subject, kernel, trial));
   }
 }
 
 TEST_P(DecayingBias, KeepsFarKeysWhenTheNearOnesScoreLow) {
-  expect_accurate_after([](Trial& trial) {
-    std::ranges::fill(trial.q.values(), 1);
-    for (Index j = 600; j < 1100; ++j) std::ranges::fill(trial.k.row(0, 0, j), -1024);
-  });
+  std::ranges::fill(trial.q.values(), 1);
+  for (Index j = 600; j < 1100; ++j) std::ranges::fill(trial.k.row(0, 0, j), -1024);
+  EXPECT_TRUE(runs_accurately(subject, kernel, trial));
 }
 
-INSTANTIATE_TEST_SUITE_P(All, DecayingBias, subjects([](const Subject& subject) {
+INSTANTIATE_TEST_SUITE_P(All, DecayingBias, aims([](const Subject& subject) {
                            return subject.variant.ends_with("Alibi") &&
                                   subject.source == Source::product;
                          }),

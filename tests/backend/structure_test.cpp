@@ -100,8 +100,7 @@ class Structure : public testing::Test {
 
   int some(Index low, Index high) { return static_cast<int>(random.between(low, high)); }
 
-  Random random{testing::UnitTest::GetInstance()->current_test_info()->name() +
-                std::to_string(GTEST_FLAG_GET(random_seed))};
+  Random random = random_for_this_test();
   Tensor<float, Memory> q, k, v;
   std::atomic<Index> count = 0;
   Workspace workspace;

@@ -36,13 +36,17 @@ inline std::vector<Subject> subjects_where(const std::function<bool(const Subjec
   return subjects;
 }
 
-/// A test that runs on many subjects. Its name seeds its random numbers, so it draws the same ones
-/// when it runs alone; `--gtest_random_seed=N` draws others.
+/// On Hopper the decode kernel is the other NVIDIA form's.
+inline bool has_own_decode(const Subject& subject) {
+  return subject.source == Source::product && subject.stop == Stop::output &&
+         subject.backend != "hopper";
+}
+
+/// A test that runs on many subjects.
 class SubjectTest : public testing::TestWithParam<Subject> {
  protected:
   const Subject& subject = GetParam();
-  Random random{testing::UnitTest::GetInstance()->current_test_info()->name() +
-                std::to_string(GTEST_FLAG_GET(random_seed))};
+  Random random = random_for_this_test();
 };
 
 }  // namespace heed::test

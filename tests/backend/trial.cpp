@@ -74,9 +74,10 @@ Parameters random_parameters(Random& random) {
   parameters.reach = size_near_an_edge(random) / random.pick({1, 1, 3}) + 1;
   parameters.cap = random.pick({0.5, 2.0, 30.0});
   parameters.slope = random.pick({0.01, 0.1, 0.7});
-  // Blocks that are empty, full or speckled, so that tiles of all three kinds occur.
+  // Blocks that are empty, full or speckled, so that tiles of all three kinds occur. The first is
+  // speckled, as a small trial has no other.
   parameters.dense_mask = [block = parameters.reach](Index row, Index column) {
-    const double kind = noise(row / block, column / block);
+    const double kind = std::max(row, column) < block ? 0 : noise(row / block, column / block);
     return kind > 0.5 || (kind > -0.5 && noise(column, row) > 0);
   };
   parameters.dense_bias = noise;
@@ -132,6 +133,11 @@ Result Subject::run_in(Kernel kernel, const Trial& trial) const {
 
 std::ostream& operator<<(std::ostream& stream, const Subject& subject) {
   return stream << subject.name();
+}
+
+Random random_for_this_test() {
+  return Random(testing::UnitTest::GetInstance()->current_test_info()->name() +
+                std::to_string(GTEST_FLAG_GET(random_seed)));
 }
 
 Trial make_trial(const Form& form, Shape shape, Random& random) {

@@ -84,6 +84,10 @@ struct Subject : Form {
 
 std::ostream& operator<<(std::ostream& stream, const Subject& subject);
 
+/// Seeded by the running test's name, so it draws the same numbers when it runs alone;
+/// `--gtest_random_seed=N` draws others.
+Random random_for_this_test();
+
 /// Random operands of this shape: packed, all in use, with the queries last.
 Trial make_trial(const Form& form, Shape shape, Random& random);
 

@@ -7,7 +7,7 @@ namespace heed::test {
 std::vector<double> Model::gradients(std::size_t back_end, int variety) {
   for (const Learned& tensor : tensors) std::ranges::fill(tensor.gradient, not_a_number);
   forward();
-  backwards[back_end].second(variety);
+  launches_ = launches_of([&] { backwards[back_end].second(variety); });
   std::vector<double> all;
   for (const Learned& tensor : tensors)
     all.insert(all.end(), tensor.gradient.begin(), tensor.gradient.end());
@@ -32,6 +32,9 @@ void Model::expect_differences() {
   std::vector<std::vector<double>> found;
   for (std::size_t n = 0; n < backwards.size(); ++n) {
     found.push_back(gradients(n, 1));
+    if (shape.batch * shape.queries * shape.keys * shape.width * shape.value_width > 0) {
+      EXPECT_TRUE(ran(launches_, Kernel::backward, backwards[n].first));
+    }
     EXPECT_TRUE(same_bits(gradients(n, 2), found.back())) << backwards[n].first;
   }
   EXPECT_TRUE(same_bits(gradients(0, 0), found.front()));

@@ -85,6 +85,7 @@ class Model {
   std::vector<double> results();
 
   Random random_{1};
+  Launches launches_;  ///< of the last backward pass
 };
 
 }  // namespace heed::test

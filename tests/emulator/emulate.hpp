@@ -109,7 +109,9 @@ struct Device : Gpu {
       };
       team.run(run_lane, [&] { memory.count_conflicts(); });
     }
-    note_gpu_launch(launch_of<Form>(), memory.has_read_input());
+    // Prefill clears the unused rows even of the sequences that it leaves to decode.
+    note_gpu_launch(launch_of<Form>(),
+                    Form::role == gpu::Role::decode ? memory.has_written() : memory.has_read());
   }
 
   Options options;

@@ -24,9 +24,9 @@ using testing::ThrowsMessage;
 constexpr Order orders[] = {Order::forward, Order::backward, Order::shuffled};
 
 /// Emulates a pipeline that is meant for the prefill kernel of `Gpu`.
-template <class Gpu, bool ErasesScore = true>
+template <class Gpu>
 void prefill(const auto& pipeline, const auto& out, const Options& options = {}) {
-  const Launches launches = launches_of([&] { emulate<Gpu, ErasesScore>(pipeline, out, options); });
+  const Launches launches = launches_of([&] { emulate<Gpu>(pipeline, out, options); });
   EXPECT_TRUE(ran(launches, Kernel::prefill, gpu_name<Gpu>));
 }
 
@@ -294,7 +294,8 @@ TEST(Kernel, HasNoBankConflictsOnTilesInThePortableForm) { expect_no_conflicts<O
 
 /// Checks a variant against the reference, on long rows and with its score not erased.
 template <class Gpu, int Width>
-void expect_right(const auto& variant, Index queries, Index keys, double spread = 1) {
+void expect_right(const auto& variant, Index queries, Index keys, double spread = 1,
+                  Kernel kernel = Kernel::prefill) {
   Random random(3);
   const auto draw = [&](Index rows, double size) {
     return tensor_of<float16>(random.array({1, 1, rows, 8}, format_of<float16>, size));
@@ -304,7 +305,9 @@ void expect_right(const auto& variant, Index queries, Index keys, double spread 
       Softmax() | Values(draw(keys, 1));
   const auto out = tensor_of<float>(Array({1, 1, queries, 8}, not_a_number));
   const auto expected = tensor_of<double>(Array({1, 1, queries, 8}));
-  prefill<Gpu, false>(pipeline, out, {Order::shuffled});
+  const Launches launches =
+      launches_of([&] { emulate<Gpu, false>(pipeline, out, {Order::shuffled}); });
+  EXPECT_TRUE(ran(launches, kernel, form_on(gpu_name<Gpu>, kernel)));
   run_reference(pipeline, expected);
   EXPECT_THAT(array_of(out).values(),
               testing::Pointwise(testing::DoubleNear(2e-3), array_of(expected).values()));
@@ -324,6 +327,10 @@ TEST(Kernel, FindsTheKeptTilesAmongLongGaps) {
   // Gaps of some tiles, of 32 tiles, and of more than 32 times that.
   for (const auto& [period, keys] : {std::pair(1'100, 7'000), {3'100, 13'000}, {102'500, 103'000}})
     expect_right<Hopper, 64>(Mask(k_pos % period < 3), 65, keys);
+  // Their tiles are a third as long, and AMD's wavefront has two lanes for each vote.
+  expect_right<Nvidia, 64>(Mask(k_pos % 35'000 < 3), 65, 36'000);
+  expect_right<Amd, 64>(Mask(k_pos % 35'000 < 3), 65, 36'000);
+  expect_right<Hopper, 64>(Mask(k_pos % 37'000 < 3), 2, 80'000, 1, Kernel::decode);
 }
 
 TEST(Kernel, WeighsScoresOfAnySizeWhenTheSoftmaxScalesThem) {

@@ -34,8 +34,8 @@ class Memory {
   /// Throws Fault unless the access is aligned, and lies within one input, or within one output.
   void check_operand(const void* address, std::size_t size, bool writes);
 
-  /// False for a kernel that has left every sequence to another.
-  bool has_read_input() const { return has_read_input_; }
+  bool has_read() const { return has_read_; }
+  bool has_written() const { return has_written_; }
 
   /// Checks an access to scratch as `check_operand` does, and returns the bytes.
   std::byte* scratch(int thread, std::uint32_t address, std::uint32_t size) {
@@ -95,7 +95,8 @@ class Memory {
   std::vector<std::byte> scratch_;
   std::vector<std::uint64_t> written_at_;  ///< for each chunk of scratch
   std::uint64_t now_ = 0;
-  bool has_read_input_ = false;
+  bool has_read_ = false;  ///< an operand, in any team
+  bool has_written_ = false;
   std::map<std::uint32_t, Signal> signals_;
   std::vector<std::vector<Access>> trace_;
   std::size_t hardware_lanes_;

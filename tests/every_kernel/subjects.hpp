@@ -56,7 +56,6 @@ std::ostream& operator<<(std::ostream& stream, const Site& site);
 /// Prefill and decode of each stack, at every head dim that they are compiled for.
 std::vector<Site> all_sites();
 
-/// Its name seeds its random numbers, as for SubjectTest.
 class SiteTest : public testing::TestWithParam<Site> {
  protected:
   /// Random operands, with every stage on.
@@ -67,8 +66,7 @@ class SiteTest : public testing::TestWithParam<Site> {
 
   const Site& site = GetParam();
   const Format& element = site.stack.element;
-  Random random{testing::UnitTest::GetInstance()->current_test_info()->name() +
-                std::to_string(GTEST_FLAG_GET(random_seed))};
+  Random random = random_for_this_test();
 };
 
 /// The gradient of the table, from those of the pairs' scores.
