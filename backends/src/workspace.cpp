@@ -40,6 +40,8 @@ Kept& kept() {
 
 }  // namespace
 
+void keep_workspaces_until_finalize() { kept(); }
+
 Workspace& WorkspaceLease::workspace(std::uint32_t instance) {
   if (source_.workspace != nullptr) return *source_.workspace;
   auto& [mutex, entries] = kept();

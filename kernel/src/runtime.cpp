@@ -146,6 +146,7 @@ class Runtime {
     if (Kokkos::is_finalized()) closed_ = true;
     if (opened_ || closed_) return;
     if (!Kokkos::is_initialized()) start_kokkos(device);
+    keep_workspaces_until_finalize();
     Kokkos::push_finalize_hook([this] { close(); });
     device_ = device_of_kokkos();
     // These are made now, so that a call that is being captured need not.

@@ -61,6 +61,10 @@ struct WorkspaceSource {
   FaultSlot* faults = nullptr;
 };
 
+/// Adds the hook that frees the workspaces which Heed keeps, unless a call has. Kokkos runs its
+/// hooks in reverse, so one that waits for calls in progress must be added after this.
+void keep_workspaces_until_finalize();
+
 /// One call's use of a workspace.
 class WorkspaceLease {
  public:
