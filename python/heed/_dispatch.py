@@ -1,5 +1,6 @@
 """From a kernel's call to Heed's PyTorch operators. torch.compile traces this file."""
 
+import sys
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ _KEY = torch._C.DispatchKey
 _OTHER_KEYS = ~torch._C.DispatchKeySet(_KEY.BackendSelect).add(_KEY.ADInplaceOrView).raw_repr()
 _PLAIN_TENSORS = frozenset({Tensor, torch.nn.Parameter})
 _NO_TENSORS = frozenset({type(None), bool, int, float})
+_VIEW = torch._C._autograd.CreationMeta
 
 
 def is_needed(arguments: Arguments, stream: int | None) -> bool:
@@ -105,7 +107,10 @@ def _as_tensor(library: Library, name: str, x: Any, written: bool) -> Tensor:
     if isinstance(x, Tensor):
         return x
     if torch.compiler.is_dynamo_compiling():
-        return torch.as_tensor(x)
+        if _is_numpy(x):
+            return torch.as_tensor(x)
+        # It cannot follow other arrays, and as_tensor would let it write to an immutable one.
+        return torch.compiler.disable(_as_tensor)(library, name, x, written)
     if library.parameters[name].takes_number and getattr(x, "ndim", None) == 0:
         number = x.item()
         return torch.tensor(number, dtype=torch.float64 if isinstance(number, float) else None)
@@ -123,6 +128,11 @@ def _as_tensor(library: Library, name: str, x: Any, written: bool) -> Tensor:
         return torch.from_numpy(x) if is_constant else torch.from_dlpack(x)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise library.unusable(name, error) from error
+
+
+def _is_numpy(x: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(x, (numpy.ndarray, numpy.generic))
 
 
 def _snapshot(x: Tensor) -> Tensor:
@@ -157,6 +167,12 @@ def _overwrite(destination: Tensor, result: Tensor) -> None:
         destination.copy_(result)
         return
     base = destination if destination._base is None else destination._base
+    # Autograd lets no view from unbind, split or a loop take a new history, though it can derive
+    # one from the buffer's, as for a view by index, unless the view is a node's later output.
+    if destination is not base and result.requires_grad and destination.output_nr == 0:
+        origin = torch._C._autograd._get_creation_meta(destination)
+        if origin in (_VIEW.MULTI_OUTPUT_NODE, _VIEW.NO_GRAD_MODE):
+            torch._C._autograd._set_creation_meta(destination, _VIEW.DEFAULT)
     region = (destination.shape, destination.stride(), destination.storage_offset())
     # The node that last wrote each region, or None if the buffer has a history of its own.
     writers = {} if base.grad_fn is None else base.grad_fn.metadata.get("heed writers")

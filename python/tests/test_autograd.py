@@ -97,6 +97,24 @@ def test_reuses_an_lse_buffer(fused, places, uses_lse):
         assert_close([x.grad for x in inputs], gradients(expected, inputs))
 
 
+@pytest.mark.parametrize("is_kept", [False, True])
+@pytest.mark.parametrize(
+    "parts", [list, lambda x: x.flatten(0, 1).chunk(2), torch.no_grad()(lambda x: [x[0], x[1]])]
+)
+def test_writes_lse_to_any_view_of_a_buffer(fused, parts, is_kept):
+    buffer = torch.zeros(2, 2, 4, 11, dtype=torch.float64)
+    kept = parts(buffer)
+    for step in range(3):
+        q, *rest = inputs = operands(seed=step, grad=True)
+        found = expected = 0
+        for layer, lse in enumerate(kept if is_kept else parts(buffer), 1):
+            found = found + fused(layer * q, *rest, lse=lse).sum()
+            found = found + (lse if is_kept else buffer[layer - 1]).sum()
+            expected = expected + sum(x.sum() for x in attend_with_lse(layer * q, *rest))
+        found.sin().backward()
+        assert_close([x.grad for x in inputs], gradients(expected, inputs))
+
+
 def test_keeps_the_history_of_the_rest_of_an_lse_buffer(fused):
     inputs = operands(grad=True)
     other = torch.ones(3, 2, 4, 11, dtype=torch.float64, requires_grad=True)

@@ -69,6 +69,15 @@ def test_writes_no_immutable_array(alibi, name):
     np.testing.assert_equal(given, before)
 
 
+def test_writes_no_immutable_array_under_torch_compile(alibi):
+    q, k, v = map(torch.from_numpy, operands())
+    lse = np.zeros(q.shape[:3], np.float32)
+    step = torch.compile(lambda x: alibi(q, k, v, slopes=SLOPES, lse=x), backend="aot_eager")
+    with pytest.raises(heed.Error, match=r"lse .* read-only"):
+        step(Immutable(lse))
+    assert not lse.any()
+
+
 def test_reads_immutable_arrays_and_makes_one(alibi, mixed):
     q, k, v = operands()
     out = alibi(*map(Immutable, (q, k, v)), slopes=SLOPES)

@@ -105,6 +105,28 @@ def test_honours(family, options):
     assert_same(*(model(IDS, **options).logits for model in pair(family)))
 
 
+@pytest.mark.parametrize("cached", [4, 5, 6])
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_refuses_a_cache_that_holds_an_earlier_text(family, cached):
+    ours, cache = pair(family)[1], transformers.DynamicCache()
+    positions = torch.tensor([[0, 1, 2, 3, 0, 1, 2]])
+    ours(IDS[:, :cached], position_ids=positions[:, :cached], cache=cache)
+    with pytest.raises(ValueError, match="position_ids that start again"):
+        ours(IDS[:, cached:], position_ids=positions[:, cached:], cache=cache)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_takes_chunks_that_are_all_padding(family):
+    options = {"attention_mask": LEFT_PADDED, "prefill_chunk_size": 1}
+    assert_same(*(generated(model, **options) for model in pair(family)))
+
+
+def test_refuses_a_t5_that_has_only_the_config():
+    ours = pair("t5")[1]
+    with pytest.raises(ValueError, match="position_bias"):
+        type(ours)(ours.config).eval()(IDS, decoder_input_ids=IDS)
+
+
 def test_honours_a_cache_that_slides():
     assert_same(*(generated(model) for model in pair("llama", sliding_window=4)))
 
