@@ -82,6 +82,14 @@ def describe_mask(
     return Mask(causal, kv_length, int(q_offset) - kv_offset, ranges, texts)
 
 
+def _refuse_texts_in_cache(mask: Mask, first_positions: Tensor) -> None:
+    """More keys before a query than its position: the cache holds another text, of unknown end."""
+    row = mask.query_offset
+    starts, ends = (0, mask.key_count) if mask.key_ranges is None else mask.key_ranges
+    if row > 0 and ((first_positions < row - starts) & (row < ends)).any():
+        raise ValueError("use_heed cannot honour position_ids that start again after cached keys")
+
+
 def with_texts(mask: Mask, position_ids: Tensor | None) -> Mask:
     """Also begins a text wherever positions start again, as transformers' FlashAttention does.
 
@@ -89,6 +97,7 @@ def with_texts(mask: Mask, position_ids: Tensor | None) -> Mask:
     """
     if position_ids is None or mask.texts is not None:
         return mask
+    _refuse_texts_in_cache(mask, position_ids[:, 0])
     restarts = position_ids.diff(prepend=position_ids[:, :1] - 1) <= 0
     if mask.key_ranges is not None:
         rows = mask.query_offset + torch.arange(restarts.shape[1], device=restarts.device)

@@ -76,6 +76,8 @@ def attention(
             expect(mask.causal == layer.is_decoder, "a decoder that is not causal")
             own |= {"table": position_bias, "max_distance": layer.relative_attention_max_distance}
             return attend("t5.cpp", q, k, v, mask, **own), None
+        is_cross_attention = layer.is_decoder and not mask.causal
+        expect(is_cross_attention, "a position_bias of queries by keys; call it on this model")
     else:
         expect(position_bias is None, "position_bias")
     if mask.texts is None:
