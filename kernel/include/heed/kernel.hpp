@@ -67,9 +67,15 @@ struct Parameter {
   constexpr explicit Parameter(const char* its_name) : name(its_name) {}
 
   /// A number that the caller may leave out.
-  constexpr Parameter(const char* its_name, Default otherwise)
-      : name(its_name), optional(true), default_value(otherwise) {
+  template <std::convertible_to<Default> Number>
+  constexpr Parameter(const char* its_name, Number otherwise)
+      : name(its_name), optional(true), default_value(static_cast<Default>(otherwise)) {
     static_assert(!detail::TableData<Data>, "heed: only a number can have a default.");
+    if constexpr (std::integral<Data> && std::is_arithmetic_v<Number>) {
+      // A Variant is constexpr, so this stops the compilation.
+      if (static_cast<long double>(default_value) != static_cast<long double>(otherwise))
+        detail::fail("Parameter", {its_name, " has a default that its type cannot hold"});
+    }
   }
 
   const char* name;

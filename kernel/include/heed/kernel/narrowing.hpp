@@ -18,7 +18,11 @@ consteval bool narrows_between(std::tuple<Before...>*, std::tuple<After...>*) {
   constexpr bool holds = requires(const Function& function, Number number) {
     function(std::declval<Before>()..., {number}, std::declval<After>()...);
   };
-  return is_typed && !holds;
+  // Braces also forbid an int where a double is taken, which loses nothing.
+  constexpr bool takes_double = requires(const Function& function, double number) {
+    function(std::declval<Before>()..., {number}, std::declval<After>()...);
+  };
+  return is_typed && !holds && !(takes_double && sizeof(Number) < sizeof(double));
 }
 
 template <class Function, class... Before>
