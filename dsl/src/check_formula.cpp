@@ -63,7 +63,7 @@ void search_edges(const Region& region, Axis along, std::size_t next, Probe prob
 }
 
 /// Up to this many pairs, it costs less to try each than to halve the region again.
-constexpr std::int64_t few_pairs = 16;
+constexpr std::int64_t few_pairs = 256;
 
 /// The axis along which to halve a region that is in doubt. One that settles the doubt at both its
 /// ends is likely its only cause. Otherwise batch items and heads come last, since each would
@@ -79,33 +79,14 @@ Axis axis_to_halve(const Region& region, Probe probe) {
   return region.queries.size() >= region.keys.size() ? &Region::queries : &Region::keys;
 }
 
-template <class Visit>
-void for_each_along(const Region& region, Axis outer, Axis inner, const Visit& visit) {
-  for (std::int64_t i = (region.*outer).begin; i < (region.*outer).end; ++i) {
-    for (std::int64_t j = (region.*inner).begin; j < (region.*inner).end; ++j)
-      visit(with(with(region, outer, {i, i + 1}), inner, {j, j + 1}));
-  }
-}
-
-void try_each_pair(const Region& region, Probe probe, Probe decide) {
-  for_each_along(region, &Region::queries, &Region::keys, [&](const Region& in_all_heads) {
-    if (!probe(in_all_heads).happens.hi) return;
-    for_each_along(in_all_heads, &Region::batches, &Region::heads, [&](const Region& pair) {
-      if (const Misread misread = decide(pair); misread.happens.lo)
-        throw MisreadError(misread_text(pair, misread));
-    });
-  });
-}
-
-void search_all(const Region& region, Probe probe, Probe decide) {
+void search_all(const Region& region, Probe probe, FunctionRef<void(const Region&)> look) {
   if (!probe(region).happens.hi) return;
-  if (region.queries.size() * region.keys.size() <= few_pairs)
-    return try_each_pair(region, probe, decide);
+  if (region.queries.size() * region.keys.size() <= few_pairs) return look(region);
   const Axis axis = axis_to_halve(region, probe);
   const auto [begin, end] = region.*axis;
   const std::int64_t middle = begin + (end - begin) / 2;
-  search_all(with(region, axis, {begin, middle}), probe, decide);
-  search_all(with(region, axis, {middle, end}), probe, decide);
+  search_all(with(region, axis, {begin, middle}), probe, look);
+  search_all(with(region, axis, {middle, end}), probe, look);
 }
 
 }  // namespace
@@ -120,20 +101,26 @@ std::string misread_text(const Region& pair, const Misread& misread) {
        pair.query_offset + pair.queries.begin, ", k_pos ", pair.key_offset + pair.keys.begin});
 }
 
-void refuse_misreads(const Problem& problem, bool readable, Probe misread_in) {
+void refuse_misreads(const Problem& problem, bool readable, const MisreadSearch& search) {
   if (!readable && problem.varies_by_item()) return;  // nothing is known to be in use
-  for_each_region(problem, readable, [&](const Region& region) {
-    if (!misread_in(region).happens.hi) return;
-    search_edges(region, nullptr, 0, misread_in);  // the corners, which no limit may cut short
+  // After the first, a probe scans no more of a table than a vector for its queries and keys.
+  const auto probe = [&](const Region& region) {
+    constexpr std::int64_t always_scanned = 256;
+    const std::int64_t most = always_scanned + region.queries.size() + region.keys.size();
+    return search.bound(
+        region, static_cast<std::int32_t>(std::min(most, std::int64_t{highest<std::int32_t>})));
+  };
+  for_each_region(problem, readable, [&](Region region) {
+    if (!search.bound(region, 0).happens.hi) return;
+    search_edges(region, nullptr, 0, probe);  // the corners, which no limit may cut short
     for (const Axis along : axes) {
-      if ((region.*along).size() > 2) search_edges(region, along, 0, misread_in);
+      if ((region.*along).size() > 2) search_edges(region, along, 0, probe);
     }
+    if (!search.look) return;
+    if (!search.by_batch) region.batches.begin = region.batches.end - 1;
+    if (!search.by_head) region.heads.begin = region.heads.end - 1;
+    search_all(region, probe, search.look);
   });
-}
-
-void refuse_every_misread(const Problem& problem, Probe misread_in, Probe misread_at) {
-  for_each_region(problem, true,
-                  [&](const Region& region) { search_all(region, misread_in, misread_at); });
 }
 
 void fail_wrapping(const char* stage, const Text& culprit, int bits) {

@@ -220,7 +220,7 @@ TEST_F(Refusal, OfDocumentIdsThatDoNotCoverTheTokens) {
   EXPECT_EQ(of_stage(DocumentMask(filled<int>(2, 6))), "accepted");
   EXPECT_EQ(of_stage(DocumentMask(filled<int>(2, 5))),
             "heed: DocumentMask: lookup reads index 5 on axis 1 of ids, expected one within its "
-            "shape (2, 5), at batch 0, head 0, q_pos 5, k_pos 0");
+            "shape (2, 5), at batch 0, head 0, q_pos 1, k_pos 5");
   EXPECT_EQ(of_stage(DocumentMask(filled<int>(3, 6))),
             "heed: DocumentMask: ids has shape (3, 6), expected (2, 6): one for each batch item");
   EXPECT_EQ(of_stage(DocumentMask(filled<int>(6), filled<int>(6))),
@@ -237,7 +237,7 @@ TEST_F(Refusal, OfALookupThatLeavesItsTableOnAKeptPair) {
   EXPECT_EQ(kept_from(0, 6), "accepted");
   EXPECT_EQ(kept_from(-1, 6),
             "heed: Bias: lookup reads index -1 on axis 0 of table, expected one within its shape "
-            "(6), at batch 0, head 0, q_pos 1, k_pos 2");
+            "(6), at batch 0, head 0, q_pos 4, k_pos 5");
   EXPECT_EQ(kept_from(0, 5),
             "heed: Bias: lookup reads index 5 on axis 0 of table, expected one within its shape "
             "(5), at batch 0, head 0, q_pos 5, k_pos 0");

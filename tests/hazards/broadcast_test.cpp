@@ -71,6 +71,28 @@ void expect_broadcasts() {
 TEST(Broadcast, HoldsOnTheCpu) { expect_broadcasts<OnCpu>(); }
 TEST(Broadcast, HoldsOnAGpu) { expect_broadcasts<OnPortable>(); }
 
+TEST(Broadcast, TakesThePositionsOfTheOneItem) {
+  Random random(8);
+  const auto q = random_view(random, shared_items, 1, 2, 4);
+  const auto k = random_view(random, 1, 1, 5, 4);
+  const auto attend = [&](Index items) {
+    const auto positions = tabulate<int>([](Index, Index j) { return 3 * j; }, items, 5);
+    const auto scores = filled(shared_items, 1, 2, 5);
+    run(Scores(q, k | Rope(Pairs::halves).positions(positions)), scores);
+    return array_of(scores);
+  };
+  EXPECT_TRUE(same_bits(attend(1), attend(shared_items)));
+}
+
+TEST(Broadcast, DoesNotMistakePackedKeysForSharedOnes) {
+  const auto x = constant(1, 1, 1, 4, 2);
+  const auto scores = Scores(x, x).ragged(vector_of({0, 2, 4}));
+  EXPECT_THAT(refusal_of([&] { run(scores, filled(1, 1, 4, 4)); }),
+              HasSubstr("an item for each start"));
+  EXPECT_EQ(refusal_of([&] { run(scores.cache_lengths(vector_of({4, 3})), filled(1, 1, 4, 4)); }),
+            "accepted");
+}
+
 TEST(Broadcast, HoldsForPagesAndScales) {
   // The scores are equal, so each item gets the mean of its values: 2 * (1, 2, 3, 4).
   const auto rows = [](Index page, Index, Index slot, Index) { return 3 - 2 * page + slot; };

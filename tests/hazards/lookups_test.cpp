@@ -72,6 +72,20 @@ TEST(Lookups, AreCheckedThroughAFunctionWithNoBounds) {
   EXPECT_THAT(refusal_with(stages, 1, 2, 40, 40), HasSubstr("q_pos 20, k_pos 11"));
 }
 
+struct Counted {
+  static inline int calls = 0;
+  static int value(int, int) { return 0 * ++calls; }
+};
+
+TEST(Lookups, AreNotCheckedAgainForEachHead) {
+  const auto x = constant(0, 4, 32, 64, 1);
+  const auto pipeline =
+      Scores(x, x) | Bias(lookup(constant(0, 32, 2), head, call(Counted{}, q_pos, k_pos)));
+  detail::checked_problem<true>(pipeline, detail::fuse<float>(pipeline), detail::Absent{});
+  EXPECT_GE(Counted::calls, 64 * 64);
+  EXPECT_LT(Counted::calls, 4 * 64 * 64);
+}
+
 TEST(Lookups, AreCheckedWhereTheScoreIsTheIndex) {
   for (const int queries : {1, 100}) {  // for the decode kernel, and the prefill kernel
     const auto q = constant(1, 2, 2, queries, 1);
@@ -96,11 +110,13 @@ TEST(Lookups, AreCheckedWhereTheScoreIsTheIndex) {
 TEST(Lookups, AreCheckedWhereTheScoreDecidesWhatIsKept) {
   const auto scores = constant(-1, 1, 1, 50, 50);
   const auto out = filled(1, 1, 50, 50);
-  const auto pipeline = Scores(scores) | Mask(score > 0) | Bias(lookup(constant(0, 10), k_pos));
+  const auto pipeline = Scores(with_grad(scores, filled(1, 1, 50, 50))) | Mask(score > 0) |
+                        Bias(lookup(constant(0, 10), k_pos));
   scores(0, 0, 30, 9) = 1;
   EXPECT_EQ(refusal_of([&] { run(pipeline, out); }), "accepted");
   scores(0, 0, 31, 10) = 1;
   EXPECT_THAT(refusal_of([&] { run(pipeline, out); }), HasSubstr("q_pos 31, k_pos 10"));
+  EXPECT_THAT(refusal_of([&] { backward(pipeline, out, out); }), HasSubstr("q_pos 31, k_pos 10"));
 }
 
 }  // namespace

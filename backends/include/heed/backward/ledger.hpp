@@ -29,15 +29,20 @@ class Ledger {
     return is_first;
   }
 
+  /// The same for a kernel that would write it directly, and so could not undo a loss scale.
+  bool claim_in_place(const Array& gradient) {
+    return unscale.largest == nullptr && claim(gradient);
+  }
+
   void deliver(const Array& from, const Array& gradient) {
-    if (gradient.given()) transfer<Real>(space_, from, gradient, !claim(gradient));
+    if (gradient.given()) transfer<Real>(space_, from, gradient, !claim(gradient), unscale);
   }
 
   /// To a part of the gradient. Nothing flows to the rest.
   void deliver(const Array& from, const Array& gradient, const Window& part) {
     if (!gradient.given() || part == whole_of(gradient.extent)) return deliver(from, gradient);
     open(gradient);
-    transfer<Real>(space_, from, slice(gradient, part), true);
+    transfer<Real>(space_, from, slice(gradient, part), true, unscale);
   }
 
   /// Makes a gradient ready to be added to.
@@ -71,6 +76,8 @@ class Ledger {
   void finish() {
     for (const Target& target : targets_) open(target.array);
   }
+
+  LossScale unscale;  ///< what is delivered is multiplied by this
 
  private:
   const Space& space_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -48,14 +49,16 @@ class BackwardPass {
     gradients_.d_lse = d_lse;
     if (!BackEnd::widens_operands && Kind::stop == Stop::output &&
         d_out.element != element_of<T>()) {
-      gradients_.d_out = ledger_.template room<T>(d_out.extent);
-      transfer<Real>(back_end_.space, d_out, gradients_.d_out, false);
+      round_incoming();
     }
     const auto run_scores = products_runner<Kind, Width>(back_end_, lease_);
     attach_projections(back_end_.space, problem_, fused_, lease_, run_scores);
     attach_pyramids(back_end_.space, fused_.mask, lease_);
-    if constexpr (!BackEnd::reads_views)
+    if constexpr (BackEnd::reads_views) {
+      cpu::refuse_misreads_by_score(back_end_.space, problem_, fused_);
+    } else {
       gpu::enqueue_checks<T>(back_end_.space, problem_, fused_, lease_);
+    }
     Projected<Real> products{{nullptr, {}, {}, wanted_.value_table}};
     if constexpr (Fused::adds_rows) {
       Problem of_gradient = problem_;
@@ -91,6 +94,23 @@ class BackwardPass {
     Window window;
   };
 
+  /// Brings the output's gradient to the operands' type, for matrix cores.
+  void round_incoming() {
+    const auto& space = back_end_.space;
+    LossScale scale;
+    if constexpr (!BackEnd::widens_operands && std::same_as<T, float16>) {
+      auto* const largest = static_cast<float*>(ledger_.zeros({1, 1, 1, 1}).data);
+      scale = loss_scale_for(space, problem_, gradients_.d_out, largest);
+      ledger_.unscale = scale.inverse();
+    }
+    const auto copy = [&](Array& gradient, const Array& room) {
+      transfer<Real>(space, gradient, room, false, scale);
+      gradient = room;
+    };
+    copy(gradients_.d_out, ledger_.template room<T>(gradients_.d_out.extent));
+    if (gradients_.d_lse.given()) copy(gradients_.d_lse, ledger_.room(gradients_.d_lse.extent));
+  }
+
   template <class Visit>
   void for_each_side(const Visit& visit) const {
     visit(Side::queries, fused_.steps.queries);
@@ -118,7 +138,7 @@ class BackwardPass {
     // K or V that serves all batch items gets a gradient for each, and then their sum.
     const bool is_shared = !is_source && target.extent[0] != problem_.batches();
     Array& gradient = gradients_.operands[static_cast<int>(side)];
-    if (is_final && suits && !is_shared && ledger_.claim(target)) {
+    if (is_final && suits && !is_shared && ledger_.claim_in_place(target)) {
       gradient = target;
       const bool is_all_written =
           !Kind::given && !problem_.varies_by_item() && (is_source || !BackEnd::sums_in_place);
@@ -151,7 +171,7 @@ class BackwardPass {
     } else if constexpr (requires { steps.gradient; }) {
       if (!steps.gradient.given()) return;
       ledger_.open(steps.gradient);
-      add_by_position(back_end_.space, {problem_, side, gradient, steps.gradient});
+      add_by_position(back_end_.space, {problem_, side, gradient, steps.gradient, ledger_.unscale});
     } else if constexpr (has_steps<Steps>) {
       Problem alone = side == Side::queries ? problem_ : Problem{};
       if (side != Side::queries) {
@@ -193,7 +213,7 @@ class BackwardPass {
     if (!(target.given() || feeds_queries) || use.info->array.size() == 0) return {};
     const Ownership owned = ownership_of(problem_, use);
     const bool in_place = owned.by_row && !use.projected && target.element == element_of<Real>() &&
-                          ledger_.claim(target);
+                          ledger_.claim_in_place(target);
     const Window window = in_place ? whole_of(use.extent) : window_of(read.entry, use);
     const std::int64_t extent[] = {window[0].size(), window[1].size(), window[2].size(),
                                    window[3].size()};

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 
+#include "heed/backward/loss_scale.hpp"
 #include "heed/dsl/problem.hpp"
 #include "heed/schedule/row_teams.hpp"
 
@@ -30,13 +31,15 @@ struct SumByPosition {
     }
 
     const std::int64_t width = table.extent[3];
+    const double factor = scale.value();
     auto* const sums = scratch_of<double>(team, scratch_bytes());
     across_lanes(team, width, [&](std::int64_t f) { sums[f] = table.real(0, 0, position, f); });
     for (std::int64_t item = batch; item < problem.batches(); ++item) {
       const std::int64_t token = row_at(item, position);
       for (std::int64_t head = 0; token >= 0 && head < gradient.extent[1]; ++head) {
-        across_lanes(team, width,
-                     [&](std::int64_t f) { sums[f] += gradient.real(item, head, token, f); });
+        across_lanes(team, width, [&](std::int64_t f) {
+          sums[f] += factor * gradient.real(item, head, token, f);
+        });
       }
     }
     across_lanes(team, width, [&](std::int64_t f) { table.set_real(0, 0, position, f, sums[f]); });
@@ -57,6 +60,7 @@ struct SumByPosition {
   Side side;
   Array gradient;  ///< of the operand
   Array table;     ///< its gradient
+  LossScale scale;
   std::int64_t first_task = 0;
 };
 

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <string>
 
+#include "heed/backward/loss_scale.hpp"
 #include "heed/dsl/support/view.hpp"
 #include "heed/schedule/parallel_for.hpp"
 #include "heed/schedule/table_sums.hpp"
@@ -30,8 +31,9 @@ struct Transfer {
       return;
     }
     const bool sums = terms(0) * terms(1) * terms(2) * terms(3) != 1;
+    const double factor = scale.value();
     for (std::int64_t d = first; d < end; ++d) {
-      const double term = !from.given() ? 0 : sums ? sum(a, b, c, d) : entry(a, b, c, d);
+      const double term = !from.given() ? 0 : factor * (sums ? sum(a, b, c, d) : entry(a, b, c, d));
       to.set_real(a, b, c, d, adds ? to.real(a, b, c, d) + term : term);
     }
   }
@@ -61,6 +63,7 @@ struct Transfer {
   Array to;
   bool adds;
   std::int64_t run;
+  LossScale scale;  ///< of `from`
 };
 
 /// The same array, with its rows joined into longer ones as far as they lie end to end.
@@ -75,11 +78,12 @@ inline Array with_rows_joined(Array array) {
 }
 
 template <class Real, class Space>
-void transfer(const Space& space, const Array& from, const Array& to, bool adds) {
+void transfer(const Space& space, const Array& from, const Array& to, bool adds,
+              LossScale scale = {}) {
   static const std::string label = "heed::gradient";
   if (to.size() == 0) return;
   const Transfer<Real> kernel{from, from.given() ? to : with_rows_joined(to), adds,
-                              is_host_space<Space> ? 4096 : 1};
+                              is_host_space<Space> ? 4096 : 1, scale};
   const std::int64_t rows = to.size() / kernel.to.extent[3];
   for_each_index(label, space, rows * divide_up(kernel.to.extent[3], kernel.run), kernel);
 }

@@ -55,7 +55,7 @@ template <class Space, class Fused>
 void refuse_misreads_by_score([[maybe_unused]] const Space& space,
                               [[maybe_unused]] const Problem& given,
                               [[maybe_unused]] const Fused& fused) {
-  if constexpr (misread_depends_on_score<Fused>) {
+  if constexpr (misread_depends_on<Fused, Input::score>) {
     using Real = typename Fused::Real;
     static const std::string label = "heed::check_lookups";
     const auto in_box = [&](const Box<Real>& box) {

@@ -60,15 +60,19 @@ class MisreadError : public Error {
   using Error::Error;
 };
 
-/// Looks along the edges of a call for a pair at which `misread_in` proves a misread, and throws
-/// MisreadError. Most mistakes show there, even if the tables cannot be read.
-void refuse_misreads(const Problem& problem, bool readable,
-                     FunctionRef<Misread(const Region&)> misread_in);
+/// What a formula's own code does in a search for misreads.
+struct MisreadSearch {
+  /// Bounds over a region. The number is Table::longest_scan.
+  FunctionRef<Misread(const Region&, std::int32_t)> bound;
+  /// Tries each pair. Without it, only the edges of a call are searched, where most mistakes show.
+  FunctionRef<void(const Region&)> look = {};  // NOLINT(readability-redundant-member-init)
+  /// If one of these is false, the last batch item, or the last head, stands for all.
+  bool by_batch;
+  bool by_head;
+};
 
-/// Looks wherever bounds leave a doubt, and so finds any misread that does not depend on the score.
-/// `misread_at` decides for a region of one pair.
-void refuse_every_misread(const Problem& problem, FunctionRef<Misread(const Region&)> misread_in,
-                          FunctionRef<Misread(const Region&)> misread_at);
+/// Throws MisreadError if it finds one.
+void refuse_misreads(const Problem& problem, bool readable, const MisreadSearch& search);
 
 /// An operand, as its stages see it when they are checked.
 struct OperandUse {

@@ -9,6 +9,7 @@
 #include <concepts>
 #include <type_traits>
 
+#include "heed/dsl/check_lookups.hpp"
 #include "heed/dsl/checks.hpp"
 #include "heed/dsl/fuse.hpp"
 #include "heed/dsl/ops/lookup.hpp"
@@ -234,23 +235,9 @@ void check_formula(const Problem& problem, const Piped& pipeline, const Fused& f
       });
     }
   });
-  const auto score = as_seen_from_host<Readable>(fused.score, Contents::anything);
-  const auto mask = as_seen_from_host<Readable>(fused.mask, Contents::anything);
-  const auto weight = as_seen_from_host<Readable>(fused.weight, Contents::anything);
-  const auto misread_in = [&](const Region& region) {
-    return misread_of_formula(score, mask, weight, region.box<Real>());
-  };
-  constexpr bool looks_up = has_table<typename Fused::score_type> ||
-                            has_table<typename Fused::mask_type> ||
-                            has_table<typename Fused::weight_type>;
-  // Where the score matters, the back end looks, since only it can work that out.
-  if constexpr (looks_up && Readable && !misread_depends_on_score<Fused>) {
-    refuse_every_misread(problem, misread_in, [&](const Region& pair) {
-      const Exactly<Real> at{pair.point<Real>(pair.queries.begin, pair.keys.begin)};
-      return misread_of_formula(score, mask, weight, at);
-    });
-  } else if constexpr (looks_up) {
-    refuse_misreads(problem, Readable, misread_in);
+  if constexpr (has_table<typename Fused::score_type> || has_table<typename Fused::mask_type> ||
+                has_table<typename Fused::weight_type>) {
+    check_lookups<Readable>(problem, fused);
   }
 }
 

@@ -221,7 +221,8 @@ struct Problem {
     storage[static_cast<int>(side)] = {};
   }
 
-  /// Lets K or V of one batch item serve every item.
+  /// Lets K or V of one batch item serve every item. Beside a ragged Q that takes pages or key
+  /// lengths: otherwise K is more likely packed as Q is, which is a mistake.
   void broadcast_caches() {
     for (const Side side : {Side::keys, Side::values}) {
       if (!operand(side).given() || stored(side).items() != 1 || batches() < 0) continue;
@@ -229,7 +230,7 @@ struct Problem {
       if (pages.given()) {
         pages.extent[2] = batches();
         pages.stride[2] = 0;
-      } else {
+      } else if (!is_ragged() || key_lengths.setter != nullptr) {
         (side == Side::keys ? k : v).extent[0] = batches();
         if (scales.given() && scales.extent[1] == 1) scales.extent[1] = batches();
       }

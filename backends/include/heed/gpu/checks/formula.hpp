@@ -12,6 +12,7 @@
 #include "heed/dsl/prepare.hpp"
 #include "heed/gpu/checks/suspects.hpp"
 #include "heed/gpu/task.hpp"
+#include "heed/schedule/index_ranges.hpp"
 #include "heed/schedule/row_blocks.hpp"
 
 namespace heed::detail::gpu {
@@ -22,32 +23,6 @@ template <class T, class Op, class... Operands>
 inline constexpr std::size_t label_count<Node<T, Op, Operands...>> =
     (std::size_t{is_table<Op> || std::same_as<Op, Confine>} + ... +
      label_count<typename Operands::tree_type>);
-
-/// Bounds on the inputs of a call, whatever the Views of its settings hold.
-template <class Real>
-Box<Real> box_of_any_settings(const Problem& problem) {
-  Region all = problem.varies_by_item() ? Region{} : problem.item(0);
-  all.batches = {0, problem.batches()};
-  if (!problem.varies_by_item()) return all.box<Real>();
-  all.heads = {0, problem.heads()};
-  all.queries = {0, problem.queries()};
-  all.keys = {0, problem.keys()};
-  all.heads_per_kv_head = problem.heads() / problem.kv_heads();
-  all.first_key_index = problem.key_shard.first;
-  const auto positions = [](const PerItem& offset, std::int64_t first, std::int64_t last) {
-    if (offset.values.given()) return Interval<std::int32_t>::everything();
-    return spanning<std::int32_t>(false, wider(offset.number) + first, wider(offset.number) + last);
-  };
-  const std::int64_t queries = problem.queries_of_all_shards();
-  const std::int64_t keys = problem.keys_of_all_shards();
-  Box<Real> box = all.box<Real>();
-  box[Input::k_pos] = positions(problem.key_offsets, 0, keys - 1);
-  // By default the queries are the last tokens.
-  box[Input::q_pos] = problem.query_offsets.setter != nullptr
-                          ? positions(problem.query_offsets, 0, queries - 1)
-                          : positions(problem.key_offsets, -queries, keys - 1);
-  return box;
-}
 
 /// `Fused` has no steps. A thread takes a block of a head's queries with a part of their keys.
 template <class Fused>

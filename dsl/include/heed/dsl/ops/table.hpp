@@ -71,6 +71,8 @@ struct Table {
   /// squares. Bounds then take in whole squares, and read no entry.
   bool squared = false;
   Contents contents = Contents::entries;
+  /// If not 0, the host's bounds take a range of more entries than this to hold anything.
+  std::int32_t longest_scan = 0;
 
   template <class... Texts>
   Text text(const Texts&... indices) const {
@@ -90,6 +92,8 @@ struct Table {
     if constexpr (!HEED_DETAIL_ON_DEVICE) {
       if (contents == Contents::anything) return Interval<T>::everything();
       if (contents == Contents::zeros) return {};
+      if (longest_scan != 0 && entries_in(indices...) > longest_scan)
+        return Interval<T>::everything();
     }
     const Interval<std::int64_t> ranges[Rank] = {{indices.lo, indices.hi}...};
     return bounds_from<0>(ranges, data, 0);
@@ -120,6 +124,14 @@ struct Table {
   }
 
  private:
+  template <class... Indices>
+  HEED_DETAIL_FUNCTION std::int64_t entries_in(Interval<Indices>... indices) const {
+    int axis = 0;
+    std::int64_t count = 1;
+    ((count *= inside(axis, indices.hi) - inside(axis, indices.lo) + 1, ++axis), ...);
+    return count;
+  }
+
   HEED_DETAIL_FUNCTION std::int64_t lines_per_pyramid(int axis) const {
     return squared && axis == Rank - 2 ? pyramid_fan : 1;
   }

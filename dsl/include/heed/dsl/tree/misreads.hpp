@@ -53,23 +53,35 @@ template <class T, class Op, class... Operands>
 inline constexpr bool has_table<Node<T, Op, Operands...>> =
     (is_table<Op> || ... || has_table<typename Operands::tree_type>);
 
-/// Whether the score goes into an index, or into a condition that guards a look-up.
 template <class Tree>
-inline constexpr bool score_steers_lookup = false;
-template <class T, class Op, class... Operands>
-inline constexpr bool score_steers_lookup<Node<T, Op, Operands...>> =
-    (score_steers_lookup<typename Operands::tree_type> || ...) ||
-    (has_table<Node<T, Op, Operands...>> && (((is_table<Op> || is_among<Op, And, Or> ||
-                                               (std::same_as<Op, Where> && Operands::index == 0)) &&
-                                              reads<typename Operands::tree_type, Input::score>) ||
-                                             ...));
+inline constexpr bool is_variable = false;
+template <Input Which, class T>
+inline constexpr bool is_variable<Variable<Which, T>> = true;
 
-/// Whether it may take a pair's score to tell if a Formula misreads there.
-template <class Fused, class Score = typename Fused::score_type,
-          class Mask = typename Fused::mask_type, class Weight = typename Fused::weight_type>
-inline constexpr bool misread_depends_on_score =
-    score_steers_lookup<Score> || score_steers_lookup<Mask> ||
-    (reads<Mask, Input::score> && (has_table<Score> || has_table<Weight>));
+/// Whether an operand of `Op` is an index, or a condition that may guard a look-up. A bare index
+/// does not count: if it leaves its table anywhere, it does so at its greatest value.
+template <class Op, class Of>
+inline constexpr bool is_steering =
+    (is_table<Op> && !is_variable<typename Of::tree_type>) || is_among<Op, And, Or> ||
+    (std::same_as<Op, Where> && Of::index == 0);
+
+/// Whether any of the inputs goes into such an operand.
+template <class Tree, Input... Which>
+inline constexpr bool steers_lookup = false;
+template <class T, class Op, class... Operands, Input... Which>
+inline constexpr bool steers_lookup<Node<T, Op, Operands...>, Which...> =
+    (steers_lookup<typename Operands::tree_type, Which...> || ...) ||
+    (has_table<Node<T, Op, Operands...>> &&
+     ((is_steering<Op, Operands> && reads<typename Operands::tree_type, Which...>) || ...));
+
+/// Whether it may take those inputs of a pair to tell if a Formula misreads there.
+template <class Fused, Input... Which>
+inline constexpr bool misread_depends_on =
+    steers_lookup<typename Fused::score_type, Which...> ||
+    steers_lookup<typename Fused::mask_type, Which...> ||
+    (((Which != Input::score) && ...) && steers_lookup<typename Fused::weight_type, Which...>) ||
+    (reads<typename Fused::mask_type, Which...> &&
+     (has_table<typename Fused::score_type> || has_table<typename Fused::weight_type>));
 
 /// Whether the score goes into any integer or condition.
 template <class Tree>
@@ -122,7 +134,7 @@ template <class Pairs>
 struct MisreadRules {
   using Finding = Misread;
   template <class Tree>
-  static constexpr bool needs_score = score_steers_lookup<Tree>;
+  static constexpr bool needs_score = steers_lookup<Tree, Input::score>;
 };
 
 /// `of_score` is that of the earlier stages, which counts only where their score is used.

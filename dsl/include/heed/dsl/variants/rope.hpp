@@ -136,17 +136,27 @@ class RopeStage : public OperandStage {
       fail("Rope", {"width is ", turned, ", expected an even number of at most ", use.width(),
                     ", the head width of ", use.name()});
     }
-    if constexpr (!reads_offset) check_positions(use, "Rope", array_of(positions_));
-    angles_.check(use, array_of(positions_));
+    if constexpr (!reads_offset) check_positions(use, "Rope", own_positions());
+    angles_.check(use, own_positions());
   }
 
   template <class Real>
   auto lower(std::int64_t features) const {
     return TurnPairs<Real, Adjacent, decltype(angles_.lower()), !reads_offset>{
-        static_cast<int>(turned_of(features) / 2), angles_.lower(), array_of(positions_)};
+        static_cast<int>(turned_of(features) / 2), angles_.lower(), own_positions()};
   }
 
  private:
+  /// Those of one batch item serve all.
+  Array own_positions() const {
+    Array array = array_of(positions_);
+    if (array.extent[2] == 1) {
+      array.rank = lesser<std::uint8_t>(array.rank, 1);
+      array.stride[2] = 0;
+    }
+    return array;
+  }
+
   template <class Other>
   RopeStage<Adjacent, Other, Positions> with(const Other& angles) const {
     return {angles, positions_, width_};
