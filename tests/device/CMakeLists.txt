@@ -17,29 +17,22 @@ function(heed_add_device_objects name source)
   target_link_libraries(heed_device_test PRIVATE ${name})
 endfunction()
 
-function(heed_add_card_stack target element)
-  heed_add_device_objects(heed_stack_${target}_${element} card_stack.cpp
-                          HEED_TEST_TARGET=${target} HEED_TEST_ELEMENT=${element})
-endfunction()
-
 if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
   foreach(part RANGE 11)
     heed_add_device_objects(heed_card_subjects_${part} card_subjects.cpp HEED_TEST_PART=${part}
                             HEED_TEST_PARTS=12)
   endforeach()
-  heed_add_card_stack(OnPortable float)
-  foreach(element float16 bfloat16)
-    heed_add_card_stack(OnNvidia ${element}) # which is MFMA on AMD
-    if(HEED_CUDA_SM90A)
-      heed_add_card_stack(OnHopper ${element})
-    endif()
+  foreach(element float float16 bfloat16)
+    heed_add_device_objects(heed_card_stack_${element} card_stack.cpp HEED_TEST_ELEMENT=${element})
   endforeach()
 else()
   target_sources(heed_device_test PRIVATE host_subjects.cpp)
   target_link_libraries(heed_device_test PRIVATE heed_cpu_stack)
   target_compile_options(heed_device_test PRIVATE -O0 -Wno-shadow)
   set_target_properties(heed_device_test PROPERTIES UNITY_BUILD ${HEED_TESTS_UNITY})
+  # Other programs run the rest on the CPU.
+  set(selection --gtest_filter=Graphs.*:All/FullDevice.*)
 endif()
 
-add_test(NAME device COMMAND heed_device_test --gtest_brief=1)
+add_test(NAME device COMMAND heed_device_test --gtest_brief=1 ${selection})
 set_tests_properties(device PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)

@@ -1,5 +1,4 @@
-// The stack of tests/every_kernel on a real GPU. This file is built once for each form and element
-// type.
+// The stack of tests/every_kernel on a real GPU. This file is built once for each element type.
 
 #include "every_kernel/stack.hpp"
 
@@ -8,7 +7,17 @@
 namespace heed::test {
 namespace {
 
-[[maybe_unused]] const bool added_stack = add_stack<HEED_TEST_TARGET, HEED_TEST_ELEMENT>();
+/// With wgmma, the two forms on matrix cores share all their other kernels.
+template <class T>
+bool add_card_stacks() {
+  if constexpr (sizeof(T) == 2) {
+    return add_stack<OnCard<card::WithoutWgmma>, T>() && add_stack<OnCard<card::Fastest>, T>();
+  } else {
+    return add_stack<OnPortable, T>();
+  }
+}
+
+[[maybe_unused]] const bool added_stacks = add_card_stacks<HEED_TEST_ELEMENT>();
 
 }  // namespace
 }  // namespace heed::test

@@ -36,7 +36,7 @@ struct Card {
   static void run(const Trial&, const auto& pipeline, const auto& out) {
     const card::Space space;
     detail::run_on(Frugal<Gpu>{{space}}, detail::pipeline_of(pipeline), out, nullptr);
-    space.fence();
+    check_faults(space);
   }
 };
 
