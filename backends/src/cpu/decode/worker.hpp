@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
+#include <span>
 #include <utility>
 
 #include "cpu/attempts.hpp"
@@ -131,6 +133,7 @@ class DecodeWorker {
       const RowList none{nullptr, 0, element_of<Real>()};
       return ops_.mix({weights, task_.rows(), none, values_.width(), outputs_, rescale}, {});
     }
+    if (attempt.value_factor < 1) keep_from_underflow(weights, keys, factor);
     values_.scale(tile, factor, weights);
     values_.read(tile, wanted_, coming, [&](const Piece& piece) {
       const std::int64_t row = piece.head * rows;
@@ -146,6 +149,17 @@ class DecodeWorker {
                 .pauses = piece.first + piece.list.count < keys},
                piece.ahead);
     });
+  }
+
+  /// V is read where it lies, so its factor goes on the weights. Those that it would take to 0 are
+  /// raised just enough that an infinite or NaN value still counts.
+  void keep_from_underflow(Rows<Real> weights, std::int64_t keys, Real factor) const {
+    const Real least = std::numeric_limits<Real>::denorm_min() / factor;
+    for (std::int64_t row = 0; row < task_.rows(); ++row) {
+      for (Real& weight : std::span(weights[row], static_cast<std::size_t>(keys))) {
+        if (weight != 0 && std::abs(weight) < least) weight = std::copysign(least, weight);
+      }
+    }
   }
 
   /// Rescales the outputs, and adds the rows of Problem::value_table, each once for a run of keys
