@@ -155,6 +155,7 @@ TEST(Caches, KeepADeviceWithinThePool) {
   served.cache_lengths(1) = 1 << 30;
   // The emulator throws on any read outside the operands.
   EXPECT_TRUE(same_bits(served.run<OnNvidia>(0).out.item(2), sound.out.item(2)));
+  EXPECT_THROW(check_faults(Kokkos::DefaultHostExecutionSpace()), Error);
 }
 #endif
 

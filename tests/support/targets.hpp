@@ -54,7 +54,6 @@ using OnPortable = OnEmulated<emulator::OtherGpu>;
 #elif defined(HEED_TEST_CARD)
 template <class Gpu>
 struct OnCard {
-  using Hardware = Gpu;
   static constexpr const char* name = gpu_name<Gpu>;
   static void with(int, const auto& use) {
     const card::Space space;
