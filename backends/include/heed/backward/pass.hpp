@@ -228,7 +228,7 @@ class BackwardPass {
     for_each_op(read.entry, [&]<class Op>([[maybe_unused]] Op& op) {
       if constexpr (std::same_as<Op, EntryPlace>) {
         std::ranges::transform(window, op.first, &Range::begin);
-        std::ranges::transform(window, op.last, [](Range range) { return range.end - 1; });
+        std::ranges::copy(extent, op.extent);
         std::ranges::transform(sums.stride, op.stride, [&](std::int64_t n) {
           return owned.by_row ? n : n / ExactSum<Real>::words;
         });

@@ -30,7 +30,7 @@ template <std::floating_point T, class Op, class... Operands>
 inline constexpr bool reads_learned<Node<T, Op, Operands...>> =
     (is_learned<Op> || ... || reads_learned<typename Operands::tree_type>);
 
-/// Where a look-up's entry lies among the sums, which cover the indices from `first` to `last`. Its
+/// Where a look-up's entry lies among the sums, which cover `extent` indices from `first` on. Its
 /// axes are the last of four.
 struct EntryPlace {
   template <class... Indices>
@@ -38,15 +38,16 @@ struct EntryPlace {
     int axis = 4 - int{sizeof...(Indices)};
     std::int64_t offset = 0;
     ((offset +=
-      (clamped<std::int64_t>(indices, first[axis], last[axis]) - first[axis]) * stride[axis],
+      (clamped<std::int64_t>(indices, first[axis], first[axis] + extent[axis] - 1) - first[axis]) *
+      stride[axis],
       ++axis),
      ...);
     return offset;
   }
 
-  std::int64_t first[4];
-  std::int64_t last[4];
+  std::int64_t extent[4];
   std::int64_t stride[4];
+  std::int64_t first[4] = {};
 };
 
 /// What the host needs to know of a look-up, to find room for its sums.
