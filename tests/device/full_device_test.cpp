@@ -39,7 +39,7 @@ TEST_P(FullDevice, RedoesTheTasksThatMeetAMaskedNaN) {
   Trial trial = many_tasks();
   const Index key = trial.shape.keys / 8 + 5;
   trial.parameters.dense_mask = [key](Index, Index j) { return j != key; };
-  const Result clean = site.run(trial);
+  const auto clean = site.run(trial);
   std::ranges::fill(trial.v.row(1, 0, key), not_a_number);
   EXPECT_TRUE(same_bits(site.run(trial, {}, copies), clean));
 }
