@@ -69,7 +69,7 @@ TEST(Rules, HoldInRandomExpressions) {
     if (!(std::abs(value_of(fused.score, point(inputs))) < 100)) continue;
     std::array<double, 3> slopes{0, 0, detail::times(derived.slope, point(inputs), 1.0)};
     detail::change_each_read(derived.tables, [&](auto& read, std::size_t) {
-      read.entry.op = {.first = {}, .last = {0, 0, 0, 1}, .stride = {0, 0, 0, 1}};
+      read.entry.op = {{1, 1, 1, 2}, {0, 0, 0, 1}};
       slopes[value_of(read.entry, point(inputs))] += detail::times(read.factor, point(inputs), 1.0);
     });
     for (std::size_t n = 0; n < inputs.size(); ++n) {
