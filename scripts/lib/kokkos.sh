@@ -47,7 +47,7 @@ backport_libraries() {
 }
 
 # Changes whenever the way of making the prefix does.
-kokkos_recipe() { cat "${BASH_SOURCE[0]}" "$backport"/{stand_ins.cpp,relink.py} | cksum; }
+kokkos_recipe() { cat "$root/scripts/lib/kokkos.sh" "$backport"/{stand_ins.cpp,relink.py} | cksum; }
 
 unpack_kokkos() {
   local architecture runtime libdir
