@@ -51,8 +51,9 @@ struct AppendRows {
     const auto entry = [&](std::int64_t f) { return problem.q.real<Real>(batch, head, row, f); };
     const Array& scales = cache.storage.scales;
     if (!scales.given()) {
-      across_lanes(team, width, [&](std::int64_t f) {
-        cache.entries.set_real(slot.block, head, slot.row, f, entry(f));
+      // Copies, whose strides and types the compiler can keep in registers along the row.
+      across_lanes(team, width, [=, from = problem.q, to = cache.entries](std::int64_t f) {
+        to.set_real(slot.block, head, slot.row, f, from.template real<Real>(batch, head, row, f));
       });
       return;
     }
