@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "heed/dsl/support/error.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed::detail::bench {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "heed/benchmark/rows.hpp"
+#include "heed/detail/benchmark/rows.hpp"
 
 namespace heed::detail::bench {
 

@@ -1,4 +1,4 @@
-#include "heed/benchmark/measure.hpp"
+#include "heed/detail/benchmark/measure.hpp"
 
 #include <Kokkos_Core.hpp>
 #include <algorithm>
@@ -9,8 +9,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "heed/dsl/support/error.hpp"
-#include "heed/dsl/support/function_ref.hpp"
+#include "heed/dsl/error.hpp"
+#include "heed/detail/dsl/support/function_ref.hpp"
 #include "loops.hpp"
 
 namespace heed::detail::bench {

@@ -1,10 +1,10 @@
-#include "heed/benchmark/operands.hpp"
+#include "heed/detail/benchmark/operands.hpp"
 
 #include <Kokkos_Random.hpp>
 #include <cstddef>
 #include <exception>
 
-#include "heed/dsl/support/error.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed::detail::bench {
 namespace {

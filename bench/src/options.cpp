@@ -1,4 +1,4 @@
-#include "heed/benchmark/options.hpp"
+#include "heed/detail/benchmark/options.hpp"
 
 #include <benchmark/benchmark.h>
 
@@ -12,9 +12,9 @@
 #include <map>
 #include <utility>
 
-#include "heed/benchmark/operands.hpp"
-#include "heed/dsl/problem.hpp"
-#include "heed/dsl/support/error.hpp"
+#include "heed/detail/benchmark/operands.hpp"
+#include "heed/detail/core/problem.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed::detail::bench {
 namespace {

@@ -1,4 +1,4 @@
-#include "heed/benchmark/rows.hpp"
+#include "heed/detail/benchmark/rows.hpp"
 
 #include <benchmark/benchmark.h>
 #include <regex.h>
@@ -11,7 +11,7 @@
 #include <set>
 
 #include "family.hpp"
-#include "heed/dsl/support/error.hpp"
+#include "heed/dsl/error.hpp"
 #include "heed/instruction_set.hpp"
 #include "progress.hpp"
 

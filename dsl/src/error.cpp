@@ -1,8 +1,8 @@
-#include "heed/dsl/support/error.hpp"
+#include "heed/dsl/error.hpp"
 
 #include <utility>
 
-#include "heed/dsl/tree/text.hpp"
+#include "heed/detail/dsl/tree/text.hpp"
 
 namespace heed::detail {
 

@@ -1,4 +1,4 @@
-#include "heed/dsl/tree/text.hpp"
+#include "heed/detail/dsl/tree/text.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "heed/dsl/ops/table.hpp"
+#include "heed/detail/dsl/ops/table.hpp"
 
 namespace heed::detail {
 namespace {

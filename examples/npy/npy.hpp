@@ -26,7 +26,7 @@
 #include <variant>
 #include <vector>
 
-#include "heed/dsl/support/float16.hpp"
+#include "heed/dsl/float16.hpp"
 #include "npy_header.hpp"
 
 namespace npy {

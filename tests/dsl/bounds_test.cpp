@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "dsl/evaluation.hpp"
-#include "heed/dsl/support/function_ref.hpp"
+#include "heed/detail/dsl/support/function_ref.hpp"
 
 namespace heed::test {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "heed/dsl/language.hpp"
-#include "heed/dsl/problem.hpp"
-#include "heed/dsl/tree/lower.hpp"
+#include "heed/detail/core/problem.hpp"
+#include "heed/detail/dsl/tree/lower.hpp"
 
 namespace heed::test {
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "dsl/evaluation.hpp"
-#include "heed/dsl/tree/dependence.hpp"
-#include "heed/schedule/coverage.hpp"
+#include "heed/detail/dsl/tree/dependence.hpp"
+#include "heed/detail/core/tile_walk.hpp"
 
 namespace heed::test {
 namespace {

@@ -8,7 +8,7 @@
 #include <random>
 #include <vector>
 
-#include "heed/dsl/support/array.hpp"
+#include "heed/detail/dsl/support/array.hpp"
 
 namespace heed::test {
 namespace {

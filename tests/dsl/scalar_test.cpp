@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <limits>
 
-#include "heed/dsl/support/float16.hpp"
-#include "heed/dsl/support/math.hpp"
+#include "heed/dsl/float16.hpp"
+#include "heed/dsl/math.hpp"
 
 namespace heed::test {
 namespace {

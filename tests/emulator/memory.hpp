@@ -10,7 +10,7 @@
 #include <span>
 #include <vector>
 
-#include "heed/dsl/gradients.hpp"
+#include "heed/detail/core/backward/gradients.hpp"
 
 namespace heed::test::emulator {
 

@@ -1,6 +1,6 @@
 // Each mistake in a Variant gets one sentence.
 
-#include <heed/kernel/library.hpp>
+#include <heed/detail/kernel/library.hpp>
 
 using namespace heed;
 

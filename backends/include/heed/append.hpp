@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "heed/run.hpp"
-#include "heed/schedule/append_rows.hpp"
+#include "heed/detail/core/append/rows.hpp"
 
 namespace heed {
 namespace detail {

@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "heed/backward/pass.hpp"
+#include "heed/detail/core/backward/pass.hpp"
 #include "heed/dsl/with_grad.hpp"
 #include "heed/run.hpp"
 

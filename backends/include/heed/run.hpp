@@ -3,12 +3,12 @@
 #include <Kokkos_Core.hpp>
 #include <type_traits>
 
-#include "heed/cpu/launch.hpp"
-#include "heed/dsl/prepare.hpp"
-#include "heed/gpu/checks/enqueue.hpp"
-#include "heed/gpu/launch.hpp"
-#include "heed/schedule/projections.hpp"
-#include "heed/schedule/pyramids.hpp"
+#include "heed/detail/cpu/back_end.hpp"
+#include "heed/detail/dsl/pipeline_traits.hpp"
+#include "heed/detail/gpu/checks/enqueue.hpp"
+#include "heed/detail/gpu/launch.hpp"
+#include "heed/detail/core/projections.hpp"
+#include "heed/detail/core/min_max_trees.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed {

@@ -2,8 +2,8 @@
 
 // Benchmarks of combinations of stages, on Google Benchmark. Link heed::benchmark.
 
-#include "heed/benchmark/rows.hpp"
-#include "heed/benchmark/sweep.hpp"
+#include "heed/detail/benchmark/rows.hpp"
+#include "heed/detail/benchmark/sweep.hpp"
 #include "heed/heed.hpp"
 
 namespace heed {

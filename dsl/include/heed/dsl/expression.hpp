@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <string>
 
-#include "heed/dsl/ops/convert.hpp"
-#include "heed/dsl/ops/number.hpp"
-#include "heed/dsl/tree/node.hpp"
-#include "heed/dsl/tree/text.hpp"
+#include "heed/detail/dsl/ops/convert.hpp"
+#include "heed/detail/dsl/ops/number.hpp"
+#include "heed/detail/dsl/tree/node.hpp"
+#include "heed/detail/dsl/tree/text.hpp"
 
 namespace heed {
 

@@ -16,4 +16,4 @@
 #include "heed/dsl/stages/mask.hpp"
 #include "heed/dsl/stages/modify.hpp"
 #include "heed/dsl/stages/reweight.hpp"
-#include "heed/dsl/support/error.hpp"
+#include "heed/dsl/error.hpp"

@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "heed/dsl/checks.hpp"
-#include "heed/dsl/ops/convert.hpp"
-#include "heed/dsl/support/view.hpp"
+#include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/dsl/ops/convert.hpp"
+#include "heed/detail/dsl/support/view.hpp"
 
 namespace heed {
 

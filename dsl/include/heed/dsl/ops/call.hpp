@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "heed/dsl/expression.hpp"
-#include "heed/dsl/tree/lower.hpp"
+#include "heed/detail/dsl/tree/lower.hpp"
 
 namespace heed {
 namespace detail {

@@ -5,7 +5,7 @@
 #include <concepts>
 
 #include "heed/dsl/expression.hpp"
-#include "heed/dsl/support/math.hpp"
+#include "heed/dsl/math.hpp"
 
 namespace heed {
 namespace detail {

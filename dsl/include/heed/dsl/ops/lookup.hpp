@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "heed/dsl/expression.hpp"
-#include "heed/dsl/ops/table.hpp"
-#include "heed/dsl/support/view.hpp"
+#include "heed/detail/dsl/ops/table.hpp"
+#include "heed/detail/dsl/support/view.hpp"
 
 namespace heed {
 namespace detail {

@@ -5,8 +5,8 @@
 #include <concepts>
 #include <cstdint>
 
-#include "heed/dsl/storage.hpp"
-#include "heed/dsl/support/view.hpp"
+#include "heed/detail/core/storage.hpp"
+#include "heed/detail/dsl/support/view.hpp"
 
 namespace heed {
 namespace detail {

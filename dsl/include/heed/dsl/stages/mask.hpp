@@ -3,7 +3,7 @@
 #include <concepts>
 
 #include "heed/dsl/ops/logic.hpp"
-#include "heed/dsl/stages/formula_stage.hpp"
+#include "heed/detail/dsl/stages/formula_stage.hpp"
 
 namespace heed {
 

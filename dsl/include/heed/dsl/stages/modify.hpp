@@ -3,7 +3,7 @@
 #include <concepts>
 
 #include "heed/dsl/ops/arithmetic.hpp"
-#include "heed/dsl/stages/formula_stage.hpp"
+#include "heed/detail/dsl/stages/formula_stage.hpp"
 
 namespace heed {
 namespace detail {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "heed/dsl/ops/arithmetic.hpp"
-#include "heed/dsl/stages/formula_stage.hpp"
-#include "heed/dsl/support/error.hpp"
+#include "heed/detail/dsl/stages/formula_stage.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed {
 namespace detail {

@@ -8,10 +8,10 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "heed/dsl/pipeline.hpp"
-#include "heed/dsl/stages/operand.hpp"
-#include "heed/dsl/stages/settings.hpp"
-#include "heed/dsl/support/view.hpp"
+#include "heed/detail/dsl/pipeline.hpp"
+#include "heed/detail/dsl/stages/operand.hpp"
+#include "heed/detail/dsl/stages/settings.hpp"
+#include "heed/detail/dsl/support/view.hpp"
 
 namespace heed {
 namespace detail {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "heed/dsl/pipeline.hpp"
-#include "heed/dsl/problem.hpp"
-#include "heed/dsl/support/view.hpp"
+#include "heed/detail/dsl/pipeline.hpp"
+#include "heed/detail/core/problem.hpp"
+#include "heed/detail/dsl/support/view.hpp"
 
 namespace heed {
 namespace detail {

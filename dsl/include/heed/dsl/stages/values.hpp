@@ -2,10 +2,10 @@
 
 #include <concepts>
 
-#include "heed/dsl/pipeline.hpp"
-#include "heed/dsl/problem.hpp"
-#include "heed/dsl/stages/operand.hpp"
-#include "heed/dsl/support/view.hpp"
+#include "heed/detail/dsl/pipeline.hpp"
+#include "heed/detail/core/problem.hpp"
+#include "heed/detail/dsl/stages/operand.hpp"
+#include "heed/detail/dsl/support/view.hpp"
 
 namespace heed {
 namespace detail {

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "heed/dsl/stages/operand.hpp"
-#include "heed/dsl/support/error.hpp"
+#include "heed/detail/dsl/stages/operand.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed {
 namespace detail {

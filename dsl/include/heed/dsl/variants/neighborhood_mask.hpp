@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "heed/dsl/language.hpp"
-#include "heed/dsl/ops/confine.hpp"
+#include "heed/detail/dsl/ops/confine.hpp"
 
 namespace heed {
 

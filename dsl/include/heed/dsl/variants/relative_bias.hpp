@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "heed/dsl/language.hpp"
-#include "heed/dsl/variants/clipped_distance.hpp"
+#include "heed/detail/variants/clipped_distance.hpp"
 
 namespace heed {
 

@@ -3,9 +3,9 @@
 #include <cstdint>
 
 #include "heed/dsl/language.hpp"
-#include "heed/dsl/ops/projection.hpp"
-#include "heed/dsl/stages/value_term.hpp"
-#include "heed/dsl/variants/clipped_distance.hpp"
+#include "heed/detail/dsl/ops/projection.hpp"
+#include "heed/detail/dsl/stages/value_term.hpp"
+#include "heed/detail/variants/clipped_distance.hpp"
 
 namespace heed {
 

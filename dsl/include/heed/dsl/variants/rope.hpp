@@ -4,8 +4,8 @@
 #include <concepts>
 #include <cstdint>
 
-#include "heed/dsl/stages/operand.hpp"
-#include "heed/dsl/variants/rope_angles.hpp"
+#include "heed/detail/dsl/stages/operand.hpp"
+#include "heed/detail/variants/rope_angles.hpp"
 
 namespace heed {
 namespace detail {

@@ -1,0 +1,45 @@
+#pragma once
+
+// The scale of a row of a Quantized cache.
+
+#include <cstdint>
+#include <type_traits>
+
+#include "heed/detail/dsl/support/array.hpp"
+#include "heed/detail/dsl/support/scalar.hpp"
+
+namespace heed::detail {
+
+/// The greatest size of an entry. -128 is left out, so that the range is symmetric.
+inline constexpr double max_quantized = 127;
+
+/// Of a floating-point element type.
+HEED_DETAIL_FUNCTION double largest_finite_of(Element element) {
+  if (element == Element::float16) return 0x1.ffcp15;
+  if (element == Element::bfloat16) return 0x1.fep127;
+  return element == Element::float32 ? largest_finite<float> : largest_finite<double>;
+}
+
+/// The least T that is not below `x`, which is from 0 to the largest finite T.
+template <class T>
+HEED_DETAIL_FUNCTION double rounded_up(double x) {
+  using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, BitsOf<T>>;
+  const auto nearest = static_cast<T>(x);
+  const auto steps = static_cast<Bits>(static_cast<double>(nearest) < x);
+  return static_cast<double>(bit_cast<T>(static_cast<Bits>(bit_cast<Bits>(nearest) + steps)));
+}
+
+/// The scale of a row whose greatest entry has this size. Both `Real` and the type in which it is
+/// `stored` hold it exactly. It is rounded up, so that no entry is cut off unless the row is too
+/// large for any scale.
+template <class Real>
+HEED_DETAIL_FUNCTION Real scale_for(Real size, Element stored) {
+  if (size == 0 || size == highest<Real>) return size;
+  const double exact = greater(size / max_quantized, 0x1p-1074);  // the quotient may underflow
+  const double scale = rounded_up<Real>(lesser(exact, largest_finite_of(stored)));
+  if (stored == Element::float16) return static_cast<Real>(rounded_up<float16>(scale));
+  if (stored == Element::bfloat16) return static_cast<Real>(rounded_up<bfloat16>(scale));
+  return static_cast<Real>(stored == Element::float32 ? rounded_up<float>(scale) : scale);
+}
+
+}  // namespace heed::detail

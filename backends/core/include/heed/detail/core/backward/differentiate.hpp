@@ -1,0 +1,193 @@
+#pragma once
+
+// From a formula to all that a backward pass evaluates besides it.
+
+#include <boost/hana/flatten.hpp>
+#include <boost/hana/transform.hpp>
+#include <boost/hana/tuple.hpp>
+#include <boost/hana/unpack.hpp>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+
+#include "heed/detail/dsl/fuse.hpp"
+#include "heed/detail/core/backward/gradients.hpp"
+#include "heed/dsl/ops/arithmetic.hpp"
+#include "heed/detail/dsl/ops/projection.hpp"
+#include "heed/detail/dsl/tree/derivative.hpp"
+
+namespace heed::detail {
+
+template <class Op>
+inline constexpr bool is_learned = is_projected<Op>;
+template <class T, class Entry, int Rank>
+inline constexpr bool is_learned<LearnedTable<T, Entry, Rank>> = true;
+
+/// Whether a gradient can flow from a tree to a table in it.
+template <class Tree>
+inline constexpr bool reads_learned = false;
+template <std::floating_point T, class Op, class... Operands>
+inline constexpr bool reads_learned<Node<T, Op, Operands...>> =
+    (is_learned<Op> || ... || reads_learned<typename Operands::tree_type>);
+
+/// Where a look-up's entry lies among the sums, which cover `extent` indices from `first` on. Its
+/// axes are the last of four.
+struct EntryPlace {
+  template <class... Indices>
+  HEED_DETAIL_FUNCTION std::int64_t value(Indices... indices) const {
+    int axis = 4 - int{sizeof...(Indices)};
+    std::int64_t offset = 0;
+    ((offset +=
+      (clamped<std::int64_t>(indices, first[axis], first[axis] + extent[axis] - 1) - first[axis]) *
+      stride[axis],
+      ++axis),
+     ...);
+    return offset;
+  }
+
+  std::int64_t extent[4];
+  std::int64_t stride[4];
+  std::int64_t first[4] = {};
+};
+
+/// What the host needs to know of a look-up, to find room for its sums.
+struct TableUse {
+  const TableInfo* info;
+  bool projected;
+  std::int64_t extent[4] = {1, 1, 1, 1};
+  /// For each axis, the input that is its index. `score` stands for anything else.
+  Input inputs[4] = {Input::score, Input::score, Input::score, Input::score};
+  std::int64_t first_row = 0;  ///< as in Projected
+};
+
+/// One look-up. At each pair, the gradient of the flow's expression times `factor` is a term of the
+/// sum at `entry`.
+template <Flow In, class Factor, class Entry>
+struct TableRead {
+  static constexpr Flow flow = In;
+
+  Factor factor;  ///< a tree, or One
+  Entry entry;
+  TableUse use;
+  TableSums sums;
+};
+
+template <Flow In, class Real, class Factor, class Entry>
+auto make_read(const Factor& factor, const Entry& entry, const TableUse& use) {
+  if constexpr (std::same_as<Factor, Zero>) {
+    return TableRead<In, decltype(as_tree<Real>(factor)), Entry>{
+        as_tree<Real>(factor), entry, use, {}};
+  } else {
+    return TableRead<In, Factor, Entry>{factor, entry, use, {}};
+  }
+}
+
+template <class Tree>
+inline constexpr Input input_of = Input::score;
+template <Input Which, class T>
+inline constexpr Input input_of<Variable<Which, T>> = Which;
+
+template <Flow In, class Real, class Tree>
+auto reads_in(const Tree& tree);
+
+/// Those within an operand, as the node sees them.
+template <Flow In, class Real, std::size_t Index, class Tree>
+auto reads_through(const Tree& node) {
+  return hana::transform(reads_in<In, Real>(operand<Index>(node)), [&](const auto& read) {
+    using Dependent = std::conditional_t<never<decltype(read)>, void,
+                                         Tree>;  // asks for no rule unless there is a read
+    const Dependent& parent = node;
+    if constexpr (std::same_as<decltype(parent.op), Then> && Index == 1) {
+      return make_read<In, Real>(after(operand<0>(parent), read.factor),
+                                 after(operand<0>(parent), read.entry), read.use);
+    } else {
+      return make_read<In, Real>(chained<Real>(slope_in_operand<Real, Index>(parent), read.factor),
+                                 read.entry, read.use);
+    }
+  });
+}
+
+template <Flow In, class Real, class T, class Op, class... Operands>
+auto reads_in_node(const Node<T, Op, Operands...>& node) {
+  if constexpr (is_learned<Op>) {
+    constexpr std::size_t first = 4 - sizeof...(Operands);
+    TableUse use{node.op.info, is_projected<Op>};
+    ((use.extent[first + Operands::index] = node.op.extent[Operands::index]), ...);
+    if constexpr (is_projected<Op>) use.first_row = node.op.first_row;
+    ((use.inputs[first + Operands::index] = input_of<typename Operands::tree_type>), ...);
+    return hana::make_tuple(make_read<In, Real>(
+        One{}, make_node<std::int64_t>(EntryPlace{}, operand<Operands::index>(node)...), use));
+  } else {
+    return hana::flatten(hana::make_tuple(reads_through<In, Real, Operands::index>(node)...));
+  }
+}
+
+/// A tuple of the reads to which a tree's gradient flows.
+template <Flow In, class Real, class Tree>
+auto reads_in([[maybe_unused]] const Tree& tree) {
+  if constexpr (reads_learned<Tree>) {
+    return reads_in_node<In, Real>(tree);
+  } else {
+    return hana::make_tuple();
+  }
+}
+
+/// Calls `visit(read, index)` for each read of a Derivative.
+HEED_DETAIL_FOR_EITHER_SIDE
+template <class... Reads, class Visit>
+HEED_DETAIL_FUNCTION void for_each_read([[maybe_unused]] const Node<void, Absent, Reads...>& reads,
+                                        [[maybe_unused]] const Visit& visit) {
+  (visit(operand<Reads::index>(reads), Reads::index), ...);
+}
+
+template <class... Reads, class Visit>
+void change_each_read([[maybe_unused]] Node<void, Absent, Reads...>& reads,
+                      [[maybe_unused]] const Visit& visit) {
+  (visit(static_cast<Reads&>(reads).tree, Reads::index), ...);
+}
+
+template <class SlopeTree, class Gain, class Reads, std::size_t Count>
+struct Derivative {
+  static constexpr std::size_t table_count = Count;
+
+  SlopeTree slope;  ///< of the final score in the source's: a tree, or One
+  Gain gain;  ///< Absent, or a weight's gradient with what Problem::value_table adds to it, which
+              ///< it calls `score`
+  Reads tables;  ///< the operands of a node, so that device code needs no Hana
+};
+
+/// `products` holds those of the output's gradient with the rows of Problem::value_table, if there
+/// is one.
+template <class Fused>
+auto differentiate(const Fused& fused,
+                   [[maybe_unused]] const Projected<typename Fused::Real>& products) {
+  using Real = typename Fused::Real;
+  const auto gain = [&] {
+    if constexpr (Fused::adds_rows) {
+      return make_node<Real>(
+          Add{}, ScoreVariable<Real>{},
+          make_node<Real>(products, Variable<Input::batch>{}, Variable<Input::head>{},
+                          Variable<Input::q_index>{}, fused.row));
+    } else {
+      return Absent{};
+    }
+  }();
+  const auto slope = [&] {
+    auto found = slope_in_score<Real>(fused.score);
+    if constexpr (std::same_as<decltype(found), One>) {
+      return found;
+    } else {
+      return as_tree<Real>(found);
+    }
+  }();
+  const auto all = hana::flatten(hana::make_tuple(reads_in<Flow::score, Real>(fused.score),
+                                                  reads_in<Flow::weight, Real>(fused.weight),
+                                                  reads_in<Flow::value, Real>(gain)));
+  return hana::unpack(all, [&](const auto&... each) {
+    auto reads = make_node<void>(Absent{}, each...);
+    return Derivative<std::remove_const_t<decltype(slope)>, std::remove_const_t<decltype(gain)>,
+                      decltype(reads), sizeof...(each)>{slope, gain, reads};
+  });
+}
+
+}  // namespace heed::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+// The host's search for a kept pair that reads outside a table.
+
+#include <cstdint>
+
+#include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/dsl/tree/out_of_range.hpp"
+
+namespace heed::detail {
+
+/// Tries each pair of a region, and throws MisreadError.
+template <class Fused>
+void try_each_pair(const Fused& fused, const Region& region) {
+  using Real = typename Fused::Real;
+  for (std::int64_t batch = region.batches.begin; batch < region.batches.end; ++batch) {
+    for (std::int64_t head = region.heads.begin; head < region.heads.end; ++head) {
+      Region pair = region;
+      pair.batches = {batch, batch + 1};
+      pair.heads = {head, head + 1};
+      for (std::int64_t query = region.queries.begin; query < region.queries.end; ++query) {
+        for (std::int64_t key = region.keys.begin; key < region.keys.end; ++key) {
+          const Misread misread = misread_of_formula(fused.score, fused.mask, fused.weight,
+                                                     Exactly<Real>{pair.point<Real>(query, key)});
+          if (!misread.happens.lo) continue;
+          pair.queries = {query, query + 1};
+          throw MisreadError(misread_text(pair.with_keys({key, key + 1}), misread));
+        }
+      }
+    }
+  }
+}
+
+/// Throws MisreadError. If the tables are `Readable` it finds every misread, except those that
+/// depend on the score, which only a back end can work out.
+template <bool Readable, class Fused>
+void check_lookups(const Problem& problem, Fused fused) {
+  using Real = typename Fused::Real;
+  const auto misread_in = [&fused](const Region& region, std::int32_t longest_scan) {
+    const auto limit = [&]<class Op>([[maybe_unused]] Op& op) {
+      if constexpr (is_table<Op>) {
+        op.contents = Readable ? Contents::entries : Contents::anything;
+        op.longest_scan = longest_scan;
+      }
+    };
+    for_each_op(fused.score, limit);
+    for_each_op(fused.mask, limit);
+    for_each_op(fused.weight, limit);
+    return misread_of_formula(fused.score, fused.mask, fused.weight, region.box<Real>());
+  };
+  MisreadSearch search{.bound = misread_in,
+                       .by_batch = misread_depends_on<Fused, Input::batch>,
+                       .by_head = misread_depends_on<Fused, Input::head, Input::kv_head>};
+  [[maybe_unused]] const auto look = [&fused](const auto& region) { try_each_pair(fused, region); };
+  if constexpr (Readable && !misread_depends_on<Fused, Input::score>) search.look = look;
+  refuse_misreads(problem, Readable, search);
+}
+
+}  // namespace heed::detail

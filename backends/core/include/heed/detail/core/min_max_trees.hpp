@@ -1,0 +1,70 @@
+#pragma once
+
+// Summarises the long tables that a tree reads, so that its bounds need not scan them.
+
+#include <Kokkos_Core.hpp>
+#include <cstdint>
+#include <string>
+
+#include "heed/detail/dsl/ops/table.hpp"
+#include "heed/detail/dsl/tree/cost.hpp"
+#include "heed/detail/dsl/tree/dependence.hpp"
+#include "heed/detail/core/launch/parallel_for.hpp"
+#include "heed/workspace.hpp"
+
+namespace heed::detail {
+
+/// Up to this length, scanning a line costs about as much as descending its pyramid.
+inline constexpr std::int64_t longest_scanned_line = 256;
+
+/// One level of every pyramid.
+template <class Table>
+struct Summarise {
+  Table table;
+  std::int64_t size;
+
+  KOKKOS_FUNCTION void operator()(std::int64_t i) const {
+    table.summarise(i / size, size, i % size);
+  }
+};
+
+template <class Space, class Table>
+void build_pyramids(const Space& space, Table& table, bool squared, WorkspaceLease& lease) {
+  if (table.line_length() <= longest_scanned_line) return;
+  static const std::string label = "heed::summarise_table";
+  table.squared = squared;
+  table.pyramids = lease.take<typename Table::Summary>(
+      space, table.pyramid_count() * pyramid_size(table.line_length()));
+  for (std::int64_t size = table.line_length(); size > pyramid_fan;) {
+    size = level_above(size);
+    for_each_index(label, space, table.pyramid_count() * size, Summarise<Table>{table, size});
+  }
+}
+
+/// Whether the last two indices are bare positions, so that a tile covers many of the table's
+/// squares.
+template <class... Indices>
+consteval bool has_entry_for_each_pair() {
+  constexpr bool bare[] = {
+      false, (cost_of<Indices> == 0 && (reads_query<Indices> || reads_key<Indices>))...};
+  return bare[sizeof...(Indices) - 1] && bare[sizeof...(Indices)];
+}
+
+template <class Space, Input Which, class T>
+void attach_pyramids(const Space&, Variable<Which, T>&, WorkspaceLease&) {}
+
+/// Builds the pyramids in the workspace and points the tree at them, for as long as the lease
+/// lasts. A table that is read at one place in each head needs none.
+template <class Space, class T, class Op, class... Operands>
+void attach_pyramids([[maybe_unused]] const Space& space,
+                     [[maybe_unused]] Node<T, Op, Operands...>& node,
+                     [[maybe_unused]] WorkspaceLease& lease) {
+  if constexpr (dependence_of<Node<T, Op, Operands...>>() != Dependence::nothing) {
+    if constexpr (is_table<Op>)
+      build_pyramids(space, node.op, has_entry_for_each_pair<typename Operands::tree_type...>(),
+                     lease);
+    (attach_pyramids(space, static_cast<Operands&>(node).tree, lease), ...);
+  }
+}
+
+}  // namespace heed::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+// Cuts the query rows of a head into blocks, none of which spans two items of a ragged batch.
+
+#include <cstdint>
+
+#include "heed/detail/core/problem.hpp"
+
+namespace heed::detail {
+
+/// For each of Problem::query_batches. It needs no look at the starts, so some blocks are empty.
+HEED_DETAIL_FUNCTION std::int64_t row_block_count(const Problem& problem, std::int64_t block_rows) {
+  return problem.is_ragged() ? problem.queries() / block_rows + problem.batches()
+                             : divide_up(problem.queries(), block_rows);
+}
+
+struct RowBlock {
+  std::int64_t batch;
+  Range rows;  ///< in use or not
+};
+
+HEED_DETAIL_FUNCTION RowBlock row_block(const Problem& problem, std::int64_t block_rows,
+                                        std::int64_t query_batch, std::int64_t index) {
+  std::int64_t batch = query_batch;
+  if (problem.is_ragged()) {
+    // Each item before wastes at most one block.
+    const auto first_block = [&](std::int64_t item) {
+      return problem.first_row(item) / block_rows + item;
+    };
+    batch = problem.last_item(first_block, index);
+    index -= first_block(batch);
+  }
+  const Range all = problem.rows_of(batch);
+  const std::int64_t first = all.begin + index * block_rows;
+  return {batch, Range{first, first + block_rows}.within(all)};
+}
+
+}  // namespace heed::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <cstdint>
+
+#include "heed/detail/core/split_k/partials.hpp"
+#include "heed/detail/core/launch/row_teams.hpp"
+
+namespace heed::detail {
+
+/// A team of one warp writes one row of a problem's output and lse, which may be where the first
+/// part is.
+template <class Member, class Real>
+KOKKOS_FUNCTION void join_parts(const Member& team, const Parts<Real>& parts,
+                                const Problem& problem, std::int64_t batch, std::int64_t head,
+                                std::int64_t row) {
+  constexpr int run = HEED_DETAIL_ON_DEVICE ? 4 : 256;
+  const std::int64_t width = problem.out.extent[3];
+  across_lanes(team, divide_up(width, run), [&](std::int64_t index) {
+    const std::int64_t left = width - index * run;
+    // A lane may read past the width, as a part is padded.
+    const std::int64_t count = HEED_DETAIL_ON_DEVICE ? run : lesser<std::int64_t>(left, run);
+    Real sums[run] = {};
+    for (std::int64_t n = 0; n < parts.count(); ++n) {
+      const Real share = parts.share(n);
+      const Real* const values = parts.part(n) + index * run;
+      for (int i = 0; i < count; ++i) sums[i] += select<Real>(share == 0, 0, share * values[i]);
+    }
+    for (int i = 0; i < count; ++i) {
+      if (i < left) problem.out.set_real(batch, head, row, index * run + i, sums[i]);
+    }
+  });
+  team.team_barrier();
+  in_one_lane(team, [&] { problem.write_lse(batch, head, row, parts.peak(), parts.total()); });
+}
+
+}  // namespace heed::detail

@@ -1,0 +1,227 @@
+// Checks on caches: their shapes, their page tables, and what is appended to them.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <tuple>
+#include <vector>
+
+#include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/core/append/quantize.hpp"
+#include "heed/dsl/error.hpp"
+
+namespace heed::detail {
+namespace {
+
+void expect_per_item(const char* name, const Array& array, std::int64_t count) {
+  if (array.given())
+    expect_shape("append", name, array, {1, 1, 1, count}, 1, "an entry for each batch item");
+}
+
+/// The keys that an item gains. One of length 0 is idle, and gains none.
+Range new_keys(const Problem& problem, std::int64_t batch) {
+  const std::int64_t length = problem.key_lengths.get(batch, 0);
+  return {length == 0 ? 0 : length - problem.item(batch).queries.size(), length};
+}
+
+/// That no slot of a pool is written twice, as it would be in a page that items still share.
+void check_slots_apart(const Problem& problem, const char* name) {
+  struct Run {
+    std::int64_t page;
+    Range slots;
+    std::int64_t batch;
+  };
+  const auto& [pool, storage] = problem.stored(Side::keys);
+  const std::int64_t page_size = pool.extent[2];
+  if (!storage.pages.given() || page_size == 0 || problem.q.size() == 0) return;
+  // It is kept, with room for wherever the rows may fall, so that a step allocates nothing.
+  thread_local std::vector<Run> runs;
+  runs.clear();
+  runs.reserve(static_cast<std::size_t>(problem.query_batches() * problem.queries() / page_size +
+                                        2 * problem.batches()));
+  for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
+    const Range keys = new_keys(problem, batch);
+    for (std::int64_t key = keys.begin; key < keys.end; key += runs.back().slots.size()) {
+      const std::int64_t slot = key % page_size;
+      runs.push_back({storage.pages.integer(key / page_size, batch),
+                      {slot, std::min(page_size, slot + keys.end - key)},
+                      batch});
+    }
+  }
+  std::ranges::sort(
+      runs, {}, [](const Run& run) { return std::tuple(run.page, run.slots.begin, run.batch); });
+  const auto clash = std::ranges::adjacent_find(runs, [](const Run& a, const Run& b) {
+    return a.page == b.page && a.slots.end > b.slots.begin;
+  });
+  if (clash == runs.end()) return;
+  const auto [first, second] = std::minmax(clash[0].batch, clash[1].batch);
+  fail(
+      "append",
+      {"batch item ", first,
+       first == second ? " twice writes" : concatenate({" and batch item ", second, " both write"}),
+       " slot ", clash[1].slots.begin, " of page ", clash->page, " of ", name,
+       ", expected a slot of its own for each new row; copy a shared page before appending to it"});
+}
+
+void check_new_rows(const Problem& problem, const char* name, bool readable) {
+  const Array& rows = problem.q;
+  const Stored cache = problem.stored(Side::keys);
+  if (problem.is_ragged()) {
+    expect_shape("append", "starts", problem.query_starts, {1, 1, 1, cache.items() + 1}, 1,
+                 "one for each batch item of the cache, and the end of the last");
+  }
+  expect_shape("append", name, rows,
+               {problem.is_ragged() ? 1 : cache.items(), cache.entries.extent[1], rows.extent[2],
+                cache.entries.extent[3]},
+               4, "the batch of its cache, or 1 if ragged, and its heads and width");
+  if (rows.extent[3] > max_head_width) {
+    fail("append",
+         {name, " has head width ", rows.extent[3], ", expected at most ", max_head_width});
+  }
+  if (std::max(cache.rows(), rows.extent[2]) > highest<std::int32_t>) {
+    fail("append", {name, " or its cache has ", std::max(cache.rows(), rows.extent[2]),
+                    " rows, expected fewer than 2^31"});
+  }
+  if (problem.batches() == 0 && rows.size() > 0)
+    fail("append", {"the cache of ", name, " has no batch item"});
+  check_stored("append", name, cache, {cache.items(), rows.extent[1], cache.rows(), rows.extent[3]},
+               4, "");
+  expect_per_item("cache_lengths", problem.key_lengths.values, cache.items());
+  expect_per_item("offset", problem.key_offsets.values, cache.items());
+  if (!readable) return;
+  check_starts("append", problem);
+  for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
+    const std::int64_t added = problem.item(batch).queries.size();
+    const std::int64_t length = problem.key_lengths.get(batch, 0);
+    if (length == 0) continue;
+    if (length < added || length > cache.rows()) {
+      fail("append",
+           {"cache_lengths is ", length, " for batch item ", batch, ", expected from its ", added,
+            " new rows up to the capacity of ", cache.rows(), ", or 0 if it is idle"});
+    }
+    check_pages(name, cache, batch, {length - added, length});
+    expect_positions("append", "offset",
+                     {batch, {length - added, length}, problem.key_offsets.get(batch, 0)});
+  }
+  check_slots_apart(problem, name);
+}
+
+}  // namespace
+
+void check_stored(const char* stage, const char* name, const Stored& operand,
+                  const std::array<std::int64_t, 4>& extents, int rank, const char* why) {
+  const auto& [entries, storage] = operand;
+  Array whole = entries;
+  whole.extent[0] = operand.items();
+  whole.extent[2] = operand.rows();
+  std::array<std::int64_t, 4> expected = extents;
+  const bool is_broadcast =
+      (storage.pages.given() ? storage.pages.stride[2] : entries.stride[0]) == 0;
+  if (is_broadcast && whole.extent[0] == expected[0] && entries.size() > 0)
+    whole.extent[0] = expected[0] = 1;  // as it was given
+  expect_shape(stage, name, whole, expected, rank, why);
+  if (storage.scales.given()) {
+    expect_shape("Quantized", "scales", storage.scales,
+                 {1, entries.extent[0], entries.extent[1], entries.extent[2]}, 3,
+                 "one for each row");
+  }
+  if (storage.pages.given() && entries.extent[0] == 0 && whole.extent[0] * whole.extent[2] > 0) {
+    fail("Paged", {"the pool of ", name, " has 0 pages, expected at least 1"});
+  }
+}
+
+void check_pages(const char* name, const Stored& operand, std::int64_t batch, Range rows) {
+  const auto& [pool, storage] = operand;
+  if (!storage.pages.given() || rows.empty()) return;
+  for (std::int64_t n = rows.begin / pool.extent[2]; n * pool.extent[2] < rows.end; ++n) {
+    const std::int64_t page = storage.pages.integer(n, batch);
+    if (0 <= page && page < pool.extent[0]) continue;
+    fail("Paged", {"page_table of ", name, " has ", page, " at entry ", n, " for batch item ",
+                   batch, ", expected 0 to ", pool.extent[0] - 1, ", a page of the pool"});
+  }
+}
+
+void check_pages(const Problem& problem) {
+  const Stored k = problem.stored(Side::keys);
+  const Stored v = problem.stored(Side::values);
+  if (!k.storage.pages.given() && !v.storage.pages.given()) return;
+  const bool alike = k.storage.pages.given() && is_same_array(k.storage.pages, v.storage.pages) &&
+                     k.entries.extent[0] == v.entries.extent[0];
+  for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
+    const Region item = problem.item(batch);
+    if (item.empty()) continue;
+    check_pages("k", k, batch, item.keys);
+    if (!alike) check_pages("v", v, batch, item.keys);
+  }
+}
+
+void check_starts(const char* stage, const Problem& problem) {
+  if (!problem.is_ragged()) return;
+  for (std::int64_t batch = 0, before = 0; batch <= problem.batches(); ++batch) {
+    const std::int64_t start = problem.query_starts.integer(batch);
+    if (batch == 0 && start != 0)
+      fail(stage, {"starts is ", start, " for batch item 0, expected 0"});
+    if (start < before || start > problem.queries()) {
+      fail(stage, {"starts ends batch item ", batch - 1, " at row ", start, ", expected ", before,
+                   " to ", problem.queries(), ", the number of rows"});
+    }
+    if (batch > 0 && problem.query_lengths.get(batch - 1, 0) > start - before) {
+      fail(stage,
+           {problem.query_lengths.setter, " is ", problem.query_lengths.get(batch - 1, 0),
+            " for batch item ", batch - 1, ", expected at most its ", start - before, " rows"});
+    }
+    before = start;
+  }
+}
+
+void check_quantizable(const Problem& part, Side side) {
+  const Array& rows = part.q;
+  const Array& scales = part.stored(Side::keys).storage.scales;
+  const double most = max_quantized * largest_finite_of(scales.element);
+  if (!scales.given() || largest_finite_of(rows.element) <= most) return;
+  for (std::int64_t batch = 0; batch < part.batches(); ++batch) {
+    const Range added = new_keys(part, batch).empty() ? Range{} : part.item(batch).queries;
+    for (std::int64_t head = 0; head < part.heads(); ++head) {
+      for (std::int64_t row = added.begin; row < added.end; ++row) {
+        for (std::int64_t feature = 0; feature < rows.extent[3]; ++feature) {
+          const double entry = rows.real(batch, head, row, feature);
+          if (!std::isfinite(entry) || std::abs(entry) <= most) continue;
+          fail("append",
+               {side == Side::keys ? "k" : "v", " has ", entry, " in row ", row, " of head ", head,
+                " for batch item ", batch, ", expected a size up to ", most,
+                ", which is 127 times the largest scale; give the scales a wider type"});
+        }
+      }
+    }
+  }
+}
+
+void check_append(std::span<const Problem> parts, bool readable) {
+  const char* const names[] = {"k", "v"};
+  for (std::size_t n = 0; n < parts.size(); ++n) {
+    const Problem& part = parts[n];
+    check_new_rows(part, names[n], readable);
+    if (part.queries() != parts[0].queries()) {
+      fail("append",
+           {"v has ", part.queries(), " new rows, expected the ", parts[0].queries(), " of k"});
+    }
+    for (const Array* written : {&part.k, &part.stored(Side::keys).storage.scales}) {
+      bool overlaps = may_overlap_itself(*written);
+      for (const Problem& other : parts) {
+        const Storage& storage = other.stored(Side::keys).storage;
+        for (const Array* array :
+             {&other.q, &other.k, &storage.scales, &storage.pages, &other.key_lengths.values,
+              &other.key_offsets.values, &other.query_starts}) {
+          overlaps = overlaps || (array != written && may_overlap(*written, *array));
+        }
+      }
+      if (overlaps) {
+        fail("append", {"the cache of ", names[n],
+                        " overlaps itself or another argument, expected separate memory"});
+      }
+    }
+  }
+}
+
+}  // namespace heed::detail

@@ -1,0 +1,154 @@
+// The compiled half of the checks on a call's expressions.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/dsl/ops/confine.hpp"
+#include "heed/dsl/error.hpp"
+#include "heed/detail/dsl/tree/wrapping.hpp"
+
+namespace heed::detail {
+namespace {
+
+using Probe = FunctionRef<Misread(const Region&)>;
+using Axis = Range Region::*;
+
+constexpr std::array<Axis, 4> axes{&Region::batches, &Region::heads, &Region::queries,
+                                   &Region::keys};
+
+Region with(Region region, Axis axis, Range range) {
+  region.*axis = range;
+  return region;
+}
+
+/// Bisects a line of pairs, dropping the parts that bounds clear, for a limited number of probes.
+void search_line(const Region& line, Axis axis, Probe probe, int& probes_left) {
+  if (--probes_left < 0) return;
+  const Misread misread = probe(line);
+  if (!misread.happens.hi) return;
+  const auto [begin, end] = line.*axis;
+  if (end - begin == 1) {
+    if (misread.happens.lo) throw MisreadError(misread_text(line, misread));
+    return;
+  }
+  const std::int64_t middle = begin + (end - begin) / 2;
+  search_line(with(line, axis, {begin, middle}), axis, probe, probes_left);
+  search_line(with(line, axis, {middle, end}), axis, probe, probes_left);
+}
+
+/// Searches the edges of a region that run along `along`, by pinning each other axis to its ends;
+/// if that is null, its corners.
+/// Every batch item, head, query, key and distance occurs on an edge, and on a line bounds are
+/// tight enough to decide in a few probes, where the diagonal of a square would take one for each
+/// row.
+void search_edges(const Region& region, Axis along, std::size_t next, Probe probe) {
+  if (next == axes.size()) {
+    int probes_left = 256;
+    search_line(region, along != nullptr ? along : axes[0], probe, probes_left);
+    return;
+  }
+  if (!probe(region).happens.hi) return;
+  const Axis axis = axes[next];
+  const auto [begin, end] = region.*axis;
+  if (axis == along || end - begin == 1) {
+    search_edges(region, along, next + 1, probe);
+  } else {
+    search_edges(with(region, axis, {begin, begin + 1}), along, next + 1, probe);
+    search_edges(with(region, axis, {end - 1, end}), along, next + 1, probe);
+  }
+}
+
+/// Up to this many pairs, it costs less to try each than to halve the region again.
+constexpr std::int64_t few_pairs = 256;
+
+/// The axis along which to halve a region that is in doubt. One that settles the doubt at both its
+/// ends is likely its only cause. Otherwise batch items and heads come last, since each would
+/// repeat the search of the same queries and keys.
+Axis axis_to_halve(const Region& region, Probe probe) {
+  for (const Axis axis : axes) {
+    const auto [begin, end] = region.*axis;
+    if (end - begin > 1 && !probe(with(region, axis, {begin, begin + 1})).happens.hi &&
+        !probe(with(region, axis, {end - 1, end})).happens.hi) {
+      return axis;
+    }
+  }
+  return region.queries.size() >= region.keys.size() ? &Region::queries : &Region::keys;
+}
+
+void search_all(const Region& region, Probe probe, FunctionRef<void(const Region&)> look) {
+  if (!probe(region).happens.hi) return;
+  if (region.queries.size() * region.keys.size() <= few_pairs) return look(region);
+  const Axis axis = axis_to_halve(region, probe);
+  const auto [begin, end] = region.*axis;
+  const std::int64_t middle = begin + (end - begin) / 2;
+  search_all(with(region, axis, {begin, middle}), probe, look);
+  search_all(with(region, axis, {middle, end}), probe, look);
+}
+
+}  // namespace
+
+std::string misread_text(const Region& pair, const Misread& misread) {
+  const TableInfo& table = *misread.table;
+  return error_text(
+      table.stage,
+      {"lookup reads index ", misread.index, " on axis ", misread.axis, " of ", table.name,
+       ", expected one within its shape ", shape_text(table.array), ", at batch ",
+       pair.batches.begin, ", head ", pair.heads.begin, ", q_pos ",
+       pair.query_offset + pair.queries.begin, ", k_pos ", pair.key_offset + pair.keys.begin});
+}
+
+void refuse_misreads(const Problem& problem, bool readable, const MisreadSearch& search) {
+  if (!readable && problem.varies_by_item()) return;  // nothing is known to be in use
+  // After the first, a probe scans no more of a table than a vector for its queries and keys.
+  const auto probe = [&](const Region& region) {
+    constexpr std::int64_t always_scanned = 256;
+    const std::int64_t most = always_scanned + region.queries.size() + region.keys.size();
+    return search.bound(
+        region, static_cast<std::int32_t>(std::min(most, std::int64_t{highest<std::int32_t>})));
+  };
+  for_each_region(problem, readable, [&](Region region) {
+    if (!search.bound(region, 0).happens.hi) return;
+    search_edges(region, nullptr, 0, probe);  // the corners, which no limit may cut short
+    for (const Axis along : axes) {
+      if ((region.*along).size() > 2) search_edges(region, along, 0, probe);
+    }
+    if (!search.look) return;
+    if (!search.by_batch) region.batches.begin = region.batches.end - 1;
+    if (!search.by_head) region.heads.begin = region.heads.end - 1;
+    search_all(region, probe, search.look);
+  });
+}
+
+void fail_wrapping(const char* stage, const Text& culprit, int bits) {
+  fail(stage,
+       {culprit.words, " may not fit in ", bits, " bits on these inputs, expected no overflow; ",
+        bits == 32 ? "widen an operand with cast<std::int64_t>, or clamp it"
+                   : "clamp an operand, or use floating point"});
+}
+
+void Confine::check(const Region& region) const {
+  for (const Side side : {Side::queries, Side::keys}) {
+    const auto [batch, rows, offset] = tokens_of(region, side);
+    for (const std::int64_t position : {offset + rows.begin, offset + rows.end - 1}) {
+      if (0 <= position && position < end) continue;
+      fail(stage,
+           {side == Side::queries ? "q_pos" : "k_pos", " reaches ", position, " in batch item ",
+            batch, ", expected 0 to ", end - 1, ", as ", limit, " is ", end});
+    }
+  }
+}
+
+TableInfo describe_table(const Array& array, const char* stage, std::string_view name,
+                         std::initializer_list<TableAxis> last_axes) {
+  TableInfo table{.stage = stage, .array = array};
+  (name.empty() ? "table" : name).copy(table.name, sizeof table.name - 1);
+  const auto count = std::min<std::ptrdiff_t>(std::ssize(last_axes), array.rank);
+  std::copy_backward(last_axes.end() - count, last_axes.end(), std::end(table.axes));
+  return table;
+}
+
+}  // namespace heed::detail

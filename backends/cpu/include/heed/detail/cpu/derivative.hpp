@@ -1,0 +1,57 @@
+#pragma once
+
+// From a Derivative to the functions that the CPU's backward kernel calls.
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+
+#include "heed/detail/cpu/backward_kernel.hpp"
+#include "heed/detail/cpu/formula_functions.hpp"
+#include "heed/detail/core/backward/differentiate.hpp"
+#include "heed/detail/core/backward/table_sums.hpp"
+
+namespace heed::detail::cpu {
+
+template <class Real, class Read>
+void add_line(const void* given, const Region& line, const Real* terms, const Real* scores) {
+  const Read& read = *static_cast<const Read*>(given);
+  const bool down = line.keys.size() == 1;
+  Point<Real> at = line.point<Real>(line.queries.begin, line.keys.begin);
+  TermRun<Real> run;
+  for (std::int64_t n = 0; n < line.queries.size() * line.keys.size(); ++n) {
+    if (n > 0) {
+      ++at[down ? Input::q_pos : Input::k_pos];
+      ++at[down ? Input::q_index : Input::k_index];
+    }
+    if (terms[n] == 0) continue;
+    if (scores != nullptr) at.score = scores[n];
+    run.add(read.sums, value_of(read.entry, at), terms[n]);
+  }
+  run.end(read.sums);
+}
+
+template <class Real, class Tree>
+TileFunction<Real> unless_one([[maybe_unused]] const Tree& tree) {
+  if constexpr (std::same_as<Tree, One> || std::same_as<Tree, Absent>) {
+    return {};
+  } else {
+    return tile_function<Lanes::queries, Real>(tree);
+  }
+}
+
+/// Calls `use(variant)`, which lasts only as long as that call.
+template <class Real, class Derived, class Use>
+void with_derivative(const Derived& derived, const Use& use) {
+  std::array<TableFunction<Real>, Derived::table_count> tables;
+  for_each_read(derived.tables, [&]<class Read>(const Read& read, std::size_t index) {
+    tables[index] = {Read::flow, dependence_of<decltype(read.entry)>(),
+                     unless_one<Real>(read.factor), read.sums.wanted() ? &read : nullptr,
+                     add_line<Real, Read>};
+  });
+  use(DerivedVariant<Real>{unless_one<Real>(derived.slope), unless_one<Real>(derived.gain),
+                           tables});
+}
+
+}  // namespace heed::detail::cpu

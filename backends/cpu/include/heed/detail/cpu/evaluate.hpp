@@ -1,0 +1,91 @@
+#pragma once
+
+// A pipeline's own expression, as a loop over a tile.
+
+#include <concepts>
+#include <cstdint>
+#include <new>
+#include <utility>
+
+#include "heed/detail/cpu/clones.hpp"
+#include "heed/detail/cpu/hoist.hpp"
+#include "heed/detail/cpu/kernel.hpp"
+
+namespace heed::detail::cpu {
+
+HEED_DETAIL_BEGIN_LOOPS
+
+template <class Tree, class Real>
+Real evaluate_cell(const Tree& tree, std::int64_t line, std::int64_t lane, Real score) {
+  const auto value = value_of(tree, Cell<Real>{line, lane, score});
+  if constexpr (std::same_as<typename Tree::type, bool>) {
+    return select<Real>(value, 1, 0);
+  } else {
+    return static_cast<Real>(value);
+  }
+}
+
+template <Lanes Axis, int VectorBytes, class Tree, class Real>
+void evaluate_cells(const Tree& tree, const Patch<Real>& given) {
+  constexpr std::int64_t vector = VectorBytes / static_cast<int>(sizeof(Real));
+  const Patch<Real> patch = given;  // a copy, which the stores below cannot alias
+  const std::int64_t lines = patch.lines.size();
+  const std::int64_t lanes = patch.lanes.size();
+
+  // A count that is known and one vector long needs no remainder loop, and passes -O2's cost model.
+  const auto evaluate_vector = [&](std::int64_t line, std::int64_t first) {
+    const Real* in = patch.in + line * patch.in_pitch + first;
+    Real* out = patch.out + line * patch.out_pitch + first;
+    HEED_DETAIL_SIMD(vector)
+    for (std::int64_t i = 0; i < vector; ++i) {
+      out[i] = evaluate_cell(tree, patch.lines.begin + line, patch.lanes.begin + first + i, in[i]);
+    }
+  };
+
+  // The longer axis goes inside.
+  if constexpr (Axis == Lanes::queries) {
+    for (std::int64_t first = 0; first < lanes; first += vector) {
+#ifndef __NVCC__  // which warns of this pragma
+#pragma GCC unroll 2
+#endif
+      for (std::int64_t line = 0; line < lines; ++line) evaluate_vector(line, first);
+    }
+  } else {
+    for (std::int64_t line = 0; line < lines; ++line) {
+      for (std::int64_t first = 0; first < lanes; first += vector) evaluate_vector(line, first);
+    }
+  }
+}
+
+HEED_DETAIL_END_LOOPS
+
+/// The TileFunction of a lowered tree. Of a condition, it gives 1 or 0.
+template <Lanes Axis, class Real, class Tree>
+class Evaluator {
+ public:
+  static TileFunction<Real> of(const Tree& tree) {
+    return {&tree, sizeof(Prepared), prepare, apply};
+  }
+
+  using Prepared =
+      decltype(hoist(std::declval<const Tree&>(), std::declval<const Grid<Real, Axis>&>()));
+
+  template <int VectorBytes>
+  static void run(const Prepared& hoisted, const Patch<Real>& patch) {
+    evaluate_cells<Axis, VectorBytes>(hoisted, patch);
+  }
+
+ private:
+  [[gnu::flatten]] static void prepare(const void* tree, const Region& tile, Isa isa,
+                                       void* prepared) {
+    keep_effects();
+    const Tree copy = *static_cast<const Tree*>(tree);  // which the stores cannot alias
+    new (prepared) Prepared(hoist(copy, Grid<Real, Axis>(tile, isa)));
+  }
+
+  static void apply(const void* prepared, const Patch<Real>& patch, Isa isa) {
+    run_clone<Evaluator>(isa, *static_cast<const Prepared*>(prepared), patch);
+  }
+};
+
+}  // namespace heed::detail::cpu

@@ -1,0 +1,58 @@
+#pragma once
+
+// From a formula to the functions that the CPU's kernels call.
+
+#include "heed/detail/cpu/distance_memo.hpp"
+#include "heed/detail/cpu/evaluate.hpp"
+#include "heed/detail/cpu/kernel.hpp"
+#include "heed/detail/cpu/row_transforms.hpp"
+#include "heed/detail/dsl/tree/dependence.hpp"
+#include "heed/detail/core/tile_walk.hpp"
+
+namespace heed::detail::cpu {
+
+template <class Real, class Tree>
+struct BoundsOver {
+  auto operator()(const Region& region, Interval<Real> score = Interval<Real>::everything()) const {
+    Box<Real> box = region.box<Real>();
+    box.score = score;
+    return bounds_of(tree, box);
+  }
+
+  const Tree& tree;
+};
+
+template <Lanes Axis, class Real, class Tree>
+TileFunction<Real> tile_function(const Tree& tree) {
+  return Evaluator<Axis, Real, Tree>::of(tree);
+}
+
+/// Calls `use(variant)`, which lasts only as long as that call.
+template <Lanes Axis, class Space, class Fused, class Use>
+void with_variant(DistanceMemos<Axis, Space> memos, const Fused& fused, const Use& use) {
+  using Real = typename Fused::Real;
+  Variant<Real> variant;
+  variant.steps[0] = row_function<Real>(fused.steps.queries);
+  variant.steps[1] = row_function<Real>(fused.steps.keys);
+  variant.steps[2] = row_function<Real>(fused.steps.values);
+  variant.mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
+  variant.score_reads_key = reads_key<typename Fused::score_type>;
+  const auto coverage = [&](const Region& region) { return coverage_of<Real>(fused.mask, region); };
+  variant.coverage = coverage;
+
+  [[maybe_unused]] const auto score = memos.attach(fused.score);
+  [[maybe_unused]] const auto mask = memos.attach(fused.mask);
+  [[maybe_unused]] const auto weight = memos.attach(fused.weight);
+  if constexpr (Fused::changes_scores) variant.modify = tile_function<Axis, Real>(score);
+  if constexpr (Fused::masks) variant.mask = tile_function<Axis, Real>(mask);
+  if constexpr (Fused::changes_weights) variant.weight = tile_function<Axis, Real>(weight);
+
+  [[maybe_unused]] const BoundsOver<Real, typename Fused::row_type> row_bounds{fused.row};
+  if constexpr (Fused::adds_rows) {
+    variant.row = tile_function<Axis, Real>(fused.row);
+    variant.row_bounds = row_bounds;
+  }
+  use(variant);
+}
+
+}  // namespace heed::detail::cpu

@@ -1,0 +1,182 @@
+#pragma once
+
+// Takes out of a tile's loop whatever does not vary with each pair.
+//
+// A part of a tree that depends only on the query, only on the key, or only on their distance has
+// few values in a tile. They are computed first, and the loop reads them with contiguous loads or a
+// broadcast. So a clipped table costs no gather, and a costly function of distance costs little.
+
+#include <concepts>
+#include <cstdint>
+
+#include "heed/detail/cpu/kernel.hpp"
+#include "heed/detail/dsl/ops/number.hpp"
+#include "heed/detail/dsl/ops/projection.hpp"
+#include "heed/detail/dsl/tree/dependence.hpp"
+#include "heed/detail/dsl/tree/value.hpp"
+
+namespace heed::detail::cpu {
+
+/// A pair within a tile, as a hoisted tree sees it.
+template <class Real>
+struct Cell {
+  std::int64_t line;
+  std::int64_t lane;
+  Real score;
+};
+
+/// The inputs at each pair of a tile.
+template <class Real, Lanes Axis>
+class Grid {
+ public:
+  static constexpr Dependence along_lanes =
+      Axis == Lanes::queries ? Dependence::query : Dependence::key;
+
+  Grid(const Region& region, Isa of_machine)
+      : isa(of_machine),
+        lines(static_cast<int>((Axis == Lanes::queries ? region.keys : region.queries).size())),
+        lanes(static_cast<int>((Axis == Lanes::queries ? region.queries : region.keys).size())),
+        region_(region),
+        origin_(region.point<Real>(region.queries.begin, region.keys.begin)) {}
+
+  Point<Real> point(int line, int lane) const {
+    const int query = Axis == Lanes::queries ? lane : line;
+    const int key = Axis == Lanes::queries ? line : lane;
+    Point<Real> at = origin_;
+    at[Input::q_pos] += query;
+    at[Input::q_index] += query;
+    at[Input::k_pos] += key;
+    at[Input::k_index] += key;
+    return at;
+  }
+
+  Box<Real> box() const { return region_.box<Real>(); }
+
+  Isa isa;
+  int lines;
+  int lanes;
+
+ private:
+  Region region_;
+  Point<Real> origin_;
+};
+
+/// The values of a tree that varies with the lane, the line, or (if both) the lane less the line.
+template <class T, class Real, Lanes Axis, bool ByLine, bool ByLane>
+struct Hoisted {
+  using type = T;
+
+  template <class Tree>
+  Hoisted(const Tree& tree, const Grid<Real, Axis>& grid) {
+    if constexpr (!ByLane) {
+      for (int line = 0; line < grid.lines; ++line)
+        values[line] = value_of(tree, grid.point(line, 0));
+    } else {
+      // Only pairs of the tile are evaluated: the checks on integers hold for no others.
+      if constexpr (requires { tree.op.fills_distances; }) {
+        tree.op.fill(operand<0>(tree), grid, values + origin);
+      } else {
+        for (int line = 1; ByLine && line < grid.lines; ++line)
+          values[origin - line] = value_of(tree, grid.point(line, 0));
+        for (int lane = 0; lane < grid.lanes; ++lane)
+          values[origin + lane] = value_of(tree, grid.point(0, lane));
+      }
+      for (int spare = 0; spare < widest_vector; ++spare) values[origin + grid.lanes + spare] = 0;
+    }
+  }
+
+  HEED_DETAIL_FUNCTION T at(std::int64_t line, std::int64_t lane) const {
+    const std::int64_t index = ByLane ? origin + lane - (ByLine ? line : 0) : line;
+    if constexpr (std::same_as<T, bool>) {
+      return values[index] != 0;
+    } else {
+      return values[index];
+    }
+  }
+
+  static constexpr int origin = ByLine && ByLane ? max_lines<Axis> : 0;
+
+  // A condition is held at the width of a score, so that both fill a vector with as many lanes.
+  std::conditional_t<std::same_as<T, bool>, BitsOf<Real>, T>
+      values[(ByLine ? max_lines<Axis> : 0) + (ByLane ? max_lanes<Axis> + widest_vector : 0)];
+};
+
+template <class T, class Real, Lanes Axis, bool ByLine, bool ByLane>
+HEED_DETAIL_FUNCTION T value_of(const Hoisted<T, Real, Axis, ByLine, ByLane>& hoisted,
+                                const Cell<Real>& cell) {
+  return hoisted.at(cell.line, cell.lane);
+}
+
+template <class Tree, class Real, Lanes Axis>
+auto hoist(const Tree& tree, const Grid<Real, Axis>& grid);
+
+template <class T, class Op, class... Operands, class Real, Lanes Axis>
+auto hoist_operands(const Node<T, Op, Operands...>& node, const Grid<Real, Axis>& grid) {
+  // Built in place, since the leaves are large.
+  return Node<T, Op,
+              Operand<Operands::index, decltype(hoist(operand<Operands::index>(node), grid))>...>{
+      {hoist(operand<Operands::index>(node), grid)}..., node.op};
+}
+
+/// How far into a table an index on one axis leads.
+struct AxisOffset {
+  template <class Index>
+  HEED_DETAIL_FUNCTION std::int64_t value(Index index) const {
+    return (clamped<std::int64_t>(index, first, first + extent - 1) - first) * stride;
+  }
+
+  template <class Index>
+  HEED_DETAIL_FUNCTION Interval<std::int64_t> bounds(Interval<Index> index) const {
+    return {value(index.lo), value(index.hi)};
+  }
+
+  std::int64_t extent;
+  std::int64_t stride;
+  std::int64_t first = 0;  ///< the index of the entry at offset 0
+};
+
+template <class T, class Entry>
+struct Fetch {
+  template <class... Offsets>
+  HEED_DETAIL_FUNCTION T value(Offsets... offsets) const {
+    return static_cast<T>(data[(offsets + ...)]);  // NOLINT(bugprone-signed-char-misuse): a number
+  }
+
+  const Entry* data;
+};
+
+/// A look-up in which each axis is clamped and scaled apart, so that it can be hoisted.
+template <class T, class Op, class... Operands>
+auto by_offsets(const Node<T, Op, Operands...>& lookup) {
+  const Op& table = lookup.op;
+  std::int64_t first[sizeof...(Operands)] = {};
+  if constexpr (is_projected<Op>) first[3] = table.first_row;
+  return make_node<T>(
+      Fetch<T, typename Op::entry_type>{table.data},
+      make_node<std::int64_t>(AxisOffset{table.extent[Operands::index],
+                                         table.stride[Operands::index], first[Operands::index]},
+                              operand<Operands::index>(lookup))...);
+}
+
+/// A tree with the same values on the tile, to be evaluated at Cells.
+template <class Tree, class Real, Lanes Axis>
+auto hoist(const Tree& tree, [[maybe_unused]] const Grid<Real, Axis>& grid) {
+  using T = typename Tree::type;
+  constexpr Dependence dependence = dependence_of<Tree>();
+  if constexpr (dependence == Dependence::nothing) {
+    return Node<T, Number<T>>{{value_of(tree, grid.point(0, 0))}};
+  } else if constexpr (dependence == Dependence::distance) {
+    return Hoisted<T, Real, Axis, true, true>(tree, grid);
+  } else if constexpr (dependence != Dependence::pair) {
+    constexpr bool by_lane = dependence == Grid<Real, Axis>::along_lanes;
+    return Hoisted<T, Real, Axis, !by_lane, by_lane>(tree, grid);
+  } else if constexpr (std::same_as<Tree, ScoreVariable<Real>>) {
+    return tree;
+  } else if constexpr (LookupNode<Tree>) {
+    return hoist_operands(by_offsets(tree), grid);
+  } else {
+    return hoist_operands(tree, grid);
+  }
+}
+
+}  // namespace heed::detail::cpu

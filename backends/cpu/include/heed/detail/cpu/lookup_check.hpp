@@ -1,0 +1,91 @@
+#pragma once
+
+// Where a look-up's index, or the mask over it, depends on the score, only the scores can show
+// whether it reads outside its table. This pass computes them with the CPU's kernels, and writes
+// nothing.
+
+#include <mutex>
+#include <string>
+
+#include "heed/detail/cpu/kernel.hpp"
+#include "heed/detail/cpu/row_transforms.hpp"
+#include "heed/detail/cpu/workers.hpp"
+#include "heed/detail/core/checks/checks.hpp"
+
+namespace heed::detail::cpu {
+
+/// Stands in the place of a kernel's score function, and keeps the first misread that it meets.
+template <class Real>
+class ScoreInspector {
+ public:
+  using InBox = FunctionRef<Misread(const Box<Real>&)>;
+  using AtPair = FunctionRef<Misread(const Point<Real>&)>;
+
+  ScoreInspector(InBox in_box, AtPair at_pair) : in_box_(in_box), at_pair_(at_pair) {}
+
+  /// The same scores, with an output of no columns.
+  static Problem without_output(Problem problem);
+
+  /// Skips the keys that bounds clear.
+  Coverage coverage(const Region& pairs) const;
+
+  TileFunction<Real> function(Lanes lanes);
+
+  /// Throws MisreadError if it has met one.
+  void report() const;
+
+ private:
+  struct Tile;
+
+  void inspect(const Region& tile, Lanes lanes, const Patch<Real>& patch);
+  void record(const Region& pair, const Misread& misread);
+
+  InBox in_box_;
+  AtPair at_pair_;
+  std::mutex mutex_;
+  Region first_pair_;
+  Misread first_;
+};
+
+extern template class ScoreInspector<float>;
+extern template class ScoreInspector<double>;
+
+/// It does nothing unless the formula's type and its bounds leave such a misread possible.
+template <class Space, class Fused>
+void refuse_misreads_by_score([[maybe_unused]] const Space& space,
+                              [[maybe_unused]] const Problem& given,
+                              [[maybe_unused]] const Fused& fused) {
+  if constexpr (misread_depends_on<Fused, Input::score>) {
+    using Real = typename Fused::Real;
+    static const std::string label = "heed::check_lookups";
+    const auto in_box = [&](const Box<Real>& box) {
+      return misread_of_formula(fused.score, fused.mask, fused.weight, box);
+    };
+    const auto at_pair = [&](const Point<Real>& at) {
+      return misread_of_formula(fused.score, fused.mask, fused.weight, Exactly<Real>{at});
+    };
+    bool in_doubt = false;
+    for_each_region(given, true, [&](const Region& pairs) {
+      in_doubt = in_doubt || in_box(pairs.box<Real>()).happens.hi;
+    });
+    if (!in_doubt) return;
+
+    ScoreInspector<Real> inspector(in_box, at_pair);
+    const Problem problem = inspector.without_output(given);
+    const auto coverage = [&](const Region& pairs) { return inspector.coverage(pairs); };
+    Variant<Real> variant;
+    variant.steps[0] = row_function<Real>(fused.steps.queries);
+    variant.steps[1] = row_function<Real>(fused.steps.keys);
+    variant.coverage = coverage;
+    variant.modify = inspector.function(Lanes::keys);
+    WorkspaceLease lease(nullptr);
+    if (launch_decode(label, space, problem, variant, lease)) {
+      variant.modify = inspector.function(Lanes::queries);
+      Kernel<Real> kernel(problem, variant, space.concurrency());
+      launch(label, space, kernel);
+    }
+    inspector.report();
+  }
+}
+
+}  // namespace heed::detail::cpu

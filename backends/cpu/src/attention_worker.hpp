@@ -1,0 +1,186 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "cpu/src/attempts.hpp"
+#include "cpu/src/context.hpp"
+#include "cpu/src/fading.hpp"
+#include "cpu/src/lookahead.hpp"
+#include "cpu/src/normaliser.hpp"
+#include "cpu/src/operands.hpp"
+#include "cpu/src/panel_io.hpp"
+#include "cpu/src/prepared.hpp"
+#include "cpu/src/score_tiles.hpp"
+#include "cpu/src/scratch.hpp"
+#include "cpu/src/sweep.hpp"
+#include "cpu/src/value_rows.hpp"
+
+namespace heed::detail::cpu {
+
+/// One thread's share of a pipeline that ends in Values.
+template <class Real>
+class AttentionWorker {
+ public:
+  static constexpr const char* name = "fused attention";
+
+  AttentionWorker(const Context<Real>& context, Scratch<Real>& scratch)
+      : context_(context),
+        operands_(context, scratch),
+        tiles_(context, scratch, operands_, task_, lookahead_),
+        normaliser_(context, scratch, task_),
+        fading_(context, scratch, operands_, task_, normaliser_),
+        reweight_(context.variant.weight, Lanes::queries, context.ops.isa, scratch),
+        value_rows_(context, scratch, lookahead_),
+        depth_(context.problem.v.extent[3]),
+        values_(scratch.take_spread(context.plan.tile_keys, depth_)),
+        outputs_(scratch.take(context.plan.task_blocks * round_up(depth_, widest_vector),
+                              context.ops.pitch)),
+        io_(context.ops, scratch, depth_) {}
+
+  /// `upcoming` is the thread's next task, or empty if that is not known.
+  void run(const Region& task, const Region& upcoming) {
+    task_ = {task, context_.plan.block_rows};
+    upcoming_ = {upcoming, context_.plan.block_rows};
+    tiles_.load_queries();
+    fading_.start();
+    look_past_the_task();
+    pending_.fill(0);
+    std::fill_n(pending_.begin(), task_.blocks(), PanelIo<Real>::all_rows);
+    for (const Attempt& attempt : attempts) {
+      for_each_pending([&](std::int64_t block) { normaliser_.start(block, attempt.headroom); });
+      cleared_ = 0;
+      attend(attempt);
+      if (&attempt == attempts.data()) normaliser_.write_lse();
+      for_each_pending([&](std::int64_t block) { pending(block) &= store_output(block, attempt); });
+      if (pending_ == Pending{}) return;
+    }
+  }
+
+ private:
+  using Slot = Lookahead::Slot;
+
+  /// For each block, a bit for each row that is still to be written.
+  using Pending = std::array<std::uint64_t, max_blocks>;
+
+  /// The FlashAttention loop.
+  void attend(const Attempt& attempt) {
+    const Real factor = attempt.value_factor;
+    Sweep sweep(task_, context_.plan.tile_keys, context_.variant.score_reads_key);
+    const auto coverage = [&](Range blocks, Range keys) { return coverage_in(blocks, keys); };
+    for (Meeting next = sweep.next(coverage); next;) {
+      const Meeting meeting = std::exchange(next, sweep.next(coverage));
+      look_ahead(next);
+      const bool fades = fading_ && fading_.may_be_idle(meeting);
+      const auto wanted = [&](std::int64_t block, const Region& pairs) {
+        return pending(block) != 0 && !(fades && fading_.is_idle(block, pairs, output(block).data));
+      };
+      bool loaded = false;
+      tiles_.for_each_block(meeting, wanted, [&](const ScorePanel<Real>& panel) {
+        const auto& [tile, pairs, block, lane, weights, sources, keep] = panel;
+        if (!normaliser_.weigh(panel)) return;
+        if (reweight_) reweight_(tile, pairs, weights, weights);
+        if (!std::exchange(loaded, true)) {
+          operands_.load(Side::values, tile, values_);
+          scale_rows(values_, tile.keys.size(), depth_, factor);
+        }
+        Real* const out = output(block).data + lane;
+        context_.ops.accumulate(values_.from(pairs.keys.begin - tile.keys.begin), pairs.keys.size(),
+                                depth_, weights.data, normaliser_.state(block, lane).rescale,
+                                pairs.queries.size(), attempt.guarded, out, lookahead_);
+        if (value_rows_) value_rows_.add(panel, attempt.guarded, factor, out);
+      });
+    }
+  }
+
+  /// The mask's coverage, with what has faded as empty.
+  Coverage coverage_in(Range blocks, Range keys) {
+    const Coverage coverage = context_.variant.coverage(task_.part(blocks, keys));
+    if (!fading_ || coverage == Coverage::empty) return coverage;
+    const bool is_run = keys.size() > context_.plan.tile_keys;
+    // For a few queries, the norms of keys that are mostly masked would cost more than they save.
+    const bool asks = !is_run || coverage == Coverage::full ||
+                      context_.problem.queries() > context_.plan.tile_keys;
+    if (asks && fading_.vanishes(blocks, keys)) return Coverage::empty;
+    return is_run ? Coverage::partial : coverage;  // the rest of it may fade yet
+  }
+
+  /// For whenever no tile is waiting. A long task asks again at its end.
+  void look_past_the_task() {
+    lookahead_.set(Slot::output, query_rows(context_.problem.out, task_.pairs, {0, depth_}));
+    if (upcoming_.pairs.empty()) return;
+    lookahead_.set(Slot::queries, operands_.matrix(Side::queries, upcoming_.pairs));
+  }
+
+  /// Queues the next tile, or if there is none, the first of the next task.
+  void look_ahead(Meeting next) {
+    const Problem& problem = context_.problem;
+    const Task& owner = next ? task_ : upcoming_;
+    if (!next) {
+      if (lookahead_.is_idle()) look_past_the_task();
+      if (upcoming_.pairs.empty()) return;
+      next = Sweep(upcoming_, context_.plan.tile_keys, context_.variant.score_reads_key)
+                 .next([&](Range blocks, Range keys) {
+                   return context_.variant.coverage(upcoming_.part(blocks, keys));
+                 });
+    }
+    lookahead_.set(Slot::keys,
+                   key_rows(problem.stored(Side::keys), owner.pairs.with_keys(next.keys)));
+    lookahead_.set(Slot::values,
+                   key_rows(problem.stored(Side::values), owner.pairs.with_keys(next.keys)));
+  }
+
+  /// Normalises a block and writes its pending rows. Returns the rows worth another attempt.
+  std::uint64_t store_output(std::int64_t block, const Attempt& attempt) {
+    const Matrix out = query_rows(context_.problem.out, task_.block(block), {0, depth_});
+    normaliser_.finish(block, attempt.value_factor);
+    std::uint64_t irregular = context_.ops.scale_columns(output(block).data, depth_, out.rows,
+                                                         normaliser_.reciprocals(block));
+    io_.store(output(block), out, pending(block));
+    for (std::int64_t lane = 0; irregular != 0 && lane < out.rows; ++lane) {
+      if (is_nan(*normaliser_.state(block, lane).total))
+        irregular &= ~(1ULL << lane);  // a NaN score stays one
+    }
+    return irregular;
+  }
+
+  std::uint64_t& pending(std::int64_t block) { return pending_[static_cast<std::size_t>(block)]; }
+
+  template <class Visit>
+  void for_each_pending(const Visit& visit) {
+    for (std::int64_t block = 0; block < task_.blocks(); ++block) {
+      if (pending(block) != 0) visit(block);
+    }
+  }
+
+  /// It is set to 0 when an attempt first uses it, and is then in the cache.
+  Rows<Real> output(std::int64_t block) {
+    const Rows<Real> panel = outputs_.from(block * round_up(depth_, widest_vector));
+    if ((cleared_ >> block & 1) == 0)
+      std::fill(panel[0], panel[round_up(depth_, widest_vector)], Real{0});
+    cleared_ |= 1U << block;
+    return panel;
+  }
+
+  const Context<Real>& context_;
+  Task task_;
+  Task upcoming_;
+  Pending pending_{};
+  std::uint32_t cleared_ = 0;  ///< a bit for each block
+  Lookahead lookahead_;
+  Operands<Real> operands_;
+  ScoreTiles<Real> tiles_;
+  Normaliser<Real> normaliser_;
+  Fading<Real> fading_;
+  Prepared<Real> reweight_;
+  ValueRows<Real> value_rows_;
+  std::int64_t depth_;
+  Rows<Real> values_;
+  Rows<Real> outputs_;  ///< a panel for each block
+  PanelIo<Real> io_;
+};
+
+}  // namespace heed::detail::cpu

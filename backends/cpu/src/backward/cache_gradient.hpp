@@ -1,0 +1,73 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/src/context.hpp"
+#include "cpu/src/row_ops.hpp"
+#include "cpu/src/score_tiles.hpp"
+#include "cpu/src/scratch.hpp"
+
+namespace heed::detail::cpu {
+
+/// Adds a panel's product with a task's rows to the gradient of K or of V, where that lies.
+template <class Real>
+class CacheGradient {
+ public:
+  CacheGradient(const Context<Real>& context, Scratch<Real>& scratch, const Array& gradient,
+                Real factor)
+      : ops_(context.ops),
+        gradient_(gradient),
+        factor_(factor),
+        width_(round_up(gradient.extent[3], context.ops.lanes)),
+        rows_(scratch.take_spread(
+            gradient.given() ? context.plan.task_blocks * context.plan.block_rows : 0, width_)) {}
+
+  explicit operator bool() const { return gradient_.given(); }
+
+  /// Begins a task, whose rows of Q or of the output's gradient `load(rows)` gives.
+  template <class Load>
+  void start(std::int64_t count, const Load& load) {
+    if (!*this) return;
+    load(rows_);
+    for (std::int64_t row = 0; row < count; ++row)
+      std::fill(rows_[row] + gradient_.extent[3], rows_[row] + width_, Real{0});
+    guarded_ = ops_.greatest_square(rows_, count, width_) == highest<Real>;
+  }
+
+  Matrix matrix(const Region& pairs) const {
+    return matrix_of(gradient_, pairs.batches.begin, pairs.heads.begin / pairs.heads_per_kv_head,
+                     pairs.keys, {0, gradient_.extent[3]});
+  }
+
+  void add(const ScorePanel<Real>& panel, Rows<Real> weights) const {
+    if (!*this) return;
+    const Region& pairs = panel.pairs;
+    std::array<const void*, max_block_rows> list;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    for (std::int64_t n = 0; n < pairs.queries.size(); ++n) {
+      list[static_cast<std::size_t>(n)] = rows_[pairs.queries.begin - panel.tile.queries.begin + n];
+    }
+    row_ops_.mix({weights,
+                  pairs.keys.size(),
+                  {list.data(), pairs.queries.size(), element_of<Real>()},
+                  width_,
+                  rows_of<Real>(matrix(pairs)),
+                  nullptr,
+                  factor_,
+                  guarded_},
+                 {});
+  }
+
+ private:
+  const TileOps<Real>& ops_;
+  const RowOps<Real>& row_ops_ = row_ops<Real>();
+  const Array& gradient_;
+  Real factor_;
+  std::int64_t width_;
+  Rows<Real> rows_;
+  bool guarded_ = false;
+};
+
+}  // namespace heed::detail::cpu

@@ -1,0 +1,109 @@
+#pragma once
+
+// Tasks that add to the same gradients do so in the order of their numbers, whatever thread has
+// them. Each walks its keys forward, and enters a tile once those before it have left.
+
+#include <algorithm>
+#include <cstdint>
+#include <thread>
+
+#include "cpu/src/scratch.hpp"
+#include "heed/detail/core/backward/gradients.hpp"
+#include "heed/detail/core/row_blocks.hpp"
+
+namespace heed::detail::cpu {
+
+/// Numbers the tasks. So that few have to wait, as many heads of K and V as there are threads take
+/// turns; the order within each is the same for any number.
+class BackwardTasks {
+ public:
+  BackwardTasks(const Problem& problem, const Gradients& gradients, const Plan& plan, int workers)
+      : problem_(problem), plan_(plan), abreast_(gradients.shares_rows() ? 1 : workers) {}
+
+  /// With all its rows, in use or not.
+  Region operator[](std::int64_t task) const {
+    const std::int64_t sharers = problem_.heads() / problem_.kv_heads();
+    const std::int64_t turns = sharers * plan_.tasks_per_head;
+    const std::int64_t first = task / (abreast_ * turns) * abreast_;
+    const std::int64_t abreast =
+        std::min(abreast_, problem_.query_batches() * problem_.kv_heads() - first);
+    const std::int64_t kv_head = first + (task - first * turns) % abreast;
+    const std::int64_t turn = (task - first * turns) / abreast;
+    const auto [batch, rows] =
+        row_block(problem_, plan_.task_blocks * plan_.block_rows, kv_head / problem_.kv_heads(),
+                  plan_.tasks_per_head - 1 - turn / sharers);
+    Region region = problem_.item(batch, kv_head % problem_.kv_heads() * sharers + turn % sharers);
+    region.queries = rows;
+    return region;
+  }
+
+ private:
+  const Problem& problem_;
+  const Plan& plan_;
+  std::int64_t abreast_;
+};
+
+/// One thread's place in that order. `progress` has, for each task, the key that it has reached.
+class Order {
+ public:
+  template <class Real>
+  Order(const BackwardTasks& tasks, const Gradients& gradients, std::int64_t* progress, int workers,
+        Scratch<Real>& scratch)
+      : tasks_(tasks),
+        gradients_(gradients),
+        progress_(progress),
+        ahead_(static_cast<std::int64_t*>(
+            scratch.take_bytes(workers * std::int64_t{sizeof *ahead_}))) {}
+
+  /// Tasks are claimed one at a time and in order, so each other thread has at most one before
+  /// this.
+  void start(std::int64_t task, const Region& mine) {
+    task_ = task;
+    count_ = 0;
+    while (reached(oldest_) == finished) ++oldest_;
+    const bool adds_to_cache =
+        gradients_.of(Side::keys).given() || gradients_.of(Side::values).given();
+    for (std::int64_t other = oldest_; other < task; ++other) {
+      if (reached(other) == finished) continue;
+      const Region theirs = tasks_[other];
+      const bool same_item = theirs.batches == mine.batches;
+      if (gradients_.shares_rows() && !theirs.queries.within(mine.queries).empty() &&
+          (same_item || gradients_.items_share_rows) &&
+          (theirs.heads == mine.heads || gradients_.heads_share_rows)) {
+        await(other, finished);
+      } else if (adds_to_cache && same_item &&
+                 theirs.heads.begin / mine.heads_per_kv_head ==
+                     mine.heads.begin / mine.heads_per_kv_head) {
+        ahead_[count_++] = other;
+      }
+    }
+  }
+
+  void enter(Range keys) const {
+    __atomic_store_n(progress_ + task_, keys.begin, __ATOMIC_RELEASE);
+    for (std::int64_t n = 0; n < count_; ++n) await(ahead_[n], keys.end);
+  }
+
+  void finish() const { __atomic_store_n(progress_ + task_, finished, __ATOMIC_RELEASE); }
+
+ private:
+  static constexpr std::int64_t finished = highest<std::int64_t>;
+
+  std::int64_t reached(std::int64_t task) const {
+    return __atomic_load_n(progress_ + task, __ATOMIC_ACQUIRE);
+  }
+
+  void await(std::int64_t task, std::int64_t key) const {
+    while (reached(task) < key) std::this_thread::yield();
+  }
+
+  const BackwardTasks& tasks_;
+  const Gradients& gradients_;
+  std::int64_t* progress_;
+  std::int64_t* ahead_;  ///< the unfinished tasks before this one that share its K and V
+  std::int64_t count_ = 0;
+  std::int64_t task_ = 0;
+  std::int64_t oldest_ = 0;  ///< all before it are finished
+};
+
+}  // namespace heed::detail::cpu

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "cpu/src/context.hpp"
+#include "cpu/src/normaliser.hpp"
+#include "cpu/src/score_tiles.hpp"
+#include "cpu/src/scratch.hpp"
+#include "cpu/src/sweep.hpp"
+#include "heed/detail/core/backward/gradients.hpp"
+
+namespace heed::detail::cpu {
+
+/// The RowState of each of a task's rows, as three rows that lie along the lanes of its blocks.
+template <class Real>
+class RowStates {
+ public:
+  RowStates(const Context<Real>& context, const Gradients& gradients, Scratch<Real>& scratch,
+            const Task& task)
+      : context_(context),
+        gradients_(gradients),
+        task_(task),
+        states_(scratch.take(
+            3, round_up(context.plan.task_blocks * context.plan.block_rows, widest_vector))),
+        buffers_(scratch.take_spread(2, chunk)),
+        normaliser_(context, scratch, task) {}
+
+  const Real* peaks(const ScorePanel<Real>& panel) const { return states_[0] + first_row(panel); }
+  const Real* factors(const ScorePanel<Real>& panel) const { return states_[1] + first_row(panel); }
+  const Real* deltas(const ScorePanel<Real>& panel) const { return states_[2] + first_row(panel); }
+
+  /// Begins a task. `for_each_panel(visit)` goes over its scores, should they be needed.
+  template <class ForEachPanel>
+  void start(const ForEachPanel& for_each_panel) {
+    const Problem& problem = context_.problem;
+    const Region& pairs = task_.pairs;
+    const std::int64_t rows = pairs.queries.size();
+    std::fill(states_[0], states_[3], Real{0});
+    for (std::int64_t row = 0; row < rows; ++row) {
+      set(row, RowState<Real>::of(problem, gradients_, pairs.batches.begin, pairs.heads.begin,
+                                  pairs.queries.begin + row, product(row)));
+    }
+    if (std::any_of(states_[0], states_[0] + rows, RowState<Real>::is_coarse)) {
+      for (std::int64_t block = 0; block < task_.blocks(); ++block) normaliser_.start(block, 0);
+      for_each_panel([&](const ScorePanel<Real>& panel) { normaliser_.weigh(panel); });
+      for (std::int64_t row = 0; row < rows; ++row) {
+        const SoftmaxState<Real> exact =
+            normaliser_.state(row / task_.block_rows, row % task_.block_rows);
+        set(row, get(row).refined(*exact.peak, *exact.total));
+      }
+    }
+    for (std::int64_t row = 0; row < rows; ++row) {
+      get(row).write_sink_term(problem, gradients_, pairs.batches.begin, pairs.heads.begin,
+                               pairs.queries.begin + row);
+    }
+  }
+
+ private:
+  static constexpr std::int64_t chunk = 512;
+
+  std::int64_t first_row(const ScorePanel<Real>& panel) const {
+    return panel.pairs.queries.begin - task_.pairs.queries.begin;
+  }
+
+  RowState<Real> get(std::int64_t row) const {
+    return {states_[0][row], states_[1][row], states_[2][row]};
+  }
+
+  void set(std::int64_t row, const RowState<Real>& state) {
+    states_[0][row] = state.peak;
+    states_[1][row] = state.factor;
+    states_[2][row] = state.delta;
+  }
+
+  /// Of a row of the output with its gradient.
+  Real product(std::int64_t row) const {
+    const Array& out = context_.problem.out;
+    Real sum = 0;
+    for (std::int64_t first = 0; first < out.extent[3]; first += chunk) {
+      const Range columns{first, std::min(first + chunk, out.extent[3])};
+      context_.ops.load(query_rows(out, task_.pairs, columns).row(row), buffers_);
+      context_.ops.load(query_rows(gradients_.d_out, task_.pairs, columns).row(row),
+                        buffers_.from(1));
+      sum += context_.ops.weighted_sum(buffers_[0], buffers_[1], columns.size());
+    }
+    return sum;
+  }
+
+  const Context<Real>& context_;
+  const Gradients& gradients_;
+  const Task& task_;
+  Rows<Real> states_;
+  Rows<Real> buffers_;
+  Normaliser<Real> normaliser_;
+};
+
+}  // namespace heed::detail::cpu

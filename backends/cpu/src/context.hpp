@@ -1,0 +1,78 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "cpu/src/tile_ops.hpp"
+#include "heed/detail/cpu/kernel.hpp"
+
+namespace heed::detail::cpu {
+
+/// What every task of a call shares.
+template <class Real>
+struct Context {
+  const Problem& problem;
+  const Variant<Real>& variant;
+  const TileOps<Real>& ops;
+  const Plan& plan;
+  Real* shared;  ///< the memory of Norms
+};
+
+/// Scaling Q saves a pass over the scores, but a scale above 1 could make it overflow.
+inline bool scales_queries(const Problem& problem) { return magnitude(problem.scale) <= 1; }
+
+/// Some rows of an operand, in the head of a region.
+inline Matrix query_rows(const Array& array, const Region& region, Range columns) {
+  return matrix_of(array, region.batches.begin, region.heads.begin, region.queries, columns);
+}
+
+/// Calls `visit(first, slot, rows)` for each run of a region's keys that lie evenly spaced: all of
+/// them, or those of a page. `first` counts from the region's first key.
+template <class Visit>
+void for_each_run(const Stored& operand, const Region& region, const Visit& visit) {
+  const Array& entries = operand.entries;
+  if (region.keys.empty()) return;
+  const std::int64_t head = region.heads.begin / region.heads_per_kv_head;
+  std::int64_t page = operand.storage.pages.given() ? region.keys.begin / entries.extent[2] : 0;
+  for (std::int64_t first = 0; first < region.keys.size(); ++page) {
+    const RowSlot slot{operand.block(region.batches.begin, page),
+                       region.keys.begin + first - page * entries.extent[2]};
+    const Range rows{slot.row, std::min(slot.row + region.keys.size() - first, entries.extent[2])};
+    visit(first, slot, matrix_of(entries, slot.block, head, rows, {0, entries.extent[3]}));
+    first += rows.size();
+  }
+}
+
+/// A region's rows of K or V, if they are not in pages; else none.
+inline Matrix key_rows(const Stored& operand, const Region& region) {
+  const Range rows = operand.storage.pages.given() ? Range{} : region.keys;
+  return matrix_of(operand.entries, rows.empty() ? 0 : region.batches.begin,
+                   region.heads.begin / region.heads_per_kv_head, rows,
+                   {0, operand.entries.extent[3]});
+}
+
+/// Sets the output to `value` in some columns of a region's query rows.
+template <class Real>
+void fill_output(const Context<Real>& context, const Region& region, Range columns, Real value) {
+  if (region.queries.empty()) return;
+  constexpr std::int64_t chunk = 256;
+  alignas(64) Real row[chunk];
+  std::ranges::fill(row, value);
+  for (std::int64_t begin = columns.begin; begin < columns.end; begin += chunk) {
+    const Range part{begin, std::min(begin + chunk, columns.end)};
+    context.ops.store({row, 0}, query_rows(context.problem.out, region, part));
+  }
+}
+
+/// Writes those of some `rows` that come after the ones in use.
+template <class Real>
+void clear_unused_rows(const Context<Real>& context, Region task, Range rows) {
+  const Problem& problem = context.problem;
+  task.queries = {task.queries.within(rows).end, rows.end};
+  fill_output(context, task, {0, problem.out.extent[3]}, Real{0});
+  for (std::int64_t row = task.queries.begin; row < task.queries.end; ++row) {
+    problem.write_lse(task.batches.begin, task.heads.begin, row, -largest_finite<Real>, Real{0});
+  }
+}
+
+}  // namespace heed::detail::cpu

@@ -1,0 +1,197 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "cpu/src/context.hpp"
+#include "cpu/src/decode/plan.hpp"
+#include "cpu/src/decode/wanted.hpp"
+#include "cpu/src/operands.hpp"
+#include "cpu/src/row_ops.hpp"
+#include "cpu/src/scratch.hpp"
+
+namespace heed::detail::cpu {
+
+/// Some of a tile's keys in one head of K or V.
+struct Piece {
+  std::int64_t head;   ///< counted from the tile's first
+  std::int64_t first;  ///< likewise, its first key
+  RowList list;
+  RowPrefetch ahead;  ///< what to fetch meanwhile
+};
+
+/// Lists the rows of a tile of K or V, a piece at a time and in the order of memory: where they lie
+/// if it can, and else copied into scratch.
+template <class Real>
+class CacheReader {
+ public:
+  CacheReader(const Context<Real>& context, Scratch<Real>& scratch, const Operands<Real>& operands,
+              Side side)
+      : operands_(operands),
+        side_(side),
+        stored_(context.problem.stored(side)),
+        width_(round_up(stored_.entries.extent[3], context.ops.lanes)),
+        may_stay_(!operands.has_steps(side) && stored_.entries.stride[3] == 1 &&
+                  width_ == stored_.entries.extent[3] &&
+                  row_ops<Real>().takes(stored_.entries.element)),
+        stream_lead_(stream_lead(context.ops.isa)),
+        copies_(scratch.take_spread(decode_tile, width_)),
+        sequence_(take_list<void>(scratch, 2 * most_kv_heads * decode_tile)),
+        located_(take_list<char>(scratch, decode_tile)),
+        copied_(take_list<void>(scratch, decode_tile)) {}
+
+  /// In whole vectors.
+  std::int64_t width() const { return width_; }
+
+  /// Begins a task. For many rows it is cheaper to widen each entry once.
+  void start(const DecodeTask& task) {
+    const bool has_few = rows_per_kv_head(task.pairs) <= few_rows;
+    stays_ = may_stay_ && (has_few || stored_.entries.element == element_of<Real>());
+    const bool is_stream = stays_ && has_few && stored_.entries.stride[2] == width_;
+    lead_ = is_stream ? stream_lead_ : decode_tile;
+    // A product with V goes down its rows several times, so it must not get ahead of the fetching.
+    piece_keys_ = side_ == Side::values ? lead_ : decode_tile;
+    if (kv_heads_of(task.pairs) > 1)
+      piece_keys_ = std::min(round_up(stored_.entries.extent[2], widest_vector), decode_tile);
+  }
+
+  /// Calls `use(piece)` for each of a tile. A row that is not wanted is not read, and zeros stand
+  /// in for it. The last pieces fetch the start of the `next` tile, which may be empty.
+  template <class Use>
+  void read(const Region& tile, const Wanted<Real>& wanted, const Region& next, const Use& use) {
+    const std::int64_t heads = kv_heads_of(tile);
+    const void** const end = list(tile, &wanted, sequence_);
+    const void** fetched_end = stored_.entries.stride[3] == 1 ? end : sequence_;
+    if (fetched_end == end && !next.empty()) {
+      const std::int64_t keys =
+          std::min(lead_, round_up(divide_up(lead_, kv_heads_of(next)), piece_keys_));
+      const Range first = Range{next.keys.begin, next.keys.begin + keys}.within(next.keys);
+      fetched_end = list(next.with_keys(first), nullptr, end);
+    }
+    const void** rows = sequence_;
+    const void** fetched = std::min(sequence_ + std::min(lead_, end - sequence_), fetched_end);
+    for (std::int64_t first = 0; first < tile.keys.size(); first += piece_keys_) {
+      const std::int64_t count = std::min(piece_keys_, tile.keys.size() - first);
+      const std::int64_t padded = round_up(count, widest_vector);
+      for (std::int64_t head = 0; head < heads; ++head, rows += padded) {
+        const RowList ahead{fetched, std::min(padded, fetched_end - fetched)};
+        fetched += ahead.count;
+        const RowList own{rows, count, stored_.entries.element};
+        use(Piece{head, first, stays_ ? own : copy(tile, head, first, own), {ahead, row_bytes()}});
+      }
+    }
+  }
+
+  /// Multiplies a tile's scores or weights by `factor`, and by the scales that its rows lack. A
+  /// weight of 0 stays 0, whatever its scale.
+  void scale(const Region& tile, Real factor, Rows<Real> entries) const {
+    if (!has_scales() && factor == 1) return;
+    const std::int64_t rows = rows_per_kv_head(tile);
+    for (std::int64_t head = 0; head < kv_heads_of(tile); ++head) {
+      alignas(cache_line) Real factors[decode_tile];
+      list_scales(tile, head, factor, factors);
+      row_ops<Real>().scale_columns(entries.from(head * rows), rows, tile.keys.size(), factors,
+                                    side_ == Side::values);
+    }
+  }
+
+ private:
+  alignas(cache_line) static constexpr Real zeros[max_head_width] = {};
+
+  template <class T>
+  static const T** take_list(Scratch<Real>& scratch, std::int64_t count) {
+    return static_cast<const T**>(scratch.take_bytes(count * std::int64_t{sizeof(void*)}));
+  }
+
+  std::int64_t row_bytes() const {
+    return stored_.entries.extent[3] * stored_.entries.element_size;
+  }
+
+  /// Whether the listed rows still lack their scales.
+  bool has_scales() const { return stays_ && stored_.storage.scales.given(); }
+
+  /// Sets `factors` to `factor` times the scales that the rows of one of a tile's heads lack.
+  void list_scales(const Region& tile, std::int64_t head, Real factor, Real* factors) const {
+    std::fill_n(factors, round_up(tile.keys.size(), widest_vector), factor);
+    if (!has_scales()) return;
+    const std::int64_t of = tile.heads.begin / tile.heads_per_kv_head + head;
+    const Array& scales = stored_.storage.scales;
+    for_each_run(stored_, tile, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
+      if (scales.element == element_of<Real>()) {
+        const auto* const given = static_cast<const Real*>(scales.at(0, slot.block, of, slot.row));
+        for (std::int64_t n = 0; n < run.rows; ++n)
+          factors[first + n] = factor * given[n * scales.stride[3]];
+      } else {
+        for (std::int64_t n = 0; n < run.rows; ++n)
+          factors[first + n] *= stored_.scale<Real>({slot.block, slot.row + n}, of);
+      }
+    });
+  }
+
+  /// How many adjacent rows to fetch ahead, where memory sets the pace. More is slower: than 16 KiB
+  /// on Zen 4, and than 8 on Zen 3.
+  std::int64_t stream_lead(Isa isa) const {
+    const std::int64_t times = isa == Isa::avx512 ? 2 : 1;
+    const std::int64_t rows = (times << 13) / std::max<std::int64_t>(row_bytes(), 1);
+    return std::clamp(round_up(rows, widest_vector), times * widest_vector, decode_tile);
+  }
+
+  /// Writes the addresses of a tile's rows, piece after piece, each padded to whole vectors.
+  /// Returns their end.
+  const void** list(const Region& tile, const Wanted<Real>* wanted, const void** to) {
+    for_each_run(stored_, tile, [&](std::int64_t first, RowSlot, const Matrix& run) {
+      const std::int64_t step = run.row_stride * run.element_size;
+      const char* row = static_cast<const char*>(run.data);
+#pragma GCC unroll 4
+      for (const char** at = located_ + first; at < located_ + first + run.rows; row += step)
+        *at++ = row;
+    });
+    const std::int64_t heads = kv_heads_of(tile);
+    const std::int64_t head_bytes = stored_.entries.stride[1] * stored_.entries.element_size;
+    for (std::int64_t first = 0; first < tile.keys.size(); first += piece_keys_) {
+      const std::int64_t count = std::min(piece_keys_, tile.keys.size() - first);
+      for (std::int64_t head = 0; head < heads; ++head) {
+#pragma GCC unroll 4
+        for (std::int64_t n = 0; n < count; ++n) to[n] = located_[first + n] + head * head_bytes;
+        if (const Real* const marks = wanted != nullptr ? wanted->marks(head) : nullptr) {
+          for (std::int64_t n = 0; n < count; ++n) to[n] = marks[first + n] != 0 ? to[n] : zeros;
+        }
+        to = std::fill_n(to + count, round_up(count, widest_vector) - count, zeros);
+      }
+    }
+    return to;
+  }
+
+  /// Of a piece, from its first wanted row to its last.
+  RowList copy(const Region& tile, std::int64_t head, std::int64_t first, const RowList& listed) {
+    Range wanted{0, listed.count};
+    while (!wanted.empty() && listed.rows[wanted.begin] == zeros) ++wanted.begin;
+    while (!wanted.empty() && listed.rows[wanted.end - 1] == zeros) --wanted.end;
+    const std::int64_t key = tile.keys.begin + first;
+    Region piece = tile.with_keys({key + wanted.begin, key + wanted.end});
+    piece.heads.begin += head * tile.heads_per_kv_head;
+    operands_.load(side_, piece, copies_.from(wanted.begin));
+    std::fill_n(copied_, round_up(listed.count, widest_vector), zeros);
+    for (std::int64_t n = wanted.begin; n < wanted.end; ++n) {
+      std::fill(copies_[n] + stored_.entries.extent[3], copies_[n] + width_, Real{0});
+      if (listed.rows[n] != zeros) copied_[n] = copies_[n];
+    }
+    return {copied_, listed.count, element_of<Real>()};
+  }
+
+  const Operands<Real>& operands_;
+  Side side_;
+  Stored stored_;
+  std::int64_t width_;
+  bool may_stay_;
+  std::int64_t stream_lead_;
+  bool stays_ = false;
+  std::int64_t lead_ = 0;  ///< in rows
+  std::int64_t piece_keys_ = 0;
+  Rows<Real> copies_;
+  const void** sequence_;  ///< the rows of a tile, and the first of the next
+  const char** located_;   ///< in the first head
+  const void** copied_;
+};
+
+}  // namespace heed::detail::cpu

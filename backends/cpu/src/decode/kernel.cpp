@@ -1,0 +1,132 @@
+// Cuts the decoded items into tasks, and hands them to the threads.
+
+#include <algorithm>
+#include <cstdint>
+#include <new>
+
+#include "cpu/src/claims.hpp"
+#include "cpu/src/decode/plan.hpp"
+#include "cpu/src/decode/results.hpp"
+#include "cpu/src/decode/worker.hpp"
+#include "heed/detail/cpu/decode_kernel.hpp"
+
+namespace heed::detail::cpu {
+namespace {
+
+/// With fewer, threads would wait long for the last.
+constexpr std::int64_t tasks_per_thread = 8;
+
+template <class Visit>
+void for_each_decoded(const Problem& problem, const Visit& visit) {
+  for (std::int64_t batch = 0; problem.heads() > 0 && batch < problem.batches(); ++batch) {
+    if (const Region item = problem.item(batch); is_decoded(problem, item)) visit(DecodeItem(item));
+  }
+}
+
+/// From the first tile that bounds do not rule out, to the last.
+template <class Real>
+Range kept_keys(const Variant<Real>& variant, const Region& item) {
+  const Range none{item.keys.begin, item.keys.begin};
+  if (item.empty()) return none;
+  const auto coverage = [&](Range keys) { return variant.coverage(item.with_keys(keys)); };
+  const KeyTile first = KeptTiles<Heading::forward>(item.keys, decode_tile).next(coverage);
+  if (!first) return none;
+  const KeyTile last =
+      KeptTiles<Heading::backward>({first.keys.begin, item.keys.end}, decode_tile).next(coverage);
+  return {first.keys.begin, std::max(first.keys.end, last.keys.end)};
+}
+
+}  // namespace
+
+template <class Real>
+DecodeKernel<Real>::DecodeKernel(const Problem& problem, const Variant<Real>& variant, int threads)
+    : problem_(problem), variant_(variant), threads_(threads) {
+  plan_.tile_keys = decode_tile;
+  for_each_decoded(problem, [&](const DecodeItem& item) {
+    const std::int64_t splits = most_splits(problem.keys(), least_split, item.chunks) / item.chunks;
+    ++item_count_;
+    group_count_ += item.groups();
+    if (splits > 1) part_count_ += item.rows() * splits;
+    DecodeItem widest = item;
+    widest.widen_groups(problem, most_kv_heads);
+    plan_.block_rows = std::max(
+        {plan_.block_rows, widest.chunk_heads * item.pairs.queries.size(), std::int64_t{1}});
+  });
+}
+
+template <class Real>
+std::int64_t DecodeKernel<Real>::shared_bytes() const {
+  if (item_count_ == 0) return 0;
+  return item_count_ * std::int64_t{sizeof(DecodeItem)} +
+         group_count_ * std::int64_t{sizeof *finished_} +
+         part_count_ * DecodeResults<Real>::pitch(problem_) * std::int64_t{sizeof(Real)};
+}
+
+template <class Real>
+void DecodeKernel<Real>::share(std::byte* memory) {
+  parts_ = reinterpret_cast<Real*>(memory);
+  finished_ =
+      reinterpret_cast<std::int64_t*>(parts_ + part_count_ * DecodeResults<Real>::pitch(problem_));
+  items_ = reinterpret_cast<DecodeItem*>(finished_ + group_count_);
+  std::fill_n(finished_, group_count_, 0);
+  DecodeItem* next = items_;
+  std::int64_t groups = 0;
+  std::int64_t parts = 0;
+  for_each_decoded(problem_, [&](DecodeItem item) {
+    item.narrow(kept_keys(variant_, item.pairs));
+    item.widen_groups(problem_, item.groups() * item.splits /
+                                    divide_up(tasks_per_thread * threads_, item_count_));
+    item.first_task = plan_.tasks;
+    item.first_group = groups;
+    item.first_part = parts;
+    plan_.tasks += item.groups() * item.splits;
+    groups += item.groups();
+    if (item.splits > 1) parts += item.rows() * item.splits;
+    new (next++) DecodeItem(item);
+  });
+}
+
+template <class Real>
+std::size_t DecodeKernel<Real>::scratch_bytes() const {
+  const Context<Real> context{problem_, variant_, tile_ops<Real>(), plan_, nullptr};
+  const DecodeResults<Real> results(context, finished_, parts_);
+  Scratch<Real> measure(nullptr);
+  const DecodeWorker<Real> worker(context, measure, results);
+  return measure.bytes();
+}
+
+template <class Real>
+Choice DecodeKernel<Real>::choice() const {
+  const TileOps<Real>& ops = tile_ops<Real>();
+  return {DecodeWorker<Real>::name, ops.target, ops.isa, ops.lanes, plan_};
+}
+
+template <class Real>
+void DecodeKernel<Real>::work(void* memory) {
+  const Context<Real> context{problem_, variant_, tile_ops<Real>(), plan_, nullptr};
+  const DecodeResults<Real> results(context, finished_, parts_);
+  Scratch<Real> scratch(memory);
+  DecodeWorker<Real> worker(context, scratch, results);
+  const auto task_of = [&](std::int64_t index) {
+    return (std::ranges::upper_bound(items_, items_ + item_count_, index, {},
+                                     &DecodeItem::first_task) -
+            1)
+        ->task(index);
+  };
+  Claims(next_task_, plan_.tasks, workers(), true)
+      .for_each(variant_.between_tasks, [&](std::int64_t index, std::int64_t upcoming) {
+        const DecodeTask task = task_of(index);
+        const Range rows = problem_.rows_of(task.pairs.batches.begin);
+        if (task.split == 0 && rows.size() > task.pairs.queries.size()) {
+          for_each_head(task.pairs, [&](const Region& pairs, std::int64_t) {
+            clear_unused_rows(context, pairs, rows);
+          });
+        }
+        if (task.rows() > 0) worker.run(task, upcoming >= 0 ? task_of(upcoming).pairs : Region{});
+      });
+}
+
+template class DecodeKernel<float>;
+template class DecodeKernel<double>;
+
+}  // namespace heed::detail::cpu

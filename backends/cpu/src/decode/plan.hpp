@@ -1,0 +1,113 @@
+#pragma once
+
+// A decoded item's rows are the queries of all the heads that share a head of K and V. A group is
+// as many of those heads as make a chunk of rows, and a task is one group with one split of the
+// keys. A small page is read fastest from end to end, so there a group may span heads of K and V.
+
+#include <algorithm>
+#include <cstdint>
+
+#include "heed/detail/cpu/kernel.hpp"
+#include "heed/detail/core/split_k/splits.hpp"
+
+namespace heed::detail::cpu {
+
+inline constexpr std::int64_t decode_rows = 128;
+inline constexpr std::int64_t decode_tile = 128;
+inline constexpr std::int64_t least_split = 512;
+static_assert(most_decoded_queries <= max_lines<Lanes::keys>);
+
+/// Up to this many rows on a head of K and V wait for memory, and more for the FMAs.
+inline constexpr std::int64_t few_rows = 8;
+/// In a group. With few rows each, they leave the tile, and so the bits, as they are.
+inline constexpr std::int64_t most_kv_heads = decode_rows / 2 / few_rows;
+
+inline std::int64_t kv_heads_of(const Region& group) {
+  return group.heads.size() > group.heads_per_kv_head ? group.heads.size() / group.heads_per_kv_head
+                                                      : 1;
+}
+
+inline std::int64_t rows_per_kv_head(const Region& group) {
+  return std::min(group.heads.size(), group.heads_per_kv_head) * group.queries.size();
+}
+
+struct DecodeTask {
+  Region pairs;  ///< of all its heads
+  Range kept;    ///< the keys of all the splits
+  std::int64_t split = 0;
+  std::int64_t splits = 1;
+  std::int64_t group = 0;
+  std::int64_t first_part = 0;  ///< of the group. A row's parts follow each other
+
+  std::int64_t rows() const { return pairs.heads.size() * pairs.queries.size(); }
+  /// Many rows of Q and the output leave L2 less room for tiles.
+  std::int64_t tile_keys() const {
+    return rows() > decode_rows / 2 ? decode_tile / 4 : decode_tile;
+  }
+};
+
+struct DecodeItem {
+  explicit DecodeItem(const Region& item)
+      : pairs(item),
+        chunk_heads(std::min(decode_rows / std::max<std::int64_t>(item.queries.size(), 1),
+                             item.heads_per_kv_head)),
+        chunks(divide_up(item.heads_per_kv_head, chunk_heads)),
+        split_keys(split_length(item.keys.size(), least_split, chunks)) {}
+
+  std::int64_t groups() const { return divide_up(pairs.heads.size(), span()) * chunks; }
+  /// The heads of `chunks` groups.
+  std::int64_t span() const { return std::max(chunk_heads, pairs.heads_per_kv_head); }
+  std::int64_t rows() const { return pairs.heads.size() * pairs.queries.size(); }
+
+  /// Leaves out the splits before the first kept key, and after the last.
+  void narrow(Range kept) {
+    const std::int64_t skipped = (kept.begin - pairs.keys.begin) / split_keys * split_keys;
+    pairs.keys = {pairs.keys.begin + skipped, kept.end};
+    first_key = kept.begin;
+    splits = std::max<std::int64_t>(divide_up(pairs.keys.size(), split_keys), 1);
+  }
+
+  /// Gives a group up to `most` heads of K and V, if pages are small and the rows few.
+  void widen_groups(const Problem& problem, std::int64_t most) {
+    constexpr std::int64_t small_page = 16 << 10;  // the bytes of one head
+    const Stored k = problem.stored(Side::keys);
+    const std::int64_t page = k.entries.extent[2];
+    const bool has_small_pages = k.storage.pages.given() && page < decode_tile &&
+                                 page * k.entries.extent[3] * k.entries.element_size <= small_page;
+    if (!has_small_pages || chunks > 1 || rows_per_kv_head(pairs) > few_rows) return;
+    const std::int64_t fewest =
+        divide_up(groups(), std::clamp<std::int64_t>(most, 1, most_kv_heads));
+    chunk_heads *= divide_up(groups(), fewest);
+  }
+
+  /// The heads of one split follow each other, as they share pages, and entries of the TLB.
+  DecodeTask task(std::int64_t index) const {
+    const std::int64_t group = (index - first_task) % groups();
+    const std::int64_t split = (index - first_task) / groups();
+    const std::int64_t sharers = group / chunks * span();
+    const std::int64_t head = sharers + group % chunks * chunk_heads;
+    const std::int64_t key = pairs.keys.begin + split * split_keys;
+    const Range kept{first_key, pairs.keys.end};
+    Region mine = pairs.with_keys(Range{key, key + split_keys}.within(kept));
+    mine.heads = {head, std::min({head + chunk_heads, sharers + span(), pairs.heads.end})};
+    return {mine,
+            kept,
+            split,
+            splits,
+            first_group + group,
+            first_part + head * pairs.queries.size() * splits};
+  }
+
+  Region pairs;
+  std::int64_t chunk_heads;
+  std::int64_t chunks;
+  std::int64_t split_keys;
+  std::int64_t first_key = 0;
+  std::int64_t splits = 1;
+  // Counted over all items.
+  std::int64_t first_task = 0;
+  std::int64_t first_group = 0;
+  std::int64_t first_part = 0;
+};
+
+}  // namespace heed::detail::cpu

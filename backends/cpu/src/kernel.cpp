@@ -1,0 +1,160 @@
+// Cuts a problem into tasks, and hands them to the threads.
+
+#include "heed/detail/cpu/kernel.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+
+#include "cpu/src/attention_worker.hpp"
+#include "cpu/src/claims.hpp"
+#include "cpu/src/context.hpp"
+#include "cpu/src/elementwise_worker.hpp"
+#include "cpu/src/matrix_worker.hpp"
+#include "cpu/src/norms.hpp"
+#include "cpu/src/operand_worker.hpp"
+#include "cpu/src/scratch.hpp"
+#include "cpu/src/tile_ops.hpp"
+#include "heed/detail/core/split_k/splits.hpp"
+#include "heed/detail/core/row_blocks.hpp"
+
+namespace heed::detail::cpu {
+namespace {
+
+bool is_elementwise(const Problem& problem) {
+  return problem.scores.given() && problem.stop == Stop::scores;
+}
+
+/// A long task packs each tile of K and V for many blocks; short ones keep the threads level.
+template <class Real>
+std::int64_t tasks_per_head(const Problem& problem, const Plan& plan, std::int64_t threads) {
+  constexpr std::int64_t panel_budget = 400 << 10;  // bytes, to stay in L2
+  constexpr std::int64_t tasks_per_thread = 8;
+  constexpr std::int64_t worthwhile_blocks = 4;
+  const std::int64_t block_bytes = plan.block_rows *
+                                   (problem.q.extent[3] + problem.v.extent[3] + 1) *
+                                   std::int64_t{sizeof(Real)};
+  const std::int64_t most_blocks =
+      std::clamp(panel_budget / block_bytes, worthwhile_blocks, max_blocks);
+  const std::int64_t heads = problem.query_batches() * problem.heads();
+  const std::int64_t one_each = divide_up(threads, heads);
+  const std::int64_t level = std::min(divide_up(tasks_per_thread * threads, heads),
+                                      plan.blocks_per_head / worthwhile_blocks);
+  const std::int64_t tasks = std::max(divide_up(plan.blocks_per_head, most_blocks), level);
+  return std::min(round_up(tasks, one_each), plan.blocks_per_head);
+}
+
+template <class Real>
+Plan make_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
+  const bool elementwise = is_elementwise(problem);
+  Plan plan;
+  plan.block_rows = elementwise ? max_lines<Lanes::keys> / 2 : ops.width;
+  plan.tile_keys = std::clamp<std::int64_t>(
+      problem.keys(), 1, elementwise ? max_lanes<Lanes::keys> : max_lines<Lanes::queries>);
+  if (problem.batches() == 0 || problem.heads() == 0 || problem.queries() == 0) return plan;
+  plan.blocks_per_head = divide_up(problem.queries(), plan.block_rows);
+  const bool streams = elementwise || problem.stop == Stop::operand;
+  plan.tasks_per_head =
+      streams ? plan.blocks_per_head : tasks_per_head<Real>(problem, plan, threads);
+  plan.task_blocks = divide_up(plan.blocks_per_head, plan.tasks_per_head);
+  if (problem.is_ragged())
+    plan.tasks_per_head = row_block_count(problem, plan.task_blocks * plan.block_rows);
+  plan.tasks = problem.query_batches() * problem.heads() * plan.tasks_per_head;
+  return plan;
+}
+
+/// Within a head the last rows come first, since masks that look back give them the most keys.
+RowBlock rows_of_task(const Problem& problem, const Plan& plan, std::int64_t task) {
+  const std::int64_t part = plan.tasks_per_head - 1 - task % plan.tasks_per_head;
+  if (problem.is_ragged()) return row_block(problem, plan.task_blocks * plan.block_rows, 0, part);
+  const auto row = [&](std::int64_t edge) {
+    return std::min(edge * plan.blocks_per_head / plan.tasks_per_head * plan.block_rows,
+                    problem.queries());
+  };
+  return {task / plan.tasks_per_head / problem.heads(), {row(part), row(part + 1)}};
+}
+
+struct Assignment {
+  Region pairs;  ///< those in use
+  Range rows;    ///< all that are to be written
+};
+
+/// It is empty if the item is left to the decode kernel.
+Assignment assignment_of(const Problem& problem, const Plan& plan, std::int64_t task) {
+  const auto [batch, rows] = rows_of_task(problem, plan, task);
+  Region pairs = problem.item(batch, task / plan.tasks_per_head % problem.heads());
+  if (is_decoded(problem, pairs)) return {};
+  pairs.queries = pairs.queries.within(rows);
+  return {pairs, rows};
+}
+
+/// Builds the worker that the problem calls for in `scratch`, and passes it to `use`.
+template <class Real, class Use>
+void with_worker(const Context<Real>& context, Scratch<Real>& scratch, const Use& use) {
+  if (context.problem.stop == Stop::output) {
+    use(AttentionWorker<Real>(context, scratch));
+  } else if (context.problem.stop == Stop::operand) {
+    use(OperandWorker<Real>(context, scratch));
+  } else if (is_elementwise(context.problem)) {
+    use(ElementwiseWorker<Real>(context, scratch));
+  } else {
+    use(MatrixWorker<Real>(context, scratch));
+  }
+}
+
+}  // namespace
+
+template <class Real>
+Kernel<Real>::Kernel(const Problem& problem, const Variant<Real>& variant, int threads)
+    : problem_(problem),
+      variant_(variant),
+      ops_(tile_ops<Real>()),
+      plan_(make_plan(problem, ops_, threads)),
+      workers_(static_cast<int>(std::min<std::int64_t>(threads, plan_.tasks))) {}
+
+template <class Real>
+std::size_t Kernel<Real>::scratch_bytes() const {
+  Scratch<Real> measure(nullptr);
+  with_worker<Real>({problem_, variant_, ops_, plan_, shared_}, measure, [](auto&&) {});
+  return measure.bytes();
+}
+
+template <class Real>
+Choice Kernel<Real>::choice() const {
+  Choice choice{nullptr, ops_.target, ops_.isa, ops_.lanes, plan_};
+  Scratch<Real> none(nullptr);
+  with_worker<Real>({problem_, variant_, ops_, plan_, shared_}, none,
+                    [&]<class Worker>(const Worker&) { choice.worker = Worker::name; });
+  return choice;
+}
+
+template <class Real>
+std::int64_t Kernel<Real>::shared_count() const {
+  return variant_.score_bounds && plan_.tasks > 0 ? Norms<Real>::shared_count(problem_, plan_) : 0;
+}
+
+template <class Real>
+void Kernel<Real>::share(Real* memory) {
+  shared_ = memory;
+  std::fill_n(memory, shared_count(), Norms<Real>::unknown);
+}
+
+template <class Real>
+void Kernel<Real>::work(void* memory) {
+  const Context<Real> context{problem_, variant_, ops_, plan_, shared_};
+  Scratch<Real> scratch(memory);
+  Claims claims(next_task_, plan_.tasks, workers_, plan_.tasks_per_head == 1);
+  with_worker(context, scratch, [&](auto&& worker) {
+    claims.for_each(variant_.between_tasks, [&](std::int64_t task, std::int64_t upcoming) {
+      const auto [pairs, rows] = assignment_of(problem_, plan_, task);
+      clear_unused_rows(context, pairs, rows);
+      if (pairs.queries.empty()) return;
+      worker.run(pairs, upcoming >= 0 ? assignment_of(problem_, plan_, upcoming).pairs : Region{});
+    });
+  });
+}
+
+template class Kernel<float>;
+template class Kernel<double>;
+
+}  // namespace heed::detail::cpu

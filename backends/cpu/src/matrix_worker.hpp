@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/src/context.hpp"
+#include "cpu/src/lookahead.hpp"
+#include "cpu/src/normaliser.hpp"
+#include "cpu/src/operands.hpp"
+#include "cpu/src/panel_io.hpp"
+#include "cpu/src/prepared.hpp"
+#include "cpu/src/score_tiles.hpp"
+#include "cpu/src/scratch.hpp"
+#include "cpu/src/sweep.hpp"
+
+namespace heed::detail::cpu {
+
+/// One thread's share of a pipeline that stops at weights, or at scores that it computes.
+template <class Real>
+class MatrixWorker {
+ public:
+  static constexpr const char* name = "matrix of scores or weights";
+
+  MatrixWorker(const Context<Real>& context, Scratch<Real>& scratch)
+      : context_(context),
+        operands_(context, scratch),
+        tiles_(context, scratch, operands_, task_, lookahead_),
+        normaliser_(context, scratch, task_),
+        reweight_(context.variant.weight, Lanes::queries, context.ops.isa, scratch),
+        io_(context.ops, scratch, context.plan.tile_keys) {}
+
+  void run(const Region& task, const Region&) {
+    const Problem& problem = context_.problem;
+    task_ = {task, context_.plan.block_rows};
+    tiles_.load_queries();
+    fill_output(context_, task, {0, problem.keys()},
+                problem.stop == Stop::scores ? lowest<Real> : 0);
+    if (problem.stop == Stop::scores || problem.pointwise) {
+      for_each_panel([&](const Panel& panel) { store(panel); });
+    } else {
+      write_softmax();
+    }
+  }
+
+ private:
+  using Panel = ScorePanel<Real>;
+
+  /// The scores are computed twice, as `out` may be too narrow to hold them in between.
+  void write_softmax() {
+    for (std::int64_t block = 0; block < task_.blocks(); ++block)
+      normaliser_.start(block, usual_headroom);
+    for_each_panel([&](const Panel& panel) { normaliser_.weigh(panel); });
+    for (std::int64_t block = 0; block < task_.blocks(); ++block) normaliser_.finish(block);
+    normaliser_.write_lse();
+    for_each_panel([&](const Panel& panel) {
+      // The peaks are final, and the totals no longer needed.
+      if (!normaliser_.weigh(panel)) return;
+      context_.ops.scale_columns(panel.scores.data, panel.pairs.keys.size(),
+                                 panel.pairs.queries.size(),
+                                 normaliser_.reciprocals(panel.block) + panel.lane);
+      store(panel);
+    });
+  }
+
+  template <class Visit>
+  void for_each_panel(const Visit& visit) {
+    Sweep sweep(task_, context_.plan.tile_keys, false);
+    const auto coverage = [&](Range blocks, Range keys) {
+      return context_.variant.coverage(task_.part(blocks, keys));
+    };
+    while (const Meeting meeting = sweep.next(coverage)) {
+      tiles_.for_each_block(meeting, [](std::int64_t, const Region&) { return true; }, visit);
+    }
+  }
+
+  void store(const Panel& panel) {
+    if (reweight_) reweight_(panel.tile, panel.pairs, panel.scores, panel.scores);
+    io_.store(panel.scores, query_rows(context_.problem.out, panel.pairs, panel.pairs.keys));
+  }
+
+  const Context<Real>& context_;
+  Task task_;
+  Lookahead lookahead_;
+  Operands<Real> operands_;
+  ScoreTiles<Real> tiles_;
+  Normaliser<Real> normaliser_;
+  Prepared<Real> reweight_;
+  PanelIo<Real> io_;
+};
+
+}  // namespace heed::detail::cpu

@@ -1,0 +1,114 @@
+#pragma once
+
+// Upper bounds on the lengths of the rows of Q, K and V. Each is worked out when it is first asked
+// for, and those of K and V are shared by all threads.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/src/context.hpp"
+#include "cpu/src/operands.hpp"
+#include "cpu/src/scratch.hpp"
+#include "cpu/src/sweep.hpp"
+
+namespace heed::detail::cpu {
+
+/// A bound is infinite if a row holds a NaN.
+template <class Real>
+class Norms {
+ public:
+  static constexpr Real unknown = -1;
+
+  /// For each head of n tiles, entries n to 2n are those of K's tiles, and the next n those of V's.
+  /// Entry i below n is the greater of 2i and 2i + 1, so any run is bounded by a few entries.
+  static std::int64_t shared_count(const Problem& problem, const Plan& plan) {
+    return problem.batches() * problem.kv_heads() * 3 * divide_up(problem.keys(), plan.tile_keys);
+  }
+
+  Norms(const Context<Real>& context, Scratch<Real>& scratch, const Operands<Real>& operands,
+        const Task& task)
+      : context_(context),
+        operands_(operands),
+        task_(task),
+        buffer_(scratch.take_spread(
+            context.variant.score_bounds ? context.plan.tile_keys : 0,
+            std::max(context.problem.q.extent[3], context.problem.v.extent[3]))) {}
+
+  /// Begins a new task.
+  void start() {
+    const Region& pairs = task_.pairs;
+    const std::int64_t head = pairs.batches.begin * context_.problem.kv_heads() +
+                              pairs.heads.begin / pairs.heads_per_kv_head;
+    entries_ = context_.shared + head * 3 * tiles_up_to(pairs.keys.begin + context_.problem.keys());
+    tiles_ = tiles_up_to(pairs.keys.end);
+    of_blocks_.fill(unknown);
+  }
+
+  Real of_queries(Range blocks) {
+    Real most = 0;
+    for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
+      Real& norm = of_blocks_[static_cast<std::size_t>(block)];
+      if (norm == unknown) norm = measure(Side::queries, task_.block(block));
+      most = std::max(most, norm);
+    }
+    return most;
+  }
+
+  /// Of a run of tiles.
+  Real of_keys(Range keys) {
+    Real most = 0;
+    std::int64_t begin = tiles_ + tiles_up_to(keys.begin);
+    for (std::int64_t end = tiles_ + tiles_up_to(keys.end); begin < end; begin /= 2, end /= 2) {
+      if (begin % 2 != 0) most = std::max(most, entry(begin++));
+      if (end % 2 != 0) most = std::max(most, entry(--end));
+    }
+    return most;
+  }
+
+  /// Of one tile.
+  Real of_values(Range keys) { return entry(2 * tiles_ + tiles_up_to(keys.begin)); }
+
+ private:
+  std::int64_t tiles_up_to(std::int64_t key) const {
+    return divide_up(key - task_.pairs.keys.begin, context_.plan.tile_keys);
+  }
+
+  /// Threads that race store the same number.
+  Real entry(std::int64_t index) {
+    Real norm = 0;
+    __atomic_load(entries_ + index, &norm, __ATOMIC_RELAXED);
+    if (norm != unknown) return norm;
+    if (index < tiles_) {
+      norm = std::max(entry(2 * index), entry(2 * index + 1));
+    } else {
+      const Region& pairs = task_.pairs;
+      const std::int64_t begin = pairs.keys.begin + index % tiles_ * context_.plan.tile_keys;
+      const Range keys{begin, std::min(begin + context_.plan.tile_keys, pairs.keys.end)};
+      norm = measure(index < 2 * tiles_ ? Side::keys : Side::values, pairs.with_keys(keys));
+    }
+    __atomic_store(entries_ + index, &norm, __ATOMIC_RELAXED);
+    return norm;
+  }
+
+  Real measure(Side side, const Region& region) const {
+    const std::int64_t width = context_.problem.operand(side).extent[3];
+    const Real square = context_.ops.greatest_square(operands_.read(side, region, buffer_),
+                                                     tokens_of(region, side).rows.size(), width);
+    // With room for squares that underflowed, and for the rounding of any sum of products.
+    return std::sqrt(square + static_cast<Real>(width) * least_normal<Real>) *
+           (1 + 2 * max_head_width * epsilon<Real>);
+  }
+
+  const Context<Real>& context_;
+  const Operands<Real>& operands_;
+  const Task& task_;
+  Rows<Real> buffer_;
+  Real* entries_ = nullptr;
+  std::int64_t tiles_ = 0;
+  std::array<Real, max_blocks> of_blocks_{};
+};
+
+}  // namespace heed::detail::cpu

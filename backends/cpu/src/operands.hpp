@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/src/context.hpp"
+#include "cpu/src/row_ops.hpp"
+#include "cpu/src/scratch.hpp"
+
+namespace heed::detail::cpu {
+
+/// One thread's way to the rows of Q, K and V, as their steps leave them.
+template <class Real>
+class Operands {
+ public:
+  Operands(const Context<Real>& context, Scratch<Real>& scratch) : context_(context) {
+    for (std::size_t side = 0; side < prepared_.size(); ++side) {
+      const RowFunction<Real>& function = context.variant.steps[side];
+      if (function.steps == nullptr || (side > 0 && context.problem.skips_cache_steps)) continue;
+      prepared_[side] = scratch.take_bytes(static_cast<std::int64_t>(function.bytes));
+      if (prepared_[side] != nullptr) function.prepare(function.steps, prepared_[side]);
+    }
+  }
+
+  bool has_steps(Side side) const { return prepared_[static_cast<std::size_t>(side)] != nullptr; }
+
+  /// Where a region's rows of an operand lie, before any steps. Of pages it gives no row.
+  Matrix matrix(Side side, const Region& region) const {
+    const Stored operand = context_.problem.stored(side);
+    return side == Side::queries
+               ? query_rows(operand.entries, region, {0, operand.entries.extent[3]})
+               : key_rows(operand, region);
+  }
+
+  void load(Side side, const Region& region, Rows<Real> to) const {
+    if (side == Side::queries) {
+      context_.ops.load(matrix(side, region), to);
+    } else {
+      load_stored(context_.problem.stored(side), region, to);
+    }
+    if (!has_steps(side)) return;
+    const auto index = static_cast<std::size_t>(side);
+    context_.variant.steps[index].apply(prepared_[index], tokens_of(region, side), to.data,
+                                        to.pitch, context_.ops.isa);
+  }
+
+  /// The rows where they lie, if they are packed and need no change, or else loaded into `buffer`.
+  /// Rows that lie far apart might share a few cache sets.
+  Rows<Real> read(Side side, const Region& region, Rows<Real> buffer) const {
+    const Matrix given = matrix(side, region);
+    if (!has_steps(side) && is_plain<Real>(given) && given.row_stride == given.columns &&
+        given.rows > 0)
+      return rows_of<Real>(given);
+    load(side, region, buffer);
+    return buffer;
+  }
+
+ private:
+  void load_stored(const Stored& operand, const Region& region, Rows<Real> to) const {
+    const std::int64_t head = region.heads.begin / region.heads_per_kv_head;
+    for_each_run(operand, region, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
+      context_.ops.load(run, to.from(first));
+      for (std::int64_t n = 0; operand.storage.scales.given() && n < run.rows; ++n) {
+        scale_row_(to[first + n], run.columns,
+                   operand.scale<Real>({slot.block, slot.row + n}, head));
+      }
+    });
+  }
+
+  const Context<Real>& context_;
+  std::array<void*, 3> prepared_{};
+  decltype(RowOps<Real>::scale_row) scale_row_ = row_ops<Real>().scale_row;
+};
+
+}  // namespace heed::detail::cpu

@@ -1,0 +1,104 @@
+#pragma once
+
+// The arithmetic on rows that lie along the vector lanes, compiled for each Highway target. It
+// serves where there are too few queries to fill the lanes of a panel, and the gradients of K and
+// V.
+
+#include <algorithm>
+#include <cstdint>
+
+#include "cpu/src/tile_ops.hpp"
+
+namespace heed::detail::cpu {
+
+/// Rows that may lie anywhere, as in pages. Each is a whole number of vectors.
+struct RowList {
+  const void* const* rows = nullptr;
+  std::int64_t count = 0;
+  Element element = Element::float32;
+};
+
+/// Brings rows into the cache, evenly over the steps of a product.
+class RowPrefetch {
+ public:
+  RowPrefetch() = default;
+  RowPrefetch(const RowList& list, std::int64_t row_bytes)
+      : rows_(list.rows), count_(list.count), bytes_(row_bytes) {}
+
+  void pace(std::int64_t steps) {
+    rate_ = divide_up(count_ * unit, std::max<std::int64_t>(steps, 1));
+  }
+
+  void step() {
+    for (owed_ += rate_; owed_ > 0 && count_ > 0; owed_ -= unit, --count_) {
+      const auto* const row = static_cast<const char*>(*rows_++);
+      for (std::int64_t at = 0; at < bytes_; at += cache_line) __builtin_prefetch(row + at, 0, 2);
+    }
+  }
+
+ private:
+  static constexpr std::int64_t unit = 1 << 16;
+
+  const void* const* rows_ = nullptr;
+  std::int64_t count_ = 0;
+  std::int64_t bytes_ = 0;
+  std::int64_t rate_ = 0;
+  std::int64_t owed_ = 0;
+};
+
+/// out[r] = rescale[r] * out[r] + factor * the sum over t of weights[r][t] * list[t]
+template <class Real>
+struct Mixture {
+  Rows<Real> weights;
+  std::int64_t rows;
+  RowList list;
+  std::int64_t width;
+  Rows<Real> out;
+  const Real* rescale = nullptr;  ///< 1 if null
+  Real factor = 1;
+  /// Whether a term whose weight is 0 is left out even if its row is not finite. Other bits are the
+  /// same.
+  bool guarded = false;
+
+  // A list may come in pieces, with the same bits. Between them, the sums wait here.
+  Rows<Real> carried = {};
+  bool resumes = false;  ///< whether a piece came before this
+  bool pauses = false;   ///< whether one follows
+};
+
+/// Rows of scores are aligned, and are worked on in whole vectors.
+template <class Real>
+struct RowOps {
+  /// Whether a RowList may have this type, and be widened as it is read.
+  bool (*takes)(Element element);
+
+  /// scores[r][t] = q[r] · list[t]. The list is padded to whole vectors.
+  void (*dots)(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width, Rows<Real> scores,
+               RowPrefetch ahead);
+
+  void (*mix)(const Mixture<Real>& mixture, RowPrefetch ahead);
+
+  /// As TileOps::soften, with an entry of the state for each row.
+  void (*soften)(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom,
+                 SoftmaxState<Real> state);
+
+  /// Multiplies each column by its factor. If `guarded`, 0 stays 0.
+  void (*scale_columns)(Rows<Real> scores, std::int64_t rows, std::int64_t keys,
+                        const Real* factors, bool guarded);
+
+  /// Sets `marks[t]` to 0 for each column that is all 0, and else to 1. Returns whether none is.
+  bool (*mark_columns)(Rows<Real> scores, std::int64_t rows, std::int64_t keys, Real* marks);
+
+  /// Returns whether the result is all finite.
+  bool (*scale_row)(Real* row, std::int64_t width, Real factor);
+};
+
+/// For the same target as `tile_ops`.
+template <class Real>
+const RowOps<Real>& row_ops();
+template <>
+const RowOps<float>& row_ops();
+template <>
+const RowOps<double>& row_ops();
+
+}  // namespace heed::detail::cpu

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "cpu/src/context.hpp"
+#include "cpu/src/lookahead.hpp"
+#include "cpu/src/operands.hpp"
+#include "cpu/src/panel_io.hpp"
+#include "cpu/src/prepared.hpp"
+#include "cpu/src/scratch.hpp"
+#include "cpu/src/sweep.hpp"
+
+namespace heed::detail::cpu {
+
+/// The final scores of some queries of one block with some keys of one tile.
+template <class Real>
+struct ScorePanel {
+  const Region& tile;
+  Region pairs;
+  std::int64_t block;  ///< its number within the task
+  std::int64_t lane;   ///< of its first query within the block, at the start of a vector
+  Rows<Real> scores;   ///< a row for each key
+  Rows<Real> sources;  ///< the scores before any stage, if they were to be kept
+  Rows<Real> keep;     ///< 0 for a masked pair; null if there is none
+};
+
+/// Produces a task's scores, modified and masked, and leaves out what the mask rules out. All the
+/// task's blocks share each tile of K.
+template <class Real>
+class ScoreTiles {
+ public:
+  ScoreTiles(const Context<Real>& context, Scratch<Real>& scratch, const Operands<Real>& operands,
+             const Task& task, Lookahead& lookahead, bool keeps_sources = false)
+      : context_(context),
+        operands_(operands),
+        task_(task),
+        lookahead_(lookahead),
+        modify_(context.variant.modify, Lanes::queries, context.ops.isa, scratch),
+        mask_(context.variant.mask, Lanes::queries, context.ops.isa, scratch),
+        depth_(context.problem.q.given() ? context.problem.q.extent[3] : 0),
+        queries_(scratch.take(context.plan.task_blocks * round_up(depth_, widest_vector),
+                              context.ops.pitch)),
+        packed_keys_(scratch.take_spread(context.plan.tile_keys, depth_)),
+        scores_(scratch.take(context.plan.tile_keys, context.ops.pitch)),
+        sources_(keeps_sources && modify_ ? scratch.take(context.plan.tile_keys, context.ops.pitch)
+                                          : scores_),
+        keep_(scratch.take(context.plan.tile_keys, context.ops.pitch)),
+        io_(context.ops, scratch, std::max(depth_, context.plan.tile_keys)) {}
+
+  /// Begins a new task.
+  void load_queries() {
+    if (!context_.problem.q.given()) return;
+    const auto factor =
+        static_cast<Real>(scales_queries(context_.problem) ? context_.problem.scale : 1);
+    for (std::int64_t block = 0; block < task_.blocks(); ++block) {
+      const Region rows = task_.block(block);
+      if (operands_.has_steps(Side::queries)) {
+        operands_.load(Side::queries, rows, io_.staging());
+        io_.load_staged(rows.queries.size(), depth_, factor, query_panel(block));
+      } else {
+        io_.load(operands_.matrix(Side::queries, rows), factor, query_panel(block));
+      }
+    }
+  }
+
+  /// Calls `visit(panel)` for each block of a meeting that the mask leaves something of, if
+  /// `wanted(block, pairs)`.
+  template <class Wanted, class Visit>
+  void for_each_block(const Meeting& meeting, const Wanted& wanted, const Visit& visit) {
+    const Region tile = task_.part(meeting.blocks, meeting.keys);
+    bool loaded = !context_.problem.k.given();
+    for (std::int64_t block = meeting.blocks.begin; block < meeting.blocks.end; ++block) {
+      ScorePanel<Real> panel{
+          tile, task_.part({block, block + 1}, meeting.keys), block, 0, scores_, sources_, {}};
+      Coverage coverage = meeting.coverage == Coverage::full
+                              ? Coverage::full
+                              : context_.variant.coverage(panel.pairs);
+      if (coverage == Coverage::empty || !wanted(block, panel.pairs)) continue;
+      if (coverage == Coverage::partial) coverage = narrow_by_bounds(panel);
+      if (coverage == Coverage::partial && !context_.variant.mask_reads_scores)
+        narrow_by_values(panel);
+      if (panel.pairs.empty()) continue;
+      if (!std::exchange(loaded, true)) keys_ = operands_.read(Side::keys, tile, packed_keys_);
+      compute(panel, coverage == Coverage::partial);
+      visit(panel);
+    }
+  }
+
+ private:
+  Rows<Real> query_panel(std::int64_t block) const {
+    return queries_.from(block * round_up(depth_, widest_vector));
+  }
+
+  /// Drops from either end the vectors of queries that bounds rule out, and says what is left.
+  Coverage narrow_by_bounds(ScorePanel<Real>& panel) const {
+    const Range all = panel.pairs.queries;
+    Range kept{all.end, all.end};
+    std::int64_t full_rows = 0;
+    for (Region vector = panel.pairs; vector.queries.begin < all.end;
+         vector.queries.begin = vector.queries.end) {
+      vector.queries.end = std::min(vector.queries.begin + context_.ops.lanes, all.end);
+      const Coverage coverage = context_.variant.coverage(vector);
+      if (coverage != Coverage::empty)
+        kept = {std::min(kept.begin, vector.queries.begin), vector.queries.end};
+      if (coverage == Coverage::full) full_rows += vector.queries.size();
+    }
+    panel.pairs.queries = kept;
+    panel.lane = kept.begin - all.begin;
+    return full_rows == kept.size() ? Coverage::full : Coverage::partial;
+  }
+
+  /// Evaluates the mask, which costs far less than the products, and drops from either end the
+  /// keys, and the vectors of queries, that have no kept pair.
+  void narrow_by_values(ScorePanel<Real>& panel) {
+    Region& pairs = panel.pairs;
+    const Rows<Real> keep{keep_.data + panel.lane, keep_.pitch};
+    mask_(panel.tile, pairs, scores_, keep);
+    const auto [rows, columns] =
+        context_.ops.kept_part(keep.data, pairs.keys.size(), pairs.queries.size());
+    pairs.keys = {pairs.keys.begin + rows.begin, pairs.keys.begin + rows.end};
+    pairs.queries = {pairs.queries.begin + columns.begin, pairs.queries.begin + columns.end};
+    panel.lane += columns.begin;
+  }
+
+  void compute(ScorePanel<Real>& panel, bool partial) {
+    const Problem& problem = context_.problem;
+    const TileOps<Real>& ops = context_.ops;
+    auto& [tile, pairs, block, lane, scores, sources, keep] = panel;
+    const std::int64_t skipped = pairs.keys.begin - tile.keys.begin;
+    const std::int64_t keys = pairs.keys.size();
+    const std::int64_t queries = pairs.queries.size();
+    if (problem.scores.given()) {
+      io_.load(query_rows(problem.scores, pairs, pairs.keys), 1, sources);
+    } else {
+      ops.score(keys_.from(skipped), keys, depth_, query_panel(block).data + lane, queries,
+                sources.data, lookahead_);
+      if (!scales_queries(problem))
+        ops.scale(sources.data, keys, queries, static_cast<Real>(problem.scale));
+    }
+    if (partial) keep = {keep_[skipped] + lane, keep_.pitch};
+    if (partial && context_.variant.mask_reads_scores) mask_(tile, pairs, sources, keep);
+    if (modify_) modify_(tile, pairs, sources, scores);
+    if (partial) ops.mask(keep, keys, queries, problem.pointwise ? 0 : lowest<Real>, scores);
+  }
+
+  const Context<Real>& context_;
+  const Operands<Real>& operands_;
+  const Task& task_;
+  Lookahead& lookahead_;
+  Prepared<Real> modify_;
+  Prepared<Real> mask_;
+  std::int64_t depth_;
+  Rows<Real> queries_;  ///< a panel for each block
+  Rows<Real> packed_keys_;
+  Rows<Real> keys_{};
+  Rows<Real> scores_;
+  Rows<Real> sources_;
+  Rows<Real> keep_;
+  PanelIo<Real> io_;
+};
+
+}  // namespace heed::detail::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/src/tile_ops.hpp"
+
+namespace heed::detail::cpu {
+
+/// Deals out one thread's scratch. With no memory, it only measures what would be needed.
+template <class Real>
+class Scratch {
+ public:
+  explicit Scratch(void* memory) : memory_(static_cast<std::byte*>(memory)) {
+    const auto address = reinterpret_cast<std::uintptr_t>(memory);
+    used_ = memory != nullptr ? static_cast<std::int64_t>(-address % cache_line) : cache_line;
+  }
+
+  void* take_bytes(std::int64_t bytes) {
+    void* const taken = memory_ != nullptr ? memory_ + used_ : nullptr;
+    used_ += round_up(bytes, cache_line);
+    return taken;
+  }
+
+  /// Rows of the given pitch, with the padding that TileOps::transpose asks for.
+  Rows<Real> take(std::int64_t rows, std::int64_t pitch) {
+    const std::int64_t bytes = round_up(rows, widest_vector) * pitch * std::int64_t{sizeof(Real)};
+    return {static_cast<Real*>(take_bytes(bytes)), pitch};
+  }
+
+  /// Rows an odd number of cache lines apart, so that a column does not crowd into a few cache
+  /// sets.
+  Rows<Real> take_spread(std::int64_t rows, std::int64_t columns) {
+    constexpr std::int64_t per_line = cache_line / sizeof(Real);
+    return take(rows, (round_up(columns, widest_vector) / per_line | 1) * per_line);
+  }
+
+  std::size_t bytes() const { return static_cast<std::size_t>(used_); }
+
+ private:
+  std::byte* memory_;
+  std::int64_t used_;
+};
+
+}  // namespace heed::detail::cpu

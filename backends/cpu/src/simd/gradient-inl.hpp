@@ -1,0 +1,142 @@
+// What the backward pass does to a panel, between its products.
+
+#if defined(HEED_CPU_GRADIENT_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEED_CPU_GRADIENT_INL
+#undef HEED_CPU_GRADIENT_INL
+#else
+#define HEED_CPU_GRADIENT_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/src/simd/exponential-inl.hpp"
+#include "cpu/src/simd/panel-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace heed::detail::cpu::HWY_NAMESPACE {
+
+template <class Real>
+HWY_INLINE auto first_lanes(std::int64_t count) {
+  return hn::FirstN(Tag<Real>{}, static_cast<std::size_t>(std::min(count, lanes<Real>)));
+}
+
+/// Returns the weights' bits, or-ed together.
+template <int Count, class Real>
+HWY_INLINE Vector<Real> recall_rows(const Exponential<Real>& exponential, Real* scores,
+                                    Vector<Real> peak, Vector<Real> factor) {
+  const Tag<Real> d;
+  // Far below rounding, and far enough above the subnormals that no product of a weight is slow.
+  const auto least = hn::Set(d, vanishing_exponent<Real> * 2 / 3);
+  Vector<Real> x[Count];
+  hn::Mask<Tag<Real>> dropped[Count];
+#pragma GCC unroll 4
+  for (int i = 0; i < Count; ++i) {
+    const auto score = hn::Load(d, scores + i * panel_pitch<Real>);
+    x[i] = hn::Sub(score, peak);
+    dropped[i] = hn::Or(hn::Lt(x[i], least), hn::Eq(score, hn::Set(d, lowest<Real>)));
+    x[i] = hn::IfThenZeroElse(hn::Gt(x[i], hn::Zero(d)), x[i]);  // the peak may have been rounded
+  }
+  exponential(x);
+  auto any = hn::Zero(d);
+#pragma GCC unroll 4
+  for (int i = 0; i < Count; ++i) {
+    const auto weight = hn::Mul(hn::IfThenZeroElse(dropped[i], x[i]), factor);
+    hn::Store(weight, d, scores + i * panel_pitch<Real>);
+    any = hn::Or(any, weight);
+  }
+  return any;
+}
+
+template <class Real>
+bool recall_weights(Real* scores, std::int64_t key_count, std::int64_t queries, const Real* peaks,
+                    const Real* factors) {
+  const Tag<Real> d;
+  const Exponential<Real> exponential(0);
+  bool none = true;
+  for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
+    const auto peak = hn::Load(d, peaks + lane);
+    const auto factor = hn::Load(d, factors + lane);
+    const Rows<Real> rows{scores + lane, panel_pitch<Real>};
+    auto any = hn::Zero(d);
+    std::int64_t key = 0;
+    if constexpr (has_32_registers) {
+      for (; key + 4 <= key_count; key += 4)
+        any = hn::Or(any, recall_rows<4>(exponential, rows[key], peak, factor));
+    }
+#pragma GCC unroll 2
+    for (; key < key_count; ++key)
+      any = hn::Or(any, recall_rows<1>(exponential, rows[key], peak, factor));
+    none = none && hn::AllTrue(d, hn::Eq(hn::IfThenElseZero(first_lanes<Real>(queries - lane), any),
+                                         hn::Zero(d)));
+  }
+  return !none;
+}
+
+template <class Real>
+void through_softmax(const Real* weights, std::int64_t key_count, std::int64_t queries,
+                     const Real* deltas, Real* gradient) {
+  const Tag<Real> d;
+  for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
+    const auto delta = hn::Load(d, deltas + lane);
+#pragma GCC unroll 4
+    for (std::int64_t at = lane; at < key_count * panel_pitch<Real>; at += panel_pitch<Real>) {
+      const auto weight = hn::Load(d, weights + at);
+      const auto product = hn::Mul(weight, hn::Sub(hn::Load(d, gradient + at), delta));
+      hn::Store(hn::IfThenZeroElse(hn::Eq(weight, hn::Zero(d)), product), d, gradient + at);
+    }
+  }
+}
+
+template <class Real>
+void chain_panels(const Real* from, std::int64_t rows, std::int64_t queries, Real* to) {
+  const Tag<Real> d;
+  for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
+#pragma GCC unroll 2
+    for (std::int64_t at = lane; at < rows * panel_pitch<Real>; at += panel_pitch<Real>) {
+      const auto a = hn::Load(d, from + at);
+      const auto b = hn::Load(d, to + at);
+      hn::Store(
+          hn::IfThenZeroElse(hn::Or(hn::Eq(a, hn::Zero(d)), hn::Eq(b, hn::Zero(d))), hn::Mul(a, b)),
+          d, to + at);
+    }
+  }
+}
+
+template <class Real>
+void add_rows(const Real* panel, std::int64_t rows, std::int64_t queries, std::int64_t slant,
+              Real* sums) {
+  const Tag<Real> d;
+  // Rows a vector apart go together, so that a load meets whole vectors of earlier stores.
+  for (std::int64_t first = 0; first < lanes<Real>; ++first) {
+    for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
+      const auto in_use = first_lanes<Real>(queries - lane);
+      for (std::int64_t row = first; row < rows; row += lanes<Real>) {
+        Real* const to = sums + lane - slant * row;
+        const auto x =
+            hn::IfThenElseZero(in_use, hn::Load(d, panel + row * panel_pitch<Real> + lane));
+        hn::StoreU(hn::Add(hn::LoadU(d, to), x), d, to);
+      }
+    }
+  }
+}
+
+template <class Real>
+Real weighted_sum(const Real* weights, const Real* terms, std::int64_t count) {
+  const Tag<Real> d;
+  auto sums = hn::Zero(d);
+  for (std::int64_t n = 0; n < count; n += lanes<Real>) {
+    const auto weight = hn::IfThenElseZero(first_lanes<Real>(count - n), hn::Load(d, weights + n));
+    sums = hn::MulAdd(
+        weight, hn::IfThenZeroElse(hn::Eq(weight, hn::Zero(d)), hn::Load(d, terms + n)), sums);
+  }
+  return hn::GetLane(hn::SumOfLanes(d, sums));
+}
+
+}  // namespace heed::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,125 @@
+// The two matrix products, on one register-blocked loop.
+
+#if defined(HEED_CPU_PRODUCTS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEED_CPU_PRODUCTS_INL
+#undef HEED_CPU_PRODUCTS_INL
+#else
+#define HEED_CPU_PRODUCTS_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+#include "cpu/src/simd/panel-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace heed::detail::cpu::HWY_NAMESPACE {
+
+enum class Product { scores, output, guarded_output };
+
+/// c[r] = the sum over t of a(r, t) * b[t], where b and c are panels and a(r, t) is broadcast. For
+/// scores a(r, t) is a[r][t]. For the output it is a[t][r], and c's old value is rescaled and
+/// added.
+template <class Real>
+struct Factors {
+  Rows<Real> a;
+  const Real* b;
+  std::int64_t terms;
+  const Real* rescale;
+  Real* c;
+  Lookahead& lookahead;
+};
+
+template <Product Kind, int RowCount, int Vectors, class Real>
+HWY_INLINE void multiply_rows(const Factors<Real>& factors, std::int64_t first) {
+  const Tag<Real> d;
+  const std::int64_t row_step = Kind == Product::scores ? factors.a.pitch : 1;
+  const std::int64_t term_step = Kind == Product::scores ? 1 : factors.a.pitch;
+  const Real* a = factors.a.data + first * row_step;
+  const Real* b = factors.b;
+
+  // Each tile's sums start from zero, which keeps the rounding error of a long row small.
+  Vector<Real> sums[RowCount][Vectors];
+#pragma GCC unroll 32
+  for (int i = 0; i < RowCount * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(d);
+
+  // A step for every so many FMAs, whatever the width of a vector.
+  const std::int64_t stretch =
+      factors.lookahead.is_idle() ? factors.terms : 6144 / (RowCount * Vectors * lanes<Real>);
+  for (std::int64_t left = factors.terms; left > 0; left -= stretch) {
+    factors.lookahead.step();
+#pragma GCC unroll 4
+    for (std::int64_t t = std::min(left, stretch); t > 0;
+         --t, a += term_step, b += panel_pitch<Real>) {
+      Vector<Real> column[Vectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) column[v] = hn::Load(d, b + v * lanes<Real>);
+#pragma GCC unroll 16
+      for (int r = 0; r < RowCount; ++r) {
+        const auto entry = hn::Set(d, a[r * row_step]);
+#pragma GCC unroll 4
+        for (int v = 0; v < Vectors; ++v) {
+          const auto sum = hn::MulAdd(entry, column[v], sums[r][v]);
+          sums[r][v] = Kind == Product::guarded_output
+                           ? hn::IfThenElse(hn::Eq(column[v], hn::Zero(d)), sums[r][v], sum)
+                           : sum;
+        }
+      }
+    }
+  }
+
+  Real* const c = factors.c + first * panel_pitch<Real>;
+#pragma GCC unroll 32
+  for (int i = 0; i < RowCount * Vectors; ++i) {
+    const std::int64_t lane = i % Vectors * lanes<Real>;
+    Real* const to = c + i / Vectors * panel_pitch<Real> + lane;
+    auto sum = sums[i / Vectors][i % Vectors];
+    if constexpr (Kind != Product::scores) {
+      sum = hn::MulAdd(hn::Load(d, to), hn::Load(d, factors.rescale + lane), sum);
+    }
+    hn::Store(sum, d, to);
+  }
+}
+
+template <int Vectors, Product Kind, class Real>
+HWY_NOINLINE void multiply(std::integral_constant<Product, Kind>, const Factors<Real> factors,
+                           std::int64_t rows) {
+  // Two FMA units of latency 4 need 8 independent sums.
+  std::int64_t row = 0;
+  if constexpr (has_32_registers || Vectors == 1) {
+    for (; row + 8 <= rows; row += 8) multiply_rows<Kind, 8, Vectors>(factors, row);
+  }
+  for (; row + 4 <= rows; row += 4) multiply_rows<Kind, 4, Vectors>(factors, row);
+  for (; row < rows; ++row) multiply_rows<Kind, 1, Vectors>(factors, row);
+}
+
+template <Product Kind, class Real>
+void multiply_panel(const Factors<Real>& factors, std::int64_t rows, std::int64_t queries) {
+  constexpr std::integral_constant<Product, Kind> kind;
+  HEED_CPU_CALL_FOR_WIDTH(multiply, queries, kind, factors, rows);
+}
+
+template <class Real>
+void score(Rows<Real> keys, std::int64_t key_count, std::int64_t depth, const Real* q,
+           std::int64_t queries, Real* scores, Lookahead& lookahead) {
+  multiply_panel<Product::scores, Real>({keys, q, depth, nullptr, scores, lookahead}, key_count,
+                                        queries);
+}
+
+template <class Real>
+void accumulate(Rows<Real> values, std::int64_t key_count, std::int64_t depth, const Real* weights,
+                const Real* rescale, std::int64_t queries, bool guarded, Real* out,
+                Lookahead& lookahead) {
+  const Factors<Real> factors{values, weights, key_count, rescale, out, lookahead};
+  if (guarded) {
+    multiply_panel<Product::guarded_output>(factors, depth, queries);
+  } else {
+    multiply_panel<Product::output>(factors, depth, queries);
+  }
+}
+
+}  // namespace heed::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

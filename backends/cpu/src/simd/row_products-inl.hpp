@@ -1,0 +1,228 @@
+// The products of a few rows with a RowList, which is read where it lies.
+
+#if defined(HEED_CPU_ROW_PRODUCTS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEED_CPU_ROW_PRODUCTS_INL
+#undef HEED_CPU_ROW_PRODUCTS_INL
+#else
+#define HEED_CPU_ROW_PRODUCTS_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+#include "cpu/src/row_ops.hpp"
+#include "cpu/src/simd/panel-inl.hpp"
+#include "cpu/src/simd/widen-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace heed::detail::cpu::HWY_NAMESPACE {
+
+/// Only the targets that matter for speed have a copy of the products for each narrow type.
+template <class Real, class T>
+inline constexpr bool widens_in_products =
+    converts_in_vectors<Real, T> && (lanes<float> > 4 || HWY_ARCH_ARM_A64);
+
+/// Calls `use` with the type of a list's entries. Returns false if there is no code for it.
+template <class Real, class Use>
+HWY_INLINE bool with_entry_type(Element element, const Use& use) {
+  const auto attempt = [&]<class T>(std::type_identity<T> type) HWY_ATTR {
+    if constexpr (std::same_as<T, Real> || widens_in_products<Real, T>) {
+      if (element != element_of<T>()) return false;
+      use(type);
+      return true;
+    } else {
+      return false;
+    }
+  };
+  return attempt(std::type_identity<Real>{}) || attempt(std::type_identity<float16>{}) ||
+         attempt(std::type_identity<bfloat16>{}) || attempt(std::type_identity<std::int8_t>{});
+}
+
+template <class Real>
+bool takes(Element element) {
+  return with_entry_type<Real>(element, [](auto) {});
+}
+
+/// Halves each vector by adding neighbouring lanes, until together they fill one.
+template <int Count, class Real>
+HWY_INLINE Vector<Real> fold(const Vector<Real>* sums) {
+  if constexpr (Count == 1) {
+    return sums[0];
+  } else {
+#if HWY_TARGET != HWY_SCALAR
+    const Tag<Real> d;
+    const auto low = fold<Count / 2, Real>(sums);
+    const auto high = fold<Count / 2, Real>(sums + Count / 2);
+    return hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+#endif
+  }
+}
+
+/// With fewer sums in flight, the FMAs of a single row would wait for each other.
+inline constexpr std::int64_t lone_row_sums = 8;
+
+/// The keys whose sums are in registers together, for several rows.
+template <class Real>
+inline constexpr int key_group =
+    static_cast<int>(std::min<std::int64_t>(lanes<Real>, has_32_registers ? 4 : 2));
+
+/// One vector of scores for each of some rows.
+template <int RowCount, class T, class Real>
+HWY_INLINE void dot_block(Rows<Real> q, const void* const* keys, std::int64_t width,
+                          Rows<Real> scores, RowPrefetch& ahead) {
+  const Tag<Real> d;
+  constexpr int group =
+      RowCount == 1 ? static_cast<int>(std::min(lanes<Real>, lone_row_sums)) : key_group<Real>;
+  constexpr int groups = lanes<Real> / group;
+  Vector<Real> folded[RowCount][groups];
+  for (int g = 0; g < groups; ++g, keys += group) {
+    for (int n = 0; n < group; n += key_group<Real>) ahead.step();
+    Vector<Real> sums[RowCount][group];
+#pragma GCC unroll 32
+    for (int i = 0; i < RowCount * group; ++i) sums[i / group][i % group] = hn::Zero(d);
+#pragma GCC unroll 2
+    for (std::int64_t f = 0; f < width; f += lanes<Real>) {
+      Vector<Real> key[group];
+#pragma GCC unroll 8
+      for (int k = 0; k < group; ++k)
+        key[k] = load_vector<Real>(static_cast<const T*>(keys[k]) + f);
+#pragma GCC unroll 8
+      for (int r = 0; r < RowCount; ++r) {
+        const auto query = hn::Load(d, q[r] + f);
+#pragma GCC unroll 8
+        for (int k = 0; k < group; ++k) sums[r][k] = hn::MulAdd(query, key[k], sums[r][k]);
+      }
+    }
+#pragma GCC unroll 8
+    for (int r = 0; r < RowCount; ++r) folded[r][g] = fold<group, Real>(sums[r]);
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < RowCount; ++r) hn::Store(fold<groups, Real>(folded[r]), d, scores[r]);
+}
+
+template <class T, class Real>
+HWY_NOINLINE void dots_with(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width,
+                            Rows<Real> scores, RowPrefetch ahead) {
+  const std::int64_t blocks = rows / 4 + rows / 2 % 2 + rows % 2;
+  ahead.pace(blocks * round_up(list.count, lanes<Real>) / key_group<Real>);
+  for (std::int64_t key = 0; key < list.count; key += lanes<Real>) {
+    const Rows<Real> to{scores.data + key, scores.pitch};
+    std::int64_t row = 0;
+    for (; row + 4 <= rows; row += 4)
+      dot_block<4, T>(q.from(row), list.rows + key, width, to.from(row), ahead);
+    for (; row + 2 <= rows; row += 2)
+      dot_block<2, T>(q.from(row), list.rows + key, width, to.from(row), ahead);
+    if (row < rows) dot_block<1, T>(q.from(row), list.rows + key, width, to.from(row), ahead);
+  }
+}
+
+template <class Real>
+void dots(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width, Rows<Real> scores,
+          RowPrefetch ahead) {
+  with_entry_type<Real>(list.element, [&]<class T>(std::type_identity<T>) {
+    dots_with<T>(q, rows, list, width, scores, ahead);
+  });
+}
+
+inline constexpr std::int64_t terms_per_step = 8;
+
+template <int RowCount, int Vectors, bool Guarded, class T, class Real>
+HWY_INLINE void mix_block(const Mixture<Real>& m, std::int64_t first, std::int64_t feature,
+                          RowPrefetch& ahead) {
+  const Tag<Real> d;
+  const Rows<Real> weights = m.weights.from(first);
+  Vector<Real> sums[RowCount][Vectors];
+#pragma GCC unroll 32
+  for (int i = 0; i < RowCount * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(d);
+  const auto carried = [&](int i) {
+    return m.carried[first + i / Vectors] + feature + i % Vectors * lanes<Real>;
+  };
+  if (m.resumes) {
+#pragma GCC unroll 32
+    for (int i = 0; i < RowCount * Vectors; ++i)
+      sums[i / Vectors][i % Vectors] = hn::Load(d, carried(i));
+  }
+  for (std::int64_t t = 0; t < m.list.count;) {
+    ahead.step();
+    for (const std::int64_t end = std::min(t + terms_per_step, m.list.count); t < end; ++t) {
+      const T* const row = static_cast<const T*>(m.list.rows[t]) + feature;
+      if (Guarded && weights[0][t] == 0) continue;
+      Vector<Real> values[Vectors];
+#pragma GCC unroll 8
+      for (int v = 0; v < Vectors; ++v) values[v] = load_vector<Real>(row + v * lanes<Real>);
+#pragma GCC unroll 8
+      for (int r = 0; r < RowCount; ++r) {
+        const auto weight = hn::Set(d, weights[r][t]);
+#pragma GCC unroll 8
+        for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(weight, values[v], sums[r][v]);
+      }
+    }
+  }
+  if (m.pauses) {
+#pragma GCC unroll 32
+    for (int i = 0; i < RowCount * Vectors; ++i)
+      hn::Store(sums[i / Vectors][i % Vectors], d, carried(i));
+    return;
+  }
+  const auto factor = hn::Set(d, m.factor);
+#pragma GCC unroll 8
+  for (int r = 0; r < RowCount; ++r) {
+    Real* const to = m.out[first + r] + feature;
+    const auto rescale = hn::Set(d, m.rescale != nullptr ? m.rescale[first + r] : 1);
+#pragma GCC unroll 8
+    for (int v = 0; v < Vectors; ++v) {
+      const auto before = hn::Mul(hn::LoadU(d, to + v * lanes<Real>), rescale);
+      hn::StoreU(hn::MulAdd(sums[r][v], factor, before), d, to + v * lanes<Real>);
+    }
+  }
+}
+
+/// All the rows, in some features, whose part of the list stays in L1 meanwhile.
+template <int Vectors, class T, class Real>
+HWY_INLINE void mix_strip(const Mixture<Real>& m, std::int64_t feature, RowPrefetch& ahead) {
+  std::int64_t row = 0;
+  if constexpr (std::same_as<T, Real>) {
+    for (; row + 6 <= m.rows && m.rows - row != 8; row += 6)
+      mix_block<6, Vectors, false, T>(m, row, feature, ahead);
+  }
+  for (; row + 4 <= m.rows; row += 4) mix_block<4, Vectors, false, T>(m, row, feature, ahead);
+  for (; row + 2 <= m.rows; row += 2) mix_block<2, Vectors, false, T>(m, row, feature, ahead);
+  if (row < m.rows) mix_block<1, Vectors, false, T>(m, row, feature, ahead);
+}
+
+template <class T, class Real>
+HWY_NOINLINE void mix_with(const Mixture<Real> m, RowPrefetch ahead) {
+  if (m.guarded) {
+    for (std::int64_t row = 0; row < m.rows; ++row) {
+      for (std::int64_t f = 0; f < m.width; f += lanes<Real>)
+        mix_block<1, 1, true, T>(m, row, f, ahead);
+    }
+    return;
+  }
+  constexpr int vectors = has_32_registers ? 4 : 2;
+  constexpr std::int64_t strip = vectors * lanes<Real>;
+  constexpr std::int64_t wide_strip = lone_row_sums * lanes<Real>;
+  const std::int64_t wide_strips = m.rows == 1 ? m.width / wide_strip : 0;
+  const std::int64_t strips = wide_strips + divide_up(m.width - wide_strips * wide_strip, strip);
+  ahead.pace(strips * divide_up(m.rows, 6) * divide_up(m.list.count, terms_per_step));
+  std::int64_t f = 0;
+  for (; f < wide_strips * wide_strip; f += wide_strip)
+    mix_block<1, lone_row_sums, false, T>(m, 0, f, ahead);
+  for (; f + strip <= m.width; f += strip) mix_strip<vectors, T>(m, f, ahead);
+  for (; f < m.width; f += lanes<Real>) mix_strip<1, T>(m, f, ahead);
+}
+
+template <class Real>
+void mix(const Mixture<Real>& mixture, RowPrefetch ahead) {
+  with_entry_type<Real>(mixture.list.element,
+                        [&]<class T>(std::type_identity<T>) { mix_with<T>(mixture, ahead); });
+}
+
+}  // namespace heed::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

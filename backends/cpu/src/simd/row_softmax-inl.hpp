@@ -1,0 +1,105 @@
+// What is done to scores that have their keys along the lanes.
+
+#if defined(HEED_CPU_ROW_SOFTMAX_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEED_CPU_ROW_SOFTMAX_INL
+#undef HEED_CPU_ROW_SOFTMAX_INL
+#else
+#define HEED_CPU_ROW_SOFTMAX_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/src/row_ops.hpp"
+#include "cpu/src/simd/exponential-inl.hpp"
+#include "cpu/src/simd/panel-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace heed::detail::cpu::HWY_NAMESPACE {
+
+template <class Real>
+void soften_rows(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom,
+                 SoftmaxState<Real> state) {
+  const Tag<Real> d;
+  // A NaN score may or may not become the peak; either way it makes the total NaN.
+  for (std::int64_t row = 0; row < rows; ++row) {
+    auto most = hn::Set(d, state.peak[row]);
+    for (std::int64_t key = 0; key < keys; key += lanes<Real>)
+      most = hn::Max(most, hn::Load(d, scores[row] + key));
+    const Real peak = hn::GetLane(hn::MaxOfLanes(d, most));
+    state.rescale[row] = state.peak[row] - peak;
+    state.peak[row] = peak;
+  }
+  const Exponential<Real> plain(0);
+  for (std::int64_t row = 0; row < rows; row += lanes<Real>) {
+    Vector<Real> x[] = {hn::IfThenElseZero(
+        hn::FirstN(d, static_cast<std::size_t>(std::min(rows - row, lanes<Real>))),
+        hn::Load(d, state.rescale + row))};
+    plain(x);
+    hn::Store(x[0], d, state.rescale + row);
+  }
+  const Exponential<Real> exponential(headroom);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const auto peak = hn::Set(d, state.peak[row]);
+    auto total = hn::Zero(d);
+#pragma GCC unroll 4
+    for (std::int64_t key = 0; key < keys; key += lanes<Real>) {
+      Vector<Real> x[] = {hn::Sub(hn::Load(d, scores[row] + key), peak)};
+      exponential(x);
+      hn::Store(x[0], d, scores[row] + key);
+      total = hn::Add(total, x[0]);
+    }
+    state.total[row] =
+        state.total[row] * state.rescale[row] + hn::GetLane(hn::SumOfLanes(d, total));
+  }
+}
+
+template <class Real>
+void scale_keys(Rows<Real> scores, std::int64_t rows, std::int64_t keys, const Real* factors,
+                bool guarded) {
+  const Tag<Real> d;
+  for (std::int64_t key = 0; key < keys; key += lanes<Real>) {
+    const auto factor = hn::Load(d, factors + key);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const auto x = hn::Load(d, scores[row] + key);
+      const auto product = hn::Mul(x, factor);
+      hn::Store(guarded ? hn::IfThenZeroElse(hn::Eq(x, hn::Zero(d)), product) : product, d,
+                scores[row] + key);
+    }
+  }
+}
+
+template <class Real>
+bool mark_columns(Rows<Real> scores, std::int64_t rows, std::int64_t keys, Real* marks) {
+  const Tag<Real> d;
+  bool all = true;
+  for (std::int64_t key = 0; key < keys; key += lanes<Real>) {
+    auto blank = hn::FirstN(d, static_cast<std::size_t>(std::min(keys - key, lanes<Real>)));
+    for (std::int64_t row = 0; row < rows && !hn::AllFalse(d, blank); ++row) {
+      blank = hn::And(blank, hn::Eq(hn::Load(d, scores[row] + key), hn::Zero(d)));
+    }
+    hn::Store(hn::IfThenZeroElse(blank, hn::Set(d, 1)), d, marks + key);
+    all = all && hn::AllFalse(d, blank);
+  }
+  return all;
+}
+
+template <class Real>
+bool scale_row(Real* row, std::int64_t width, Real factor) {
+  const Tag<Real> d;
+  auto residue = hn::Zero(d);  // x - x is 0 unless x is infinite or NaN
+  for (std::int64_t f = 0; f < width; f += lanes<Real>) {
+    const auto x = hn::Mul(hn::Load(d, row + f), hn::Set(d, factor));
+    hn::Store(x, d, row + f);
+    residue = hn::Or(residue, hn::Sub(x, x));
+  }
+  return hn::AllFalse(d, hn::IsNaN(residue));
+}
+
+}  // namespace heed::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,94 @@
+#pragma once
+
+// The order in which a task's blocks meet the tiles of keys.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/src/scratch.hpp"
+#include "heed/detail/cpu/kernel.hpp"
+#include "heed/detail/core/tile_walk.hpp"
+
+namespace heed::detail::cpu {
+
+inline constexpr std::int64_t max_blocks = max_lanes<Lanes::queries> / max_block_rows;
+
+/// A task's query rows in use, which begin at the start of a block.
+struct Task {
+  Region pairs;
+  std::int64_t block_rows = 1;
+
+  std::int64_t blocks() const { return divide_up(pairs.queries.size(), block_rows); }
+
+  /// The pairs of some of its blocks with some keys.
+  Region part(Range blocks, Range keys) const {
+    Region region = pairs.with_keys(keys);
+    region.queries = {pairs.queries.begin + blocks.begin * block_rows,
+                      std::min(pairs.queries.begin + blocks.end * block_rows, pairs.queries.end)};
+    return region;
+  }
+  Region block(std::int64_t number) const { return part({number, number + 1}, pairs.keys); }
+};
+
+/// A tile, and the blocks that meet it now. Past the last, it is empty.
+struct Meeting : KeyTile {
+  Range blocks;
+};
+
+/// Each block goes backward from its turning point to the first key, and then forward from there.
+/// If it goes `outward`, that point is just past its own position, so that under a decaying bias it
+/// meets its greatest scores first. Otherwise it is the end. It depends on the block alone, and
+/// not on the task, so no bit depends on the number of threads.
+class Sweep {
+ public:
+  Sweep(const Task& task, std::int64_t tile_keys, bool outward)
+      : blocks_(task.blocks()),
+        turns_(turning_points(task, tile_keys, outward)),
+        backward_({task.pairs.keys.begin, turn(blocks_ - 1)}, tile_keys),
+        forward_({turn(0), task.pairs.keys.end}, tile_keys) {}
+
+  /// `coverage_in` takes a Range of blocks and one of keys.
+  template <class CoverageIn>
+  Meeting next(const CoverageIn& coverage_in) {
+    const auto behind = [&](Range keys) { return Range{turned_by(keys.begin), blocks_}; };
+    const auto ahead = [&](Range keys) { return Range{0, turned_by(keys.end - 1)}; };
+    if (const KeyTile tile =
+            backward_.next([&](Range keys) { return coverage_in(behind(keys), keys); })) {
+      return {tile, behind(tile.keys)};
+    }
+    const KeyTile tile = forward_.next([&](Range keys) { return coverage_in(ahead(keys), keys); });
+    return {tile, ahead(tile.keys)};
+  }
+
+ private:
+  using Turns = std::array<std::int64_t, max_blocks>;
+
+  static Turns turning_points(const Task& task, std::int64_t tile_keys, bool outward) {
+    const Range keys = task.pairs.keys;
+    Turns turns;
+    turns.fill(keys.end);
+    for (std::int64_t block = 0; outward && !keys.empty() && block < task.blocks(); ++block) {
+      const std::int64_t past =
+          task.pairs.query_offset + task.block(block).queries.end - task.pairs.key_offset;
+      turns[static_cast<std::size_t>(block)] = std::min(
+          keys.begin + round_up(std::max<std::int64_t>(past - keys.begin, 0), tile_keys), keys.end);
+    }
+    return turns;
+  }
+
+  std::int64_t turn(std::int64_t block) const { return turns_[static_cast<std::size_t>(block)]; }
+
+  /// How many blocks meet this key on their way forward.
+  std::int64_t turned_by(std::int64_t key) const {
+    return std::upper_bound(turns_.begin(), turns_.begin() + blocks_, key) - turns_.begin();
+  }
+
+  std::int64_t blocks_;
+  Turns turns_;
+  KeptTiles<Heading::backward> backward_;
+  KeptTiles<Heading::forward> forward_;
+};
+
+}  // namespace heed::detail::cpu

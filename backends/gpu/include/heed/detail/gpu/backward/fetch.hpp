@@ -1,0 +1,69 @@
+#pragma once
+
+#include "heed/detail/core/backward/gradients.hpp"
+#include "heed/detail/gpu/common/config.hpp"
+#include "heed/detail/gpu/common/distance_rows.hpp"
+#include "heed/detail/gpu/common/head.hpp"
+#include "heed/detail/gpu/common/scratch_layout.hpp"
+#include "heed/detail/gpu/common/tile_copy.hpp"
+#include "heed/detail/gpu/common/tile_walk.hpp"
+
+namespace heed::detail::gpu {
+
+/// As TileFetch, for the tiles of K and V; or if `Transposed`, of Q and the output's gradient.
+template <class Form, class Fused, class Kind, bool Transposed>
+class GradientFetch {
+  using Machine = typename Form::machine_type;
+
+ public:
+  HEED_DETAIL_KERNEL GradientFetch(Machine& machine, const Problem& problem,
+                                   const Gradients& gradients, const Fused& fused,
+                                   const Region& pairs)
+      : machine_(machine),
+        fused_(fused),
+        pairs_(pairs),
+        first_(machine, {Transposed ? problem.q : problem.k, pairs.batches.begin, head()}),
+        second_(machine, {Transposed ? gradients.d_out : problem.v, pairs.batches.begin, head()}),
+        walk_(columns()) {}
+
+  HEED_DETAIL_KERNEL Tile find() {
+    return walk_.next(machine_, columns(), [&](Range range) {
+      Region tile = pairs_;
+      (Transposed ? tile.queries : tile.keys) = range;
+      const Coverage coverage = coverage_of<typename Form::Real>(fused_.mask, tile);
+      // Rows that are not in use must be masked, or they would add to the tables.
+      const bool has_spare_rows =
+          !Transposed && tile.queries.size() < Form::warps * Form::warp_rows;
+      return coverage == Coverage::full && has_spare_rows ? Coverage::partial : coverage;
+    });
+  }
+
+  HEED_DETAIL_KERNEL void start(const Tile& tile, Address buffer) {
+    if constexpr (!Kind::given) first_.start(tile.first_key, tile.keys, buffer);
+    if constexpr (Kind::stop == Stop::output)
+      second_.start(tile.first_key, tile.keys, buffer + ScratchLayout<Form>::tile);
+    DistanceRows<Form, Transposed>(machine_, buffer).fill(fused_.score, pairs_, tile.first_key);
+  }
+
+  HEED_DETAIL_KERNEL void finish([[maybe_unused]] Address buffer) {
+    if constexpr (!Kind::given) first_.finish(buffer);
+    if constexpr (Kind::stop == Stop::output) second_.finish(buffer + ScratchLayout<Form>::tile);
+  }
+
+ private:
+  HEED_DETAIL_KERNEL std::int64_t head() const {
+    return Transposed ? pairs_.heads.begin : kv_head_of(pairs_);
+  }
+  HEED_DETAIL_KERNEL Range columns() const {
+    return pairs_.empty() ? Range{} : Transposed ? pairs_.queries : pairs_.keys;
+  }
+
+  Machine& machine_;
+  const Fused& fused_;
+  const Region& pairs_;
+  TileCopy<Form> first_;
+  TileCopy<Form> second_;
+  TileWalk<Form> walk_;
+};
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,345 @@
+#pragma once
+
+// The backward kernel, for one team, on the forms of ../attention.hpp. A team keeps some rows of
+// the gradient of one operand in registers, and all the tiles that add to them pass by, so nothing
+// is summed across teams. It is launched once for each operand. That of Q also serves the tables.
+
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+
+#include "heed/detail/gpu/backward/fetch.hpp"
+#include "heed/detail/gpu/backward/rows.hpp"
+#include "heed/detail/gpu/backward/tables.hpp"
+#include "heed/detail/gpu/common/ballots.hpp"
+#include "heed/detail/gpu/common/normalisers.hpp"
+#include "heed/detail/gpu/common/operands.hpp"
+#include "heed/detail/gpu/common/scores.hpp"
+#include "heed/detail/gpu/common/tile_stream.hpp"
+#include "heed/detail/gpu/common/values.hpp"
+#include "heed/detail/gpu/common/weight_scaling.hpp"
+#include "heed/detail/gpu/common/write_row.hpp"
+
+namespace heed::detail::gpu {
+
+template <class Fused, class Derived>
+struct BackwardCall {
+  Problem problem;
+  Gradients gradients;
+  Fused fused;
+  Derived derived;
+  RowStates<typename Fused::Real> states;
+};
+
+template <class Form, class Fused, class Derived, class Kind, Side Of>
+class Backward {
+  using Machine = typename Form::machine_type;
+  using T = typename Form::Element;
+  using Real = typename Form::Real;
+  using Layout = ScratchLayout<Form>;
+
+  static constexpr bool transposed = Of != Side::queries;
+  static constexpr bool has_values = Kind::stop == Stop::output;
+  static constexpr bool softmax = Kind::stop != Stop::scores && !Kind::pointwise;
+  /// The tile that the last product reads.
+  static constexpr Address factor_tile = Of == Side::values ? Layout::tile : 0;
+
+  using Fragments = ScoreFragments<Form, Fused, Kind, transposed>;
+  using Scores = typename Fragments::Scores;
+  using Sums = Real[Form::rows][Form::features];
+  using Scaling = WeightScalingFor<Form, Of == Side::values && softmax && !Fused::changes_weights>;
+  using Stream = TileStream<Form, GradientFetch<Form, Fused, Kind, transposed>>;
+
+ public:
+  /// The team's rows are the task's queries, or else its keys, which then meet all their heads.
+  HEED_DETAIL_KERNEL Backward(Machine& machine, const BackwardCall<Fused, Derived>& call,
+                              Task& task)
+      : machine_(machine),
+        call_(call),
+        problem_(call.problem),
+        pairs_(task.pairs),
+        scores_(machine, call.problem, call.fused, task),
+        tables_(machine, call.derived) {}
+
+  /// Without `derives`, it only refines the rows' states.
+  HEED_DETAIL_KERNEL void run(bool derives) {
+    open_ballots<Form>(machine_);
+    machine_.barrier();
+    const bool refines =
+        Of == Side::queries && softmax && any_in_team<Form>(machine_, has_coarse_row(), 0);
+    if (!derives && !refines) return;
+    load_own_rows();
+    if constexpr (Of == Side::queries && softmax) {
+      if (refines) refine_rows();
+    }
+    // A product cannot leave out the NaN of a masked pair, so rows that are not finite are done
+    // again.
+    HEED_DETAIL_ROLLED
+    for (bool guarded = false; derives; guarded = true) {
+      Sums sums = {};
+      Scaling scaling(machine_);
+      const auto first_head = static_cast<int>(pairs_.heads.begin);
+      const int end_head =
+          first_head + (transposed ? static_cast<int>(pairs_.heads_per_kv_head) : 1);
+      HEED_DETAIL_ROLLED
+      for (int head = first_head; head < end_head; ++head) {
+        pairs_.heads = {head, head + 1};
+        sweep(guarded, scaling, sums);
+      }
+      scaling.finish(sums);
+      pairs_.heads = {first_head, first_head + 1};
+      if constexpr (!transposed) tables_.finish();
+      derives = any_in_team<Form>(machine_, !write(sums), 1) && !guarded;
+    }
+  }
+
+ private:
+  HEED_DETAIL_KERNEL Range rows() const { return transposed ? pairs_.keys : pairs_.queries; }
+  HEED_DETAIL_KERNEL std::int64_t own_head() const {
+    return transposed ? kv_head_of(pairs_) : pairs_.heads.begin;
+  }
+  HEED_DETAIL_KERNEL Stream stream() const {
+    return Stream(machine_, problem_, call_.gradients, call_.fused, pairs_);
+  }
+
+  /// A query that is not in use stands for the last that is.
+  HEED_DETAIL_KERNEL RowState<Real>& state(std::int64_t query) const {
+    return call_.states.at(problem_, pairs_.batches.begin, pairs_.heads.begin,
+                           lesser(query, pairs_.queries.end - 1));
+  }
+  HEED_DETAIL_KERNEL RowState<Real>& state_of_row(int r) const {
+    return state(pairs_.queries.begin + scores_.row(r));
+  }
+
+  HEED_DETAIL_KERNEL void load_own_rows() {
+    const auto load = [&](const Array& operand, typename Form::Queries& registers) {
+      load_rows<Form>(machine_,
+                      TileCopy<Form>(machine_, {operand, pairs_.batches.begin, own_head()}), rows(),
+                      registers);
+    };
+    if constexpr (!Kind::given) load(transposed ? problem_.k : problem_.q, scores_.own_rows());
+    if constexpr (has_values && Of != Side::values)
+      load(transposed ? problem_.v : call_.gradients.d_out, second_rows_);
+  }
+
+  HEED_DETAIL_KERNEL bool has_coarse_row() const {
+    bool coarse = false;
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r)
+      coarse = coarse || RowState<Real>::is_coarse(state_of_row(r).peak);
+    return coarse;
+  }
+
+  HEED_DETAIL_KERNEL void refine_rows() {
+    RowSoftmax<Form, false> exact(
+        machine_, [&](int) { return SoftmaxStart<Real>(problem_, pairs_.heads.begin); }, 1);
+    for (Stream tiles = stream(); tiles.next();) {
+      Scores s;
+      if (scores_.compute(tiles.tile(), tiles.buffer(), s)) exact.weigh(s, [](int, Real) {});
+    }
+    exact.finish();
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) {
+      if (scores_.row(r) >= scores_.rows_in_use() || Form::feature(machine_.lane(), 0) != 0)
+        continue;
+      state_of_row(r) = state_of_row(r).refined(exact.peak(r), exact.total_below_peak(r));
+    }
+    machine_.barrier();
+  }
+
+  HEED_DETAIL_KERNEL void sweep(bool guarded, [[maybe_unused]] Scaling& scaling,
+                                [[maybe_unused]] Sums& sums) {
+    Stream tiles = stream();
+    for (bool more = tiles.next(); more; more = tiles.next()) {
+      Scores s;
+      const bool keeps = derive(tiles.tile(), tiles.buffer(), !guarded, s);
+      if constexpr (Kind::given && Of == Side::queries) {
+        if (keeps) write_scores(tiles.tile(), s);
+      } else {
+        if (guarded) zero_irregular(tiles.buffer() + factor_tile);
+        if (keeps && (transposed || call_.gradients.of(Of).given())) {
+          scaling.apply(s, sums);
+          Form::accumulate(machine_, s, tiles.buffer() + factor_tile, sums);
+        }
+      }
+    }
+  }
+
+  /// Gives the final weights for V, and else the gradient of the source's scores. Returns false if
+  /// the warp keeps no pair.
+  HEED_DETAIL_KERNEL bool derive(const Tile& tile, Address buffer,
+                                 [[maybe_unused]] bool adds_to_tables, Scores& result) {
+    typename Fragments::Kept kept = 0;
+    Scores sources;
+    if (!scores_.multiply(tile, buffer, sources, kept)) return false;
+    const auto copy = [](const Scores& from, Scores& to) {
+      Fragments::for_each_pair([&](int r, int i) { to[r][i] = from[r][i]; });
+    };
+    const auto state_at = [&](int r, int i) -> RowState<Real> {
+      return transposed ? state(std::int64_t{tile.first_key} + Form::key(machine_.lane(), i))
+                        : state_of_row(r);
+    };
+    Scores weights;
+    copy(sources, weights);
+    scores_.modify(tile, buffer, kept, weights);
+    if constexpr (softmax || Of == Side::values) {
+      Fragments::for_each_pair(
+          [&](int r, int i) { weights[r][i] = weight(weights[r][i], state_at(r, i)); });
+    }
+    if constexpr (Of == Side::values || (Of == Side::queries && Fused::adds_rows)) {
+      copy(weights, result);
+      scores_.reweight(tile, result);
+      if constexpr (Of == Side::queries) {
+        if (adds_to_tables) tables_.template add<Flow::value>(scores_, tile, result, weights);
+      }
+    }
+    if constexpr (Of != Side::values) {
+      weight_gradient(tile, buffer, result);
+      if constexpr (Of == Side::queries) {
+        if (adds_to_tables) tables_.template add<Flow::weight>(scores_, tile, result, weights);
+      }
+      scores_.reweight(tile, result);  // a factor, and so its own transpose
+      if constexpr (softmax) {
+        Fragments::for_each_pair([&](int r, int i) {
+          result[r][i] =
+              weights[r][i] == 0 ? 0 : weights[r][i] * (result[r][i] - state_at(r, i).delta);
+        });
+      } else {
+        Fragments::replace_masked(tile, kept, 0, result);
+      }
+      if constexpr (Of == Side::queries) {
+        if (adds_to_tables) tables_.template add<Flow::score>(scores_, tile, result, sources);
+      }
+      Fragments::for_each_pair([&](int r, int i) {
+        result[r][i] =
+            times(call_.derived.slope, scores_.point(tile, r, i, sources[r][i]), result[r][i]);
+      });
+    }
+    return true;
+  }
+
+  HEED_DETAIL_KERNEL static Real weight(Real score, const RowState<Real>& state) {
+    if constexpr (softmax) {
+      Real gap = unfused_difference(score, state.peak);
+      gap = gap > 0 ? 0 : gap;  // the peak may have been rounded
+      if constexpr (Form::on_matrix_cores) {
+        gap = Machine::exp2(gap * std::numbers::log2e_v<Real>);
+      } else {
+        gap = std::exp(gap);
+      }
+      score = score == lowest<Real> ? 0 : gap;
+    }
+    return score == 0 ? 0 : score * state.factor;
+  }
+
+  HEED_DETAIL_KERNEL void weight_gradient(const Tile& tile, [[maybe_unused]] Address buffer,
+                                          Scores& s) const {
+    if constexpr (has_values) {
+      Form::score(machine_, second_rows_, buffer + Layout::tile, s);
+    } else if (call_.gradients.d_out.element_size == sizeof(T)) {
+      scores_.template load<T>(call_.gradients.d_out, tile, s);
+    } else {
+      scores_.template load<Real>(call_.gradients.d_out, tile, s);
+    }
+    if constexpr (Fused::adds_rows) {
+      Fragments::for_each_pair([&](int r, int i) {
+        s[r][i] = value_of(call_.derived.gain, scores_.point(tile, r, i, s[r][i]));
+      });
+    }
+  }
+
+  /// What a kept pair would have taken from such an entry is NaN already.
+  HEED_DETAIL_KERNEL void zero_irregular(Address tile) const {
+    machine_.barrier();
+    HEED_DETAIL_ROLLED
+    for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane());
+         n < Form::tile_keys * Form::width; n += Form::warps * Form::lanes) {
+      const Address entry = tile + Form::place(n / Form::width, n % Form::width * int{sizeof(T)});
+      if (!is_finite(static_cast<Real>(machine_.template load<T>(entry))))
+        machine_.store(entry, T{});
+    }
+    machine_.barrier();
+  }
+
+  HEED_DETAIL_KERNEL void write_scores(const Tile& tile, const Scores& s) const {
+    const Array& to = call_.gradients.of(Side::queries);
+    if (!to.given() || !Form::writes_scores(machine_.lane())) return;
+    Fragments::for_each_pair([&](int r, int i) {
+      if (!scores_.is_in_use(tile, r, i)) return;
+      to.set_real(pairs_.batches.begin, pairs_.heads.begin, pairs_.queries.begin + scores_.row(r),
+                  tile.first_key + Form::key(machine_.lane(), i), s[r][i]);
+    });
+  }
+
+  /// Returns whether the thread's sums are all finite.
+  HEED_DETAIL_KERNEL bool write(const Sums& sums) const {
+    const Array& to = call_.gradients.of(Of);
+    if ((Kind::given && Of == Side::queries) || !to.given()) return true;
+    return to.element_size == sizeof(T) ? write_as<T>(to, sums) : write_as<Real>(to, sums);
+  }
+
+  template <class Out>
+  HEED_DETAIL_KERNEL bool write_as(const Array& to, const Sums& sums) const {
+    const Real factor = Of == Side::values ? 1 : static_cast<Real>(problem_.scale);
+    Real zero_if_finite = 0;
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) {
+      const bool in_use = scores_.row(r) < scores_.rows_in_use();
+      Out values[Form::features];
+      HEED_DETAIL_UNROLL
+      for (int f = 0; f < Form::features; ++f) {
+        values[f] = static_cast<Out>(factor * sums[r][f]);
+        zero_if_finite += in_use ? 0 * sums[r][f] : 0;
+      }
+      write_row<Form>(machine_, Head<Out>(to, pairs_.batches.begin, own_head()),
+                      rows().begin + scores_.row(r), values, in_use, true);
+    }
+    return !is_nan(zero_if_finite);
+  }
+
+  Machine& machine_;
+  const BackwardCall<Fused, Derived>& call_;
+  const Problem& problem_;
+  Region& pairs_;
+  Fragments scores_;
+  TableTerms<Form, Fragments, Derived> tables_;
+  typename Form::Queries second_rows_ = {};  ///< of the output's gradient, or of V
+};
+
+/// What a launch runs for each block of rows of some items and heads.
+template <class Form, class Fused, class Derived, class Kind, Side Of>
+struct BackwardTeam {
+  static constexpr int team_rows = Form::warps * Form::warp_rows;
+
+  HEED_DETAIL_FUNCTION std::int64_t blocks() const {
+    return Of == Side::queries ? row_block_count(call.problem, team_rows)
+                               : divide_up(call.problem.keys(), team_rows);
+  }
+
+  HEED_DETAIL_KERNEL void operator()(typename Form::machine_type& machine,
+                                     std::int64_t index) const {
+    const Problem& problem = call.problem;
+    const std::int64_t block = index % blocks();
+    const std::int64_t head = heads.begin + index / blocks() % heads.size();
+    const std::int64_t batch = batches.begin + index / blocks() / heads.size();
+    Region pairs;
+    if constexpr (Of == Side::queries) {
+      const RowBlock found = row_block(problem, team_rows, batch, blocks() - 1 - block);
+      pairs = clamped_item(problem, found.batch, head);
+      pairs.queries = pairs.queries.within(found.rows);
+    } else {
+      pairs = clamped_item(problem, batch, head * (problem.heads() / problem.kv_heads()));
+      pairs.keys = Range{block * team_rows, (block + 1) * team_rows}.within(pairs.keys);
+    }
+    if ((Of == Side::queries ? pairs.queries : pairs.keys).empty()) return;
+    Task task = uniform(machine, Task{pairs, 0});
+    Backward<Form, Fused, Derived, Kind, Of>(machine, call, task).run(derives);
+  }
+
+  BackwardCall<Fused, Derived> call;
+  Range batches;
+  Range heads;
+  bool derives = true;
+};
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+
+#include "heed/detail/core/backward/differentiate.hpp"
+#include "heed/detail/gpu/common/config.hpp"
+#include "heed/detail/gpu/common/tile_walk.hpp"
+#include "heed/detail/core/backward/table_sums.hpp"
+
+namespace heed::detail::gpu {
+
+/// A thread's terms of the tables' gradients. It keeps no reference to the fragments: an object
+/// that points into itself cannot be split into registers.
+template <class Form, class Fragments, class Derived>
+class TableTerms {
+  using Machine = typename Form::machine_type;
+  using Real = typename Form::Real;
+  using Scores = typename Fragments::Scores;
+
+ public:
+  HEED_DETAIL_KERNEL TableTerms(Machine& machine, const Derived& derived)
+      : machine_(machine), derived_(derived) {}
+
+  /// `gradient` is that of the flow's expression, in which `score` stands for `scores`.
+  template <Flow In>
+  HEED_DETAIL_KERNEL void add(const Fragments& fragments, const Tile& tile, const Scores& gradient,
+                              const Scores& scores) {
+    for_each_read(derived_.tables, [&](const auto& read, [[maybe_unused]] std::size_t index) {
+      if constexpr (std::remove_cvref_t<decltype(read)>::flow == In) {
+        in_turn(read.sums, [&] {
+          Fragments::for_each_pair([&](int r, int i) {
+            const Point<Real> at = fragments.point(tile, r, i, scores[r][i]);
+            const Real term = times(read.factor, at, gradient[r][i]);
+            if (term != 0) runs_[index].add(read.sums, value_of(read.entry, at), term);
+          });
+        });
+      }
+    });
+  }
+
+  HEED_DETAIL_KERNEL void finish() {
+    for_each_read(derived_.tables, [&](const auto& read, std::size_t index) {
+      in_turn(read.sums, [&] { runs_[index].end(read.sums); });
+    });
+  }
+
+ private:
+  /// The lanes of a row take turns where they could meet at an entry that is not exact.
+  template <class Add>
+  HEED_DETAIL_KERNEL void in_turn(const TableSums& sums, const Add& add) const {
+    if (!sums.wanted()) return;
+    if constexpr (Form::on_matrix_cores) {
+      const int turns = sums.exact || sums.by_key ? 1 : Form::tile_keys / Form::keys;
+      HEED_DETAIL_ROLLED
+      for (int turn = 0; turn < turns; ++turn) {
+        if (turns == 1 || Form::key(machine_.lane(), 0) == turn * Form::adjacent_features) add();
+        machine_.order_lanes();
+      }
+    } else if (Form::writes_scores(machine_.lane())) {
+      add();
+    }
+  }
+
+  Machine& machine_;
+
+  const Derived& derived_;
+  TermRun<Real> runs_[Derived::table_count + 1];
+};
+
+}  // namespace heed::detail::gpu

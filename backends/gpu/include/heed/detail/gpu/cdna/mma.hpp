@@ -1,0 +1,132 @@
+#pragma once
+
+// Matrix cores of gfx90a, gfx942 and gfx950: MFMA 16x16x16, on wavefronts of 64 lanes.
+
+#include "heed/detail/gpu/common/config.hpp"
+#include "heed/detail/gpu/common/staged_copy.hpp"
+#include "heed/detail/gpu/common/warp_mma.hpp"
+
+namespace heed::detail::gpu {
+
+/// A Form, as attention.hpp describes it.
+///
+/// Both products are computed transposed, with the queries as columns. Lane l then has query l %
+/// 16, and the four keys or features from 4 (l / 16), in operands and results alike, so weights
+/// stay in their lanes on the way from one product to the other. With a tile's rows padded, the 16
+/// rows of 8 bytes that are read together cover all 32 banks.
+template <class Machine, class T, int Width, Role For = Role::prompt>
+class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * Width + 8, For> {
+  static constexpr int steps = slice_width<Width> / 16;
+  using Fragment = Pack<T, 4>;
+
+ public:
+  using Element = T;
+  using Real = float;
+
+  static constexpr int rows = Width <= 128 && For == Role::prompt ? 2 : 1;
+
+  static constexpr int width = slice_width<Width>;
+  static constexpr int lanes = 64;
+  static constexpr int warps = For == Role::decode ? 8 : 4;
+  static constexpr int copying_threads = (For == Role::decode ? 1 : warps) * lanes;
+  static constexpr int warp_rows = 16 * rows;
+  static constexpr int tile_keys =
+      Width == 64 ? 32 : 16;  ///< up to 128, two teams fit a unit's LDS
+  /// On AMD, room for a second wavefront also keeps MFMA's sums out of the accumulator registers.
+  static constexpr int resident = 2;
+  static constexpr bool on_matrix_cores = true;
+  using WarpProducts<Machine, 2 * Width + 8, For>::pitch;
+
+  static constexpr int keys = tile_keys / 4;
+  static constexpr int features = width / 4;
+  static constexpr int adjacent_features = 4;
+
+  HEED_DETAIL_KERNEL static int row(int lane, int r) { return lane % 16 + 16 * r; }
+  HEED_DETAIL_KERNEL static int key(int lane, int i) {
+    return 4 * (lane / 16) + i % 4 + 16 * (i / 4);
+  }
+  HEED_DETAIL_KERNEL static int feature(int lane, int f) { return key(lane, f); }
+  HEED_DETAIL_KERNEL static bool writes_scores(int) { return true; }
+
+  struct Queries {
+    Fragment fragments[rows][steps];
+  };
+
+  HEED_DETAIL_KERNEL static void load_queries(Machine& machine, Address first_row, Queries& q) {
+    const Address mine = along_row(machine, first_row);
+    HEED_DETAIL_UNROLL
+    for (int n = 0; n < rows * steps; ++n) {
+      q.fragments[n / steps][n % steps] =
+          machine.template load<Fragment>(mine + corner(n / steps, n % steps));
+    }
+  }
+
+  HEED_DETAIL_KERNEL static void score(Machine& machine, const Queries& q, Address tile,
+                                       float (&s)[rows][keys]) {
+    const Address mine = along_row(machine, tile);
+    HEED_DETAIL_UNROLL
+    for (int n = 0; n < rows * keys; ++n) s[n / keys][n % keys] = 0;
+    HEED_DETAIL_UNROLL
+    for (int step = 0; step < steps; ++step) {
+      HEED_DETAIL_UNROLL
+      for (int block = 0; block < tile_keys / 16; ++block) {
+        const auto k = machine.template load<Fragment>(mine + corner(block, step));
+        HEED_DETAIL_UNROLL
+        for (int r = 0; r < rows; ++r) machine.mfma(k, q.fragments[r][step], &s[r][4 * block]);
+      }
+    }
+  }
+
+  HEED_DETAIL_KERNEL static void accumulate(Machine& machine, const float (&weights)[rows][keys],
+                                            Address tile, float (&out)[rows][features]) {
+    const Address mine = down_column(machine, tile);
+    HEED_DETAIL_UNROLL
+    for (int block = 0; block < tile_keys / 16; ++block) {
+      Fragment p[rows];
+      HEED_DETAIL_UNROLL
+      for (int n = 0; n < 4 * rows; ++n)
+        p[n / 4].values[n % 4] = T(weights[n / 4][4 * block + n % 4]);
+      HEED_DETAIL_UNROLL
+      for (int step = 0; step < steps; ++step) {
+        Fragment v;
+        HEED_DETAIL_UNROLL
+        for (int i = 0; i < 4; ++i)
+          v.values[i] = machine.template load<T>(mine + corner(block, step) + i * pitch);
+        HEED_DETAIL_UNROLL
+        for (int r = 0; r < rows; ++r) machine.mfma(v, p[r], &out[r][4 * step]);
+      }
+    }
+  }
+
+  template <class Value, class Combine>
+  HEED_DETAIL_KERNEL static Value across_row(Machine& machine, Value x, const Combine& combine) {
+    x = combine(x, machine.shuffle_xor(x, 16));
+    return combine(x, machine.shuffle_xor(x, 32));
+  }
+
+  HEED_DETAIL_KERNEL static bool any(Machine& machine, bool condition) {
+    return machine.any(condition);
+  }
+
+  HEED_DETAIL_KERNEL static bool any_in_product(Machine& machine, bool condition) {
+    return any(machine, condition);
+  }
+
+ private:
+  // A lane's part of a 16 by 16 block of a tile lies along a row, and of its transpose, down a
+  // column. With the lane's address kept whole, each load's own offset folds into its instruction.
+
+  HEED_DETAIL_KERNEL static Address along_row(Machine& machine, Address tile) {
+    return opaque(tile + row(machine.lane(), 0) * pitch + 2 * feature(machine.lane(), 0));
+  }
+
+  HEED_DETAIL_KERNEL static Address down_column(Machine& machine, Address tile) {
+    return opaque(tile + key(machine.lane(), 0) * pitch + 2 * row(machine.lane(), 0));
+  }
+
+  HEED_DETAIL_KERNEL static Address corner(int down, int across) {
+    return 16 * down * pitch + 32 * across;
+  }
+};
+
+}  // namespace heed::detail::gpu

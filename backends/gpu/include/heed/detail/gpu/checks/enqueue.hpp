@@ -1,0 +1,82 @@
+#pragma once
+
+// A call on a GPU cannot read its Views, so small kernels ahead of its own check what they hold,
+// and report to the workspace. Each is launched only if the host cannot rule its fault out.
+
+#include <cstdint>
+#include <string>
+
+#include "heed/detail/gpu/checks/formula.hpp"
+#include "heed/detail/gpu/checks/positions.hpp"
+#include "heed/detail/gpu/checks/settings.hpp"
+#include "heed/detail/core/operand_pass.hpp"
+#include "heed/detail/core/launch/parallel_for.hpp"
+#include "heed/workspace.hpp"
+
+namespace heed::detail::gpu {
+
+inline const std::string& check_label() {
+  static const std::string label = "heed::check";
+  return label;
+}
+
+template <class Space>
+void enqueue_settings_check(const Space& space, const Problem& problem, WorkspaceLease& lease) {
+  if (!CheckSettings::is_needed(problem)) return;
+  for_each_index(check_label(), space, problem.batches() * threads_per_sequence,
+                 CheckSettings(problem, problem.stop == Stop::operand ? "run" : "Scores",
+                               lease.fault_slot(space)));
+}
+
+template <class Space, class Steps>
+void enqueue_positions_check([[maybe_unused]] const Space& space, const Problem& problem, Side side,
+                             const Steps& steps, [[maybe_unused]] WorkspaceLease& lease) {
+  if (side != Side::queries && problem.skips_cache_steps) return;
+  for_each_step(steps, [&]([[maybe_unused]] const auto& step) {
+    if constexpr (requires { step.position_use(); }) {
+      if (!CheckPositions::is_needed(problem, step.position_use())) return;
+      for_each_index(check_label(), space, problem.batches() * threads_per_sequence,
+                     CheckPositions(problem, side, step.position_use(), lease.fault_slot(space)));
+    }
+  });
+}
+
+/// The formula must have its projections, and should have its pyramids. `T` is the type to which
+/// the back end rounds Q and K after their steps.
+template <class T, class Space, class Fused>
+void enqueue_formula_check([[maybe_unused]] const Space& space,
+                           [[maybe_unused]] const Problem& problem, const Fused& fused,
+                           [[maybe_unused]] WorkspaceLease& lease) {
+  using Check = CheckFormula<decltype(fused.with_steps(Unchanged{}, Unchanged{}, Unchanged{}))>;
+  if constexpr (Check::is_possible) {
+    Check check(problem, fused.with_steps(Unchanged{}, Unchanged{}, Unchanged{}));
+    if (!check.is_needed()) return;
+    if constexpr (Check::needs_scores) {
+      const auto of_scores = fused.with_steps(fused.steps.queries, fused.steps.keys, Unchanged{});
+      do_steps_first<typename Fused::Real, T, false>(space, check.problem, of_scores.steps, lease);
+    }
+    check.faults = lease.fault_slot(space);
+    // On AMD the functions that it calls may need more registers than a block of 1024 threads has.
+    for_each_index<Kokkos::LaunchBounds<256, 1>>(check_label(), space, check.threads(), check);
+  }
+}
+
+/// For an operand that runs alone, and so stands as Q.
+template <class Space, class Steps>
+void enqueue_operand_checks(const Space& space, const Problem& problem, const Steps& steps,
+                            WorkspaceLease& lease) {
+  enqueue_settings_check(space, problem, lease);
+  enqueue_positions_check(space, problem, Side::queries, steps, lease);
+}
+
+/// All three, for a pipeline.
+template <class T, class Space, class Fused>
+void enqueue_checks(const Space& space, const Problem& problem, const Fused& fused,
+                    WorkspaceLease& lease) {
+  enqueue_operand_checks(space, problem, fused.steps.queries, lease);
+  enqueue_positions_check(space, problem, Side::keys, fused.steps.keys, lease);
+  enqueue_positions_check(space, problem, Side::values, fused.steps.values, lease);
+  enqueue_formula_check<T>(space, problem, fused, lease);
+}
+
+}  // namespace heed::detail::gpu

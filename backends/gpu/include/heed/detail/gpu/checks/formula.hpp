@@ -1,0 +1,187 @@
+#pragma once
+
+// The kernel that looks for a pair at which a formula faults. It bounds runs of keys, and evaluates
+// only the pairs that the bounds leave in doubt.
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+
+#include "heed/detail/core/device_fault.hpp"
+#include "heed/detail/dsl/pipeline_traits.hpp"
+#include "heed/detail/gpu/checks/suspects.hpp"
+#include "heed/detail/gpu/common/task.hpp"
+#include "heed/detail/core/index_ranges.hpp"
+#include "heed/detail/core/row_blocks.hpp"
+
+namespace heed::detail::gpu {
+
+template <class Tree>
+inline constexpr std::size_t label_count = 0;
+template <class T, class Op, class... Operands>
+inline constexpr std::size_t label_count<Node<T, Op, Operands...>> =
+    (std::size_t{is_table<Op> || std::same_as<Op, Confine>} + ... +
+     label_count<typename Operands::tree_type>);
+
+/// `Fused` has no steps. A thread takes a block of a head's queries with a part of their keys.
+template <class Fused>
+class CheckFormula {
+  using Real = typename Fused::Real;
+  using Score = typename Fused::score_type;
+  using Mask = typename Fused::mask_type;
+  using Weight = typename Fused::weight_type;
+  using Row = typename Fused::row_type;
+
+ public:
+  static constexpr bool is_possible =
+      may_fault<Score> || may_fault<Mask> || may_fault<Weight> || may_fault<Row>;
+  /// Whether a pair in doubt needs its product of Q and K.
+  static constexpr bool needs_scores = score_steers<Score> || score_steers<Mask>;
+
+  CheckFormula(const Problem& given, const Fused& fused) : problem(given), fused_(fused) {
+    Label* next = labels_;
+    for_each_tree(fused_, [&](const auto& tree) {
+      for_each_op(tree, [&]<class Op>([[maybe_unused]] const Op& op) {
+        if constexpr (is_table<Op>) *next++ = label_of(*op.info);
+        if constexpr (std::same_as<Op, Confine>) *next++ = {op.stage, culprit_named(op.stage, "")};
+      });
+    });
+  }
+
+  /// False if the host's bounds rule a fault out.
+  bool is_needed() const {
+    if (std::min({problem.batches(), problem.heads(), problem.queries(), problem.keys()}) == 0)
+      return false;
+    Fused unread = fused_;
+    for_each_tree(unread,
+                  [](auto& tree) { tree = as_seen_from_host<false>(tree, Contents::anything); });
+    const Probe<Real, false> all{box_of_any_settings<Real>(problem), labels_};
+    return suspect_in(unread, all).happens.hi;
+  }
+
+  HEED_DETAIL_FUNCTION std::int64_t threads() const { return row_blocks() * parts(); }
+
+  HEED_DETAIL_FUNCTION void operator()(std::int64_t index) const {
+    const std::int64_t blocks = row_block_count(problem, block_size);
+    const std::int64_t block = index / parts() % blocks;
+    const std::int64_t head = index / parts() / blocks;
+    const RowBlock rows = row_block(problem, block_size, head / heads(), block);
+    Region pairs = clamped_item(problem, rows.batch, head % heads());
+    const std::int64_t length = divide_up(pairs.keys.size(), parts());
+    const std::int64_t first = pairs.keys.begin + index % parts() * length;
+    pairs.queries = pairs.queries.within(rows.rows);
+    pairs.keys = Range{first, first + length}.within(pairs.keys);
+    if (!pairs.empty()) search(pairs);
+  }
+
+  Problem problem;
+  FaultSlot* faults = nullptr;
+
+ private:
+  static constexpr std::int64_t block_size = 16;
+
+  template <class Trees, class Visit>
+  static void for_each_tree(Trees& fused, const Visit& visit) {
+    visit(fused.score);
+    visit(fused.mask);
+    visit(fused.weight);
+    if constexpr (Fused::adds_rows) visit(fused.row);
+  }
+
+  static Label label_of(const TableInfo& table) {
+    Label label{&table, culprit_named(table.stage, table.name)};
+    for (int axis = 0; axis < table.array.rank; ++axis)
+      label.broadcast_axes |= (table.is_broadcast(4 - table.array.rank + axis) ? 1U : 0U) << axis;
+    return label;
+  }
+
+  template <bool Exact>
+  HEED_DETAIL_FUNCTION static Suspect suspect_in(const Fused& fused,
+                                                 const Probe<Real, Exact>& probe) {
+    Suspect found = misread_of_formula(fused.score, fused.mask, fused.weight, probe);
+    if constexpr (Fused::adds_rows) {
+      found = likelier(
+          only_where(misread_of(fused.row, probe), [&] { return bounds_of(fused.mask, probe); }),
+          found);
+    }
+    return found;
+  }
+
+  /// One stands for all if the formula cannot tell them apart.
+  HEED_DETAIL_FUNCTION std::int64_t heads() const {
+    constexpr bool differ = needs_scores || reads<Score, Input::head, Input::kv_head> ||
+                            reads<Mask, Input::head, Input::kv_head> ||
+                            reads<Weight, Input::head, Input::kv_head>;
+    return differ ? problem.heads() : 1;
+  }
+  HEED_DETAIL_FUNCTION std::int64_t row_blocks() const {
+    return problem.query_batches() * heads() * row_block_count(problem, block_size);
+  }
+  /// Of the keys: enough to fill a device, and no more, so that a sparse mask costs little.
+  HEED_DETAIL_FUNCTION std::int64_t parts() const {
+    return lesser(divide_up(problem.keys(), 4 * block_size), divide_up(1 << 16, row_blocks()));
+  }
+
+  /// The run of keys doubles when bounds clear it, and halves when they do not.
+  HEED_DETAIL_FUNCTION void search(const Region& pairs) const {
+    std::int64_t length = pairs.keys.size();
+    for (std::int64_t key = pairs.keys.begin; key < pairs.keys.end;) {
+      const Region run = pairs.with_keys(Range{key, key + length}.within(pairs.keys));
+      if (!suspect_in(fused_, Probe<Real, false>{run.box<Real>(), labels_}).happens.hi) {
+        key = run.keys.end;
+        length = 2 * run.keys.size();
+      } else if (run.keys.size() > block_size) {
+        length = run.keys.size() / 2;
+      } else {
+        if (reports_any(run)) return;
+        key = run.keys.end;
+      }
+    }
+  }
+
+  HEED_DETAIL_FUNCTION bool reports_any(const Region& pairs) const {
+    for (std::int64_t query = pairs.queries.begin; query < pairs.queries.end; ++query) {
+      for (std::int64_t key = pairs.keys.begin; key < pairs.keys.end; ++key) {
+        Point<Real> at = pairs.point<Real>(query, key);
+        if constexpr (needs_scores) at.score = score_at(at, query, key);
+        const Suspect suspect = suspect_in(fused_, Probe<Real, true>{at, labels_});
+        if (!suspect.happens.lo) continue;
+        report(suspect, at);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// The source's. Q and K must have been through their steps.
+  HEED_DETAIL_FUNCTION Real score_at(const Point<Real>& at, std::int64_t query,
+                                     std::int64_t key) const {
+    const std::int64_t batch = at[Input::batch];
+    if (!problem.q.given()) return problem.scores.real<Real>(batch, at[Input::head], query, key);
+    const Stored keys = problem.stored(Side::keys);
+    const RowSlot slot = keys.slot(batch, key);
+    Real sum = 0;
+    for (std::int64_t f = 0; f < problem.q.extent[3]; ++f) {
+      sum += problem.q.real<Real>(batch, at[Input::head], query, f) *
+             keys.real<Real>(slot, at[Input::kv_head], f);
+    }
+    return sum * static_cast<Real>(problem.scale);
+  }
+
+  HEED_DETAIL_FUNCTION void report(const Suspect& suspect, const Point<Real>& at) const {
+    const Label* const label = suspect.label;
+    const Culprit culprit = culprit_named(
+        label != nullptr ? label->culprit.stage : "run",
+        label != nullptr && suspect.name == nullptr ? label->culprit.name : suspect.name);
+    faults->report({suspect.cause, culprit, at[Input::batch], suspect.found, 0, suspect.most,
+                    suspect.place, at[Input::head], at[Input::q_pos], at[Input::k_pos]});
+  }
+
+  Fused fused_;
+  /// One is spare, as an array cannot be empty.
+  Label
+      labels_[label_count<Score> + label_count<Mask> + label_count<Weight> + label_count<Row> + 1];
+};
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+
+#include "heed/detail/core/device_fault.hpp"
+#include "heed/detail/dsl/transforms.hpp"
+#include "heed/detail/gpu/checks/settings.hpp"
+
+namespace heed::detail::gpu {
+
+/// The kernel that checks the positions which a step gives to an operand's rows in use, with
+/// `threads_per_sequence` indices for each sequence.
+struct CheckPositions {
+  static bool is_needed(const Problem& problem, const PositionUse& use) {
+    return use.positions.given() || (use.table != nullptr && problem.varies_by_item());
+  }
+
+  CheckPositions(const Problem& given, Side of, const PositionUse& use, FaultSlot* slot)
+      : problem(given),
+        side(of),
+        positions(use.positions),
+        least(use.table != nullptr ? 0 : -highest<std::int32_t>),
+        most(use.table != nullptr ? use.table_rows - 1 : highest<std::int32_t>),
+        culprit(culprit_named(use.stage, use.table != nullptr ? use.table : "the angle")),
+        faults(slot) {}
+
+  HEED_DETAIL_FUNCTION void operator()(std::int64_t index) const {
+    const std::int64_t thread = index % threads_per_sequence;
+    const Region item = problem.item(index / threads_per_sequence);
+    if (item.empty()) return;
+    const Tokens tokens = tokens_of(item, side);
+    if (positions.given()) {
+      for (std::int64_t row = tokens.rows.begin + thread; row < tokens.rows.end;
+           row += threads_per_sequence) {
+        if (!expect(tokens.batch, row, positions.integer(row, tokens.batch))) return;
+      }
+    } else if (thread < 2) {  // they rise, so the ends decide
+      const std::int64_t row = thread == 0 ? tokens.rows.end - 1 : tokens.rows.begin;
+      expect(tokens.batch, row, position_of(tokens, row));
+    }
+  }
+
+  HEED_DETAIL_FUNCTION bool expect(std::int64_t batch, std::int64_t row,
+                                   std::int64_t position) const {
+    if (least <= position && position <= most) return true;
+    faults->report({DeviceFault::Cause::position, culprit, batch, position, least, most, row});
+    return false;
+  }
+
+  Problem problem;
+  Side side;
+  Array positions;
+  std::int64_t least;
+  std::int64_t most;
+  Culprit culprit;
+  FaultSlot* faults;
+};
+
+}  // namespace heed::detail::gpu

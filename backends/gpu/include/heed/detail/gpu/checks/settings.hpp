@@ -1,0 +1,123 @@
+#pragma once
+
+// Lengths, offsets, starts and pages in device memory, under the rules by which the host refuses
+// those that it can read.
+
+#include <cstdint>
+
+#include "heed/detail/core/device_fault.hpp"
+#include "heed/detail/core/problem.hpp"
+
+namespace heed::detail::gpu {
+
+/// The threads that share one sequence's pages or positions.
+inline constexpr std::int64_t threads_per_sequence = 128;
+
+/// The rules that `run` and `append` share. Each reports what it finds wrong.
+class SettingRules {
+ public:
+  SettingRules() = default;
+  SettingRules(const Problem& problem, const char* stage, FaultSlot* slot)
+      : faults(slot),
+        starts(culprit_named(stage, "starts")),
+        query_lengths(culprit_named(stage, problem.query_lengths.setter)),
+        key_lengths(culprit_named(stage, problem.key_lengths.setter)),
+        key_offsets(culprit_named(stage, problem.stop == Stop::operand ? "offset" : "key_offset")) {
+  }
+
+  HEED_DETAIL_FUNCTION void expect(const Culprit& setting, std::int64_t batch, std::int64_t found,
+                                   std::int64_t least, std::int64_t most) const {
+    if (found < least || found > most)
+      faults->report({DeviceFault::Cause::setting, setting, batch, found, least, most});
+  }
+
+  /// That every position is below 2^31 in size.
+  HEED_DETAIL_FUNCTION void expect_offset(const Culprit& setting, const Tokens& tokens) const {
+    constexpr std::int64_t most = highest<std::int32_t>;
+    expect(setting, tokens.batch, tokens.offset, -most, most - (tokens.rows.end - 1));
+  }
+
+  /// That a sequence's rows of Q follow those of the one before, and hold its queries.
+  HEED_DETAIL_FUNCTION void expect_queries(const Problem& problem, std::int64_t batch) const {
+    std::int64_t rows = problem.queries_of_all_shards();
+    if (problem.is_ragged()) {
+      if (batch == 0) expect(starts, 0, problem.query_starts.integer(0), 0, 0);
+      expect(starts, batch + 1, problem.query_starts.integer(batch + 1), problem.first_row(batch),
+             problem.queries());
+      rows = greater<std::int64_t>(problem.first_row(batch + 1) - problem.first_row(batch), 0);
+    }
+    expect(query_lengths, batch, problem.query_lengths.get(batch, 0), 0, rows);
+  }
+
+  /// That the pool has a sequence's n-th page.
+  HEED_DETAIL_FUNCTION bool expect_page(const Stored& cache, Side side, std::int64_t batch,
+                                        std::int64_t n) const {
+    const std::int64_t page = cache.storage.pages.integer(n, batch);
+    if (page == cache.block(batch, n)) return true;
+    faults->report({DeviceFault::Cause::page, page_table_of(side), batch, page, 0,
+                    cache.entries.extent[0] - 1, n});
+    return false;
+  }
+
+  HEED_DETAIL_FUNCTION static Culprit page_table_of(Side side) {
+    return culprit_named("Paged", side == Side::keys ? "page_table of k" : "page_table of v");
+  }
+
+  FaultSlot* faults = nullptr;
+  Culprit starts;
+  Culprit query_lengths;
+  Culprit key_lengths;
+  Culprit key_offsets;
+};
+
+/// The kernel for a call of `run` or `backward`, with `threads_per_sequence` indices for each.
+struct CheckSettings {
+  CheckSettings(const Problem& given, const char* stage, FaultSlot* faults)
+      : problem(given),
+        rules(given, stage, faults),
+        key_starts(culprit_named(stage, "key_starts")),
+        query_offsets(
+            culprit_named(stage, given.stop == Stop::operand ? "offset" : "query_offset")) {}
+
+  static bool is_needed(const Problem& problem) {
+    return problem.varies_by_item() || problem.stored(Side::keys).storage.pages.given() ||
+           problem.stored(Side::values).storage.pages.given();
+  }
+
+  HEED_DETAIL_FUNCTION void operator()(std::int64_t index) const {
+    const std::int64_t batch = index / threads_per_sequence;
+    const std::int64_t thread = index % threads_per_sequence;
+    const std::int64_t capacity = problem.keys_of_all_shards();
+    const std::int64_t length = problem.key_lengths.get(batch, 0);
+    if (thread == 0) {
+      rules.expect(rules.key_lengths, batch, length, 0, capacity);
+      rules.expect(key_starts, batch, problem.key_starts.get(batch, 0), 0, capacity);
+      rules.expect_queries(problem, batch);
+    }
+    const Region item = problem.item(batch);
+    if (item.empty() || length > capacity) return;  // the length is then the cause to name
+    if (thread == 0) {
+      rules.expect_offset(rules.key_offsets, tokens_of(item, Side::keys));
+      rules.expect_offset(query_offsets, tokens_of(item, Side::queries));
+    }
+    check_pages(Side::keys, item, thread);
+    check_pages(Side::values, item, thread);
+  }
+
+  HEED_DETAIL_FUNCTION void check_pages(Side side, const Region& item, std::int64_t thread) const {
+    const Stored cache = problem.stored(side);
+    if (!cache.storage.pages.given()) return;
+    const std::int64_t page_size = cache.entries.extent[2];
+    for (std::int64_t n = item.keys.begin / page_size + thread; n * page_size < item.keys.end;
+         n += threads_per_sequence) {
+      if (!rules.expect_page(cache, side, item.batches.begin, n)) return;
+    }
+  }
+
+  Problem problem;
+  SettingRules rules;
+  Culprit key_starts;
+  Culprit query_offsets;
+};
+
+}  // namespace heed::detail::gpu

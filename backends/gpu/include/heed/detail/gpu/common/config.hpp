@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+
+#include "heed/detail/dsl/support/config.hpp"
+
+// The kernel is device code for a GPU compiler, and ordinary code for any other, which is how the
+// tests run it on a CPU. Its arrays are registers only if every loop over them is unrolled.
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#define HEED_DETAIL_KERNEL __device__ inline __attribute__((always_inline))
+#define HEED_DETAIL_UNROLL _Pragma("unroll")
+#define HEED_DETAIL_ROLLED _Pragma("unroll 1")
+#define HEED_DETAIL_UNROLL_BY(count) HEED_DETAIL_PRAGMA(unroll count)
+#else
+#define HEED_DETAIL_KERNEL inline
+#define HEED_DETAIL_UNROLL
+#define HEED_DETAIL_ROLLED
+#define HEED_DETAIL_UNROLL_BY(count)
+#endif
+
+namespace heed::detail::gpu {
+
+/// The kernel that a form is sized for.
+enum class Role { prompt, decode, backward };
+
+/// Bytes from the start of team scratch.
+using Address = std::uint32_t;
+
+/// Adjacent values that move as one.
+template <class T, int Count>
+struct alignas(sizeof(T) * Count) Pack {
+  T values[Count];
+};
+
+/// `x`, as a value that the compiler cannot see through. What is computed from it then stays where
+/// it is written, and is not hoisted above the main loop, to hold registers all through that.
+template <class Word>
+HEED_DETAIL_KERNEL Word opaque(Word x) {
+#if defined(__CUDA_ARCH__)
+  asm volatile("" : "+r"(x));
+#elif defined(__HIP_DEVICE_COMPILE__)
+  asm volatile("" : "+v"(x));
+#endif
+  return x;
+}
+
+/// Has `x` worked out by this point, and not left until it is needed.
+template <class Real>
+HEED_DETAIL_KERNEL void pin([[maybe_unused]] Real& x) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (sizeof x == 4) asm volatile("" : "+f"(x));
+#endif
+}
+
+/// The widest head that is decoded on matrix cores, by forms/sliced.hpp.
+inline constexpr int sliced_width = 576;
+
+/// The features that one of the hardware's warps multiplies, of a tile that has `Width`.
+template <int Width>
+inline constexpr int slice_width = Width == sliced_width ? Width / 4 : Width;
+
+template <class Form>
+inline constexpr int hardware_lanes = Form::lanes / Form::slices;
+
+/// The warps of the smallest team in decoding.
+template <class Form>
+inline constexpr int least_warps = (Form::copying_threads + Form::lanes - 1) / Form::lanes;
+
+/// The widest access.
+inline constexpr int chunk_bytes = 16;
+using Chunk = Pack<std::uint32_t, 4>;
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,114 @@
+#pragma once
+
+// A part of the score that depends only on the distance has few values in a tile. The team works
+// out each of them once, into a row of scratch, so a table or a dear function costs a pair one
+// load.
+
+#include <concepts>
+#include <cstddef>
+
+#include "heed/detail/core/problem.hpp"
+#include "heed/detail/dsl/tree/cost.hpp"
+#include "heed/detail/dsl/tree/dependence.hpp"
+#include "heed/detail/dsl/tree/value.hpp"
+#include "heed/detail/gpu/common/scratch_layout.hpp"
+
+namespace heed::detail::gpu {
+
+template <class Tree>
+inline constexpr bool is_worth_a_row = false;
+template <std::floating_point T, class Op, class... Operands>
+inline constexpr bool is_worth_a_row<Node<T, Op, Operands...>> =
+    dependence_of<Node<T, Op, Operands...>>() == Dependence::distance &&
+    cost_of<Node<T, Op, Operands...>> > 2;
+
+/// The rows that a tree would take: all of them, or those of its operands before one.
+template <class Tree, std::size_t Before = 64>
+inline constexpr int rows_wanted = 0;
+template <class T, class Op, class... Operands, std::size_t Before>
+inline constexpr int rows_wanted<Node<T, Op, Operands...>, Before> =
+    is_worth_a_row<Node<T, Op, Operands...>>
+        ? 1
+        : (0 + ... + (Operands::index < Before ? rows_wanted<typename Operands::tree_type> : 0));
+
+/// The rows of one buffer. A tree's parts take them in order, from `Row`, until none is left. If
+/// `Transposed`, the team's rows are keys.
+template <class Form, bool Transposed = false>
+class DistanceRows {
+  using Machine = typename Form::machine_type;
+  using Real = typename Form::Real;
+  using Layout = ScratchLayout<Form>;
+  static constexpr int last_row = Form::warps * Form::warp_rows - 1;
+
+  template <class Tree, int Row>
+  static constexpr bool takes_rows = rows_wanted<Tree> > 0 && Row < Layout::distance_rows;
+
+ public:
+  HEED_DETAIL_KERNEL DistanceRows(Machine& machine, Address buffer)
+      : machine_(machine), first_(Layout::distance_rows_of(buffer)) {}
+
+  /// All the threads that copy a tile call this.
+  template <int Row = 0, class Tree>
+  HEED_DETAIL_KERNEL void fill([[maybe_unused]] const Tree& tree,
+                               [[maybe_unused]] const Region& pairs,
+                               [[maybe_unused]] int first_key) const {
+    if constexpr (takes_rows<Tree, Row> && is_worth_a_row<Tree>) {
+      HEED_DETAIL_ROLLED
+      for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane()) % Form::copying_threads;
+           n < Layout::distances; n += Form::copying_threads) {
+        const int row = greater(last_row - n, 0);
+        const std::int64_t column = std::int64_t{first_key} + greater(n - last_row, 0);
+        const auto at = Transposed ? pairs.point<Real>(column, pairs.keys.begin + row)
+                                   : pairs.point<Real>(pairs.queries.begin + row, column);
+        machine_.store(entry(Row, n - last_row), value_of(tree, at));
+      }
+    } else if constexpr (takes_rows<Tree, Row>) {
+      fill_operands<Row>(tree, pairs, first_key);
+    }
+  }
+
+  /// The tree's value at a pair whose key in the tile, less its row in the team, is `distance`.
+  template <int Row = 0, class Tree>
+  HEED_DETAIL_KERNEL typename Tree::type value(const Tree& tree,
+                                               [[maybe_unused]] const Point<Real>& at,
+                                               [[maybe_unused]] int distance) const {
+    if constexpr (!takes_rows<Tree, Row>) {
+      return value_of(tree, at);
+    } else if constexpr (is_worth_a_row<Tree>) {
+      return machine_.template load<typename Tree::type>(entry(Row, distance));
+    } else {
+      return of_operands<Row>(tree, at, distance);
+    }
+  }
+
+ private:
+  HEED_DETAIL_KERNEL Address entry(int row, int distance) const {
+    return first_ + row * Layout::distance_row + (last_row + distance) * int{sizeof(Real)};
+  }
+
+  template <int Row, class T, class Op, class... Operands>
+  HEED_DETAIL_KERNEL void fill_operands(const Node<T, Op, Operands...>& node, const Region& pairs,
+                                        int first_key) const {
+    (fill<Row + rows_wanted<Node<T, Op, Operands...>, Operands::index>>(
+         operand<Operands::index>(node), pairs, first_key),
+     ...);
+  }
+
+  template <int Row, class T, class Op, class... Operands>
+  HEED_DETAIL_KERNEL T of_operands(const Node<T, Op, Operands...>& node, Point<Real> at,
+                                   int distance) const {
+    using Tree = Node<T, Op, Operands...>;
+    if constexpr (std::same_as<Op, Then>) {
+      at.score = value<Row>(operand<0>(node), at, distance);
+      return value<Row + rows_wanted<Tree, 1>>(operand<1>(node), at, distance);
+    } else {
+      return node.op.value(value<Row + rows_wanted<Tree, Operands::index>>(
+          operand<Operands::index>(node), at, distance)...);
+    }
+  }
+
+  Machine& machine_;
+  Address first_;
+};
+
+}  // namespace heed::detail::gpu

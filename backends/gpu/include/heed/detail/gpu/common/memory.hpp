@@ -1,0 +1,43 @@
+#pragma once
+
+// A Machine is one lane's view of the hardware: the few instructions that a Form is written in.
+
+#include "heed/detail/gpu/common/config.hpp"
+
+namespace heed::detail::gpu {
+
+/// The accesses of every machine. Operands are read and written; scratch is loaded and stored. An
+/// address may be used as two types, but only with a barrier between.
+class Memory {
+ public:
+  HEED_DETAIL_KERNEL explicit Memory(void* scratch) : scratch_(static_cast<char*>(scratch)) {}
+
+  template <class T>
+  HEED_DETAIL_KERNEL static T read(const T* from) {
+    return *from;
+  }
+  template <class T>
+  HEED_DETAIL_KERNEL static void write(T* to, const T& value) {
+    *to = value;
+  }
+  template <class T>
+  HEED_DETAIL_KERNEL T load(Address from) const {
+    return *reinterpret_cast<const T*>(scratch_ + from);
+  }
+  template <class T>
+  HEED_DETAIL_KERNEL void store(Address to, const T& value) const {
+    *reinterpret_cast<T*>(scratch_ + to) = value;
+  }
+
+ protected:
+  template <class Member>
+  HEED_DETAIL_KERNEL Memory(const Member& team, int scratch_bytes)
+      : Memory(team.team_scratch(0).get_shmem_aligned(scratch_bytes, chunk_bytes)) {}
+
+  HEED_DETAIL_KERNEL char* scratch() const { return scratch_; }
+
+ private:
+  char* scratch_;
+};
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,196 @@
+#pragma once
+
+#include <cmath>
+#include <numbers>
+
+#include "heed/detail/dsl/support/scalar.hpp"
+#include "heed/detail/gpu/common/config.hpp"
+#include "heed/detail/core/softmax_start.hpp"
+
+namespace heed::detail::gpu {
+
+/// a - b, with a rounded first. Were the product that made a huge score fused into this, the score
+/// could exceed its own peak by enough to overflow the exponential.
+template <class Real>
+HEED_DETAIL_KERNEL Real unfused_difference(Real a, Real b) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (sizeof(Real) == 4) {
+    return __fsub_rn(a, b);
+  } else {
+    return __dsub_rn(a, b);
+  }
+#else
+#if defined(__clang__)
+#pragma clang fp contract(off)
+#endif
+  return a - b;
+#endif
+}
+
+/// The online softmax of a thread's rows. The lanes of a row agree on its peak, but each sums only
+/// its own keys until `finish`.
+///
+/// Where weights are rounded to 16 bits, one is 2^(score * rate - peak * rate), a multiply-add and
+/// an instruction. The second product is rounded, which scales a whole row alike. For a huge peak
+/// that would overflow, and there the difference comes first.
+///
+/// If `MayLag`, such a row's peak stays put until a weight would pass 16, and so seldom moves.
+template <class Form, bool MayLag>
+class RowSoftmax {
+  using Machine = typename Form::machine_type;
+  using Real = typename Form::Real;
+  using Scores = Real[Form::rows][Form::keys];
+  static constexpr bool exact = !Form::on_matrix_cores;
+
+ public:
+  /// Scores come in multiples of `unit`, which is 1 if there is a sink. `start_of(r)` gives a
+  /// SoftmaxStart.
+  template <class StartOf>
+  HEED_DETAIL_KERNEL RowSoftmax(Machine& machine, const StartOf& start_of, Real unit)
+      : machine_(machine), unit_(unit) {
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) {
+      const SoftmaxStart<Real> start = start_of(r);
+      peak_[r] = start.peak;
+      total_[r] = Form::key(machine.lane(), 0) == 0 ? start.total * weight(r, start.peak) : 0;
+    }
+  }
+
+  /// Turns a tile's scores into weights, and adds those to the totals. If a peak rises, it calls
+  /// `rescale(r, factor)` for what came before. No row's bits depend on what other rows hold.
+  template <class Rescale>
+  HEED_DETAIL_KERNEL void weigh(Scores& s, const Rescale& rescale) {
+    Real greatest[Form::rows];
+    bool unusual = false;
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) {
+      greatest[r] = reduce(s[r], Larger{});
+      unusual = either(unusual, either(rises(r, greatest[r]), !exact && is_huge(peak_[r])));
+    }
+    Real shifts[Form::rows];
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) shifts[r] = peak_[r] * rate();
+    if (Form::any(machine_, unusual)) {
+      HEED_DETAIL_UNROLL
+      for (int r = 0; r < Form::rows; ++r) {
+        rescale(r, raise_peak(r, Form::across_row(machine_, greatest[r], Larger{})));
+        shifts[r] = shift(peak_[r]);
+        if constexpr (!exact) subtract_base(r, s);
+      }
+    }
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) {
+      if constexpr (exact) subtract_base(r, s);
+      HEED_DETAIL_UNROLL
+      for (Real& x : s[r]) x = power(x, shifts[r]);
+      total_[r] += reduce(s[r], Sum{});
+      pin(total_[r]);  // the sums then fill the gaps between the exponentials
+    }
+  }
+
+  /// Raises the peaks towards scores that will not be weighed. It comes before any that are. It
+  /// stops 2^32 short where weights are rounded, as float16 would lose a long tail of small ones.
+  HEED_DETAIL_KERNEL void foresee(const Scores& s) {
+    const Real margin = exact ? 0 : 32 / rate();
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r)
+      raise_peak(r, Form::across_row(machine_, reduce(s[r], Larger{}), Larger{}) - margin);
+  }
+
+  HEED_DETAIL_KERNEL Real weight(int r, Real score) const {
+    return power(unfused_difference(score, base(peak_[r])), shift(peak_[r]));
+  }
+
+  HEED_DETAIL_KERNEL void finish() {
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) {
+      total_[r] = Form::across_row(machine_, total_[r], Sum{});
+    }
+  }
+
+  HEED_DETAIL_KERNEL Real total(int r) const { return total_[r]; }
+
+  // As Problem::write_lse takes them.
+  HEED_DETAIL_KERNEL Real peak(int r) const { return peak_[r] * unit_; }
+  HEED_DETAIL_KERNEL Real total_below_peak(int r) const {
+    return exact ? total_[r] : total_[r] / weight(r, peak_[r]);
+  }
+
+ private:
+  struct Sum {
+    HEED_DETAIL_KERNEL Real operator()(Real a, Real b) const { return a + b; }
+  };
+  struct Larger {  // it passes over a NaN, which gets to the total
+    HEED_DETAIL_KERNEL Real operator()(Real a, Real b) const { return std::fmax(a, b); }
+  };
+
+  /// Returns the factor on what the row has so far.
+  HEED_DETAIL_KERNEL Real raise_peak(int r, Real greatest) {
+    const Real before = peak_[r];
+    if (rises(r, greatest)) peak_[r] = greatest;
+    const Real factor =
+        power(base(before) - base(peak_[r]), unfused_difference(shift(peak_[r]), shift(before)));
+    total_[r] *= factor;
+    return factor;
+  }
+
+  HEED_DETAIL_KERNEL void subtract_base(int r, Scores& s) const {
+    HEED_DETAIL_UNROLL
+    for (Real& x : s[r]) x = unfused_difference(x, base(peak_[r]));
+  }
+
+  HEED_DETAIL_KERNEL Real rate() const { return unit_ * std::numbers::log2e_v<Real>; }
+  HEED_DETAIL_KERNEL bool is_huge(Real peak) const {
+    return exact || magnitude(peak) * rate() > 1024;
+  }
+  HEED_DETAIL_KERNEL Real base(Real peak) const { return is_huge(peak) ? peak : 0; }
+  HEED_DETAIL_KERNEL Real shift(Real peak) const { return is_huge(peak) ? 0 : peak * rate(); }
+
+  HEED_DETAIL_KERNEL bool rises(int r, Real score) const {
+    return exact || !MayLag ? score > peak_[r] : (score - peak_[r]) * rate() > 4;
+  }
+
+  HEED_DETAIL_KERNEL Real power(Real above_base, [[maybe_unused]] Real shifted) const {
+    if constexpr (exact) {
+      return std::exp(above_base);
+    } else {
+      return Machine::exp2(std::fma(above_base, rate(), -shifted));
+    }
+  }
+
+  /// In two chains, so that neither waits for its own last result.
+  template <class Combine>
+  HEED_DETAIL_KERNEL static Real reduce(const Real (&row)[Form::keys], const Combine& combine) {
+    if constexpr (Form::keys == 1) {
+      return row[0];
+    } else {
+      Real chains[2] = {row[0], row[1]};
+      HEED_DETAIL_UNROLL
+      for (int i = 2; i < Form::keys; ++i) chains[i % 2] = combine(chains[i % 2], row[i]);
+      return combine(chains[0], chains[1]);
+    }
+  }
+
+  Machine& machine_;
+  Real unit_;
+  Real peak_[Form::rows];
+  Real total_[Form::rows];
+};
+
+/// In the place of RowSoftmax, where the final scores are the weights.
+template <class Form>
+struct Unnormalised {
+  using Real = typename Form::Real;
+  using Scores = Real[Form::rows][Form::keys];
+
+  template <class StartOf>
+  HEED_DETAIL_KERNEL Unnormalised(typename Form::machine_type&, const StartOf&, Real) {}
+
+  template <class Rescale>
+  HEED_DETAIL_KERNEL static void weigh(Scores&, const Rescale&) {}
+  HEED_DETAIL_KERNEL static void foresee(const Scores&) {}
+  HEED_DETAIL_KERNEL static void finish() {}
+  HEED_DETAIL_KERNEL static Real total(int) { return 1; }
+};
+
+}  // namespace heed::detail::gpu

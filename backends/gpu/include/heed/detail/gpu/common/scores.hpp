@@ -1,0 +1,244 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "heed/detail/core/problem.hpp"
+#include "heed/detail/dsl/tree/dependence.hpp"
+#include "heed/detail/gpu/common/config.hpp"
+#include "heed/detail/gpu/common/distance_rows.hpp"
+#include "heed/detail/gpu/common/head.hpp"
+#include "heed/detail/gpu/common/task.hpp"
+#include "heed/detail/gpu/common/tile_walk.hpp"
+
+namespace heed::detail::gpu {
+
+/// A thread's part of the final scores of its team's rows with each tile: the product, or the given
+/// scores, with the fused expressions applied where they lie. If `Transposed`, the team's rows are
+/// keys, and what a tile calls its keys are queries.
+template <class Form, class Fused, class Kind, bool Transposed = false>
+class ScoreFragments {
+  using Machine = typename Form::machine_type;
+  using Real = typename Form::Real;
+
+  static constexpr bool given = Kind::given;
+  static constexpr bool stacked = Form::role == Role::decode;
+  static constexpr Real masked = Kind::pointwise ? 0 : lowest<Real>;
+  static constexpr bool mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
+
+ public:
+  using Scores = Real[Form::rows][Form::keys];
+
+  /// A bit for each of the thread's pairs.
+  using Kept = std::conditional_t<Form::rows * Form::keys <= 32, std::uint32_t, std::uint64_t>;
+  static_assert(Form::rows * Form::keys <= 64);
+
+  HEED_DETAIL_KERNEL ScoreFragments(Machine& machine, const Problem& problem, const Fused& fused,
+                                    const Task& task)
+      : machine_(machine),
+        problem_(problem),
+        fused_(fused),
+        task_(task),
+        pairs_(task.pairs),
+        scale_(static_cast<Real>(problem.scale)) {}
+
+  /// What a score of 1 stands for. If only a softmax sees the products, it takes in their scale.
+  HEED_DETAIL_KERNEL Real unit() const { return leaves_scale() ? scale_ : 1; }
+
+  /// The row within the team of the thread's row r.
+  HEED_DETAIL_KERNEL int row(int r) const {
+    return machine_.warp() * Form::warp_rows + Form::row(machine_.lane(), r);
+  }
+  HEED_DETAIL_KERNEL int rows_in_use() const {
+    return stacked ? task_.rows
+                   : static_cast<int>((Transposed ? pairs_.keys : pairs_.queries).size());
+  }
+
+  /// The head of the thread's row r.
+  HEED_DETAIL_KERNEL int head(int r) const {
+    return static_cast<int>(pairs_.heads.begin) + (stacked ? stacked_row(r) / stack_height() : 0);
+  }
+
+  /// The registers of the warp's own rows.
+  HEED_DETAIL_KERNEL typename Form::Queries& own_rows() { return queries_; }
+
+  /// Computes the final scores of a tile, in multiples of `unit`. Returns false, having paid for no
+  /// product, if the warps that multiply together keep no pair.
+  HEED_DETAIL_KERNEL bool compute(const Tile& tile, Address buffer, Scores& s) const {
+    Kept kept = 0;
+    if (!multiply(tile, buffer, s, kept)) return false;
+    modify(tile, buffer, kept, s);
+    return true;
+  }
+
+  /// The source's scores, and which pairs are kept if the tile is partial.
+  HEED_DETAIL_KERNEL bool multiply(const Tile& tile, Address buffer, Scores& s, Kept& kept) const {
+    constexpr int together = Form::product_warps;
+    if (machine_.warp() / together * together * Form::warp_rows >= rows_in_use()) return false;
+    if (is_partial(tile) && !mask_reads_scores) {
+      kept = evaluate_mask(tile, s);
+      if (!Form::any_in_product(machine_, kept != 0)) return false;
+    }
+    if constexpr (given) {
+      load<typename Form::Element>(problem_.scores, tile, s);
+    } else {
+      Form::score(machine_, queries_, buffer, s);
+      if (!leaves_scale()) for_each_pair([&](int r, int i) { s[r][i] *= scale_; });
+    }
+    return true;
+  }
+
+  /// Makes those the final scores, in multiples of `unit`.
+  HEED_DETAIL_KERNEL void modify(const Tile& tile, Address buffer, Kept& kept, Scores& s) const {
+    if (is_partial(tile) && mask_reads_scores) kept = evaluate_mask(tile, s);
+    const DistanceRows<Form, Transposed> rows(machine_, buffer);
+    const int first_distance = Form::key(machine_.lane(), 0) - row(0);
+    for_each_pair([&](int r, int i) {
+      s[r][i] = rows.value(fused_.score, point(tile, r, i, s[r][i]),
+                           first_distance + (Form::key(0, i) - Form::row(0, r)));
+    });
+    replace_masked(tile, kept, masked, s);
+  }
+
+  HEED_DETAIL_KERNEL static void replace_masked(const Tile& tile, Kept kept, Real by, Scores& s) {
+    if (is_partial(tile))
+      for_each_pair([&](int r, int i) { s[r][i] = (kept & bit(r, i)) != 0 ? s[r][i] : by; });
+  }
+
+  /// The thread's entries of a matrix of queries by keys, and 0 for pairs that are not in use.
+  template <class Entry>
+  HEED_DETAIL_KERNEL void load(const Array& matrix, const Tile& tile, Scores& s) const {
+    const Head<const Entry> entries(matrix, pairs_.batches.begin, pairs_.heads.begin);
+    for_each_pair([&](int r, int i) {
+      s[r][i] = 0;
+      if (!is_in_use(tile, r, i)) return;
+      const std::int64_t column = tile.first_key + Form::key(machine_.lane(), i);
+      const Entry* entry = Transposed ? entries.at(column, pairs_.keys.begin + row(r))
+                                      : entries.at(pairs_.queries.begin + row(r), column);
+      s[r][i] = static_cast<Real>(machine_.read(entry));
+    });
+  }
+
+  HEED_DETAIL_KERNEL bool is_in_use(const Tile& tile, int r, int i) const {
+    return both(Form::row(0, r) < rows_in_use() - row(0),
+                Form::key(0, i) < tile.keys - Form::key(machine_.lane(), 0));
+  }
+
+  HEED_DETAIL_KERNEL Point<Real> point(const Tile& tile, int r, int i, Real score) const {
+    return point(machine_.lane(), tile, r, i, score);
+  }
+
+  /// Applies the weight stages.
+  HEED_DETAIL_KERNEL void reweight([[maybe_unused]] const Tile& tile,
+                                   [[maybe_unused]] Scores& s) const {
+    if constexpr (Fused::changes_weights) {
+      for_each_pair(
+          [&](int r, int i) { s[r][i] = value_of(fused_.weight, point(tile, r, i, s[r][i])); });
+    }
+  }
+
+  /// Calls `visit(row, sums)` for each row of the value table that the tile may name, with the sum
+  /// of the weights that name it in each of the thread's rows.
+  template <class Visit>
+  HEED_DETAIL_KERNEL void for_each_value_row(const Tile& tile, const Scores& weights,
+                                             const Visit& visit) const {
+    const Region pairs = pairs_.with_keys({tile.first_key, tile.first_key + tile.keys});
+    const Interval<std::int32_t> rows = bounds_of(fused_.row, pairs.template box<Real>());
+    HEED_DETAIL_ROLLED
+    for (int named = rows.lo; named <= rows.hi; ++named) {
+      const Tile here{opaque(tile.first_key), tile.keys, tile.full};
+      Real sums[Form::rows] = {};
+      for_each_pair([&](int r, int i) {
+        sums[r] += value_of(fused_.row, point(here, r, i, 0)) == named ? weights[r][i] : 0;
+      });
+      HEED_DETAIL_UNROLL
+      for (Real& sum : sums)
+        sum = Form::across_row(machine_, sum, [](Real a, Real b) { return a + b; });
+      visit(named, sums);
+    }
+  }
+
+  template <class Visit>
+  HEED_DETAIL_KERNEL static void for_each_pair(const Visit& visit) {
+    HEED_DETAIL_UNROLL
+    for (int n = 0; n < Form::rows * Form::keys; ++n) visit(n / Form::keys, n % Form::keys);
+  }
+
+ private:
+  HEED_DETAIL_KERNEL static Kept bit(int r, int i) { return Kept{1} << (r * Form::keys + i); }
+
+  HEED_DETAIL_KERNEL static bool is_partial(const Tile& tile) {
+    return !tile.full || tile.keys < Form::tile_keys;
+  }
+
+  HEED_DETAIL_KERNEL bool leaves_scale() const {
+    constexpr bool may = Form::role == Role::prompt && Form::on_matrix_cores && !given &&
+                         !Fused::changes_scores && !mask_reads_scores && !Kind::pointwise &&
+                         Kind::stop == Stop::output;
+    return may && !problem_.sinks.given() && Real{0x1p-20} <= scale_ && scale_ <= 1;
+  }
+
+  /// Each index is that of the thread's first pair plus a constant, so that the compiler finds the
+  /// pairs that share a row, a key or a distance. Those not in use may wrap, to no effect.
+  HEED_DETAIL_KERNEL Point<Real> point(int lane, const Tile& tile, int r, int i, Real score) const {
+    const std::int64_t first_row =
+        (Transposed ? pairs_.keys : pairs_.queries).begin +
+        (stacked ? 0 : machine_.warp() * Form::warp_rows + Form::row(lane, 0));
+    const std::int64_t first_column = std::int64_t{tile.first_key} + Form::key(lane, 0);
+    Point<Real> at = Transposed ? pairs_.template point<Real>(first_column, first_row)
+                                : pairs_.template point<Real>(first_row, first_column);
+    const int down = stacked ? stacked_row(r) % stack_height() : Form::row(0, r);
+    const int across = Form::key(0, i);
+    at[Input::head] = head(r);
+    const auto advance = [&](Input input, int by) {
+      at[input] = static_cast<std::int32_t>(modular(at[input]) + by);
+    };
+    advance(Input::q_pos, Transposed ? across : down);
+    advance(Input::q_index, Transposed ? across : down);
+    advance(Input::k_pos, Transposed ? down : across);
+    advance(Input::k_index, Transposed ? down : across);
+    at.score = score;
+    return at;
+  }
+
+  HEED_DETAIL_KERNEL Kept evaluate_mask(const Tile& tile, const Scores& s) const {
+    const int lane = opaque(machine_.lane());
+    Kept kept = 0;
+    for_each_pair([&](int r, int i) {
+      const bool keeps =
+          value_of(fused_.mask, point(lane, tile, r, i, mask_reads_scores ? s[r][i] : 0));
+      if (keeps) kept |= bit(r, i);
+    });
+    if (tile.keys < Form::tile_keys || rows_in_use() < Form::warps * Form::warp_rows)
+      kept &= pairs_in_use(tile);
+    return kept;
+  }
+
+  HEED_DETAIL_KERNEL Kept pairs_in_use(const Tile& tile) const {
+    Kept of_row = 0;
+    HEED_DETAIL_ROLLED
+    for (int i = 0; i < Form::keys; ++i)
+      of_row |= Kept{Form::key(opaque(machine_.lane()), i) < tile.keys} << i;
+    Kept kept = 0;
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r)
+      kept |= row(r) < rows_in_use() ? of_row << r * Form::keys : 0;
+    return kept;
+  }
+
+  /// One that is not in use stands for the last that is.
+  HEED_DETAIL_KERNEL int stacked_row(int r) const {
+    return task_.first_row + lesser(row(r), task_.rows - 1);
+  }
+  HEED_DETAIL_KERNEL int stack_height() const { return static_cast<int>(pairs_.queries.size()); }
+
+  Machine& machine_;
+  const Problem& problem_;
+  const Fused& fused_;
+  const Task& task_;
+  const Region& pairs_;
+  Real scale_;
+  typename Form::Queries queries_ = {};
+};
+
+}  // namespace heed::detail::gpu

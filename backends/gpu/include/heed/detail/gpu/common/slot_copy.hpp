@@ -1,0 +1,190 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "heed/detail/core/storage.hpp"
+#include "heed/detail/gpu/common/chunk_layout.hpp"
+#include "heed/detail/gpu/common/config.hpp"
+
+namespace heed::detail::gpu {
+
+/// One head of a cache. Its rows come in runs, each a page.
+struct CacheRows {
+  HEED_DETAIL_KERNEL int run() const { return static_cast<int>(stored.entries.extent[2]); }
+  HEED_DETAIL_KERNEL RowSlot slot(int row) const { return stored.slot(batch, row); }
+  HEED_DETAIL_KERNEL const void* at(RowSlot in, int column) const {
+    return stored.entries.at(in.block, head, in.row, column);
+  }
+  template <class Real>
+  HEED_DETAIL_KERNEL Real scale(RowSlot in) const {
+    return stored.scale<Real>(in, head);
+  }
+  template <class Real>
+  HEED_DETAIL_KERNEL Real real(RowSlot in, int column) const {
+    return stored.real<Real>(in, head, column);
+  }
+
+  Stored stored;
+  int batch;
+  int head;
+};
+
+/// The queries of several heads, one head after another.
+struct StackedRows {
+  HEED_DETAIL_KERNEL int run() const { return queries; }
+  HEED_DETAIL_KERNEL RowSlot slot(int row) const { return {row / queries, row % queries}; }
+  HEED_DETAIL_KERNEL const void* at(RowSlot in, int column) const {
+    return stored.entries.at(batch, first_head + in.block, first_query + in.row, column);
+  }
+  template <class Real>
+  HEED_DETAIL_KERNEL Real real(RowSlot in, int column) const {
+    return stored.entries.real<Real>(batch, first_head + in.block, first_query + in.row, column);
+  }
+
+  Stored stored;
+  int batch;
+  int first_head;
+  int first_query;
+  int queries;
+};
+
+/// As TileCopy, from rows that are not evenly spaced, or have to be widened on the way.
+template <class Form, class Source>
+class SlotCopy {
+  using Machine = typename Form::machine_type;
+  using T = typename Form::Element;
+  using Real = typename Form::Real;
+  using Places = ChunkPlaces<Form>;
+  using Place = typename Places::Place;
+  static constexpr int per_chunk = Places::per_chunk;
+  static constexpr int turns = Places::turns;
+  static constexpr Element own_element = element_of<T>();
+
+ public:
+  HEED_DETAIL_KERNEL SlotCopy(Machine& machine, const Source& source)
+      : machine_(machine), source_(source) {}
+
+  template <class Wanted = EveryRow>
+  HEED_DETAIL_KERNEL void start(int first_row, int rows, Address tile, Wanted wanted = {}) {
+    if (!Places::takes_part(machine_)) return;
+    if (is_direct()) return copy_chunks(first_row, rows, tile, wanted);
+    if constexpr (std::is_same_v<Source, CacheRows>) {
+      if (is_in_packs() && entries().element == Element::int8)
+        return widen<std::int8_t>(first_row, rows, tile, wanted);
+      if (is_in_packs() && entries().element_size == 2)
+        return widen<std::uint16_t>(first_row, rows, tile, wanted);
+    }
+    gather(first_row, rows, tile, wanted, [](T x) { return x; });
+  }
+
+  HEED_DETAIL_KERNEL void finish(Address tile) {
+    if (is_direct()) Places::finish(machine_, held_, tile);
+  }
+
+  HEED_DETAIL_KERNEL int width() const { return static_cast<int>(entries().extent[3]); }
+  HEED_DETAIL_KERNEL T entry(int row, int column) const {
+    return static_cast<T>(source_.template real<Real>(source_.slot(row), column));
+  }
+
+  template <class Wanted, class Change>
+  HEED_DETAIL_KERNEL void gather(int first_row, int rows, Address tile, Wanted wanted,
+                                 const Change& change) const {
+    HEED_DETAIL_ROLLED
+    for (int n = 0; n < turns * per_chunk && Places::takes_part(machine_); ++n) {
+      Place place = Places::along_rows(opaque(Places::thread(machine_)), n / per_chunk);
+      place.column += n % per_chunk;
+      machine_.store(place.in(tile),
+                     place.row < rows && place.column < width() && wanted.has(place.row)
+                         ? change(entry(first_row + place.row, place.column))
+                         : T{});
+    }
+  }
+
+ private:
+  /// It looks a row up only on entering its run.
+  template <class Wanted>
+  HEED_DETAIL_KERNEL void copy_chunks(int first_row, int rows, Address tile, Wanted wanted) {
+    Place place = Places::along_rows(opaque(Places::thread(machine_)), 0);
+    RowSlot slot{0, source_.run()};
+    [[maybe_unused]] constexpr int unrolled = std::is_empty_v<typename Form::Held> ? 1 : turns;
+    HEED_DETAIL_UNROLL_BY(unrolled)
+    for (int turn = 0; turn < turns; ++turn) {
+      if (both(slot.row >= source_.run(), place.row < rows))
+        slot = source_.slot(first_row + place.row);
+      const auto* const from = static_cast<const Chunk*>(source_.at(slot, place.column));
+      const bool valid =
+          both(both(place.row < rows, place.column < width()), wanted.has(place.row));
+      held_[turn] = Form::start_copy(machine_, from, valid, place.in(tile));
+      place.row += Places::rows_per_turn;
+      place.column += Places::columns_per_turn;
+      slot.row += Places::rows_per_turn;
+    }
+  }
+
+  HEED_DETAIL_KERNEL const Array& entries() const { return source_.stored.entries; }
+
+  HEED_DETAIL_KERNEL bool is_in_packs() const {
+    const Array& array = entries();
+    const auto address = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(array.data));
+    const std::int64_t counts =
+        array.stride[0] | array.stride[1] | array.stride[2] | array.extent[3];
+    return array.stride[3] == 1 && (counts & (per_chunk - 1)) == 0 &&
+           (address & (per_chunk * array.element_size - 1)) == 0;
+  }
+
+  HEED_DETAIL_KERNEL bool is_direct() const {
+    return entries().element == own_element && is_in_packs();
+  }
+
+  /// A thread stays in one row, and so looks up one page and one scale. Several loads are on their
+  /// way together, where there are registers for them.
+  template <class Narrow, class Wanted>
+  HEED_DETAIL_KERNEL void widen(int first_row, int rows, Address tile, Wanted wanted) const {
+    constexpr bool has_room = Form::role == Role::decode && hardware_lanes<Form> <= 32;
+    constexpr int most = sizeof(Narrow) > 1 || Form::has_supplier ? 1 : has_room ? 16 : 2;
+    constexpr int sharers = Places::threads / Form::tile_keys;
+    constexpr int chunks = (Places::row_chunks + sharers - 1) / sharers;
+    constexpr int batch = chunks < most ? chunks : chunks % most == 0 ? most : 1;
+    constexpr int step = sharers * per_chunk;
+    const unsigned thread = opaque(Places::thread(machine_));
+    if (thread >= sharers * Form::tile_keys) return;
+    Place place = Places::down_columns(thread, 0);
+    const int end = place.row < rows && wanted.has(place.row) ? width() : 0;
+    const RowSlot slot = end > 0 ? source_.slot(first_row + place.row) : RowSlot{};
+    const Real scale = sizeof(Narrow) == 1 && end > 0 ? source_.template scale<Real>(slot) : 0;
+    const auto* const row = static_cast<const Narrow*>(source_.at(slot, 0));
+    HEED_DETAIL_ROLLED
+    for (int first = 0; first < chunks; first += batch) {
+      Pack<Narrow, per_chunk> packs[batch] = {};
+      HEED_DETAIL_UNROLL
+      for (int n = 0; n < batch; ++n) {
+        const int column = place.column + n * step;
+        if (column < end)
+          packs[n] = machine_.read(reinterpret_cast<const Pack<Narrow, per_chunk>*>(row + column));
+      }
+      HEED_DETAIL_UNROLL
+      for (int n = 0; n < batch; ++n, place.column += step) {
+        Pack<T, per_chunk> chunk;
+        HEED_DETAIL_UNROLL
+        for (int i = 0; i < per_chunk; ++i)
+          chunk.values[i] = static_cast<T>(widened(packs[n].values[i], scale));
+        Form::store_chunk(machine_, bit_cast<Chunk>(chunk), place.in(tile));
+      }
+    }
+  }
+
+  HEED_DETAIL_KERNEL static Real widened(std::int8_t x, Real scale) {
+    return scale * static_cast<Real>(x);
+  }
+  HEED_DETAIL_KERNEL Real widened(std::uint16_t bits, Real) const {
+    return entries().element == Element::float16 ? static_cast<float>(bit_cast<float16>(bits))
+                                                 : static_cast<float>(bit_cast<bfloat16>(bits));
+  }
+
+  Machine& machine_;
+  Source source_;
+  typename Form::Held held_[turns] = {};
+};
+
+}  // namespace heed::detail::gpu

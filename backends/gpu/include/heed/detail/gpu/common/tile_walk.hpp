@@ -1,0 +1,99 @@
+#pragma once
+
+// Which tiles a team works on, from its last keys to its first.
+
+#include <cstdint>
+#include <type_traits>
+
+#include "heed/detail/core/problem.hpp"
+#include "heed/detail/gpu/common/config.hpp"
+#include "heed/detail/core/tile_walk.hpp"
+
+namespace heed::detail::gpu {
+
+struct Tile {
+  int first_key;
+  int keys;   ///< 0 past the last tile
+  bool full;  ///< whether bounds prove that the mask keeps every pair
+};
+
+/// Every lane takes the CPU's walk.
+template <class Form>
+class LoneWalk {
+ public:
+  HEED_DETAIL_KERNEL explicit LoneWalk(Range keys) : tiles_(keys, Form::tile_keys) {}
+
+  /// `coverage_in` takes a Range of keys.
+  template <class CoverageIn>
+  HEED_DETAIL_KERNEL Tile next(typename Form::machine_type&, Range, const CoverageIn& coverage_in) {
+    const KeyTile tile = tiles_.next(coverage_in);
+    return {static_cast<int>(tile.keys.begin), static_cast<int>(tile.keys.size()),
+            tile.coverage == Coverage::full};
+  }
+
+ private:
+  KeptTiles<> tiles_;
+};
+
+/// Each of 32 lanes bounds a tile of its own, so a mask that reads tables is waited for once in 32
+/// tiles. Where all are empty, each bounds a run 32 times as long, so a gap costs its logarithm.
+template <class Form>
+class PolledWalk {
+  static constexpr int voters = 32;
+
+ public:
+  HEED_DETAIL_KERNEL explicit PolledWalk(Range keys)
+      : unseen_(static_cast<int>((keys.size() + Form::tile_keys - 1) / Form::tile_keys)) {}
+
+  template <class CoverageIn>
+  HEED_DETAIL_KERNEL Tile next(typename Form::machine_type& machine, Range keys,
+                               const CoverageIn& coverage_in) {
+    const auto keys_of = [&](std::int64_t first, std::int64_t end) {
+      return Range{keys.begin + greater<std::int64_t>(first, 0) * Form::tile_keys,
+                   lesser(keys.begin + end * Form::tile_keys, keys.end)};
+    };
+    for (std::int64_t run = 1; kept_ == 0;) {
+      if (unseen_ <= 0) return {};
+      const std::int64_t end = unseen_ - opaque(machine.lane()) % voters * run;
+      const Coverage mine = end > 0 ? coverage_in(keys_of(end - run, end)) : Coverage::empty;
+      const std::uint32_t kept = machine.ballot(mine != Coverage::empty);
+      if (kept == 0) {
+        unseen_ = static_cast<int>(greater<std::int64_t>(unseen_ - voters * run, 0));
+        run *= voters;
+      } else if (run > 1) {
+        unseen_ -= static_cast<int>(lowest_bit(kept) * run);
+        run /= voters;
+      } else {
+        kept_ = kept;
+        full_ = machine.ballot(mine == Coverage::full);
+        unseen_ -= voters;
+      }
+    }
+    const int voter = lowest_bit(kept_);
+    kept_ &= kept_ - 1;
+    const int first =
+        static_cast<int>(keys.begin) + (unseen_ + voters - 1 - voter) * Form::tile_keys;
+    return {first, lesser(static_cast<int>(keys.end - first), int{Form::tile_keys}),
+            (full_ >> voter & 1) != 0};
+  }
+
+ private:
+  HEED_DETAIL_KERNEL static int lowest_bit(std::uint32_t bits) {
+#if defined(__CUDA_ARCH__)
+    return __ffs(static_cast<int>(bits)) - 1;
+#else
+    return __builtin_ctz(bits);
+#endif
+  }
+
+  int unseen_;  ///< the tiles before those of the last poll
+  // A bit for each tile of that poll, from the last; `kept_` loses those already given.
+  std::uint32_t kept_ = 0;
+  std::uint32_t full_ = 0;
+};
+
+/// Plain Kokkos has no ballot.
+template <class Form>
+using TileWalk = std::conditional_t<Form::on_matrix_cores, PolledWalk<Form>, LoneWalk<Form>>;
+
+}  // namespace heed::detail::gpu

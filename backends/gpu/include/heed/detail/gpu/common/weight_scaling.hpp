@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+#include "heed/detail/dsl/support/scalar.hpp"
+#include "heed/detail/gpu/common/config.hpp"
+
+namespace heed::detail::gpu {
+
+/// Matrix cores take the weights of a product in the element type, and float16 holds only 6e-8 to
+/// 65504. So where weights are not those of a plain softmax, each row tracks its largest, as it
+/// does its max score, and scales them all by the power of two that brings that one to 2^11 or so.
+/// The row's sums carry the scale until `finish`. No row's bits depend on what other rows hold.
+template <class Form>
+class WeightScaling {
+  using Machine = typename Form::machine_type;
+  using Weights = float[Form::rows][Form::keys];
+  using Sums = float[Form::rows][Form::features];
+
+ public:
+  HEED_DETAIL_KERNEL explicit WeightScaling(Machine& machine) : machine_(machine) {
+    HEED_DETAIL_UNROLL
+    for (float& factor : pending_) factor = 1;
+  }
+
+  /// Multiplies all of a row's earlier weights by the softmax's factor. That waits for `apply`, as
+  /// Clang would keep two copies of sums that two branches change.
+  HEED_DETAIL_KERNEL void rescale(int r, float factor, Sums&) { pending_[r] = factor; }
+
+  /// Scales a tile's weights, and brings the sums to the same scale.
+  HEED_DETAIL_KERNEL void apply(Weights& weights, Sums& sums) {
+    const auto larger = [](float a, float b) { return std::fmax(a, b); };
+    float factors[Form::rows];
+    bool changes = false;
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) {
+      float of_tile = 0;
+      HEED_DETAIL_UNROLL
+      for (const float weight : weights[r]) of_tile = larger(of_tile, std::fabs(weight));
+      of_tile = Form::across_row(machine_, of_tile, larger);
+      const float before = scale(r);
+      largest_[r] *= pending_[r];
+      if (of_tile / lag > largest_[r]) largest_[r] = of_tile;
+      factors[r] = pending_[r] * scale(r) * reciprocal(before);
+      pending_[r] = 1;
+      changes = either(changes, factors[r] != 1);
+      multiply(weights[r], scale(r));
+    }
+    if (!Form::any(machine_, changes)) return;
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) multiply(sums[r], factors[r]);
+  }
+
+  HEED_DETAIL_KERNEL void finish(Sums& sums) const {
+    HEED_DETAIL_UNROLL
+    for (int r = 0; r < Form::rows; ++r) multiply(sums[r], reciprocal(scale(r)));
+  }
+
+ private:
+  /// `largest_` may be this many times too small, which float16 has room for, and so seldom moves.
+  static constexpr float lag = 8;
+
+  HEED_DETAIL_KERNEL float scale(int r) const {
+    const int exponent = static_cast<int>(bit_cast<std::uint32_t>(largest_[r]) >> 23 & 255) - 127;
+    return bit_cast<float>(static_cast<std::uint32_t>(lesser(11 - exponent, 126) + 127) << 23);
+  }
+
+  HEED_DETAIL_KERNEL static float reciprocal(float power_of_two) {
+    return bit_cast<float>((254U << 23) - bit_cast<std::uint32_t>(power_of_two));
+  }
+
+  template <int Count>
+  HEED_DETAIL_KERNEL static void multiply(float (&row)[Count], float factor) {
+    HEED_DETAIL_UNROLL
+    for (float& x : row) x *= factor;
+  }
+
+  Machine& machine_;
+  float largest_[Form::rows] = {};
+  float pending_[Form::rows];
+};
+
+/// In its place, for weights that keep the range of float or are known to fit.
+template <class Form>
+struct NoWeightScaling {
+  using Real = typename Form::Real;
+  using Sums = Real[Form::rows][Form::features];
+
+  HEED_DETAIL_KERNEL explicit NoWeightScaling(typename Form::machine_type&) {}
+
+  HEED_DETAIL_KERNEL static void rescale(int r, Real factor, Sums& sums) {
+    HEED_DETAIL_UNROLL
+    for (Real& sum : sums[r]) sum *= factor;
+  }
+  HEED_DETAIL_KERNEL static void apply(Real (&)[Form::rows][Form::keys], Sums&) {}
+  HEED_DETAIL_KERNEL static void finish(Sums&) {}
+};
+
+template <class Form, bool IsPlainSoftmax>
+using WeightScalingFor = std::conditional_t<!IsPlainSoftmax && Form::on_matrix_cores &&
+                                                std::same_as<typename Form::Element, float16>,
+                                            WeightScaling<Form>, NoWeightScaling<Form>>;
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,160 @@
+#pragma once
+
+// Decoding is the kernel of attention.hpp in teams just large enough. Their rows are the stacked
+// queries of the heads that share K and V, and each has one split of the keys. A second kernel
+// joins their parts.
+
+#include <Kokkos_Core.hpp>
+#include <cstdint>
+
+#include "heed/detail/gpu/attention.hpp"
+#include "heed/detail/gpu/common/task.hpp"
+#include "heed/detail/core/split_k/splits.hpp"
+#include "heed/detail/core/split_k/combine.hpp"
+
+namespace heed::detail::gpu {
+
+/// How a head of K and V is cut up. A slot is one team's rows with one split. The host cannot read
+/// lengths, so each head of each item has as many slots, and as many parts, as any could need.
+class DecodeSlots {
+ public:
+  /// A team has a multiple of `least_rows`, up to `most_rows`. Only the first of them bears on the
+  /// splits, and so on the bits.
+  DecodeSlots(const Problem& problem, int least_rows, int most_rows) : least_rows_(least_rows) {
+    const std::int64_t sharers = problem.heads() / problem.kv_heads();
+    const std::int64_t stack = sharers * lesser(problem.queries(), most_decoded_queries);
+    // Most items of a ragged batch have one query, and idle warps would crowd out other teams.
+    const std::int64_t usual_stack = problem.is_ragged() ? sharers : stack;
+    const std::int64_t teams = greater<std::int64_t>(divide_up(usual_stack, most_rows), 1);
+    team_rows_ = round_up(greater<std::int64_t>(divide_up(usual_stack, teams), 1), least_rows);
+    count_ = most_splits(problem.keys(), least_split, chunks(stack));
+    parts_ = count_ * lesser(stack, least_rows_);
+    if (!problem.is_ragged() && !problem.query_lengths.values.given())
+      count_ = count_ / chunks(stack) * teams;
+  }
+
+  HEED_DETAIL_FUNCTION std::int64_t count() const { return count_; }
+  int team_rows() const { return static_cast<int>(team_rows_); }
+
+  /// Each split has a part for each row of the stack, and the splits follow each other.
+  std::int64_t parts() const { return parts_; }
+
+  HEED_DETAIL_FUNCTION static std::int64_t stack_of(const Region& item) {
+    return item.heads_per_kv_head * item.queries.size();
+  }
+  HEED_DETAIL_FUNCTION std::int64_t splits(const Region& item) const {
+    return greater<std::int64_t>(divide_up(item.keys.size(), split_keys(item)), 1);
+  }
+
+  /// It has no rows if the slot is not in use. If a split takes several teams they are neighbours,
+  /// and so run together: the first brings a row from memory, and the others find it in L2.
+  HEED_DETAIL_FUNCTION Task task(const Problem& problem, std::int64_t index) const {
+    const Region item = clamped_item(problem, index / count_ / problem.kv_heads(), 0);
+    const std::int64_t teams = greater<std::int64_t>(divide_up(stack_of(item), team_rows_), 1);
+    const std::int64_t split = index % count_ / teams;
+    if (!is_decoded(problem, item) || split >= splits(item)) return {item, 0};
+    const std::int64_t first_row = index % count_ % teams * team_rows_;
+    const std::int64_t first_key = item.keys.begin + split * split_keys(item);
+    const std::int64_t first_head = index / count_ % problem.kv_heads() * item.heads_per_kv_head;
+    Region pairs = item.with_keys(Range{first_key, first_key + split_keys(item)}.within(item.keys));
+    pairs.heads = {first_head, first_head + item.heads_per_kv_head};
+    return {pairs,
+            static_cast<int>(lesser(stack_of(item) - first_row, team_rows_)),
+            static_cast<int>(first_row),
+            static_cast<int>(split * stack_of(item) + first_row),
+            split == 0,
+            near_keys(item, pairs.keys)};
+  }
+
+ private:
+  static constexpr std::int64_t least_split = 256;
+
+  HEED_DETAIL_FUNCTION std::int64_t chunks(std::int64_t stack) const {
+    return greater<std::int64_t>(divide_up(stack, least_rows_), 1);
+  }
+  HEED_DETAIL_FUNCTION std::int64_t split_keys(const Region& item) const {
+    return split_length(item.keys.size(), least_split, chunks(stack_of(item)));
+  }
+
+  /// As Task has them.
+  HEED_DETAIL_FUNCTION static Range near_keys(const Region& item, Range split) {
+    constexpr std::int64_t count = 4;
+    if (item.keys.empty()) return {};
+    const std::int64_t own = clamped(item.query_offset + item.queries.begin - item.key_offset,
+                                     item.keys.begin, item.keys.end - 1);
+    if (split.contains(own)) return {};
+    return Range{own + 1 - count, own + 1}.within(item.keys);
+  }
+
+  std::int64_t least_rows_;
+  std::int64_t team_rows_;
+  std::int64_t count_;
+  std::int64_t parts_;
+};
+
+template <class Form>
+DecodeSlots decode_slots(const Problem& problem) {
+  return {problem, least_warps<Form> * Form::warp_rows, Form::warps * Form::warp_rows};
+}
+
+/// What a launch runs for each slot. The problem writes parts.
+template <class Form, class Fused, class Kind>
+struct DecodeTeam {
+  HEED_DETAIL_KERNEL void operator()(typename Form::machine_type& machine,
+                                     std::int64_t index) const {
+    const Task task = uniform(machine, slots.task(problem, index));
+    if (task.rows > 0) Attention<Form, Fused, Kind>::run(machine, problem, fused, task);
+  }
+
+  Problem problem;
+  Fused fused;
+  DecodeSlots slots;
+};
+
+/// A team takes one of the first rows of a head, in use or not.
+template <class Real>
+struct JoinDecoded {
+  KOKKOS_FUNCTION std::int64_t rows() const {
+    return lesser(problem.queries(), std::int64_t{most_decoded_queries});
+  }
+
+  template <class Member>
+  KOKKOS_FUNCTION void operator()(const Member& team) const {
+    const std::int64_t index = first_task + team.league_rank();
+    const std::int64_t query = index % rows();
+    const std::int64_t head = index / rows() % problem.heads();
+    const std::int64_t batch = index / rows() / problem.heads();
+    const Region item = problem.item(batch);
+    const Range all = problem.rows_of(batch);
+    if (!is_decoded(problem, item) || query >= all.size()) return;
+    const bool in_use = query < item.queries.size();
+    const std::int64_t row =
+        in_use ? head % item.heads_per_kv_head * item.queries.size() + query : 0;
+    const Parts<Real> of_row(
+        problem, static_cast<const Real*>(parts.at(batch, head / item.heads_per_kv_head, row, 0)),
+        in_use ? slots.splits(item) : 0, DecodeSlots::stack_of(item) * parts.stride[2]);
+    join_parts(team, of_row, problem, batch, head, all.begin + query);
+  }
+
+  Problem problem;
+  DecodeSlots slots;
+  Array parts;
+  std::int64_t first_task = 0;
+};
+
+/// Whether some item may be decoded, as far as the host can tell.
+inline bool needs_decode_kernel(const Problem& problem) {
+  if (problem.query_batches() * problem.heads() * problem.queries() == 0) return false;
+  if (problem.is_ragged() || problem.query_lengths.values.given()) return true;
+  return is_decoded(
+      problem,
+      {.batches = {}, .heads = {}, .queries = {0, problem.queries()}, .keys = {0, problem.keys()}});
+}
+
+inline bool needs_prompt_kernel(const Problem& problem) {
+  if (!may_decode(problem)) return true;
+  return problem.varies_by_item() ? problem.queries() > few_queries
+                                  : !is_decoded(problem, problem.item(0));
+}
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,91 @@
+#pragma once
+
+// The GPU that Kokkos was built for, and how a form's kernels are launched on it.
+
+#include <Kokkos_Core.hpp>
+#include <cstdint>
+#include <string>
+
+#include "heed/detail/gpu/back_end.hpp"
+#include "heed/detail/gpu/sm90/launch.hpp"
+#include "heed/detail/gpu/sm80/arch.hpp"
+#include "heed/detail/gpu/cdna/arch.hpp"
+#include "heed/detail/gpu/sm90/arch.hpp"
+#include "heed/detail/gpu/portable/arch.hpp"
+#include "heed/detail/gpu/select_mma.hpp"
+#include "heed/detail/core/launch/teams.hpp"
+
+namespace heed::detail::gpu {
+
+template <class Space>
+using MemberOf = typename Kokkos::TeamPolicy<Space>::member_type;
+
+template <class Space>
+struct HardwareOf : Hardware<TeamMachine<MemberOf<Space>>> {};
+
+#if defined(KOKKOS_ENABLE_CUDA) && defined(HEED_CUDA_SM90A)
+template <>
+struct HardwareOf<Kokkos::Cuda>
+    : HopperHardware<TeamMachine<MemberOf<Kokkos::Cuda>>, CudaMachine, HopperMachine> {};
+#elif defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ARCH_KEPLER) && \
+    !defined(KOKKOS_ARCH_MAXWELL) && !defined(KOKKOS_ARCH_PASCAL) && \
+    !defined(KOKKOS_ARCH_VOLTA) && !defined(KOKKOS_ARCH_TURING75)
+template <>
+struct HardwareOf<Kokkos::Cuda>
+    : Hardware<TeamMachine<MemberOf<Kokkos::Cuda>>, CudaMachine, NvidiaForm> {};
+#endif
+
+#if defined(KOKKOS_ENABLE_HIP) &&                                              \
+    (defined(KOKKOS_ARCH_AMD_GFX90A) || defined(KOKKOS_ARCH_AMD_GFX942) ||     \
+     defined(KOKKOS_ARCH_AMD_GFX942_APU) || defined(KOKKOS_ARCH_AMD_GFX940) || \
+     defined(KOKKOS_ARCH_AMD_GFX950))
+template <>
+struct HardwareOf<Kokkos::HIP> : Hardware<TeamMachine<MemberOf<Kokkos::HIP>>, HipMachine, AmdForm> {
+};
+#endif
+
+/// The size of its scratch is part of its name, for tools that read a compiled kernel.
+template <class Form, class Team, int ScratchBytes>
+struct Launch {
+  template <class Member>
+  HEED_DETAIL_KERNEL void operator()(const Member& member) const {
+    typename Form::machine_type machine(member, hardware_lanes<Form>, ScratchBytes);
+    team(machine, first_task + member.league_rank());
+    machine.barrier();  // Kokkos may give the same scratch another task
+  }
+
+  Team team;
+  std::int64_t first_task = 0;
+};
+
+template <class Space>
+struct DeviceOf : HardwareOf<Space> {
+  /// Every thread of a team calls `team(machine, task)`, for each task.
+  template <class Form, class Team>
+  static void launch(const Space& space, const std::string& label, const Team& team,
+                     std::int64_t tasks, int warps = Form::warps) {
+    constexpr int bytes = ScratchLayout<Form>::bytes;
+    static_assert(bytes < 47 << 10, "Kokkos 4 gives a CUDA team less than 48 KiB");
+    using Bounds = Kokkos::LaunchBounds<Form::warps * Form::lanes, Form::resident>;
+    launch_teams(label, Launch<Form, Team, bytes>{team}, tasks, [&](int teams) {
+      // Kokkos aligns scratch to 8 bytes only.
+      return Kokkos::TeamPolicy<Space, Bounds>(space, teams, warps * Form::slices,
+                                               hardware_lanes<Form>)
+          .set_scratch_size(0, Kokkos::PerTeam(bytes + chunk_bytes));
+    });
+  }
+
+  template <class Form, class Kind, class... Arguments>
+  static void launch_supplied([[maybe_unused]] Arguments&... arguments) {
+#if defined(KOKKOS_ENABLE_CUDA)
+    gpu::launch_supplied<Form, Kind>(arguments...);
+#else
+    static_assert(never<Form>, "only Hopper has a supplier");
+#endif
+  }
+};
+
+template <class Space>
+using BackEnd = BackEndOn<Space, DeviceOf<Space>>;
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,120 @@
+#pragma once
+
+// No matrix cores: plain multiply-adds in the accumulation type, for any element type, head width
+// and GPU. In particular, float is never rounded to TF32.
+
+#include <algorithm>
+
+#include "heed/dsl/float16.hpp"
+#include "heed/detail/dsl/support/scalar.hpp"
+#include "heed/detail/gpu/common/config.hpp"
+#include "heed/detail/gpu/common/staged_copy.hpp"
+#include "heed/detail/gpu/common/warp_mma.hpp"
+
+namespace heed::detail::gpu {
+
+/// A Form, as attention.hpp describes it.
+///
+/// Its warp is the vector lanes of one Kokkos thread, and has one query. The lanes split the
+/// features, 32 to each, so registers do not grow with the width. They all have every score of the
+/// row. With a tile's rows padded, lanes that load different queries, or store different keys, use
+/// different banks.
+template <class Machine, class T, int Width, Role For = Role::prompt>
+class PortableForm : public StagedCopy<Machine, 4>,
+                     public WarpProducts<Machine, Width * sizeof(T) + chunk_bytes, For> {
+  static constexpr int per_chunk = chunk_bytes / static_cast<int>(sizeof(T));
+
+ public:
+  using Element = T;
+  using Real = AccumulatorOf<T>;
+
+  static constexpr int rows = 1;
+  static constexpr int features = 32;
+  static constexpr int adjacent_features = per_chunk;
+
+  static constexpr int width = Width;
+  static constexpr int lanes = Width / features;
+  static constexpr int warps = 256 / lanes;
+  static constexpr int copying_threads =
+      For == Role::decode && Width <= 256 ? (Width == 256 ? 128 : 64) : 256;
+  static constexpr int warp_rows = 1;
+  static constexpr int resident = 1;
+  static constexpr bool on_matrix_cores = false;
+  using WarpProducts<Machine, Width * sizeof(T) + chunk_bytes, For>::pitch;
+  /// Scratch has room for 32 KiB of tiles, and a lane for 8 chunks of each on their way there.
+  static constexpr int tile_keys = std::min(
+      16, (For == Role::decode ? 8 * std::min(copying_threads, 128) : 512) / (Width / per_chunk));
+  static constexpr int keys = tile_keys;
+
+  HEED_DETAIL_KERNEL static int row(int, int) { return 0; }
+  HEED_DETAIL_KERNEL static int key(int, int i) { return i; }
+  HEED_DETAIL_KERNEL static int feature(int lane, int f) {
+    return (f / per_chunk * lanes + lane) * per_chunk + f % per_chunk;
+  }
+  HEED_DETAIL_KERNEL static bool writes_scores(int lane) { return lane == 0; }
+
+  struct Queries {
+    Real values[features];
+  };
+
+  HEED_DETAIL_KERNEL static void load_queries(Machine& machine, Address first_row, Queries& q) {
+    for_each_feature(machine, first_row, [&](int f, Real x) { q.values[f] = x; });
+  }
+
+  HEED_DETAIL_KERNEL static void score(Machine& machine, const Queries& q, Address tile,
+                                       Real (&s)[rows][keys]) {
+    HEED_DETAIL_UNROLL
+    for (int i = 0; i < keys; ++i) {
+      Real sum = 0;
+      for_each_feature(machine, tile + i * pitch, [&](int f, Real k) { sum += q.values[f] * k; });
+      s[0][i] = machine.sum_of_lanes(sum);
+    }
+  }
+
+  /// A tile's sums start from zero, which keeps the rounding error of a long row small.
+  HEED_DETAIL_KERNEL static void accumulate(Machine& machine, const Real (&weights)[rows][keys],
+                                            Address tile, Real (&out)[rows][features]) {
+    HEED_DETAIL_UNROLL
+    for (int first = 0; first < features; first += per_chunk) {
+      Real sums[per_chunk] = {};
+      HEED_DETAIL_UNROLL
+      for (int i = 0; i < keys; ++i) {
+        for_each_in_chunk(machine, tile + i * pitch, first,
+                          [&](int n, Real v) { sums[n] += weights[0][i] * v; });
+      }
+      HEED_DETAIL_UNROLL
+      for (int n = 0; n < per_chunk; ++n) out[0][first + n] += sums[n];
+    }
+  }
+
+  template <class Value, class Combine>
+  HEED_DETAIL_KERNEL static Value across_row(Machine&, Value x, const Combine&) {
+    return x;
+  }
+
+  HEED_DETAIL_KERNEL static bool any(Machine&, bool condition) { return condition; }
+  HEED_DETAIL_KERNEL static bool any_in_product(Machine&, bool condition) { return condition; }
+
+ private:
+  /// Calls `visit(f, value)` for this lane's features of one row of a tile.
+  template <class Visit>
+  HEED_DETAIL_KERNEL static void for_each_feature(Machine& machine, Address tile_row,
+                                                  const Visit& visit) {
+    HEED_DETAIL_UNROLL
+    for (int first = 0; first < features; first += per_chunk) {
+      for_each_in_chunk(machine, tile_row, first, [&](int n, Real x) { visit(first + n, x); });
+    }
+  }
+
+  /// Calls `visit(n, value)` for those from `first` on that one load brings.
+  template <class Visit>
+  HEED_DETAIL_KERNEL static void for_each_in_chunk(Machine& machine, Address tile_row, int first,
+                                                   const Visit& visit) {
+    const Address address = tile_row + feature(machine.lane(), first) / per_chunk * chunk_bytes;
+    const auto chunk = machine.template load<Pack<T, per_chunk>>(address);
+    HEED_DETAIL_UNROLL
+    for (int n = 0; n < per_chunk; ++n) visit(n, static_cast<Real>(chunk.values[n]));
+  }
+};
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,121 @@
+#pragma once
+
+// The PTX behind NvidiaForm.
+
+#include <Kokkos_Core.hpp>
+#include <concepts>
+#include <cstdint>
+
+#include "heed/dsl/float16.hpp"
+#include "heed/detail/gpu/common/memory.hpp"
+
+#if defined(KOKKOS_ENABLE_CUDA)
+namespace heed::detail::gpu {
+
+/// A block has 32 lanes along x, and its warps along y.
+class CudaMachine : public Memory {
+ public:
+  HEED_DETAIL_KERNEL explicit CudaMachine(void* scratch) : Memory(scratch) {}
+
+  template <class Member>
+  HEED_DETAIL_KERNEL CudaMachine(const Member& team, int, int scratch_bytes)
+      : Memory(team, scratch_bytes) {}
+
+  HEED_DETAIL_KERNEL int warp() const { return warp_; }
+  HEED_DETAIL_KERNEL static void barrier() { __syncthreads(); }
+
+  HEED_DETAIL_KERNEL static int lane() { return static_cast<int>(threadIdx.x % 32); }
+
+  /// `x`, which the compiler then knows to be the same in every lane.
+  HEED_DETAIL_KERNEL static int uniform(int x) { return __shfl_sync(all_lanes, x, 0); }
+
+  template <class Value>
+  HEED_DETAIL_KERNEL static Value shuffle_xor(Value x, int distance) {
+    return __shfl_xor_sync(all_lanes, x, distance);
+  }
+
+  HEED_DETAIL_KERNEL static bool any(bool condition) {
+    return __any_sync(all_lanes, condition) != 0;
+  }
+
+  HEED_DETAIL_KERNEL static std::uint32_t ballot(bool condition) {
+    return __ballot_sync(all_lanes, condition);
+  }
+
+  /// What a lane has written before this, the others of its warp see after it.
+  HEED_DETAIL_KERNEL static void order_lanes() { __syncwarp(); }
+
+  HEED_DETAIL_KERNEL static float exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+
+  template <class T>
+  HEED_DETAIL_KERNEL static std::uint32_t pack(float low, float high) {
+    std::uint32_t pair = 0;
+    if constexpr (std::same_as<T, float16>) {
+      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    } else {
+      asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    }
+    return pair;
+  }
+
+  /// Copies a chunk, or if it is not valid, reads nothing and writes zeros.
+  HEED_DETAIL_KERNEL void copy_async(const Chunk* from, bool valid, Address to) const {
+    asm volatile(
+        "{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
+        :
+        : "r"(shared(to)), "l"(__cvta_generic_to_global(from)), "r"(int{valid})
+        : "memory");
+  }
+
+  HEED_DETAIL_KERNEL static void wait_for_copies() {
+    asm volatile("cp.async.wait_all;" ::: "memory");
+  }
+
+  HEED_DETAIL_KERNEL void load_matrices(Address row, std::uint32_t (&m)[4]) const {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+                 : "r"(shared(row))
+                 : "memory");
+  }
+
+  HEED_DETAIL_KERNEL void load_transposed_matrices(Address row, std::uint32_t (&m)[4]) const {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+                 : "r"(shared(row))
+                 : "memory");
+  }
+
+  template <class T>
+  HEED_DETAIL_KERNEL static void mma(const std::uint32_t (&a)[4], std::uint32_t b0,
+                                     std::uint32_t b1, float (&c)[4]) {
+    if constexpr (std::same_as<T, float16>) {
+      asm volatile(
+          "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+          "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+          : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+    } else {
+      asm volatile(
+          "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+          "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+          : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+    }
+  }
+
+ protected:
+  HEED_DETAIL_KERNEL std::uint32_t shared(Address address) const {
+    return static_cast<std::uint32_t>(__cvta_generic_to_shared(scratch())) + address;
+  }
+
+  static constexpr unsigned all_lanes = 0xffffffffU;
+
+ private:
+  int warp_ = uniform(static_cast<int>(threadIdx.y));
+};
+
+}  // namespace heed::detail::gpu
+#endif

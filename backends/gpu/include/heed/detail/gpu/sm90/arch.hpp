@@ -1,0 +1,171 @@
+#pragma once
+
+// The PTX behind HopperForm.
+
+#include <concepts>
+#include <cstdint>
+
+#include "heed/detail/gpu/sm80/arch.hpp"
+
+#if defined(KOKKOS_ENABLE_CUDA) && defined(HEED_CUDA_SM90A)
+
+#if defined(__CUDA_ARCH__) && !defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#error "HEED_CUDA_SM90A is defined, but this file is not compiled for sm_90a."
+#endif
+
+// An asm statement must spell out each of its registers. The sums come first, 16 at a time.
+#define HEED_DETAIL_SUMS_4(n) \
+  "+f"(upper[n]), "+f"(upper[(n) + 1]), "+f"(lower[n]), "+f"(lower[(n) + 1])
+#define HEED_DETAIL_SUMS_16(n)                                                     \
+  HEED_DETAIL_SUMS_4(n), HEED_DETAIL_SUMS_4((n) + 2), HEED_DETAIL_SUMS_4((n) + 4), \
+      HEED_DETAIL_SUMS_4((n) + 6)
+#define HEED_DETAIL_SUMS_32 HEED_DETAIL_SUMS_16(0), HEED_DETAIL_SUMS_16(8)
+#define HEED_DETAIL_NAMES_32                                               \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define HEED_DETAIL_NAMES_48 \
+  HEED_DETAIL_NAMES_32       \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define HEED_DETAIL_NAMES_64 \
+  HEED_DETAIL_NAMES_48       \
+  ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+
+#define HEED_DETAIL_WGMMA_OF(n, type, names, factors, adding, transposing, ...)                  \
+  if constexpr (N == n) {                                                                        \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, " adding                                        \
+                 ", 0; wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" names \
+                 "}, " factors ", p, 1, 1, " transposing "; }"                                   \
+                 : __VA_ARGS__                                                                   \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{adds}),           \
+                   "n"(int{Transposed}));                                                        \
+  }
+#define HEED_DETAIL_WGMMA(type)                                                                    \
+  HEED_DETAIL_WGMMA_OF(64, type, HEED_DETAIL_NAMES_32, "{%32, %33, %34, %35}, %36", "%37", "%38",  \
+                       HEED_DETAIL_SUMS_32)                                                        \
+  HEED_DETAIL_WGMMA_OF(96, type, HEED_DETAIL_NAMES_48, "{%48, %49, %50, %51}, %52", "%53", "%54",  \
+                       HEED_DETAIL_SUMS_32, HEED_DETAIL_SUMS_16(16))                               \
+  HEED_DETAIL_WGMMA_OF(128, type, HEED_DETAIL_NAMES_64, "{%64, %65, %66, %67}, %68", "%69", "%70", \
+                       HEED_DETAIL_SUMS_32, HEED_DETAIL_SUMS_16(16), HEED_DETAIL_SUMS_16(24))
+
+namespace heed::detail::gpu {
+
+class HopperMachine : public CudaMachine {
+ public:
+  using CudaMachine::CudaMachine;
+
+  /// 0, from a register that the compiler must read anew each time.
+  HEED_DETAIL_KERNEL static std::uint32_t unknown_zero() {
+    std::uint32_t multiprocessor = 0;
+    asm volatile("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
+    return multiprocessor >> 16;
+  }
+
+  /// Adds 1 to a counter in device memory, and returns what it was.
+  HEED_DETAIL_KERNEL static std::int64_t count(unsigned long long* counter) {
+    return static_cast<std::int64_t>(atomicAdd(counter, 1));
+  }
+
+  template <int Kept>
+  HEED_DETAIL_KERNEL static void give_up_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(Kept));
+  }
+  template <int Total>
+  HEED_DETAIL_KERNEL static void take_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(Total));
+  }
+
+  // A signal is an mbarrier.
+
+  HEED_DETAIL_KERNEL void make_signal(Address signal, int arrivals) const {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;"
+                 :
+                 : "r"(shared(signal)), "r"(arrivals)
+                 : "memory");
+  }
+
+  HEED_DETAIL_KERNEL void arrive_after_copies(Address signal) const {
+    asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" : : "r"(shared(signal)) : "memory");
+    arrive(signal);
+  }
+
+  HEED_DETAIL_KERNEL void arrive_as_warp(Address signal) const {
+    __syncwarp();
+    if (lane() == 0) arrive(signal);
+  }
+
+  /// Returns once the latest phase of this parity is complete.
+  HEED_DETAIL_KERNEL void await_signal(Address signal, int parity) const {
+    asm volatile(
+        "{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again; }"
+        :
+        : "r"(shared(signal)), "r"(parity)
+        : "memory");
+  }
+
+  HEED_DETAIL_KERNEL static void supplier_barrier() {
+    asm volatile("barrier.sync 15, 128;" ::: "memory");
+  }
+
+  HEED_DETAIL_KERNEL bool any_in_warpgroup(bool condition) const {
+    int any = condition ? 1 : 0;
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %0, 0; bar.red.or.pred p, %1, 128, p; selp.b32 %0, 1, 0, "
+        "p; }"
+        : "+r"(any)
+        : "r"(1 + warp() / 4));
+    return CudaMachine::any(any != 0);
+  }
+
+  /// wgmma reads scratch by another path than the one that wrote it.
+  HEED_DETAIL_KERNEL static void show_scratch_to_products() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  }
+
+  HEED_DETAIL_KERNEL std::uint32_t scratch_address(Address address) const {
+    return shared(address);
+  }
+
+  template <int Rows, int Columns>
+  HEED_DETAIL_KERNEL static void begin_products(float (&sums)[Rows][Columns]) {
+    pin(sums);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+  }
+
+  /// Starts to multiply a with the 16 by N matrix that `b` describes, into a lane's two rows of
+  /// sums.
+  template <class T, bool Transposed, int N>
+  HEED_DETAIL_KERNEL static void wgmma(const std::uint32_t (&a)[4], std::uint64_t b, bool adds,
+                                       float* upper, float* lower) {
+    if constexpr (std::same_as<T, float16>) {
+      HEED_DETAIL_WGMMA("f16")
+    } else {
+      HEED_DETAIL_WGMMA("bf16")
+    }
+  }
+
+  HEED_DETAIL_KERNEL static void commit_products() {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  }
+
+  template <int Rows, int Columns>
+  HEED_DETAIL_KERNEL static void await_products(float (&sums)[Rows][Columns]) {
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    pin(sums);
+  }
+
+ private:
+  HEED_DETAIL_KERNEL void arrive(Address signal) const {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" : : "r"(shared(signal)) : "memory");
+  }
+
+  /// The compiler moves no use of these across this point.
+  template <int Rows, int Columns>
+  HEED_DETAIL_KERNEL static void pin(float (&sums)[Rows][Columns]) {
+    HEED_DETAIL_UNROLL
+    for (int n = 0; n < Rows * Columns; ++n)
+      asm volatile("" : "+f"(sums[n / Columns][n % Columns])::"memory");
+  }
+};
+
+}  // namespace heed::detail::gpu
+#endif

@@ -1,0 +1,68 @@
+#pragma once
+
+// The boundary between `verify` in the user's file and the comparison, which is compiled once.
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "heed/detail/core/problem.hpp"
+#include "heed/detail/dsl/support/function_ref.hpp"
+#include "heed/detail/dsl/tree/error_interval.hpp"
+#include "heed/detail/dsl/tree/out_of_range.hpp"
+#include "heed/detail/core/tile_walk.hpp"
+
+namespace heed {
+
+/// What `verify` found.
+class [[nodiscard]] Verdict {
+ public:
+  Verdict(bool agrees, std::string message) : agrees_(agrees), message_(std::move(message)) {}
+
+  /// Whether the kernel agrees with the reference, and no look-up is out of range.
+  explicit operator bool() const { return agrees_; }
+
+  /// One line, which names the first fault, or says what was compared.
+  const std::string& message() const { return message_; }
+
+ private:
+  bool agrees_;
+  std::string message_;
+};
+
+namespace detail {
+
+/// All is in host memory.
+struct Audit {
+  Problem problem;  ///< with its steps done in double, and with the kernel's `out` and `lse`
+  Element element = Element::float32;  ///< of the operands as they were given
+  bool on_device = false;
+  bool scores_have_steps = false;  ///< on Q or on K
+  bool values_have_steps = false;
+  std::vector<Array> vectors;  ///< tables that the score or the mask multiplies with Q
+  bool mask_reads_scores = false;
+
+  FunctionRef<void(const Problem&, std::int64_t row)> reference;  ///< as DenseRows
+  FunctionRef<Doubtful<bool>(const DoubtfulPoint&)> mask;
+  FunctionRef<Doubtful<double>(const DoubtfulPoint&)> score;
+  FunctionRef<Doubtful<double>(const DoubtfulPoint&)> weight;
+  FunctionRef<std::int32_t(const Point<double>&)> value_row;  ///< if there is a table of them
+  FunctionRef<Misread(const Point<double>&)> misread;         ///< if there is any table
+  FunctionRef<Coverage(const Region&)> coverage;
+
+  int threads = 1;
+  /// Calls its argument with each number below `threads`, in parallel.
+  FunctionRef<void(FunctionRef<void(int)>)> in_parallel;
+};
+
+/// Compares whole query rows that have about `most_pairs` pairs in all, or more if they are very
+/// long: the first, the last, and others spread over the items, heads and positions. With no
+/// output, it only looks for a misread.
+Verdict compare(const Audit& audit, std::int64_t most_pairs);
+
+/// For an operand that ran alone.
+Verdict compare_operand(const Problem& problem, const Array& expected);
+
+}  // namespace detail
+}  // namespace heed

@@ -1,0 +1,121 @@
+#pragma once
+
+// What the CPU back end makes of a call. Hoisting is read off the type that the kernel evaluates.
+
+#include <concepts>
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+#include "heed/detail/cpu/back_end.hpp"
+#include "heed/dsl/ops/call.hpp"
+#include "heed/detail/dsl/ops/convert.hpp"
+#include "heed/detail/reference/account.hpp"
+#include "heed/detail/core/split_k/splits.hpp"
+
+namespace heed::detail::cpu {
+
+template <class Tree, class Op>
+concept NodeOf = std::same_as<decltype(Tree::op), Op>;
+
+template <std::size_t Index, class Tree>
+using OperandOf = std::remove_cvref_t<decltype(operand<Index>(std::declval<const Tree&>()))>;
+
+template <class Tree>
+inline constexpr bool is_hoisted = false;
+template <class T, class Real, Lanes Axis, bool ByLine, bool ByLane>
+inline constexpr bool is_hoisted<Hoisted<T, Real, Axis, ByLine, ByLane>> = true;
+
+template <class Prepared, Input Which, class T, class Attached>
+void list_parts(const Variable<Which, T>&, const Attached&, bool, Account&) {}
+
+/// Walks three forms of a tree together: as it was fused, with its memos attached, and as hoisting
+/// has `Prepared` it. The last two may have an AxisOffset above each index of a look-up.
+template <class Prepared, class T, class Op, class... Operands, class Attached>
+void list_parts([[maybe_unused]] const Node<T, Op, Operands...>& tree,
+                [[maybe_unused]] const Attached& attached, [[maybe_unused]] bool within_dear,
+                [[maybe_unused]] Account& account) {
+  using Tree = Node<T, Op, Operands...>;
+  using enum SlowPart::Cause;
+  if constexpr (is_hoisted<Prepared> || is_number<Prepared>) {
+    bool remembered = false;
+    if constexpr (requires { attached.op.fills_distances; })
+      remembered = attached.op.memory != nullptr;
+    if (!is_number<Tree>)
+      account.hoisted.push_back({text_of(tree).words, dependence_of<Tree>(), remembered});
+  } else if constexpr (NodeOf<Attached, AxisOffset>) {
+    list_parts<OperandOf<0, Prepared>>(tree, operand<0>(attached), within_dear, account);
+  } else if constexpr (NodeOf<Prepared, AxisOffset>) {
+    list_parts<OperandOf<0, Prepared>>(tree, attached, within_dear, account);
+  } else {
+    constexpr bool is_dear = !reads<Tree, Input::score> && cost_of_operation<Op>() > cost_of_recall;
+    if constexpr (LookupNode<Tree>) {
+      account.cpu.slow.push_back({text_of(tree).words, gather});
+    } else if constexpr (requires { requires Op::template is_scalar<T>; }) {
+      account.cpu.slow.push_back({text_of(tree).words, no_vectors});
+    } else if (is_dear && !within_dear) {
+      account.cpu.slow.push_back({text_of(tree).words, dear});
+    }
+    (list_parts<OperandOf<Operands::index, Prepared>>(operand<Operands::index>(tree),
+                                                      operand<Operands::index>(attached),
+                                                      within_dear || is_dear, account),
+     ...);
+  }
+}
+
+template <class Real, class Space>
+Choice choice_of(const BackEnd<Space>& back_end, const Problem& problem) {
+  Variant<Real> variant;
+  const auto keep_all = [](const Region&) { return Coverage::full; };
+  variant.coverage = keep_all;
+  DecodeKernel<Real> decode(problem, variant, back_end.space.concurrency());
+  if (decode.leaves_prompts() || !may_decode(problem))
+    return Kernel<Real>(problem, variant, back_end.space.concurrency()).choice();
+  Workspace workspace;
+  decode.share(WorkspaceLease(&workspace).take<std::byte>(back_end.space, decode.shared_bytes()));
+  return decode.choice();
+}
+
+template <class Kind, int, class Space>
+Tiling tiling_of(const BackEnd<Space>& back_end, const Problem& problem) {
+  using Real = AccumulatorOf<typename Kind::Element>;
+  const Plan plan = choice_of<Real>(back_end, problem).plan;
+  return {plan.block_rows, plan.tile_keys};
+}
+
+template <class Kind, int, class Space, class Fused>
+void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Account& account) {
+  using Real = typename Fused::Real;
+  using Score = typename Fused::score_type;
+  const Problem& problem = account.problem;
+  account.on_cpu = true;
+  account.cpu.choice = choice_of<Real>(back_end, problem);
+  account.cpu.threads = back_end.space.concurrency();
+#if !defined(__OPTIMIZE__)
+  account.cpu.optimised = false;
+#endif
+
+  const bool cpu_decodes = account.decoded_items == problem.batches();
+  Workspace workspace;
+  WorkspaceLease lease(&workspace);
+  DistanceMemos<axis_of<Kind>, Space> memos(back_end.space, problem,
+                                            cpu_decodes ? nullptr : &lease);
+  const auto list = [&](const auto& tree) {
+    auto attached = memos.attach(tree);
+    using Prepared = typename Evaluator<axis_of<Kind>, Real, decltype(attached)>::Prepared;
+    list_parts<Prepared>(tree, attached, false, account);
+  };
+  list(fused.score);
+  if constexpr (Fused::masks) list(fused.mask);
+  list(fused.weight);
+  if constexpr (Fused::adds_rows) list(fused.row);
+
+  if (cpu_decodes || !has_far_tiles(problem)) return;
+  if constexpr (may_fade<Kind, Score>) {
+    account.cpu.far_tiles = lacks_bounds<Score> ? FarTiles::lacks_bounds : FarTiles::skipped;
+  } else if constexpr (reads_matrix<Score> && may_fade<Kind, Variable<Input::k_pos>>) {
+    account.cpu.far_tiles = FarTiles::reads_matrix;
+  }
+}
+
+}  // namespace heed::detail::cpu

@@ -1,0 +1,46 @@
+#pragma once
+
+// The boundary between `draw` in the user's file and the painting, which is compiled once.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "heed/detail/dsl/ops/table.hpp"
+#include "heed/detail/reference/survey.hpp"
+
+namespace heed {
+
+struct DrawOptions {
+  /// The number of queries and of keys, for stages that have no Scores in front of them.
+  std::int64_t tokens = 0;
+  std::int64_t batch = 0;
+  std::int64_t head = 0;
+  /// The most cells across a panel, up to 1024. By default as many as fit a terminal, or 64 in SVG.
+  int cells = 0;
+};
+
+namespace detail {
+
+enum class Medium { terminal, svg };
+
+/// The final score of a pair whose score was 0 before the stages.
+using BiasAt = FunctionRef<double(const Region&, std::int64_t query, std::int64_t key)>;
+
+/// `bias` is empty if no stage changes the score.
+std::string paint(const Survey& survey, BiasAt bias, const DrawOptions& options, Medium medium);
+
+struct StandInShape {
+  std::int64_t batches;
+  std::int64_t heads;
+  std::int64_t queries;
+  std::int64_t keys;
+  std::int64_t width;
+};
+
+/// Of operands that would suit stages with these tables. Their width is 0 if it can be.
+StandInShape stand_in_shape(const std::vector<const TableInfo*>& tables,
+                            const DrawOptions& options);
+
+}  // namespace detail
+}  // namespace heed

@@ -1,0 +1,87 @@
+#pragma once
+
+// What the GPU back end makes of a call, from the constants of the Form that it would launch.
+
+#include <cstdint>
+#include <type_traits>
+
+#include "heed/detail/gpu/launch.hpp"
+#include "heed/detail/reference/account.hpp"
+
+namespace heed::detail::gpu {
+
+template <class Machine, class T, int Width, Role For>
+const char* matrix_instruction(std::type_identity<PortableForm<Machine, T, Width, For>>) {
+  return nullptr;
+}
+template <class Machine, class T, int Width, Role For>
+const char* matrix_instruction(std::type_identity<NvidiaForm<Machine, T, Width, For>>) {
+  return "mma.sync";
+}
+template <class Machine, class T, int Width, bool Plain>
+const char* matrix_instruction(std::type_identity<HopperForm<Machine, T, Width, Plain>>) {
+  return "wgmma";
+}
+template <class Machine, class T, int Width, Role For>
+const char* matrix_instruction(std::type_identity<AmdForm<Machine, T, Width, For>>) {
+  return "MFMA";
+}
+
+template <class Slice>
+const char* matrix_instruction(std::type_identity<SlicedForm<Slice>>) {
+  return matrix_instruction(std::type_identity<Slice>{});
+}
+
+template <class Form>
+int launched_warps([[maybe_unused]] const Problem& problem) {
+  if constexpr (Form::role == Role::decode) {
+    return decode_slots<Form>(problem).team_rows() / Form::warp_rows;
+  } else {
+    return Form::warps;
+  }
+}
+
+/// Lists the parts of a score that take one of the `rows` of distance_rows.hpp.
+template <Input Which, class T>
+void list_distance_rows(const Variable<Which, T>&, int&, Account&) {}
+
+template <class T, class Op, class... Operands>
+void list_distance_rows(const Node<T, Op, Operands...>& tree, int& rows, Account& account) {
+  if constexpr (is_worth_a_row<Node<T, Op, Operands...>>) {
+    if (rows-- > 0) account.hoisted.push_back({text_of(tree).words, Dependence::distance});
+  } else {
+    (list_distance_rows(operand<Operands::index>(tree), rows, account), ...);
+  }
+}
+
+/// Calls `use` with the form that `run` would launch, if its kernel has one.
+template <class Kind, int NamedWidth, class Space, class Use>
+void with_any_form([[maybe_unused]] const Problem& problem, [[maybe_unused]] const Use& use) {
+  if constexpr (!Kind::elementwise && Kind::stop != Stop::operand) {
+    if (needs_prompt_kernel(problem))
+      return with_form<HardwareOf<Space>, Kind, Role::prompt, NamedWidth>(problem, use);
+    with_form<HardwareOf<Space>, Kind, Role::decode, NamedWidth>(problem, use);
+  }
+}
+
+template <class Kind, int NamedWidth, class Space>
+Tiling tiling_of(const BackEnd<Space>&, const Problem& problem) {
+  Tiling tiling{1, greater<std::int64_t>(problem.keys(), 1), false};
+  with_any_form<Kind, NamedWidth, Space>(problem, [&]<class Form>(std::type_identity<Form>) {
+    tiling = {launched_warps<Form>(problem) * Form::warp_rows, Form::tile_keys};
+  });
+  return tiling;
+}
+
+template <class Kind, int NamedWidth, class Space, class Fused>
+void account_for_kernel(const BackEnd<Space>&, const Fused& fused, Account& account) {
+  with_any_form<Kind, NamedWidth, Space>(
+      account.problem, [&]<class Form>(std::type_identity<Form> form) {
+        account.gpu = {chunk_bytes, matrix_instruction(form), Form::width,
+                       launched_warps<Form>(account.problem) * Form::slices, hardware_lanes<Form>};
+        int rows = ScratchLayout<Form>::distance_rows;
+        list_distance_rows(fused.score, rows, account);
+      });
+}
+
+}  // namespace heed::detail::gpu

@@ -1,0 +1,67 @@
+#pragma once
+
+// Counts tiles and pairs, by bounds where they decide, and by values elsewhere.
+
+#include <cstdint>
+#include <utility>
+
+#include "heed/detail/reference/survey.hpp"
+
+namespace heed::detail {
+
+inline std::int64_t parts_in(std::int64_t length, std::int64_t part) {
+  return (length + part - 1) / part;
+}
+
+inline std::int64_t area_of(const Region& region) {
+  return region.empty() ? 0 : region.queries.size() * region.keys.size();
+}
+
+/// Cut across the longer side.
+inline std::pair<Region, Region> halves_of(const Region& region) {
+  const auto axis = region.queries.size() > region.keys.size() ? &Region::queries : &Region::keys;
+  Region first = region;
+  Region second = region;
+  (first.*axis).end = (second.*axis).begin = (region.*axis).begin + (region.*axis).size() / 2;
+  return {first, second};
+}
+
+class Census {
+ public:
+  explicit Census(const Survey& survey) : survey_(survey) {}
+
+  /// The work so far, in evaluations of the mask.
+  std::int64_t work() const { return work_; }
+
+  /// By the mask's bounds, whether or not the kernel asks them.
+  Coverage coverage(const Region& region) {
+    constexpr std::int64_t cost_of_bounds = 16;
+    work_ += cost_of_bounds;
+    return survey_.coverage(region);
+  }
+
+  Coverage class_of(const Region& tiles) {
+    return survey_.tiling.asks_bounds || !survey_.masks ? coverage(tiles) : Coverage::partial;
+  }
+
+  std::int64_t kept_by_values(const Region& region) {
+    work_ += area_of(region) * survey_.pair_cost;
+    return survey_.count_kept(region);
+  }
+
+  /// Halves a region that is in doubt, until its values cost about as much as more bounds would.
+  std::int64_t kept(const Region& region) {
+    constexpr std::int64_t few_pairs = 256;
+    const Coverage known = coverage(region);
+    if (known != Coverage::partial) return known == Coverage::full ? area_of(region) : 0;
+    if (area_of(region) <= few_pairs) return kept_by_values(region);
+    const auto [first, second] = halves_of(region);
+    return kept(first) + kept(second);
+  }
+
+ private:
+  const Survey& survey_;
+  std::int64_t work_ = 0;
+};
+
+}  // namespace heed::detail

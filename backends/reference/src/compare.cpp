@@ -1,0 +1,232 @@
+// The compiled half of `verify`.
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/reference/audit.hpp"
+#include "reference/src/reference_row.hpp"
+#include "reference/src/scatter.hpp"
+#include "reference/src/words.hpp"
+
+namespace heed::detail {
+namespace {
+
+constexpr std::int64_t no_row = highest<std::int64_t>;
+
+/// Rows are numbered through all items and heads.
+struct RowPlace {
+  RowPlace(const Problem& problem, std::int64_t row)
+      : batch(
+            problem.item_with(row / problem.queries() / problem.heads(), row % problem.queries())),
+        head(row / problem.queries() % problem.heads()),
+        query(row % problem.queries()) {}
+
+  std::int64_t batch;
+  std::int64_t head;
+  std::int64_t query;
+};
+
+/// `x`, as an array of this type would hold it.
+double stored(const Array& like, double x) {
+  alignas(double) std::byte room[sizeof(double)] = {};
+  const Array one{.data = room, .element = like.element};
+  one.set_real(0, 0, 0, 0, x);
+  return one.real(0, 0, 0, 0);
+}
+
+/// What one thread has found, or all.
+class Findings {
+ public:
+  /// Returns whether it is the first bad element. `place()` names it.
+  template <class Place>
+  bool judge(std::int64_t row, const Array& array, double found, const Doubtful<double>& expected,
+             const Place& place) {
+    ++elements_;
+    const double lo = stored(array, expected.lo);
+    const double hi = stored(array, expected.hi);
+    if ((lo == lowest<double> && hi == highest<double>) ||
+        (is_nan(found) && is_nan(expected.value))) {
+      ++undecided_;
+    } else if (!(lo <= found && found <= hi)) {
+      ++bad_;
+      if (row >= bad_row_) return false;
+      bad_row_ = row;
+      first_bad_ = concatenate(
+          {place(), " is ", figure(found, 9), ", expected ", figure(expected.value, 9)});
+      const double allowed = greater(hi - expected.value, expected.value - lo);
+      if (allowed > 0 && std::isfinite(allowed)) first_bad_ += " within " + figure(allowed, 2);
+      return true;
+    } else if (std::isfinite(found - expected.value)) {
+      greatest_error_ = greater(greatest_error_, std::abs(found - expected.value));
+    }
+    return false;
+  }
+
+  void add_cause(const std::string& cause) { first_bad_ += "; " + cause; }
+
+  void merge(const Findings& other) {
+    elements_ += other.elements_;
+    undecided_ += other.undecided_;
+    bad_ += other.bad_;
+    greatest_error_ = greater(greatest_error_, other.greatest_error_);
+    if (other.bad_row_ >= bad_row_) return;
+    bad_row_ = other.bad_row_;
+    first_bad_ = other.first_bad_;
+  }
+
+  Verdict verdict(const std::string& scope) const {
+    const std::string elements = counted(elements_, "element") + scope;
+    if (bad_ > 0) {
+      return {false,
+              error_text("verify", {first_bad_, ". Wrong: ", grouped(bad_), " of ", elements})};
+    }
+    std::string words = concatenate({"the kernel agrees with the reference on ", elements,
+                                     ", to within ", figure(greatest_error_, 2)});
+    if (undecided_ > 0) {
+      words += concatenate(
+          {"; ", grouped(undecided_), " of them meet a NaN or an infinity, and prove nothing"});
+    }
+    return {true, error_text("verify", {words})};
+  }
+
+ private:
+  std::int64_t elements_ = 0;
+  std::int64_t undecided_ = 0;
+  std::int64_t bad_ = 0;
+  double greatest_error_ = 0;
+  std::int64_t bad_row_ = no_row;
+  std::string first_bad_;
+};
+
+/// As the user would index an array of this rank.
+std::string element_text(const char* name, int rank, std::vector<std::int64_t> indices) {
+  indices.erase(indices.begin(), indices.end() - rank);
+  std::string words;
+  for (const std::int64_t index : indices)
+    words += (words.empty() ? "" : ", ") + std::to_string(index);
+  return concatenate({name, "(", words, ")"});
+}
+
+void judge_row(const Audit& audit, const ReferenceRow& reference, std::int64_t row,
+               Findings& findings) {
+  const Problem& problem = audit.problem;
+  const RowPlace at(problem, row);
+  const int rank = problem.source().rank;
+  bool is_first = false;
+  std::int64_t column = 0;
+  for (const Doubtful<double>& expected : reference.out()) {
+    const double found = problem.out.real(at.batch, at.head, at.query, column);
+    is_first |= findings.judge(row, problem.out, found, expected, [&] {
+      return element_text("out", rank, {at.batch, at.head, at.query, column});
+    });
+    ++column;
+  }
+  if (problem.lse.given()) {
+    const double found = problem.lse.real(0, at.batch, at.head, at.query);
+    is_first |= findings.judge(row, problem.lse, found, reference.lse(), [&] {
+      return element_text("lse", problem.lse.rank, {at.batch, at.head, at.query});
+    });
+  }
+  if (const std::int64_t key = is_first ? reference.misjudged_key() : -1; key >= 0) {
+    const Region item = problem.item(at.batch);
+    findings.add_cause(concatenate({"the mask's bounds contradict its value at q_pos ",
+                                    item.query_offset + at.query, ", k_pos ", item.key_offset + key,
+                                    ", so those of a function in it are too narrow"}));
+  }
+}
+
+/// In order. It is empty if all are to be compared.
+std::vector<std::int64_t> sample_of(std::int64_t rows, std::int64_t keys, std::int64_t most_pairs) {
+  constexpr std::int64_t least_rows = 4;
+  const std::int64_t count = std::max(least_rows, most_pairs / std::max<std::int64_t>(keys, 1));
+  if (count >= rows) return {};
+  std::vector<std::int64_t> sample{rows - 1};
+  const Scatter order(rows - 1);
+  for (std::int64_t turn = 0; turn + 1 < count; ++turn) sample.push_back(order[turn]);
+  std::ranges::sort(sample);
+  return sample;
+}
+
+}  // namespace
+
+Verdict compare(const Audit& audit, std::int64_t most_pairs) {
+  const Problem& problem = audit.problem;
+  const std::int64_t rows = problem.query_batches() * problem.heads() * problem.queries();
+  const std::vector<std::int64_t> sample = sample_of(rows, problem.keys(), most_pairs);
+  const std::int64_t count = sample.empty() ? rows : std::ssize(sample);
+
+  struct Worker {
+    explicit Worker(const Audit& of_call) : reference(of_call) {}
+
+    ReferenceRow reference;
+    Findings findings;
+    std::int64_t misread_row = no_row;
+    std::string misread;
+  };
+  std::vector<Worker> workers;
+  while (std::ssize(workers) < std::min<std::int64_t>(audit.threads, count))
+    workers.emplace_back(audit);
+
+  // Rows are taken in order, so by the time that all stop, the first misread has been met.
+  std::atomic<std::int64_t> next = 0;
+  audit.in_parallel([&](int thread) {
+    if (thread >= std::ssize(workers)) return;
+    Worker& worker = workers[static_cast<std::size_t>(thread)];
+    for (std::int64_t turn = next++; turn < count; turn = next++) {
+      const std::int64_t row = sample.empty() ? turn : sample[static_cast<std::size_t>(turn)];
+      const RowPlace at(problem, row);
+      Region pairs = problem.item(at.batch, at.head);
+      if (const auto [misread, key] = worker.reference.score(pairs, at.query); misread.happens.lo) {
+        pairs.queries.begin = at.query;
+        pairs.keys.begin = key;
+        worker.misread_row = row;
+        worker.misread = misread_text(pairs, misread);
+        next = count;
+      } else if (problem.out.given()) {
+        worker.reference.finish();
+        judge_row(audit, worker.reference, row, worker.findings);
+      }
+    }
+  });
+
+  const auto first = std::ranges::min_element(workers, {}, &Worker::misread_row);
+  if (first != workers.end() && first->misread_row != no_row) return {false, first->misread};
+  Findings all;
+  for (const Worker& worker : workers) all.merge(worker.findings);
+  return all.verdict(
+      sample.empty() ? "" : concatenate({" in ", grouped(count), " of ", counted(rows, "row")}));
+}
+
+Verdict compare_operand(const Problem& problem, const Array& expected) {
+  const double rounding =
+      8 * (problem.q.element == Element::float64 ? epsilon<double> : epsilon<float>);
+  Findings findings;
+  for (std::int64_t row = 0; row < problem.batches() * problem.heads() * problem.queries(); ++row) {
+    const RowPlace at(problem, row);
+    const auto entry = [&](const Array& x, std::int64_t f) {
+      return x.real(at.batch, at.head, at.query, f);
+    };
+    double size = 0;  // a step may pass one entry's error on to another
+    for (std::int64_t f = 0; f < problem.columns(); ++f) {
+      for (const double x : {entry(problem.q, f), entry(expected, f)}) {
+        if (std::isfinite(x)) size = greater(size, std::abs(x));
+      }
+    }
+    for (std::int64_t f = 0; f < problem.columns(); ++f) {
+      Doubtful<double> exact{entry(expected, f)};
+      exact.widen(rounding * size);
+      findings.judge(row, problem.out, entry(problem.out, f), exact, [&] {
+        return element_text("out", problem.q.rank, {at.batch, at.head, at.query, f});
+      });
+    }
+  }
+  return findings.verdict("");
+}
+
+}  // namespace heed::detail

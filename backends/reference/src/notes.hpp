@@ -1,0 +1,183 @@
+#pragma once
+
+// Why a call is slower than it might be.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "heed/dsl/error.hpp"
+#include "heed/detail/reference/account.hpp"
+#include "reference/src/words.hpp"
+
+namespace heed::detail {
+
+class Notes {
+ public:
+  explicit Notes(const Account& account) : account_(account), problem_(account.problem) {
+    on_bounds();
+    if (problem_.stop == Stop::weights && !problem_.pointwise) {
+      add(
+          {"The pipeline stops at the weights, so each score is computed twice: for the row's sum, "
+           "and then to be written."});
+    }
+    if (account.decoded_items > 0 && !(account.steps[1].empty() && account.steps[2].empty())) {
+      add(
+          {"The stages on k or v are done again in every step. With append, each row goes through "
+           "them once."});
+    }
+    if (account.on_cpu) {
+      on_expressions(account.cpu);
+      on_cpu(account.cpu);
+    } else if (account.gpu.width > 0) {
+      on_gpu(account.gpu);
+    }
+  }
+
+  const std::vector<std::string>& all() const { return notes_; }
+
+ private:
+  void add(std::initializer_list<Phrase> phrases) {
+    const std::string note = concatenate(phrases);
+    if (std::ranges::find(notes_, note) == notes_.end()) notes_.push_back(note);
+  }
+
+  std::array<std::pair<const char*, const Array*>, 4> operands() const {
+    return {{{"q", &problem_.q},
+             {"k", &problem_.k},
+             {"v", &problem_.v},
+             {"the scores", &problem_.scores}}};
+  }
+
+  bool has_prompts() const { return account_.decoded_items < problem_.batches(); }
+
+  std::string suspicion() const {
+    static constexpr std::array causes{
+        "", "intervals take each operand at its extremes, which need not meet at any pair",
+        "a table is bounded by its least and greatest entry in range, which says little unless "
+        "its entries are in order",
+        "a function in it has no `bounds` member",
+        "it reads the score, which is not known before the product"};
+    const auto& [text, cause] = account_.suspect;
+    return concatenate(
+        {"`", text, "` is in doubt, as ", causes[static_cast<std::size_t>(cause)], "."});
+  }
+
+  void on_bounds() {
+    const TileCounts& counts = account_.counts;
+    if (counts.partial == 0 || !account_.tiling.asks_bounds) return;
+    const char* const cost = account_.mask_reads_scores ? " Each costs its products."
+                                                        : " Each costs an evaluation of the mask.";
+    const std::string hollow =
+        percentage(counts.hollow, counts.tiles()) + " of the tiles keep no pair";
+    if (counts.hollow > 0 && counts.empty == 0) {
+      add({"The mask's bounds are too loose to skip anything, though ", hollow, ".", cost, " ",
+           suspicion()});
+    } else if (counts.hollow > (counts.partial + counts.full) / 4) {
+      add({"The mask's bounds are loose: ", hollow, ", and yet are not skipped.", cost, " ",
+           suspicion()});
+    } else if (counts.solid > (counts.partial + counts.full) / 4) {
+      add({"The mask's bounds are loose: ", percentage(counts.solid, counts.tiles()),
+           " of the tiles keep every pair, and yet are masked. ", suspicion()});
+    } else if (counts.partial == counts.tiles() && problem_.keys() > 2 * account_.tiling.keys) {
+      add({"The mask's bounds cannot skip anything: it keeps ",
+           percentage(counts.kept_pairs, counts.pairs),
+           " of the pairs, but some in every tile, so its pattern is finer than a tile."});
+    } else if (account_.mask_reads_scores) {
+      add({"The mask reads the score, so each partial tile costs all its products."});
+    }
+  }
+
+  void on_expressions(const CpuAccount& cpu) {
+    static constexpr std::array causes{
+        "is read a lane at a time, as its place in the table differs for each pair.",
+        "runs a lane at a time, as there is no vector form of it for this type.",
+        "is dear, and is worked out for each pair, as it depends on both positions other than "
+        "through the integer `q_pos - k_pos`."};
+    for (const auto& [text, cause] : cpu.slow)
+      add({"`", text, "` ", causes[static_cast<std::size_t>(cause)]});
+    if (cpu.far_tiles == FarTiles::reads_matrix || cpu.far_tiles == FarTiles::lacks_bounds) {
+      add({"Far tiles are computed even where their weights vanish, as the score ",
+           cpu.far_tiles == FarTiles::reads_matrix
+               ? "reads a table at a place of its own for each pair."
+               : "calls a function that has no `bounds` member."});
+    }
+    const bool has_stages = !account_.score.empty() || !account_.mask.empty() ||
+                            !account_.weight.empty() || !account_.steps[0].empty() ||
+                            !account_.steps[1].empty() || !account_.steps[2].empty();
+    if (has_stages && !cpu.optimised) {
+      add(
+          {"This file is compiled without optimisation, so its stages are not vectorised. Use "
+           "-O2."});
+    }
+  }
+
+  void on_cpu(const CpuAccount& cpu) {
+    const cpu::Plan& plan = cpu.choice.plan;
+    if (plan.tasks == 0) return;
+#if defined(__x86_64__)
+    if (cpu.choice.isa == cpu::Isa::baseline)
+      add({"AVX2 is not available, so vectors are narrow."});
+#endif
+    for (const auto& [name, array] : operands()) {
+      if (array->extent[3] > 1 && array->stride[3] != 1 && array->size() > 0) {
+        add({"The last axis of ", name, " has stride ", array->stride[3],
+             ", so it is read an entry at a time. In a heed::Tensor it is contiguous."});
+      }
+    }
+    const bool queries_on_lanes =
+        problem_.stop != Stop::operand && (problem_.q.given() || problem_.stop != Stop::scores);
+    if (!has_prompts()) return;
+    if (queries_on_lanes && problem_.queries() < cpu.choice.lanes) {
+      add({"Queries lie along the vector lanes, so only ", problem_.queries(), " of ",
+           cpu.choice.lanes, " are in use."});
+    }
+    if (plan.tasks < cpu.threads) {
+      add({"Only ", plan.tasks, " of ", cpu.threads,
+           " threads can work, as each takes a whole block of queries."});
+    }
+  }
+
+  void on_gpu(const GpuAccount& gpu) {
+    const std::int64_t size = problem_.source().element_size;
+    const std::int64_t width = greater(problem_.q.extent[3], problem_.v.extent[3]);
+    if (gpu.matrix_instruction == nullptr) {
+      add({"Matrix cores are not used, as ",
+           size > 2 ? "they take only float16 and bfloat16."
+                    : "Heed has no form for them at this head width on this architecture."});
+    }
+    if (problem_.q.given() && 4 * width <= 3 * std::int64_t{gpu.width}) {
+      add({"The head width of ", width, " is padded to ", gpu.width, ", and costs as much."});
+    }
+    for (const auto& [name, array] : operands()) {
+      if (!array->given() || array->size() == 0 || array == &problem_.scores) continue;
+      const std::int64_t pieces =
+          size * (array->stride[2] | array->extent[3]) |
+          static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(array->data));
+      if (array->stride[3] == 1 && pieces % gpu.chunk_bytes == 0) continue;
+      add({"The rows of ", name, " are not whole, contiguous and aligned pieces of ",
+           gpu.chunk_bytes, " bytes, so they are read an entry at a time."});
+    }
+    if (has_prompts() && problem_.queries() > 0 &&
+        2 * problem_.queries() <= account_.tiling.queries) {
+      add({"A team takes ", account_.tiling.queries, " queries of one head, and has only ",
+           problem_.queries(), "."});
+    }
+    for (std::size_t side = 0; side < std::size(account_.steps); ++side) {
+      if (account_.steps[side].empty()) continue;
+      add({"The stages on ", operands()[side].first,
+           " are a kernel of their own, which writes a copy of it."});
+    }
+  }
+
+  const Account& account_;
+  const Problem& problem_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace heed::detail

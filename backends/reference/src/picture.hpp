@@ -1,0 +1,66 @@
+#pragma once
+
+// One head of a pipeline, as a grid of cells, each of which may stand for very many pairs.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "heed/detail/reference/drawing.hpp"
+
+namespace heed::detail {
+
+struct Pixel {
+  bool in_use = false;
+  double kept = 0;                   ///< the share of its pairs; it is 0 only if none was found
+  double bias = 0;                   ///< at one of those
+  Coverage tiles = Coverage::empty;  ///< partial if any is, and else full if any is
+};
+
+struct Picture {
+  int rows = 0;
+  int columns = 0;
+  std::vector<Pixel> pixels;
+  bool has_bias = false;
+  Interval<double> bias{highest<double>, lowest<double>};  ///< of those that are finite
+
+  std::int64_t queries = 0;
+  std::int64_t keys = 0;
+  std::string caption;
+  Tiling tiling;
+  TileCounts counts;
+
+  const Pixel& at(int row, int column) const {
+    return pixels[static_cast<std::size_t>(row) * columns + column];
+  }
+
+  bool has_finite_bias() const { return bias.lo <= bias.hi; }
+  bool has_irregular_bias() const {
+    return std::ranges::any_of(pixels,
+                               [](const Pixel& pixel) { return !std::isfinite(pixel.bias); });
+  }
+
+  /// From 0 to `levels - 1`, for a finite bias.
+  int bias_level(const Pixel& pixel, int levels) const {
+    if (bias.lo == bias.hi) return levels - 1;
+    const double share = (pixel.bias / 2 - bias.lo / 2) / (bias.hi / 2 - bias.lo / 2);
+    return std::clamp(static_cast<int>(share * levels), 0, levels - 1);
+  }
+};
+
+/// 0 if a cell keeps no pair, and `levels - 1` only if it keeps all.
+inline int kept_level(const Pixel& pixel, int levels) {
+  if (pixel.kept == 0) return 0;
+  return pixel.kept >= 1 ? levels - 1 : 1 + static_cast<int>(pixel.kept * (levels - 2));
+}
+
+/// Of the one head that the survey counts.
+Picture take_picture(const Survey& survey, BiasAt bias, int most_rows, int most_columns);
+
+std::string terminal_text(const Picture& picture, int panel_width);
+std::string svg_text(const Picture& picture);
+
+}  // namespace heed::detail

@@ -1,0 +1,297 @@
+#pragma once
+
+// The reference's result for one query row, and how far from each element a kernel may lie.
+//
+// The allowance follows the row's own numbers: the rounding of each product goes through the
+// stages, the normaliser and the sum over V. So large scores, or a pair on the very edge of a mask,
+// loosen the check of their own row and of no other.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "heed/detail/reference/audit.hpp"
+#include "reference/src/rounding.hpp"
+
+namespace heed::detail {
+
+/// One thread's.
+class ReferenceRow {
+ public:
+  explicit ReferenceRow(const Audit& audit)
+      : audit_(audit),
+        problem_(audit.problem),
+        rounding_(audit),
+        query_(static_cast<std::size_t>(problem_.q.given() ? problem_.q.extent[3] : 0)),
+        sources_(static_cast<std::size_t>(problem_.keys())),
+        expected_(static_cast<std::size_t>(problem_.columns())),
+        out_(expected_.size()) {
+    kept_.reserve(sources_.size());
+  }
+
+  /// Takes a row's pairs through the stages. It stops at a misread, and returns it with its key.
+  std::pair<Misread, std::int64_t> score(const Region& item, std::int64_t query) {
+    item_ = item;
+    row_ = query;
+    kept_.clear();
+    if (!item.queries.contains(query)) return {};
+    const double projection_error = load_query();
+    for (std::int64_t key = item.keys.begin; key < item.keys.end; ++key) {
+      DoubtfulPoint point{item.point<double>(query, key), {0}, projection_error};
+      if (audit_.mask_reads_scores) point.score = source(key);
+      const Doubtful<bool> kept = audit_.mask(point);
+      if (kept.hi && !audit_.mask_reads_scores) point.score = source(key);
+      sources_[static_cast<std::size_t>(key)] = point.at.score = point.score.value;
+      const Misread misread = audit_.misread ? audit_.misread(point.at) : Misread{};
+      if (misread.happens.lo) return {misread, key};
+      if (!kept.hi) continue;
+      Doubtful<double> score = audit_.score(point);
+      const double masked = problem_.pointwise ? 0 : lowest<double>;
+      if (!kept.lo) score.admit(masked);
+      if (!kept.value) score.value = masked;
+      kept_.push_back({key, score});
+    }
+    return {};
+  }
+
+  /// Follows `score`.
+  void finish() {
+    run_reference();
+    if (problem_.stop == Stop::scores) {
+      for (const auto& [key, score] : kept_) {
+        at(key).admit(score.lo);
+        at(key).admit(score.hi);
+      }
+      return;
+    }
+    if (!problem_.pointwise && is_nan(lse_.value)) {
+      // A NaN score reaches every output and every kept weight, and may reach a masked one.
+      for (Doubtful<double>& x : out_) x = is_nan(x.value) ? x : anything(x.value);
+      return;
+    }
+    if (!problem_.pointwise) normalise();
+    reweight();
+    if (problem_.stop == Stop::output) return sum_values();
+    for (const Pair& pair : kept_) at(pair.key).widen(error_of(pair.number));
+  }
+
+  std::span<const Doubtful<double>> out() const { return out_; }
+  const Doubtful<double>& lse() const { return lse_; }
+
+  /// A key on which the mask's bounds contradict its value, or -1.
+  std::int64_t misjudged_key() const {
+    if (item_.empty() || !item_.queries.contains(row_)) return -1;
+    constexpr std::int64_t nearby = 32;
+    Region pairs = item_;
+    pairs.queries = {row_, row_ + 1};
+    const std::int64_t key = misjudged_key(pairs);
+    pairs.queries = {greater<std::int64_t>(row_ - nearby, 0),
+                     lesser(row_ + nearby, item_.queries.end)};
+    return key >= 0 ? key : misjudged_key(pairs);
+  }
+
+ private:
+  /// One that the mask may keep, with its score, and later its weight.
+  struct Pair {
+    std::int64_t key;
+    Doubtful<double> number;
+  };
+
+  static Doubtful<double> anything(double x) { return {x, lowest<double>, highest<double>}; }
+
+  static double error_of(const Doubtful<double>& x) {
+    return x.lo == x.hi ? 0 : greater(x.hi - x.value, x.value - x.lo);
+  }
+
+  Doubtful<double>& at(std::int64_t column) { return out_[static_cast<std::size_t>(column)]; }
+  std::int64_t batch() const { return item_.batches.begin; }
+  std::int64_t head() const { return item_.heads.begin; }
+  std::int64_t kv_head() const { return head() / item_.heads_per_kv_head; }
+
+  std::int64_t misjudged_key(const Region& pairs) const {
+    const auto [begin, end] = pairs.keys;
+    const Coverage claimed = audit_.coverage(pairs);
+    if (claimed == Coverage::partial) {
+      if (end - begin == 1) return -1;
+      const std::int64_t key = misjudged_key(pairs.with_keys({begin, (begin + end) / 2}));
+      return key >= 0 ? key : misjudged_key(pairs.with_keys({(begin + end) / 2, end}));
+    }
+    for (std::int64_t key = begin; key < end; ++key) {
+      const double source = sources_[static_cast<std::size_t>(key)];
+      const bool kept = audit_.mask({item_.point<double>(row_, key), {source}}).value;
+      if (kept != (claimed == Coverage::full)) return key;
+    }
+    return -1;
+  }
+
+  /// Returns the greatest error of its product with a row of a table.
+  double load_query() {
+    query_squares_ = 0;
+    for (std::size_t f = 0; f < query_.size(); ++f) {
+      query_[f] = problem_.q.real(batch(), head(), row_, static_cast<std::int64_t>(f));
+      query_squares_ += query_[f] * query_[f];
+    }
+    double error = 0;
+    for (const Array& table : audit_.vectors) {
+      for (std::int64_t row = 0; row < table.extent[2]; ++row) {
+        error = greater(error, error_of(product(table, 0, head(), row)));
+      }
+    }
+    return error;
+  }
+
+  Doubtful<double> source(std::int64_t key) const {
+    if (problem_.scores.given()) return {problem_.scores.real(batch(), head(), row_, key)};
+    return product(problem_.k, batch(), kv_head(), key);
+  }
+
+  /// The query's scaled product with a row.
+  Doubtful<double> product(const Array& rows, std::int64_t item, std::int64_t of_head,
+                           std::int64_t row) const {
+    double sum = 0;
+    double rounded = 0;  // the sizes of all that is rounded on the way, in any likely order
+    double term_squares = 0;
+    double row_squares = 0;
+    for (std::size_t f = 0; f < query_.size(); ++f) {
+      const double x = rows.real(item, of_head, row, static_cast<std::int64_t>(f));
+      const double term = query_[f] * x;
+      sum += term;
+      rounded += std::abs(sum) / 2 + 2 * std::abs(term);
+      term_squares += term * term;
+      row_squares += x * x;
+    }
+    double error = rounding_.arithmetic * rounded;
+    if (!query_.empty() && audit_.scores_have_steps) {
+      // These errors are independent, and a step may pass one entry's on to another.
+      const double mixed = query_squares_ * row_squares / static_cast<double>(query_.size());
+      error += 3 * rounding_.steps * (std::sqrt(term_squares) + std::sqrt(mixed));
+    }
+    Doubtful<double> result{sum * problem_.scale};
+    result.widen(error * std::abs(problem_.scale) + rounding_.least);
+    return result;
+  }
+
+  /// The reference reads the row's products where they lie already.
+  void run_reference() {
+    const auto line = [](double* data) {
+      return Array{data, {}, {0, 0, 0, 1}, Element::float64, sizeof(double), 4};
+    };
+    Problem problem = problem_;
+    if (problem.q.given()) problem.scores = line(sources_.data());
+    problem.out = line(expected_.data());
+    double lse = 0;
+    problem.lse = line(&lse);
+    problem.lse.stride[3] = 0;
+    audit_.reference(problem, ((problem.is_ragged() ? 0 : batch()) * problem.heads() + head()) *
+                                      problem.queries() +
+                                  row_);
+    std::ranges::transform(expected_, out_.begin(), [](double x) { return Doubtful<double>{x}; });
+    lse_ = {lse};
+  }
+
+  /// Of the sink and one end of each score.
+  double log_sum_exp(double Doubtful<double>::* end) const {
+    const double sink =
+        problem_.sinks.given() ? problem_.sinks.real(0, 0, 0, head()) : lowest<double>;
+    double peak = sink;
+    for (const Pair& pair : kept_) peak = greater(peak, pair.number.*end);
+    if (std::isinf(peak)) return peak;
+    double total = std::exp(sink - peak);
+    for (const Pair& pair : kept_) total += std::exp(pair.number.*end - peak);
+    return peak + std::log(total);
+  }
+
+  /// A weight is greatest where its own score is, and all others are least.
+  void normalise() {
+    if (!item_.queries.contains(row_)) return;
+    // The exponential rounds, and so does its argument, the score less the peak.
+    const double peak = std::isfinite(lse_.value) ? std::abs(lse_.value) : 0;
+    const double margin = rounding_.arithmetic * (4 + peak);
+    for (Pair& pair : kept_) pair.number.widen(margin, rounding_.arithmetic);
+    const double of_total = margin + rounding_.of_sum(std::ssize(kept_));
+    const double least = log_sum_exp(&Doubtful<double>::lo) - of_total;
+    const double most = log_sum_exp(&Doubtful<double>::hi) + of_total;
+    lse_.admit(least);
+    lse_.admit(most);
+    const auto share = [](double score, double lse) {
+      return score == lowest<double> ? 0 : lesser(std::exp(score - lse), 1.0);
+    };
+    for (auto& [key, x] : kept_)
+      x = {share(x.value, lse_.value), share(x.lo, most), share(x.hi, least)};
+  }
+
+  void reweight() {
+    double greatest = 0;
+    for (const Pair& pair : kept_) greatest = greater(greatest, pair.number.hi);
+    const auto underflow = [lost = rounding_.tiny * (problem_.pointwise ? 1 : greatest)](auto x) {
+      x.widen(lesser(lost, greater(std::abs(x.lo), std::abs(x.hi))));
+      return x;
+    };
+    for (auto& [key, weight] : kept_) {
+      weight = underflow(audit_.weight({item_.point<double>(row_, key), underflow(weight)}));
+    }
+  }
+
+  /// Of a row of values times a weight with this error. If the row has had steps, which may pass
+  /// one entry's rounding on to another, `stepped` is the weight.
+  void add_errors(const Array& rows, std::int64_t item, std::int64_t of_head, std::int64_t row,
+                  double error, double stepped) {
+    double* const errors = expected_.data();
+    const auto width = std::ssize(expected_);
+    const Array values = rows;  // a copy, which the stores below cannot alias
+    double greatest = 0;
+    for (std::int64_t f = 0; f < width; ++f) {
+      const double size = std::abs(values.real(item, of_head, row, f));
+      errors[f] += error * size;
+      greatest = greater(greatest, size);
+    }
+    for (std::int64_t f = 0; stepped != 0 && f < width; ++f) {
+      errors[f] += 2 * rounding_.steps * std::abs(stepped) * greatest;
+    }
+  }
+
+  void sum_values() {
+    const auto terms = static_cast<std::int64_t>(std::ranges::count_if(kept_, [](const Pair& pair) {
+      return !pair.number.is_certain() || pair.number.value != 0;
+    }));
+    // Terms of one sign may all round one way. Where they cancel, their errors mostly do.
+    const double of_term =
+        rounding_.weights + std::sqrt(rounding_.of_sum(terms) * rounding_.arithmetic);
+    std::ranges::fill(expected_, 0);  // from here on, the errors
+    for (const auto& [key, weight] : kept_) {
+      const double error = error_of(weight) + of_term * std::abs(weight.value);
+      if (error == 0) continue;
+      add_errors(problem_.v, batch(), kv_head(), key, error,
+                 audit_.values_have_steps ? weight.value : 0);
+      if (!problem_.value_table.given()) continue;
+      add_errors(problem_.value_table, 0, head(), audit_.value_row(item_.point<double>(row_, key)),
+                 error, 0);
+    }
+    for (std::size_t f = 0; terms > 0 && f < out_.size(); ++f) {
+      if (std::isfinite(expected_[f])) {
+        out_[f].widen(expected_[f] + rounding_.least, rounding_.of_sum(terms));
+      } else {
+        out_[f] = anything(out_[f].value);
+      }
+    }
+  }
+
+  const Audit& audit_;
+  const Problem& problem_;
+  Rounding rounding_;
+  Region item_;
+  std::int64_t row_ = 0;
+  std::vector<double> query_;
+  double query_squares_ = 0;
+  std::vector<double> sources_;  ///< for each key, its score before any stage
+  std::vector<Pair> kept_;
+  std::vector<double> expected_;
+  std::vector<Doubtful<double>> out_;
+  Doubtful<double> lse_{0};
+};
+
+}  // namespace heed::detail

@@ -1,0 +1,218 @@
+// Fills the cells of a picture, at a cost that does not grow with the pairs in each.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <random>
+#include <utility>
+
+#include "heed/dsl/error.hpp"
+#include "reference/src/census.hpp"
+#include "reference/src/picture.hpp"
+#include "reference/src/words.hpp"
+
+namespace heed::detail {
+namespace {
+
+Region pair_of(Region region, std::int64_t query, std::int64_t key) {
+  region.queries = {query, query + 1};
+  region.keys = {key, key + 1};
+  return region;
+}
+
+class Camera {
+ public:
+  Camera(const Survey& survey, const Region& item)
+      : survey_(survey), census_(survey), item_(item) {}
+
+  /// `budget` is in evaluations of the mask.
+  Pixel pixel_of(const Region& cell, BiasAt bias, std::int64_t budget) {
+    if (cell.empty()) return {};
+    Pixel pixel{.in_use = true, .tiles = tiles_of(cell)};
+    const auto area = static_cast<double>(area_of(cell));
+    pixel.kept = kept_in(cell, census_.coverage(cell), budget) / area;
+    // A sample may miss a thin line, which bounds lead straight to.
+    const Region middle = pair_of(cell, cell.queries.begin + cell.queries.size() / 2,
+                                  cell.keys.begin + cell.keys.size() / 2);
+    int probes = most_probes;
+    const auto kept = census_.kept(middle) > 0 ? middle : find_kept(cell, probes);
+    if (kept) pixel.kept = std::max(pixel.kept, 1 / area);
+    const Region& at = kept ? *kept : middle;
+    if (bias && pixel.kept > 0) pixel.bias = bias(item_, at.queries.begin, at.keys.begin);
+    return pixel;
+  }
+
+ private:
+  /// Enough to halve a cell of 2^62 pairs down to one.
+  static constexpr int most_probes = 256;
+
+  /// Exact within the budget. Beyond it, the parts that bounds leave in doubt are sampled.
+  double kept_in(const Region& region, Coverage known, std::int64_t budget) {
+    constexpr std::int64_t least_halved = 128;
+    const auto area = static_cast<double>(area_of(region));
+    if (known != Coverage::partial) return known == Coverage::full ? area : 0;
+    if (area_of(region) <= budget) return static_cast<double>(census_.kept(region));
+    if (budget < least_halved) return area * sampled_share(region, budget);
+    const auto [first, second] = halves_of(region);
+    const Coverage of_first = census_.coverage(first);
+    const Coverage of_second = census_.coverage(second);
+    if (of_first == of_second) budget /= 2;
+    return kept_in(first, of_first, budget) + kept_in(second, of_second, budget);
+  }
+
+  /// At random, since any lattice would beat against some periodic mask.
+  double sampled_share(const Region& region, std::int64_t samples) {
+    const auto pick = [&](Range range) {
+      return range.begin +
+             static_cast<std::int64_t>(random_() % static_cast<std::uint64_t>(range.size()));
+    };
+    std::int64_t kept = 0;
+    for (std::int64_t n = 0; n < samples; ++n) {
+      const std::int64_t query = pick(region.queries);
+      kept += census_.kept_by_values(pair_of(region, query, pick(region.keys)));
+    }
+    return static_cast<double>(kept) / static_cast<double>(samples);
+  }
+
+  std::optional<Region> find_kept(const Region& region, int& probes) {
+    if (--probes < 0 || census_.coverage(region) == Coverage::empty) return {};
+    if (area_of(region) == 1) return census_.kept(region) > 0 ? region : std::optional<Region>();
+    const auto [first, second] = halves_of(region);
+    const auto found = find_kept(first, probes);
+    return found ? found : find_kept(second, probes);
+  }
+
+  /// Of the tiles that lie mostly in a cell, or else of the one that holds its middle.
+  Coverage tiles_of(const Region& cell) {
+    const auto numbers = [](Range part, Range all, std::int64_t size) {
+      const std::int64_t begin = part.begin - all.begin;
+      const std::int64_t end = part.end - all.begin;
+      const Range mostly{(begin + size / 2) / size,
+                         part.end == all.end ? parts_in(end, size) : (end + size / 2) / size};
+      const std::int64_t middle = (begin + end - 1) / 2 / size;
+      return part.size() < size || mostly.empty() ? Range{middle, middle + 1} : mostly;
+    };
+    Region tiles = cell;
+    tiles.queries = numbers(cell.queries, item_.queries, survey_.tiling.queries);
+    tiles.keys = numbers(cell.keys, item_.keys, survey_.tiling.keys);
+    int probes = most_probes;
+    return costliest(tiles, probes);
+  }
+
+  /// `tiles` has the numbers of tiles in place of those of rows.
+  Coverage costliest(const Region& tiles, int& probes) {
+    const auto rows = [](Range numbers, Range all, std::int64_t size) {
+      return Range{all.begin + numbers.begin * size,
+                   std::min(all.begin + numbers.end * size, all.end)};
+    };
+    Region pairs = tiles.with_keys(rows(tiles.keys, item_.keys, survey_.tiling.keys));
+    pairs.queries = rows(tiles.queries, item_.queries, survey_.tiling.queries);
+    const Coverage known = census_.class_of(pairs);
+    if (known != Coverage::partial || area_of(tiles) == 1 || --probes < 0) return known;
+    const auto [first, second] = halves_of(tiles);
+    const Coverage of_first = costliest(first, probes);
+    if (of_first == Coverage::partial) return of_first;
+    const Coverage of_second = costliest(second, probes);
+    return of_second == Coverage::empty ? of_first : of_second;
+  }
+
+  const Survey& survey_;
+  Census census_;
+  const Region& item_;
+  std::mt19937_64 random_;  // its sequence is the same everywhere, and so is the picture
+};
+
+/// The rows in use among those of one of `parts` equal parts.
+Range part_of(std::int64_t length, int part, int parts, Range in_use) {
+  return {std::max(length * part / parts, in_use.begin),
+          std::min(length * (part + 1) / parts, in_use.end)};
+}
+
+}  // namespace
+
+Picture take_picture(const Survey& survey, BiasAt bias, int most_rows, int most_columns) {
+  const Problem& problem = survey.problem;
+  const Region item = problem.item(survey.batches.begin, survey.heads.begin);
+  Picture picture;
+  picture.queries = problem.queries();
+  picture.keys = problem.keys();
+  picture.rows = static_cast<int>(std::min<std::int64_t>(picture.queries, most_rows));
+  picture.columns = static_cast<int>(std::min<std::int64_t>(picture.keys, most_columns));
+  picture.has_bias = static_cast<bool>(bias);
+  picture.tiling = survey.tiling;
+  picture.counts = count_tiles(survey, patient_budget / 16);
+  picture.caption = concatenate({counted(picture.queries, "query", "queries"), " down, ",
+                                 counted(picture.keys, "key"), " across; batch item ",
+                                 item.batches.begin, ", head ", item.heads.begin});
+
+  std::vector<Region> cells;
+  std::int64_t doubtful = 1;
+  for (int row = 0; row < picture.rows; ++row) {
+    for (int column = 0; column < picture.columns; ++column) {
+      Region& cell = cells.emplace_back(
+          item.with_keys(part_of(picture.keys, column, picture.columns, item.keys)));
+      cell.queries = part_of(picture.queries, row, picture.rows, item.queries);
+      if (!cell.empty() && survey.coverage(cell) == Coverage::partial) ++doubtful;
+    }
+  }
+  const std::int64_t budget =
+      std::clamp<std::int64_t>(patient_budget / 16 / survey.pair_cost / doubtful, 16, 1 << 14);
+  Camera camera(survey, item);
+  for (const Region& cell : cells) {
+    const Pixel& pixel = picture.pixels.emplace_back(camera.pixel_of(cell, bias, budget));
+    if (pixel.kept > 0 && std::isfinite(pixel.bias))
+      picture.bias = hull(picture.bias, Interval<double>::exactly(pixel.bias));
+  }
+  return picture;
+}
+
+std::string paint(const Survey& survey, BiasAt bias, const DrawOptions& options, Medium medium) {
+  const auto expect = [](const char* name, std::int64_t index, std::int64_t end, const char* what) {
+    if (index < 0 || index >= end)
+      fail("draw", {name, " is ", index, ", expected at least 0 and less than ", end, what});
+    return Range{index, index + 1};
+  };
+  if (options.tokens != 0) {
+    fail("draw", {"tokens is ", options.tokens, ", expected 0, as Scores gives the lengths"});
+  }
+  expect("cells", options.cells, 1025, "");
+  Survey one = survey;
+  one.batches =
+      expect("batch", options.batch, survey.problem.batches(), ", the number of batch items");
+  one.heads = expect("head", options.head, survey.problem.heads(), ", the number of heads");
+  if (medium == Medium::svg) {
+    const int cells = options.cells > 0 ? options.cells : 64;
+    return svg_text(take_picture(one, bias, cells, cells));
+  }
+  // The panels fill 80 columns, and a character is twice as tall as it is wide.
+  const int width = options.cells > 0 ? options.cells : bias ? 24 : 32;
+  return terminal_text(take_picture(one, bias, (width + 1) / 2, width), width);
+}
+
+StandInShape stand_in_shape(const std::vector<const TableInfo*>& tables,
+                            const DrawOptions& options) {
+  const std::int64_t tokens = checked_count("draw", "tokens", options.tokens, 0);
+  StandInShape shape{checked_count("draw", "batch", options.batch, 0) + std::int64_t{1},
+                     checked_count("draw", "head", options.head, 0) + std::int64_t{1}, tokens,
+                     tokens, 0};
+  for (const TableInfo* table : tables) {
+    for (int axis = 0; axis < 4; ++axis) {
+      if (table->is_broadcast(axis)) continue;
+      const std::int64_t extent = table->array.extent[axis];
+      const TableAxis matches = table->axes[axis];
+      if (matches == TableAxis::batches) shape.batches = extent;
+      if (matches == TableAxis::heads) shape.heads = extent;
+      if (matches == TableAxis::queries && tokens == 0) shape.queries = extent;
+      if (matches == TableAxis::keys && tokens == 0) shape.keys = extent;
+      if (matches == TableAxis::key_features) shape.width = extent;
+    }
+  }
+  if (shape.queries == 0 || shape.keys == 0) {
+    fail("draw",
+         {"tokens is 0, expected a length for stages that have no Scores, as in {.tokens = 4096}"});
+  }
+  return shape;
+}
+
+}  // namespace heed::detail

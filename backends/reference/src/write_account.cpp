@@ -1,0 +1,185 @@
+// The compiled half of `explain`.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <ostream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "heed/dsl/error.hpp"
+#include "heed/detail/reference/account.hpp"
+#include "reference/src/notes.hpp"
+#include "reference/src/words.hpp"
+
+namespace heed::detail {
+namespace {
+
+using Lines = std::vector<std::string>;
+
+Lines operand_lines(const Problem& problem) {
+  static constexpr std::array types{"float", "double", "float16", "bfloat16", "int8"};
+  std::string line = types[static_cast<std::size_t>(problem.source().element)];
+  const auto add = [&](const char* name, const Array& array) {
+    if (array.given()) line += concatenate({", ", name, " ", shape_text(array)});
+  };
+  add(problem.stop == Stop::operand ? "x" : "q", problem.q);
+  add("k", problem.k);
+  add("s", problem.scores);
+  add("v", problem.v);
+  Lines lines{line};
+  for (const Side side : {Side::keys, Side::values}) {
+    const Stored cache = problem.stored(side);
+    if (!cache.entries.given() ||
+        (cache.storage.is_plain() && cache.entries.element == problem.source().element))
+      continue;
+    lines.push_back(concatenate({side == Side::keys ? "k" : "v", " holds ",
+                                 types[static_cast<std::size_t>(cache.entries.element)]}));
+    if (cache.storage.pages.given())
+      lines.back() += concatenate({", in pages, for up to ", cache.rows(), " tokens an item"});
+  }
+  if (problem.is_ragged())
+    lines.push_back(concatenate({"q is ragged, with ", counted(problem.batches(), "item")}));
+  return lines;
+}
+
+Lines formula_lines(const Account& account) {
+  const Problem& problem = account.problem;
+  Lines lines;
+  for (std::size_t side = 0; side < std::size(account.steps); ++side) {
+    const bool alone = problem.stop == Stop::operand;
+    const std::string name = alone ? "x" : std::string(1, "qkv"[side]);
+    std::string value = name;
+    for (const char* step : account.steps[side]) value = concatenate({step, "(", value, ")"});
+    if (value != name) lines.push_back(concatenate({alone ? "out" : name, " = ", value}));
+  }
+  if (problem.stop == Stop::operand) return lines;
+
+  lines.push_back("score = " + source_text(problem).words);
+  for (const std::string& stage : account.score) {
+    lines.push_back(
+        (problem.pointwise && &stage == &account.score.back() ? "weight = " : "score = ") + stage);
+  }
+  if (problem.stop != Stop::scores && !problem.pointwise) {
+    lines.push_back(concatenate({problem.lse.given() ? "weight, lse" : "weight", " = softmax(score",
+                                 problem.sinks.given() ? ", sinks)" : ")"}));
+  }
+  for (const std::string& stage : account.weight) lines.push_back("weight = " + stage);
+  if (problem.stop != Stop::output) {
+    lines.emplace_back(problem.stop == Stop::scores ? "out = score" : "out = weight");
+  } else if (account.value_row.empty()) {
+    lines.emplace_back("out = sum(weight * v)");
+  } else {
+    lines.push_back("out = sum(weight * (v + lookup(table, " + account.value_row + ")))");
+  }
+  return lines;
+}
+
+Lines hoisted_lines(const Account& account) {
+  static constexpr std::array times{"once a tile", "once a query", "once a key", "once a distance"};
+  Lines lines;
+  for (const auto& [text, dependence, remembered] : account.hoisted) {
+    const std::string line = concatenate({times[static_cast<std::size_t>(dependence)],
+                                          remembered ? ", and remembered: " : ": ", text});
+    if (std::ranges::find(lines, line) == lines.end()) lines.push_back(line);
+  }
+  if (lines.empty()) return {account.on_cpu ? "nothing" : "only what the GPU's compiler finds"};
+  return lines;
+}
+
+Lines back_end_lines(const Account& account) {
+  if (account.on_cpu) {
+    const CpuAccount& cpu = account.cpu;
+    Lines lines{concatenate({cpu.choice.worker, " on ", account.space, ": ",
+                             counted(cpu.choice.plan.tasks, "task"), " for ",
+                             counted(cpu.threads, "thread")}),
+                concatenate({"instruction set ", cpu.choice.target,
+                             cpu.choice.isa == cpu::Isa::avx512 ? " (AVX-512)" : "", ", ",
+                             counted(cpu.choice.lanes, "lane")})};
+    if (cpu.far_tiles == FarTiles::skipped) {
+      lines.emplace_back("it also skips any far tile whose weights are too small to change a bit");
+    }
+    return lines;
+  }
+  const GpuAccount& gpu = account.gpu;
+  if (gpu.width == 0)
+    return {concatenate({"elementwise on ", account.space, ": a team takes a line"})};
+  return {concatenate({"tiled attention on ", account.space, ": teams of ", gpu.warps, " x ",
+                       gpu.lanes, " lanes, for head widths up to ", gpu.width}),
+          gpu.matrix_instruction != nullptr
+              ? concatenate({"matrix cores, by ", gpu.matrix_instruction})
+              : "plain multiply-adds"};
+}
+
+Lines kernel_lines(const Account& account) {
+  Lines lines = back_end_lines(account);
+  if (account.decoded_items > 0) {
+    lines.push_back(
+        concatenate({"the decode kernel takes ", account.decoded_items, " of ",
+                     counted(account.problem.batches(), "item"),
+                     ": it reads K and V once for the heads that share them, in splits"}));
+  }
+  return lines;
+}
+
+Lines tile_lines(const Account& account) {
+  const TileCounts& counts = account.counts;
+  if (counts.pairs == 0) return {"none, as no pair is in use"};
+  const auto part = [&](std::int64_t count, std::int64_t whole, const char* what) {
+    return concatenate({grouped(count), " ", what, " (", percentage(count, whole), ")"});
+  };
+  Lines lines{"none: every pair is evaluated"};
+  if (account.tiling.asks_bounds) {
+    lines = {concatenate({grouped(counts.tiles()), " of ", tile_text(account.tiling)}),
+             concatenate({part(counts.empty, counts.tiles(), "empty"), ", ",
+                          part(counts.partial, counts.tiles(), "partial"), ", ",
+                          part(counts.full, counts.tiles(), "full")})};
+  }
+  lines.push_back(concatenate(
+      {part(counts.kept_pairs, counts.pairs, "pairs kept"), " of ", grouped(counts.pairs)}));
+  if (!counts.exact) lines.emplace_back("these are estimates, from a sample of the tiles");
+  return lines;
+}
+
+/// A heading, and beside it lines that are broken at spaces.
+void write_section(std::string_view heading, const Lines& lines, std::string& page) {
+  constexpr std::size_t margin = 10;
+  constexpr std::size_t page_width = 100;
+  for (std::string_view line : lines) {
+    for (std::size_t indent = margin; !line.empty(); indent = margin + 2) {
+      const std::size_t room = page_width - indent;
+      const std::size_t end =
+          std::min(line.size() <= room ? line.size() : line.rfind(' ', room), line.size());
+      page.append(heading).append(indent - heading.size(), ' ').append(line.substr(0, end)) += '\n';
+      line.remove_prefix(std::min(end + 1, line.size()));
+      heading = "";
+    }
+  }
+}
+
+}  // namespace
+
+Text source_text(const Problem& problem) {
+  if (problem.scores.given()) return {"s"};
+  if (problem.scale == 1) return {"dot(q, k)"};
+  return {figure(problem.scale, 6) + " * dot(q, k)", Binding::product};
+}
+
+void write_account(const Account& account, std::ostream& to) {
+  const bool has_pairs = account.problem.stop != Stop::operand;
+  std::string page;
+  write_section("operands", operand_lines(account.problem), page);
+  write_section("formula", formula_lines(account), page);
+  if (has_pairs) {
+    write_section("mask", {account.mask.empty() ? "none" : account.mask}, page);
+    write_section("hoisted", hoisted_lines(account), page);
+  }
+  write_section("kernel", kernel_lines(account), page);
+  if (has_pairs) write_section("tiles", tile_lines(account), page);
+  const Notes notes(account);
+  for (const std::string& note : notes.all()) write_section("slow", {note}, page);
+  to << page << std::flush;
+}
+
+}  // namespace heed::detail

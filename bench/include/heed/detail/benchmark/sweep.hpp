@@ -1,0 +1,164 @@
+#pragma once
+
+// Alternatives for each part of a pipeline, and their cartesian product.
+
+#include <boost/hana/at.hpp>
+#include <boost/hana/cartesian_product.hpp>
+#include <boost/hana/for_each.hpp>
+#include <boost/hana/range.hpp>
+#include <boost/hana/tuple.hpp>
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "heed/detail/benchmark/rows.hpp"
+#include "heed/detail/benchmark/subjects.hpp"
+
+namespace heed {
+namespace detail::bench {
+
+template <class Given>
+struct NamedChoice {
+  std::string name;
+  Given given;
+};
+
+template <class T>
+inline constexpr bool is_choice = false;
+template <class Given>
+inline constexpr bool is_choice<NamedChoice<Given>> = true;
+
+template <class... Givens>
+struct SlotOf {
+  static constexpr std::size_t size = sizeof...(Givens);
+
+  SlotNames names;
+  hana::tuple<Givens...> givens;
+};
+
+template <class... Givens>
+SlotOf<Givens...> slot_of(const SlotOf<Givens...>& slot) {
+  return slot;
+}
+
+template <class Given>
+SlotOf<Given> slot_of(const Given& given) {
+  return {{}, hana::tuple<Given>(given)};
+}
+
+/// The stages that a choice stands for in one row.
+template <class T, class Given>
+auto stages_for(const Given& given, [[maybe_unused]] const Shape& shape) {
+  if constexpr (requires { given(shape); }) {
+    return given(shape);
+  } else if constexpr (requires { given.template operator()<T>(shape); }) {
+    return given.template operator()<T>(shape);
+  } else {
+    return given;
+  }
+}
+
+template <class... Ts>
+struct Types {};
+
+template <class TypeList, class WidthList, class... Slots>
+struct SweepOf {
+  /// The element types to compile, of which `--types` chooses. By default float, float16 and
+  /// bfloat16.
+  template <class... Ts>
+  [[nodiscard]] auto types() const {
+    constexpr bool sound = sizeof...(Ts) > 0 && (Floating<Ts> && ...);
+    static_assert(sound,
+                  "heed: types takes one or more of float, double, heed::float16 and "
+                  "heed::bfloat16.");
+    using Chosen = std::conditional_t<sound, Types<Ts...>, Types<>>;
+    return SweepOf<Chosen, WidthList, Slots...>{name, slots};
+  }
+
+  /// The head widths for which a GPU compiles kernels. A row takes the first that is wide enough,
+  /// and a wider `--width` than the last is refused. By default every width works.
+  template <int... Ws>
+  [[nodiscard]] auto head_widths() const {
+    constexpr bool sound = are_widths({0, Ws...});
+    static_assert(sound, "heed: head_widths takes one or more rising widths from 1 to 1024.");
+    using Chosen = std::conditional_t<sound, Widths<Ws...>, WidthList>;
+    return SweepOf<TypeList, Chosen, Slots...>{name, slots};
+  }
+
+  std::string name;
+  hana::tuple<Slots...> slots;
+};
+
+template <class T, class WidthList, class Slots, std::size_t... Choices>
+struct Combine {
+  static void add_to(Family& family) { family.add({Choices...}, element_of<T>(), make); }
+
+  static FullSubject* make(const void* slots, const Operands& operands) {
+    return from(*static_cast<const Slots*>(slots), operands,
+                std::make_index_sequence<sizeof...(Choices)>{});
+  }
+
+  template <std::size_t... Ns>
+  static FullSubject* from(const Slots& slots, const Operands& operands,
+                           std::index_sequence<Ns...>) {
+    return new_subject<FullSubject, T>(
+        WidthList{}, operands,
+        stages_for<T>(hana::at_c<Choices>(hana::at_c<Ns>(slots).givens), operands.shape)...);
+  }
+};
+
+template <class... Ts, class WidthList, class... Slots>
+Family family_of(const SweepOf<Types<Ts...>, WidthList, Slots...>& sweep) {
+  using Tuple = hana::tuple<Slots...>;
+  Family family{sweep.name, {}, std::make_shared<const Tuple>(sweep.slots), {}, WidthList::widest};
+  hana::for_each(sweep.slots, [&](const auto& slot) { family.names.push_back(slot.names); });
+  const auto product = hana::cartesian_product(
+      hana::make_tuple(hana::to_tuple(hana::range_c<std::size_t, 0, Slots::size>)...));
+  hana::for_each(product, [&]<class... Choices>(const hana::tuple<Choices...>&) {
+    (Combine<Ts, WidthList, Tuple, Choices::value...>::add_to(family), ...);
+  });
+  return family;
+}
+
+}  // namespace detail::bench
+
+/// An alternative that adds no stage.
+[[nodiscard]] inline auto Choice(const std::string& name) {
+  return detail::bench::NamedChoice<detail::Absent>{name, {}};
+}
+
+/// An alternative: a stage, a run of stages, or an operand stage, which Q and K both get. For
+/// tables that depend on the row, it may be a function object that makes one of those, such as
+/// `[](const Shape&)`, or `[]<class T>(const Shape&)` for the element type too.
+template <class Given>
+[[nodiscard]] auto Choice(const std::string& name, Given given) {
+  return detail::bench::NamedChoice<Given>{name, given};
+}
+
+/// A place in a pipeline, and the alternatives for it. Reports hold the others against the first.
+template <class... Choices>
+[[nodiscard]] auto Slot([[maybe_unused]] const std::string& name,
+                        [[maybe_unused]] const Choices&... choices) {
+  if constexpr (sizeof...(Choices) > 0 && (detail::bench::is_choice<Choices> && ...)) {
+    return detail::bench::SlotOf<decltype(Choices::given)...>{
+        {name, {choices.name...}}, boost::hana::make_tuple(choices.given...)};
+  } else {
+    static_assert(detail::never<detail::bench::Types<Choices...>>,
+                  "heed: Slot takes a name and then alternatives, each as Choice(name, stage).");
+    return detail::Refused{};
+  }
+}
+
+/// Every pipeline `Scores(q, k) | a | b | ... | Values(v)` with a choice from each Slot. In place
+/// of a Slot it takes anything that a Choice does, which every pipeline then has.
+template <class First, class... Rest>
+[[nodiscard]] auto Sweep(const std::string& name, const First& first, const Rest&... rest) {
+  using namespace detail::bench;
+  return SweepOf<Types<float, float16, bfloat16>, Widths<>, decltype(slot_of(first)),
+                 decltype(slot_of(rest))...>{
+      name, boost::hana::make_tuple(slot_of(first), slot_of(rest)...)};
+}
+
+}  // namespace heed

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+
+#include "heed/append.hpp"
+#include "heed/detail/kernel/binding.hpp"
+#include "heed/detail/kernel/runtime.hpp"
+
+namespace heed::detail::exported {
+
+/// Writes new_k and any new_v into the caches, through the pipeline's own stages on K and V. It
+/// first makes all the checks that the run after it will.
+template <class Piped, class Out>
+void append_new_rows(const Space& space, const Piped& pipeline, const Out& out, const Call& call,
+                     const WorkspaceSource& workspace) {
+  using Real = AccumulatorOf<ElementIn<Piped>>;
+  constexpr bool readable = is_host_space<Space>;
+  const auto fused = fuse<Real>(pipeline);
+  const Problem whole = checked_problem<readable>(pipeline, fused, out);
+  const auto part = [&](Side side, Common rows) {
+    Problem problem = appending(call[rows].array, whole.stored(side), whole.key_lengths.values,
+                                whole.query_starts);
+    problem.key_offsets = whole.key_offsets;
+    problem.query_lengths = whole.query_lengths;
+    return problem;
+  };
+  const Problem parts[] = {part(Side::keys, Common::new_k), part(Side::values, Common::new_v)};
+  const bool has_values = call[Common::new_v].given;
+  check_append(std::span(parts, has_values ? 2 : 1), readable);
+  stages_of(hana::front(pipeline.stages).keys()).check({parts[0], Side::queries, readable});
+  if (has_values)
+    stages_of(hana::back(pipeline.stages).v).check({parts[1], Side::queries, readable});
+
+  WorkspaceLease lease(workspace);
+  const BackEndOf<Space> back_end{space};
+  const auto keys = prepare_append<Real>(back_end, parts[0], Side::keys, fused.steps.keys, lease);
+  if (has_values) {
+    write_cache(space,
+                prepare_append<Real>(back_end, parts[1], Side::values, fused.steps.values, lease));
+  }
+  write_cache(space, keys);
+}
+
+}  // namespace heed::detail::exported

@@ -1,0 +1,36 @@
+#pragma once
+
+// Kokkos on behalf of a caller that knows nothing of it.
+
+#include <Kokkos_Core.hpp>
+
+#include "heed/detail/dsl/support/function_ref.hpp"
+#include "heed/detail/dsl/support/view.hpp"
+#include "heed/kernel/interface.h"
+#include "heed/workspace.hpp"
+
+namespace heed::detail::exported {
+
+using Space = Kokkos::DefaultExecutionSpace;
+
+#if defined(KOKKOS_ENABLE_CUDA)
+inline constexpr DLDeviceType device_type = kDLCUDA;
+#elif defined(KOKKOS_ENABLE_HIP)
+inline constexpr DLDeviceType device_type = kDLROCM;
+#else
+inline constexpr DLDeviceType device_type = kDLCPU;
+static_assert(is_host_space<Space>, "heed: a kernel library needs Kokkos for a CPU, CUDA or HIP.");
+#endif
+
+using Work = FunctionRef<void(const Space&, const WorkspaceSource&)>;
+
+/// Starts Kokkos if nobody has, and calls `work` with an instance that enqueues on a stream. Its
+/// workspace comes from `allocator`, or if that is null is kept for the stream. A library's calls
+/// take turns. `kernel` is its name, for errors.
+void run_on_stream(const char* kernel, int device, void* stream, const heed_allocator* allocator,
+                   Work work);
+
+/// Waits for a stream, and throws Error if any kernel of the library has reported a fault.
+void check_stream(const char* kernel, void* stream);
+
+}  // namespace heed::detail::exported

@@ -1,0 +1,172 @@
+#include "values.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "heed/dsl/error.hpp"
+#include "heed/detail/kernel/runtime.hpp"
+
+namespace heed::detail::exported {
+namespace {
+
+std::string type_text(DLDataType type) {
+  constexpr const char* families[] = {"int", "uint", "float", "handle", "bfloat", "complex"};
+  const std::string bits = std::to_string(type.bits);
+  const std::string lanes = type.lanes == 1 ? "" : "x" + std::to_string(type.lanes);
+  if (type.code == bool_code) return "bool" + (type.bits == 8 ? "" : bits) + lanes;
+  if (type.code < bool_code) return families[type.code] + bits + lanes;
+  return "(DLPack code " + std::to_string(type.code) + ", " + bits + " bits)" + lanes;
+}
+
+/// As a number: a newer DLPack has types that this one's enumeration cannot hold.
+int type_of(const DLDevice& device) {
+  int type = 0;
+  static_assert(sizeof type == sizeof device.device_type);
+  __builtin_memcpy(&type, &device.device_type, sizeof type);
+  return type;
+}
+
+/// The device type that a kernel must have to use this memory.
+int served_by(const DLDevice& device) {
+  const int type = type_of(device);
+  if (type == kDLCUDAHost || type == kDLROCMHost) return kDLCPU;
+  return type == kDLCUDAManaged ? kDLCUDA : type;
+}
+
+std::string device_text(int type) {
+  if (type == kDLCPU) return "the CPU";
+  if (type == kDLCUDA) return "a CUDA device";
+  if (type == kDLROCM) return "a ROCm device";
+  return "a device of DLPack type " + std::to_string(type);
+}
+
+std::string kinds_text(std::uint32_t kinds) {
+  std::vector<std::string> words;
+  if ((kinds & HEED_REAL) != 0) words.emplace_back("a real number");
+  if ((kinds & (HEED_INTEGER | HEED_REAL)) == HEED_INTEGER) words.emplace_back("an integer");
+  if ((kinds & HEED_TENSOR) != 0) words.emplace_back("a tensor");
+  return one_of(words, [](const std::string& word) { return word; });
+}
+
+Element element_for(DLDataType type) {
+  const bool is_signed = type.code == kDLInt;
+  if (type.code == kDLBfloat) return Element::bfloat16;
+  if (type.code == kDLFloat) {
+    if (type.bits == 16) return Element::float16;
+    return type.bits == 32 ? Element::float32 : Element::float64;
+  }
+  if (type.bits == 8) return is_signed ? Element::int8 : Element::uint8;
+  if (type.bits == 16) return is_signed ? Element::int16 : Element::uint16;
+  if (type.bits == 32) return is_signed ? Element::int32 : Element::uint32;
+  return Element::int64;
+}
+
+void check_tensor(const char* kernel, const heed_parameter& parameter, const DLTensor& tensor,
+                  const DLTensor* q) {
+  const char* const name = parameter.name;
+  if (served_by(tensor.device) != device_type) {
+    fail(kernel, {name, " is on ", device_text(served_by(tensor.device)), ", expected ",
+                  device_text(device_type)});
+  }
+  if (device_type != kDLCPU && q != nullptr && tensor.device.device_id != q->device.device_id) {
+    fail(kernel, {name, " is on device ", tensor.device.device_id, ", expected device ",
+                  q->device.device_id, ", that of q"});
+  }
+  const bool like_q = (parameter.flags & HEED_TYPE_OF_Q) != 0 && q != nullptr;
+  const std::span types(like_q ? &q->dtype : parameter.types, like_q ? 1 : parameter.type_count);
+  if (std::ranges::none_of(types, [&](DLDataType type) { return type == tensor.dtype; })) {
+    fail(kernel, {name, " has type ", type_text(tensor.dtype), ", expected ",
+                  one_of(types, type_text), like_q ? ", that of q" : ""});
+  }
+  if (tensor.ndim != parameter.rank) {
+    fail(kernel, {name, " has rank ", tensor.ndim, ", expected ", parameter.rank});
+  }
+  if (tensor.shape == nullptr) fail(kernel, {name, " has a null pointer for its shape"});
+}
+
+Array array_for(const char* kernel, const char* name, const DLTensor& tensor) {
+  Array array{.element = element_for(tensor.dtype),
+              .element_size = static_cast<std::uint8_t>(tensor.dtype.bits / 8),
+              .rank = static_cast<std::uint8_t>(tensor.ndim)};
+  const std::span shape(tensor.shape, array.rank);
+  std::ranges::copy_backward(shape, std::end(array.extent));
+  const bool empty = std::ranges::count(shape, 0) > 0;
+  // In double, which cannot overflow. The limit leaves room for sums of offsets.
+  constexpr double most_bytes = 0x1p60;
+  double packed_bytes = array.element_size;
+  double span_bytes = 0;
+  std::int64_t packed = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    const std::int64_t extent = tensor.shape[axis];
+    // Producers leave anything in a stride that no index multiplies.
+    const bool matters = tensor.strides != nullptr && extent > 1 && !empty;
+    const std::int64_t stride = matters ? tensor.strides[axis] : packed;
+    if (extent < 0 || stride < 0) {
+      fail(kernel, {name, extent < 0 ? " has extent " : " has stride ", std::min(extent, stride),
+                    " on axis ", axis, ", expected at least 0"});
+    }
+    packed_bytes *= static_cast<double>(std::max<std::int64_t>(extent, 1));
+    span_bytes += static_cast<double>(stride) * static_cast<double>(extent) * array.element_size;
+    if (std::max(packed_bytes, span_bytes) > most_bytes) {
+      fail(kernel, {name, " has a shape or strides that no memory could hold"});
+    }
+    array.stride[4 - tensor.ndim + axis] = stride;
+    packed *= std::max<std::int64_t>(extent, 1);
+  }
+  if (tensor.ndim > 2 && tensor.shape[0] == 1) array.stride[4 - tensor.ndim] = 0;
+  if (empty) return array;
+  if (tensor.data == nullptr) fail(kernel, {name, " has a null pointer for its data"});
+  array.data = static_cast<char*>(tensor.data) + tensor.byte_offset;
+  if (reinterpret_cast<std::uintptr_t>(array.data) % array.element_size != 0) {
+    fail(kernel, {name, " is not aligned, expected an address that is a multiple of ",
+                  int{array.element_size}});
+  }
+  return array;
+}
+
+bool fits(const Bound& number, DLDataType type) {
+  if (type.code == kDLFloat) {
+    return type.bits == 64 || !std::isfinite(number.real) ||
+           std::abs(number.real) <= std::numeric_limits<float>::max();
+  }
+  const int digits = type.code == bool_code ? 1 : std::min(type.bits - (type.code == kDLInt), 63);
+  const std::int64_t beyond = number.integer >> digits;
+  return beyond == 0 || (beyond == -1 && type.code == kDLInt);
+}
+
+}  // namespace
+
+Bound bind_value(const char* kernel, const heed_parameter& parameter, const heed_value& value,
+                 const DLTensor* q) {
+  const char* const name = parameter.name;
+  if (value.kind != HEED_TENSOR && value.kind != HEED_INTEGER && value.kind != HEED_REAL) {
+    fail(kernel, {name, " is of kind ", value.kind, ", which this version does not know"});
+  }
+  if ((value.kind & parameter.kinds) == 0) {
+    fail(kernel,
+         {name, " is ", kinds_text(value.kind), ", expected ", kinds_text(parameter.kinds)});
+  }
+  Bound bound;
+  bound.given = true;
+  if (value.kind == HEED_TENSOR) {
+    if (value.as.tensor == nullptr) fail(kernel, {name, " is a null pointer, expected a tensor"});
+    check_tensor(kernel, parameter, *value.as.tensor, q);
+    bound.array = array_for(kernel, name, *value.as.tensor);
+    return bound;
+  }
+  const bool whole = value.kind == HEED_INTEGER;
+  bound.integer = whole ? value.as.integer : 0;
+  bound.real = whole ? static_cast<double>(bound.integer) : value.as.real;
+  if (!fits(bound, parameter.types[0])) {
+    fail(kernel, {name, " is ", whole ? Phrase(bound.integer) : Phrase(bound.real),
+                  ", expected a value of type ", type_text(parameter.types[0])});
+  }
+  return bound;
+}
+
+}  // namespace heed::detail::exported

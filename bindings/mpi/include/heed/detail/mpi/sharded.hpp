@@ -1,0 +1,227 @@
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "heed/detail/mpi/group.hpp"
+#include "heed/run.hpp"
+#include "heed/detail/core/split_k/combine.hpp"
+
+namespace heed::detail::mpi {
+
+/// A team takes a row. The parts are `count` arrays of `rows` each.
+template <class Real>
+struct JoinShards {
+  template <class Member>
+  KOKKOS_FUNCTION void operator()(const Member& team) const {
+    const std::int64_t index = first_task + team.league_rank();
+    const std::int64_t pitch = part_pitch(to.v.extent[3]);
+    join_parts(team, Parts<Real>(to, parts + index * pitch, count, rows * pitch), to,
+               index / to.queries() / to.heads(), index / to.queries() % to.heads(),
+               index % to.queries());
+  }
+
+  Problem to;
+  const Real* parts;
+  std::int64_t count;
+  std::int64_t rows;
+  std::int64_t first_task = 0;
+};
+
+/// One rank's share of a call. Its queries meet one shard at a time, which gives a part of each
+/// row.
+template <class Space, class Piped, class Out>
+class Sharded {
+  using T = ElementIn<Piped>;
+  using Real = AccumulatorOf<T>;
+  using Fused = decltype(fuse<Real>(std::declval<const Piped&>()));
+  using Kind = typename SignatureOf<Piped, Out>::template With<Real, caching_in<Piped>()>;
+  static constexpr bool readable = is_host_space<Space>;
+
+ public:
+  Sharded(Group& group, const Space& space, const Piped& pipeline, const Out& out)
+      : group_(group),
+        space_(space),
+        pipeline_(pipeline),
+        fused_(fuse<Real>(pipeline)),
+        problem_(problem_of(pipeline)) {
+    problem_.out = array_of(out);
+  }
+
+  /// Every rank has the same queries, and joins the parts of all in the same order.
+  void gather() {
+    group_.place(problem_, false, readable);
+    group_.agree([&] {
+      check();
+      if (rows() > highest<int>)
+        fail("run_sharded", {"there are ", rows(), " rows of queries, expected fewer than 2^31"});
+      parts_ = lease_.take<Real>(space_, group_.size() * rows() * pitch());
+      Problem own = problem_;
+      if (group_.rank() != 0) own.sinks = {};
+      attend(own, group_.rank());
+    });
+    space_.fence(label);
+    group_.gather(parts_, rows(), pitch() * std::int64_t{sizeof(Real)});
+    join(problem_, group_.size());
+    space_.fence(label);
+  }
+
+  /// In turn n a rank works on the shard of the rank n before it, and receives that of the next.
+  void ring() {
+    group_.place(problem_, true, readable);
+    std::vector<char> needs(static_cast<std::size_t>(group_.size()));
+    group_.agree([&] { prepare_ring(needs); });
+    const std::vector<char> is_needed = group_.exchange(needs);
+    const auto behind = [&](int turn) {
+      return (group_.rank() + group_.size() - turn) % group_.size();
+    };
+    std::exception_ptr failure;  // a rank that fails still passes its shard to the others
+    for (int turn = 0; turn < group_.size(); ++turn) {
+      space_.fence(label);
+      if (turn + 1 < group_.size()) {
+        const int from = behind(turn + 1);
+        const int to = (group_.rank() + turn + 1) % group_.size();
+        for (const Side side : {Side::keys, Side::values}) {
+          if (needs[static_cast<std::size_t>(from)] != 0)
+            group_.start_receive(visiting(from, turn + 1).operand(side), from);
+          if (is_needed[static_cast<std::size_t>(to)] != 0)
+            group_.start_send(packed_.operand(side), to);
+        }
+      }
+      try {
+        if (turn == 0) {
+          attend(problem_, 0);
+        } else if (!failure && needs[static_cast<std::size_t>(behind(turn))] != 0) {
+          attend(visiting(behind(turn), turn), 1);
+          join(writing_part(problem_, 0), 2);
+        }
+      } catch (const std::exception&) {
+        failure = std::current_exception();
+      }
+      group_.await_transfers();
+    }
+    group_.agree([&] {
+      if (failure) std::rethrow_exception(failure);
+    });
+    join(problem_, 1);
+    space_.fence(label);
+  }
+
+ private:
+  static constexpr const char* label = "heed::mpi";
+
+  std::int64_t rows() const {
+    return problem_.query_batches() * problem_.heads() * problem_.queries();
+  }
+  std::int64_t pitch() const { return part_pitch(problem_.v.extent[3]); }
+
+  void check() const {
+    check_call<readable>(problem_, pipeline_, fused_);
+    if constexpr (!readable) lease_.throw_earlier_fault(space_);
+  }
+
+  /// This rank's K and V go to the queries of others, even if it has none of its own.
+  void check_sent() const {
+    Problem sent = problem_;
+    sent.q.extent[2] = problem_.queries_of_all_shards();
+    sent.query_shard = {};
+    if (readable) check_pages(sent);
+    stages_of(hana::front(pipeline_.stages).keys()).check({sent, Side::keys, readable});
+    hana::back(pipeline_.stages).check(sent, readable);
+  }
+
+  void prepare_ring(std::vector<char>& needs) {
+    if (problem_.is_ragged())
+      fail("run_ring", {"the batch is ragged, expected a padded one; or use run_sharded"});
+    check();
+    check_sent();
+    std::int64_t longest = 0;
+    for (int rank = 0; rank < group_.size(); ++rank) {
+      if (rank == group_.rank()) continue;
+      const Problem other = visiting(rank, 0);
+      hana::front(pipeline_.stages).check(other, readable);
+      if constexpr (Fused::has_expressions) check_formula<readable>(other, pipeline_, fused_);
+      needs[static_cast<std::size_t>(rank)] = may_keep_any(other) ? 1 : 0;
+      if (needs[static_cast<std::size_t>(rank)] != 0) longest = std::max(longest, other.keys());
+    }
+    parts_ = lease_.take<Real>(space_, 2 * rows() * pitch());
+    for (auto& buffers : buffers_) {
+      const std::int64_t buffer_rows = problem_.batches() * problem_.kv_heads() * longest;
+      buffers[0] = lease_.take<T>(space_, buffer_rows * problem_.k.extent[3]);
+      buffers[1] = lease_.take<T>(space_, buffer_rows * problem_.v.extent[3]);
+    }
+    packed_ = problem_;
+    if (group_.size() == 1) return;
+    copy_operand<Real, T>(space_, packed_, Side::keys, fused_.steps.keys, lease_);
+    copy_operand<Real, T>(space_, packed_, Side::values, fused_.steps.values, lease_);
+  }
+
+  /// The problem with another rank's K and V, in the buffers of a turn.
+  Problem visiting(int rank, int turn) const {
+    const Range keys = group_.keys_of(rank);
+    Problem problem = problem_;
+    for (const Side side : {Side::keys, Side::values}) {
+      problem.replace(side, packed_array(buffers_[turn % 2][side == Side::keys ? 0 : 1],
+                                         {problem_.batches(), problem_.kv_heads(), keys.size(),
+                                          problem_.operand(side).extent[3]}));
+    }
+    problem.key_shard = {keys.begin, problem_.keys_of_all_shards() - keys.size()};
+    problem.skips_cache_steps = true;
+    problem.sinks = {};
+    return problem;
+  }
+
+  /// False only if the mask's bounds rule out every pair.
+  bool may_keep_any(const Problem& problem) const {
+    if (!readable && problem.varies_by_item()) return true;
+    constexpr std::int64_t tile_keys = 128;
+    const auto mask = as_seen_from_host<readable>(fused_.mask, Contents::anything);
+    bool any = false;
+    for_each_region(problem, readable, [&](const Region& region) {
+      any = any || KeptTiles<>(region.keys, tile_keys).next([&](Range keys) {
+        return coverage_of<Real>(mask, region.with_keys(keys));
+      });
+    });
+    return any;
+  }
+
+  Problem writing_part(Problem problem, int part) const {
+    write_parts_to(problem, parts_ + part * rows() * pitch(), problem.query_batches(),
+                   problem.heads(), problem.queries());
+    return problem;
+  }
+
+  void attend(const Problem& problem, int part) {
+    if (rows() == 0) return;
+    BackEndOf<Space> back_end{space_};
+    [[maybe_unused]] const auto make_progress = [this, caller = std::this_thread::get_id()] {
+      if (std::this_thread::get_id() == caller) group_.make_progress();
+    };
+    if constexpr (readable) back_end.between_tasks = make_progress;
+    Fused fused = fused_;
+    WorkspaceLease lease(nullptr);
+    run_checked<Kind, named_width<Piped>()>(back_end, writing_part(problem, part), fused, lease);
+  }
+
+  void join(const Problem& to, int count) const {
+    launch_row_teams(label, space_, JoinShards<Real>{to, parts_, count, rows()}, rows());
+  }
+
+  Group& group_;
+  const Space& space_;
+  const Piped& pipeline_;
+  Fused fused_;
+  Problem problem_;
+  Problem packed_;  ///< with this rank's K and V as they are sent
+  WorkspaceLease lease_{nullptr};
+  Real* parts_ = nullptr;
+  T* buffers_[2][2] = {};  ///< K and V, for alternate turns
+};
+
+}  // namespace heed::detail::mpi

@@ -1,0 +1,103 @@
+#pragma once
+
+// Folds a pipeline's stages into one score, one mask and one weight.
+
+#include <boost/hana/fold_left.hpp>
+#include <concepts>
+
+#include "heed/dsl/ops/logic.hpp"
+#include "heed/detail/dsl/pipeline.hpp"
+#include "heed/detail/dsl/stages/operand.hpp"
+#include "heed/detail/dsl/transforms.hpp"
+#include "heed/detail/dsl/tree/dependence.hpp"
+#include "heed/detail/dsl/tree/lower.hpp"
+
+namespace heed::detail {
+
+/// The mask of a pipeline that has none. It is an operation so that every interpreter takes it.
+struct KeepAll {
+  HEED_DETAIL_FUNCTION static bool value() { return true; }
+  HEED_DETAIL_FUNCTION static Interval<bool> bounds() { return {true, true}; }
+};
+
+/// What a back end evaluates: lowered trees, and the steps of the operands.
+template <class Score, class Mask = Node<bool, KeepAll>,
+          class Weight = ScoreVariable<typename Score::type>, class Row = Absent,
+          class Steps = OperandSteps<>>
+struct Formula {
+  using Real = typename Score::type;
+  using score_type = Score;
+  using mask_type = Mask;
+  using weight_type = Weight;
+  using row_type = Row;
+  static constexpr bool changes_scores = !std::same_as<Score, ScoreVariable<Real>>;
+  static constexpr bool masks = !std::same_as<Mask, Node<bool, KeepAll>>;
+  static constexpr bool changes_weights = !std::same_as<Weight, ScoreVariable<Real>>;
+  static constexpr bool adds_rows = !std::same_as<Row, Absent>;
+  static constexpr bool has_expressions = changes_scores || masks || changes_weights || adds_rows;
+
+  template <class Other>
+  Formula<Other, Mask, Weight, Row, Steps> with_score(const Other& other) const {
+    return {other, mask, weight, row, steps};
+  }
+  template <class Other>
+  Formula<Score, Other, Weight, Row, Steps> with_mask(const Other& other) const {
+    return {score, other, weight, row, steps};
+  }
+  template <class Other>
+  Formula<Score, Mask, Other, Row, Steps> with_weight(const Other& other) const {
+    return {score, mask, other, row, steps};
+  }
+  template <class Other>
+  Formula<Score, Mask, Weight, Other, Steps> with_row(const Other& other) const {
+    return {score, mask, weight, other, steps};
+  }
+  template <class Q, class K, class V>
+  Formula<Score, Mask, Weight, Row, OperandSteps<Q, K, V>> with_steps(const Q& q, const K& k,
+                                                                      const V& v) const {
+    return {score, mask, weight, row, {q, k, v}};
+  }
+
+  Score score;    ///< of the source's score, and taking in a pointwise normaliser
+  Mask mask;      ///< likewise of the source's score
+  Weight weight;  ///< of the weight, which it calls `score`, and to which it is proportional
+  Row row;        ///< of Problem::value_table
+  Steps steps;
+};
+
+template <class Real>
+using PlainFormula = Formula<ScoreVariable<Real>>;
+
+struct FuseStage {
+  template <class Fused, class Next>
+  auto operator()(const Fused& fused, [[maybe_unused]] const Next& stage) const {
+    using Real = typename Fused::Real;
+    if constexpr (Next::kind == Kind::source) {
+      return fused.with_steps(steps_of<Real>(stage.queries()), steps_of<Real>(stage.keys()),
+                              Unchanged{});
+    } else if constexpr (Next::kind == Kind::output) {
+      return fused.with_steps(fused.steps.queries, fused.steps.keys, steps_of<Real>(stage.v));
+    } else if constexpr (!requires { stage.tree; }) {
+      return fused;
+    } else if constexpr (Next::kind == Kind::value_term) {
+      return fused.with_row(lower<Real>(stage.tree));
+    } else if constexpr (Next::kind == Kind::weight) {
+      return fused.with_weight(after(fused.weight, lower<Real>(stage.tree)));
+    } else if constexpr (Next::kind != Kind::mask) {
+      return fused.with_score(after(fused.score, lower<Real>(stage.tree)));
+    } else if constexpr (Fused::masks) {
+      const auto mask = after(fused.score, lower<Real>(stage.tree));
+      return fused.with_mask(make_node<bool>(And{}, fused.mask, mask));
+    } else {
+      return fused.with_mask(after(fused.score, lower<Real>(stage.tree)));
+    }
+  }
+};
+
+/// The formula points into the pipeline, which must outlive it.
+template <class Real, class... Stages>
+auto fuse(const Pipeline<Stages...>& pipeline) {
+  return hana::fold_left(pipeline.stages, PlainFormula<Real>{}, FuseStage{});
+}
+
+}  // namespace heed::detail

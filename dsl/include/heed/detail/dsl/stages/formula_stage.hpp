@@ -1,0 +1,38 @@
+#pragma once
+
+#include "heed/dsl/ops/lookup.hpp"
+#include "heed/detail/dsl/pipeline.hpp"
+#include "heed/detail/core/problem.hpp"
+
+namespace heed::detail {
+
+/// A stage that is an expression, and the name by which errors call it.
+template <Kind StageKind, class Tree>
+struct FormulaStage {
+  static constexpr Kind kind = StageKind;
+
+  template <class Space>
+  static constexpr bool within_reach = reaches<Space, Tree>;
+
+  static void describe(Problem& problem)
+    requires(kind == Kind::normaliser)
+  {
+    problem.stop = Stop::weights;
+    problem.pointwise = true;
+  }
+
+  const char* name;
+  Tree tree;
+};
+
+template <Kind StageKind, class Tree>
+FormulaStage<StageKind, Tree> make_stage(const char* name, Tree tree) {
+  for_each_op(tree, [name]<class Op>([[maybe_unused]] Op& op) {
+    if constexpr (is_lookup<Op>) {
+      if (op.info.stage == nullptr) op.info.stage = name;
+    }
+  });
+  return {name, tree};
+}
+
+}  // namespace heed::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+// The setters of positions and lengths.
+
+#include <concepts>
+#include <cstdint>
+
+#include "heed/detail/core/problem.hpp"
+#include "heed/detail/dsl/support/view.hpp"
+
+namespace heed::detail {
+
+enum class Setter {
+  offset,
+  query_offset,
+  key_offset,
+  lengths,
+  cache_lengths,
+  key_starts,
+  key_lengths,
+  query_lengths,
+  ragged,
+  width_limit
+};
+
+/// Records a setter's argument, a number or else `values`, in the fields that it stands for.
+void apply_setter(Problem& problem, Setter setter, std::int64_t number, const Array& values);
+
+template <Setter Which, class Value>
+struct Setting {
+  static constexpr Setter setter = Which;
+  using value_type = Value;
+  Value value;
+
+  void describe(Problem& problem) const {
+    if constexpr (std::convertible_to<Value, std::int64_t>) {
+      apply_setter(problem, Which, static_cast<std::int64_t>(value), {});
+    } else {
+      apply_setter(problem, Which, 0, array_of(value));
+    }
+  }
+};
+
+/// Stops the compilation, too, if it is not.
+template <class Offset>
+consteval bool is_offset() {
+  constexpr bool valid = std::integral<Offset> || IntegerView<Offset, 1>;
+  static_assert(valid,
+                "heed: an offset is an integer, or a rank-1 View of integers with one for each "
+                "batch item.");
+  return valid;
+}
+
+/// Returns the scale if it is finite in the accumulation type.
+double checked_scale(double scale, double largest);
+
+}  // namespace heed::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+// What a back end sees of the stages on an operand: steps, each of which changes a row in place.
+//
+// A step cuts the features into groups that share no entry, and has
+//
+//   name                                   for `explain`
+//   groups()                               how many
+//   of_group(g), of_token(tokens, row)     whatever depends on the group alone, or on the row alone
+//   apply(entries, g, of_group, of_token)  changes one group, by entries.get(f) and .set(f, x)
+//   transposed()                           the step that takes a gradient back through it; or else,
+//   gradient                               if it only adds a row of a table, that table's
+//   position_use()                         if some positions are errors, which
+//
+// So a back end may take the groups of a row in any order, or all at once. If `of_token` gives
+// rows of tables, its `is_packed()` says whether their strides are 1.
+
+#include <concepts>
+#include <cstdint>
+
+#include "heed/detail/core/problem.hpp"
+
+namespace heed::detail {
+
+struct Unchanged {};
+
+template <class First, class Second>
+struct InTurn {
+  First first;
+  Second second;
+};
+
+template <class Steps>
+inline constexpr bool is_in_turn = false;
+template <class First, class Second>
+inline constexpr bool is_in_turn<InTurn<First, Second>> = true;
+
+template <class Steps>
+inline constexpr bool has_steps = !std::same_as<Steps, Unchanged>;
+
+/// Calls `visit(step)` for each step, in order.
+HEED_DETAIL_FOR_EITHER_SIDE
+template <class Steps, class Visit>
+HEED_DETAIL_FUNCTION void for_each_step([[maybe_unused]] const Steps& steps,
+                                        [[maybe_unused]] const Visit& visit) {
+  if constexpr (is_in_turn<Steps>) {
+    for_each_step(steps.first, visit);
+    for_each_step(steps.second, visit);
+  } else if constexpr (has_steps<Steps>) {
+    visit(steps);
+  }
+}
+
+template <class Queries = Unchanged, class Keys = Unchanged, class Values = Unchanged>
+struct OperandSteps {
+  Queries queries;
+  Keys keys;
+  Values values;
+};
+
+/// The entries of a row that is an array.
+template <class Real>
+struct PlainEntries {
+  Real* data;
+
+  HEED_DETAIL_FUNCTION Real get(int feature) const { return data[feature]; }
+  HEED_DETAIL_FUNCTION void set(int feature, Real x) const { data[feature] = x; }
+};
+
+HEED_DETAIL_FUNCTION std::int64_t position_of(const Tokens& tokens, std::int64_t row) {
+  return static_cast<std::int64_t>(modular(tokens.offset) + modular(row));
+}
+
+/// How a step reads positions, for a back end that must check them itself.
+struct PositionUse {
+  const char* stage;
+  const char* table;  ///< the name of one that needs a row for each position, or null
+  std::int64_t table_rows;
+  Array positions;  ///< given if they are not the operand's own
+};
+
+/// A table with a row for each position, in a step. A position beyond it, which is an error, takes
+/// the nearest row.
+template <class Entry>
+class PositionTable {
+ public:
+  struct Row {
+    const Entry* data;
+    std::int64_t stride;
+
+    bool is_packed() const { return stride == 1; }
+
+    template <class Real>
+    HEED_DETAIL_FUNCTION Real at(int column) const {
+      return static_cast<Real>(data[column * stride]);
+    }
+  };
+
+  explicit PositionTable(const Array& table)
+      : first_{static_cast<const Entry*>(table.data), table.stride[3]},
+        last_(table.extent[2] - 1),
+        stride_(table.stride[2]) {}
+
+  std::int64_t rows() const { return last_ + 1; }
+
+  HEED_DETAIL_FUNCTION Row row(std::int64_t position) const {
+    return {first_.data + clamped<std::int64_t>(position, 0, last_) * stride_, first_.stride};
+  }
+
+ private:
+  Row first_;
+  std::int64_t last_;
+  std::int64_t stride_;
+};
+
+}  // namespace heed::detail

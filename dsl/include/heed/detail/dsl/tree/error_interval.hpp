@@ -1,0 +1,96 @@
+#pragma once
+
+// The value of a tree in double, and how far from it rounding may take a kernel.
+//
+// Each operation is tried at the corners of its operands' ranges, so it needs no rule of its own,
+// and a user's bounds, which may be the very thing at fault, play no part.
+
+#include <concepts>
+
+#include "heed/detail/dsl/ops/projection.hpp"
+#include "heed/detail/dsl/tree/cost.hpp"
+#include "heed/detail/dsl/tree/value.hpp"
+
+namespace heed::detail {
+
+/// A value, and the least and the greatest that a kernel may find in its place.
+template <class T>
+struct Doubtful {
+  Doubtful(T x = {}) : value(x), lo(x), hi(x) {}
+  Doubtful(T x, T least, T greatest) : value(x), lo(least), hi(greatest) {}
+
+  T value;
+  T lo;
+  T hi;
+
+  bool is_certain() const { return !(lo < hi); }
+
+  /// NaN is left out.
+  void admit(T x) {
+    lo = lesser(lo, x);
+    hi = greater(hi, x);
+  }
+
+  /// By a margin, and a share of each end. An end that is infinite stays.
+  void widen(T margin, T share = 0) {
+    if (magnitude(lo) < highest<T>) lo -= margin + share * magnitude(lo);
+    if (magnitude(hi) < highest<T>) hi += margin + share * magnitude(hi);
+  }
+};
+
+struct DoubtfulPoint {
+  Point<double> at;  ///< but for its score
+  Doubtful<double> score;
+  double projection_error = 0;  ///< of the query's product with any row of a table
+};
+
+// `rounded` is the same tree, lowered as the kernel has it. Its tables are not read.
+
+template <Input Which, class T, class Rounded>
+Doubtful<T> doubt_of(const Variable<Which, T>&, const Rounded&, const DoubtfulPoint& point) {
+  if constexpr (Which == Input::score) {
+    return point.score;
+  } else {
+    return {point.at[Which]};
+  }
+}
+
+template <class T, class Op, class RoundedT, class RoundedOp, class... Rounded, class... Ts>
+Doubtful<T> doubt_of_operation(
+    const Op& op, [[maybe_unused]] const Node<RoundedT, RoundedOp, Rounded...>& rounded,
+    const Doubtful<Ts>&... x) {
+  Doubtful<T> result{op.value(x.value...)};
+  const bool certain = (x.is_certain() && ...);
+  for (unsigned corner = 0; !certain && corner < 1U << sizeof...(Ts); ++corner) {
+    result.admit(op.value(((corner >> Rounded::index & 1) != 0 ? x.hi : x.lo)...));
+  }
+  if constexpr (!is_table<Op> && !is_projected<Op>) {
+    // This finds what cancels inside a user's function. An overflow is no matter of rounding.
+    const T narrow = rounded.op.value(static_cast<typename Rounded::tree_type::type>(x.value)...);
+    if (std::integral<T> || (lowest<T> < narrow && narrow < highest<T>)) result.admit(narrow);
+  }
+  if constexpr (std::floating_point<T>) {
+    const bool exact = result.is_certain() && static_cast<float>(result.value) == result.value;
+    constexpr int ulps = cost_of_operation<Op>() > 1 ? 4 : 1;
+    if (!exact) result.widen(least_normal<RoundedT>, ulps * epsilon<RoundedT>);
+  }
+  return result;
+}
+
+template <class T, class Op, class... Operands, class Rounded>
+Doubtful<T> doubt_of(const Node<T, Op, Operands...>& node, const Rounded& rounded,
+                     [[maybe_unused]] const DoubtfulPoint& point) {
+  if constexpr (std::same_as<Op, Then>) {
+    DoubtfulPoint next = point;
+    next.score = doubt_of(operand<0>(node), operand<0>(rounded), point);
+    return doubt_of(operand<1>(node), operand<1>(rounded), next);
+  } else {
+    Doubtful<T> result = doubt_of_operation<T>(
+        node.op, rounded,
+        doubt_of(operand<Operands::index>(node), operand<Operands::index>(rounded), point)...);
+    if constexpr (is_projected<Op>) result.widen(point.projection_error);
+    return result;
+  }
+}
+
+}  // namespace heed::detail

@@ -1,0 +1,124 @@
+#pragma once
+
+// The two kinds of node in an expression tree: a Variable, and an operation on other nodes.
+//
+// An operation is a struct that holds its own rules, which the interpreters beside this file apply:
+//
+//   name       how it is written (text.hpp)
+//   value      its result, from its operands' (value.hpp)
+//   bounds     bounds on its result, from bounds on its operands' (bounds.hpp)
+//   derivative its slope in one operand, if both are floating-point (derivative.hpp)
+//   may_wrap   optional: set if an integer result can leave its type (wrapping.hpp)
+//   drift      optional: how its result follows a shift of all positions (dependence.hpp)
+//   cost       optional: roughly how many additions it is worth, if not one (cost.hpp)
+//   is_scalar  optional: whether, for a result of type T, CPUs have no vector form of it
+//   check      optional: throws Error if it cannot serve a region of pairs (../prepare.hpp)
+//
+// Conversions are nodes too, so an operation sees operands of just the types that it is meant for.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "heed/detail/dsl/support/config.hpp"
+
+namespace heed::detail {
+
+/// Stands for the accumulation type, which is not known until the tree is lowered.
+struct Accumulator;
+
+/// Slopes that are known from the types alone, and so cost nothing.
+struct Zero {};
+struct One {};
+
+/// What a variable reads. The integers come first, as they index `Inputs`.
+enum class Input { batch, head, kv_head, q_pos, k_pos, q_index, k_index, score };
+
+/// One `Score` and an `Integer` for each other input: their values, or bounds on them.
+template <class Score, class Integer>
+struct Inputs {
+  Integer integers[static_cast<int>(Input::score)];
+  Score score;
+
+  HEED_DETAIL_FUNCTION Integer& operator[](Input input) {
+    return integers[static_cast<int>(input)];
+  }
+  HEED_DETAIL_FUNCTION const Integer& operator[](Input input) const {
+    return integers[static_cast<int>(input)];
+  }
+};
+
+template <Input Which, class T = std::int32_t>
+struct Variable {
+  using type = T;
+};
+
+template <class T>
+using ScoreVariable = Variable<Input::score, T>;
+
+/// A child of a node. The index tells apart children of the same type.
+template <std::size_t Index, class Tree>
+struct Operand {
+  static constexpr std::size_t index = Index;
+  using tree_type = Tree;
+  Tree tree;
+};
+
+/// `Op` applied to its operands, giving a T. A plain aggregate, whose operands are its bases, so
+/// that `operand<Operands::index>(node)...` expands to them in host and device code alike.
+template <class T, class Op, class... Operands>
+struct Node : Operands... {
+  using type = T;
+  Op op;
+};
+
+template <class T, class Op, class First, class Second>
+using BinaryNode = Node<T, Op, Operand<0, First>, Operand<1, Second>>;
+
+template <std::size_t Index, class Tree>
+HEED_DETAIL_FUNCTION const Tree& operand(const Operand<Index, Tree>& node) {
+  return node.tree;
+}
+
+template <class T, class Op, std::size_t... Index, class... Trees>
+auto make_indexed_node(const Op& op, std::index_sequence<Index...>, const Trees&... trees) {
+  return Node<T, Op, Operand<Index, Trees>...>{{trees}..., op};
+}
+
+template <class T, class Op, class... Trees>
+auto make_node(const Op& op, const Trees&... trees) {
+  return make_indexed_node<T>(op, std::index_sequence_for<Trees...>{}, trees...);
+}
+
+/// The one operation with scope: its second operand, in which `score` is its first. It joins score
+/// stages, so that a stage which reads the score twice does not compute it twice.
+struct Then {};
+
+/// Calls `visit(op)` for every operation in a tree.
+template <Input Which, class T, class Visit>
+void for_each_op(const Variable<Which, T>&, const Visit&) {}
+
+template <class T, class Op, class... Operands, class Visit>
+void for_each_op(const Node<T, Op, Operands...>& node, const Visit& visit) {
+  visit(node.op);
+  (for_each_op(static_cast<const Operands&>(node).tree, visit), ...);
+}
+
+/// Calls `visit(node)` for every node that is an operation, and lets it change that.
+template <Input Which, class T, class Visit>
+void for_each_node(Variable<Which, T>&, const Visit&) {}
+
+template <class T, class Op, class... Operands, class Visit>
+void for_each_node(Node<T, Op, Operands...>& node, const Visit& visit) {
+  visit(node);
+  (for_each_node(static_cast<Operands&>(node).tree, visit), ...);
+}
+
+template <class T, class Op, class... Operands, class Visit>
+void for_each_op(Node<T, Op, Operands...>& node, const Visit& visit) {
+  visit(node.op);
+  (for_each_op(static_cast<Operands&>(node).tree, visit), ...);
+}
+
+}  // namespace heed::detail

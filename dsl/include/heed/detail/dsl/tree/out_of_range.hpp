@@ -1,0 +1,196 @@
+#pragma once
+
+// Whether a lowered tree uses an entry from outside a table, over a box of inputs or at one pair.
+
+#include <concepts>
+#include <cstdint>
+
+#include "heed/dsl/ops/logic.hpp"
+#include "heed/detail/dsl/ops/table.hpp"
+#include "heed/detail/dsl/tree/bounds.hpp"
+#include "heed/detail/dsl/tree/dependence.hpp"
+#include "heed/detail/dsl/tree/value.hpp"
+
+namespace heed::detail {
+
+struct Misread {
+  /// Bounds on whether it happens. It is proved only if `lo` is true; the rest then describes it.
+  Interval<bool> happens{};
+  const TableInfo* table = nullptr;
+  int axis = 0;
+  std::int64_t index = 0;
+};
+
+template <class Finding>
+HEED_DETAIL_FUNCTION Finding likelier(const Finding& a, const Finding& b) {
+  return b.happens.lo || !a.happens.hi ? b : a;
+}
+
+/// A misread that matters only where `condition()` holds. That is not asked needlessly, as it may
+/// scan tables.
+template <class Finding, class Condition>
+HEED_DETAIL_FUNCTION Finding only_where(Finding misread, const Condition& condition) {
+  if (misread.happens.hi) misread.happens = And::bounds(misread.happens, condition());
+  return misread;
+}
+
+/// Bounds on whether an index is outside [0, extent).
+template <class Index>
+HEED_DETAIL_FUNCTION Interval<bool> is_outside(Interval<Index> index, std::int64_t extent) {
+  return {index.hi < 0 || index.lo >= extent, index.lo < 0 || index.hi >= extent};
+}
+
+template <class Index>
+Misread misread_of_axis(const TableInfo& table, int axis, Interval<Index> index) {
+  if (table.is_broadcast(4 - table.array.rank + axis)) return {};
+  const std::int64_t extent = table.array.extent[4 - table.array.rank + axis];
+  return {is_outside(index, extent), &table, axis, index.lo};
+}
+
+template <class Tree>
+inline constexpr bool has_table = false;
+template <class T, class Op, class... Operands>
+inline constexpr bool has_table<Node<T, Op, Operands...>> =
+    (is_table<Op> || ... || has_table<typename Operands::tree_type>);
+
+template <class Tree>
+inline constexpr bool is_variable = false;
+template <Input Which, class T>
+inline constexpr bool is_variable<Variable<Which, T>> = true;
+
+/// Whether an operand of `Op` is an index, or a condition that may guard a look-up. A bare index
+/// does not count: if it leaves its table anywhere, it does so at its greatest value.
+template <class Op, class Of>
+inline constexpr bool is_steering =
+    (is_table<Op> && !is_variable<typename Of::tree_type>) || is_among<Op, And, Or> ||
+    (std::same_as<Op, Where> && Of::index == 0);
+
+/// Whether any of the inputs goes into such an operand.
+template <class Tree, Input... Which>
+inline constexpr bool steers_lookup = false;
+template <class T, class Op, class... Operands, Input... Which>
+inline constexpr bool steers_lookup<Node<T, Op, Operands...>, Which...> =
+    (steers_lookup<typename Operands::tree_type, Which...> || ...) ||
+    (has_table<Node<T, Op, Operands...>> &&
+     ((is_steering<Op, Operands> && reads<typename Operands::tree_type, Which...>) || ...));
+
+/// Whether it may take those inputs of a pair to tell if a Formula misreads there.
+template <class Fused, Input... Which>
+inline constexpr bool misread_depends_on =
+    steers_lookup<typename Fused::score_type, Which...> ||
+    steers_lookup<typename Fused::mask_type, Which...> ||
+    (((Which != Input::score) && ...) && steers_lookup<typename Fused::weight_type, Which...>) ||
+    (reads<typename Fused::mask_type, Which...> &&
+     (has_table<typename Fused::score_type> || has_table<typename Fused::weight_type>));
+
+/// Whether the score goes into any integer or condition.
+template <class Tree>
+inline constexpr bool score_steers = false;
+template <class T, class Op, class... Operands>
+inline constexpr bool score_steers<Node<T, Op, Operands...>> =
+    ((std::integral<T> && reads<Node<T, Op, Operands...>, Input::score>) || ... ||
+     score_steers<typename Operands::tree_type>);
+
+/// A box of one pair, whose bounds are its values, even for a function that has no rule for them.
+template <class Real>
+struct Exactly {
+  Point<Real> at;
+};
+
+template <class Tree, class Real>
+HEED_DETAIL_FUNCTION auto bounds_of(const Tree& tree, const Exactly<Real>& pair) {
+  return Interval<typename Tree::type>::exactly(value_of(tree, pair.at));
+}
+
+/// The inputs of the stage that follows `before`.
+template <class Tree, class Real>
+Box<Real> following(const Tree& before, Box<Real> box) {
+  box.score = bounds_of(before, box);
+  return box;
+}
+
+template <class Tree, class Real>
+Exactly<Real> following(const Tree& before, Exactly<Real> pair) {
+  pair.at.score = value_of(before, pair.at);
+  return pair;
+}
+
+/// That of a node itself, apart from its operands.
+template <class T, class Op, class... Operands, class Pairs>
+Misread own_misread([[maybe_unused]] const Node<T, Op, Operands...>& node,
+                    [[maybe_unused]] const Pairs& box) {
+  Misread found;
+  if constexpr (is_table<Op>) {
+    ((found = likelier(found, misread_of_axis(*node.op.info, Operands::index,
+                                              bounds_of(operand<Operands::index>(node), box)))),
+     ...);
+  }
+  return found;
+}
+
+/// What a search over some kind of `Pairs` finds, and in which trees it must know the score. A
+/// GPU's checks have a kind of their own, with its `bounds_of`, `following` and `own_misread`.
+template <class Pairs>
+struct MisreadRules {
+  using Finding = Misread;
+  template <class Tree>
+  static constexpr bool needs_score = steers_lookup<Tree, Input::score>;
+};
+
+/// `of_score` is that of the earlier stages, which counts only where their score is used.
+template <Input Which, class T, class Pairs, class Finding = typename MisreadRules<Pairs>::Finding>
+HEED_DETAIL_FUNCTION Finding misread_of(const Variable<Which, T>&, const Pairs&,
+                                        const Finding& of_score = {}) {
+  return Which == Input::score ? of_score : Finding{};
+}
+
+HEED_DETAIL_FOR_EITHER_SIDE
+template <class T, class Op, class... Operands, class Pairs,
+          class Finding = typename MisreadRules<Pairs>::Finding>
+HEED_DETAIL_FUNCTION Finding misread_of(const Node<T, Op, Operands...>& node,
+                                        [[maybe_unused]] const Pairs& box,
+                                        [[maybe_unused]] const Finding& of_score = {}) {
+  Finding found;
+  if constexpr (std::same_as<Op, Then>) {
+    const Finding of_first = misread_of(operand<0>(node), box, of_score);
+    // The first stage's score may be costly to bound, so it is worked out only if it can matter.
+    if constexpr (MisreadRules<Pairs>::template needs_score<
+                      std::remove_cvref_t<decltype(operand<1>(node))>>) {
+      found = misread_of(operand<1>(node), following(operand<0>(node), box), of_first);
+    } else {
+      found = misread_of(operand<1>(node), box, of_first);
+    }
+  } else if constexpr (is_among<Op, And, Or>) {
+    // A side does not matter where the other, itself well read, decides the result.
+    const Finding left = misread_of(operand<0>(node), box, of_score);
+    const Finding right = misread_of(operand<1>(node), box, of_score);
+    const auto leaves_open = [&](const auto& side, const Finding& of_side) {
+      const Interval<bool> value = bounds_of(side, box);
+      return Or::bounds(std::same_as<Op, And> ? value : Not::bounds(value), of_side.happens);
+    };
+    found = likelier(only_where(left, [&] { return leaves_open(operand<1>(node), right); }),
+                     only_where(right, [&] { return leaves_open(operand<0>(node), left); }));
+  } else if constexpr (std::same_as<Op, Where>) {
+    const auto taken = [&] { return bounds_of(operand<0>(node), box); };
+    const auto not_taken = [&] { return Not::bounds(taken()); };
+    found = likelier(likelier(only_where(misread_of(operand<1>(node), box, of_score), taken),
+                              only_where(misread_of(operand<2>(node), box, of_score), not_taken)),
+                     misread_of(operand<0>(node), box, of_score));
+  } else {
+    found = own_misread(node, box);
+    ((found = likelier(found, misread_of(operand<Operands::index>(node), box, of_score))), ...);
+  }
+  return found;
+}
+
+/// Of a whole formula, whose score and weight matter only on the pairs that its mask keeps.
+template <class Score, class Mask, class Weight, class Pairs,
+          class Finding = typename MisreadRules<Pairs>::Finding>
+HEED_DETAIL_FUNCTION Finding misread_of_formula(const Score& score, const Mask& mask,
+                                                const Weight& weight, const Pairs& box) {
+  const auto kept = [&] { return bounds_of(mask, box); };
+  return likelier(only_where(likelier(misread_of(score, box), misread_of(weight, box)), kept),
+                  misread_of(mask, box));
+}
+
+}  // namespace heed::detail
