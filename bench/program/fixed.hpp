@@ -26,7 +26,7 @@ void add_generation(Rows& rows);
 void add_training(Rows& rows);
 
 inline std::string in_usual_type(const std::string& workload) {
-  return workload + "/" + type_name(heed::detail::element_of<Usual>());
+  return workload + "/" + type_name(heed::detail::element_of<Usual>);
 }
 
 template <class View>
@@ -38,7 +38,7 @@ View randomised(const View& view) {
 /// Attention on random operands. `Ws` are the head widths that a GPU compiles it for.
 template <class T, int... Ws, class... Parts>
 std::shared_ptr<const Subject> attention(const Shape& shape, const Parts&... parts) {
-  const Operands operands(heed::detail::element_of<T>(), shape);
+  const Operands operands(heed::detail::element_of<T>, shape);
   return std::shared_ptr<const Subject>(
       new_subject<Subject, T>(Widths<Ws...>{}, operands, parts...));
 }
@@ -53,7 +53,7 @@ void add(Rows& rows, const std::string& name, const Prepare& prepare) {
 template <class T, int... Ws, class Variant>
 void add_in_full(Rows& rows, const std::string& name, const Shape& shape, const Variant& variant) {
   const auto prepare = [=](const Options& options) {
-    const Operands operands(heed::detail::element_of<T>(), shape);
+    const Operands operands(heed::detail::element_of<T>, shape);
     auto* const subject = new_subject<FullSubject, T>(Widths<Ws...>{}, operands, variant);
     return in_full(std::shared_ptr<const FullSubject>(subject), options);
   };

@@ -26,7 +26,7 @@ std::shared_ptr<const Subject> plain(const Operands& operands) {
   return on_caches<128>(operands, operands.k.view<Usual>(), operands.v.view<Usual>());
 }
 
-Operands usual(const Shape& shape) { return {detail::element_of<Usual>(), shape}; }
+Operands usual(const Shape& shape) { return {detail::element_of<Usual>, shape}; }
 
 /// The operands' K and V, appended to the empty caches that `make()` gives.
 std::shared_ptr<const Subject> stored_in(const Operands& operands, const auto& make) {
@@ -80,7 +80,7 @@ void add_latent(Rows& rows) {
                     constexpr Shape shape{batch_unit, 128, 1, 1, 16384, 576};
                     constexpr std::int64_t value_width = 512;
                     Operands operands = usual(shape);
-                    operands.out = Buffer(detail::element_of<Usual>(),
+                    operands.out = Buffer(detail::element_of<Usual>,
                                           {shape.batches, shape.heads, 1, value_width});
                     const auto k = operands.k.view<Usual>();
                     const auto v =

@@ -51,8 +51,8 @@ struct Passes {
 /// With gradients for Q, K and V. Both passes are checked.
 template <int Width>
 Passes passes_of(const Shape& shape, const auto& variant) {
-  const Operands x(detail::element_of<Usual>(), shape);
-  const Operands d(detail::element_of<Usual>(), shape);
+  const Operands x(detail::element_of<Usual>, shape);
+  const Operands d(detail::element_of<Usual>, shape);
   randomise(d.out.array(), 4);
   const Kokkos::View<float***, Kokkos::LayoutRight> lse("lse", shape.batches, shape.heads,
                                                         shape.queries);

@@ -43,7 +43,7 @@ std::vector<Element> chosen_types(const Family& family, const Options& options) 
                      "' was compiled for ", names, "; see its .types<...>()"});
   }
   if (!options.types.empty()) return options.types;
-  return {is_compiled(element_of<Usual>()) ? element_of<Usual>() : compiled.front()};
+  return {is_compiled(element_of<Usual>) ? element_of<Usual> : compiled.front()};
 }
 
 std::string name_of(const Family& family, const Combination& combination) {
@@ -75,10 +75,10 @@ std::vector<Row> rows_of(const Family& family, const Options& options) {
   std::vector<Row> rows;
   for (const Element type : chosen_types(family, options)) {
     for (const Shape& shape : options.shapes) {
-      if (shape.width > family.max_width) {
+      if (shape.width > family.head_dim_limit) {
         fail("--width",
              {"found ", shape.width, ", but the sweep '", family.name,
-              "' was compiled for at most ", family.max_width, "; see its .head_widths<...>()"});
+              "' was compiled for at most ", family.head_dim_limit, "; see its .head_widths<...>()"});
       }
       for (const Combination& combination : family.combinations) {
         if (combination.type != type) continue;

@@ -75,7 +75,7 @@ double time_flops(State& state, Call call, Element element, double flops, double
   const bool measures_peak = !on_gpu && given_peak == 0;
   const Best best = alternate(state, call, measures_peak ? Call(spin) : Call());
   // A vector holds half as many doubles.
-  const double lanes = element == Element::float64 ? 0.5 : 1;
+  const double lanes = element == element_of<double> ? 0.5 : 1;
   const double peak = measures_peak
                           ? lanes * spin_fmas(1) * rounds * Host().concurrency() / best.other
                           : given_peak;
@@ -145,7 +145,7 @@ Timing in_full(const std::shared_ptr<const FullSubject>& subject, const Options&
 
 Timing as_flops(const std::function<void()>& call, double flops, const Options& options) {
   return [=, peak = 1e12 * options.peak_tflops](State& state) {
-    time_flops(state, call, element_of<Usual>(), flops, peak);
+    time_flops(state, call, element_of<Usual>, flops, peak);
   };
 }
 

@@ -26,7 +26,7 @@ struct DrawNormal {
 };
 
 std::uint8_t size_of(Element element) {
-  return element == Element::float64 ? 8 : element == Element::float32 ? 4 : 2;
+  return element == element_of<double> ? 8 : element == element_of<float> ? 4 : 2;
 }
 
 double bytes_of(Element element, const std::int64_t (&extent)[4]) {

@@ -24,10 +24,10 @@ constexpr int usual_unfused_gib = on_gpu ? 16 : 4;
 template <class T, std::size_t N>
 using Spellings = std::array<std::pair<const char*, T>, N>;
 
-constexpr Spellings<Element, 4> type_spellings{{{"float", Element::float32},
-                                                {"double", Element::float64},
-                                                {"float16", Element::float16},
-                                                {"bfloat16", Element::bfloat16}}};
+constexpr Spellings<Element, 4> type_spellings{{{"float", element_of<float>},
+                                                {"double", element_of<double>},
+                                                {"float16", element_of<float16>},
+                                                {"bfloat16", element_of<bfloat16>}}};
 constexpr Spellings<bool, 2> layout_spellings{{{"head_major", false}, {"token_major", true}}};
 
 template <class T>
@@ -125,7 +125,7 @@ std::vector<Shape> take_shapes(Flags& flags) {
   vary(shapes, &Shape::batches, flags.counts("--batch", batch_unit));
   vary(shapes, &Shape::heads, flags.counts("--heads", 8));
   vary(shapes, &Shape::kv_heads, flags.counts("--kv_heads", 0));
-  vary(shapes, &Shape::width, flags.counts("--width", 64, max_head_width));
+  vary(shapes, &Shape::width, flags.counts("--width", 64, max_head_dim));
   vary(shapes, &Shape::queries, flags.counts("--queries", 0));
   vary(shapes, &Shape::keys, flags.counts("--length", 2048));
   for (Shape& shape : shapes) {
@@ -168,7 +168,7 @@ void print_help() {
       "  --unfused_gib=%-10d a row whose two matrices would take more is not run unfused\n"
       "  --peak_tflops=X          the device's peak; that of a CPU is measured otherwise\n"
       "Google Benchmark's:\n",
-      type_name(element_of<Usual>()).c_str(), static_cast<int>(batch_unit), usual_unfused_gib);
+      type_name(element_of<Usual>).c_str(), static_cast<int>(batch_unit), usual_unfused_gib);
   ::benchmark::PrintDefaultHelp();
 }
 

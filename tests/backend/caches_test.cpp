@@ -234,7 +234,7 @@ TEST_F(Append, OnADeviceLeavesOutARowThatHasNoPlace) {
     detail::WorkspaceLease lease(&workspace);
     detail::write_cache(back_end.space,
                         detail::prepare_append<float>(back_end, unchecked, detail::Side::keys,
-                                                      detail::Unchanged{}, lease));
+                                                      detail::NoTransform{}, lease));
     if constexpr (!BackEnd::reads_views) {
       EXPECT_THROW(check_faults(back_end.space, workspace), Error);
     }

@@ -41,7 +41,7 @@ class Unfused : public testing::Test {
       ASSERT_NEAR(found(n), expected(n), 1e-4 * (1 + std::abs(expected(n)))) << "at " << n;
   }
 
-  detail::bench::Operands operands{detail::Element::float32, {2, 4, 2, 37, 150, 16}};
+  detail::bench::Operands operands{detail::element_of<float>, {2, 4, 2, 37, 150, 16}};
   detail::bench::Strided<float> q = operands.q.view<float>();
   detail::bench::Strided<float> k = operands.k.view<float>();
   detail::bench::Strided<float> v = operands.v.view<float>();

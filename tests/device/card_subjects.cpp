@@ -17,14 +17,14 @@ namespace {
 /// tests/every_kernel has them all.
 template <class Gpu>
 struct Frugal : card::BackEnd<Gpu> {
-  template <class Kind, int, class Fused>
+  template <class Traits, int, class Fused>
   void run(const detail::Problem& problem, const Fused& fused,
            detail::WorkspaceLease& lease) const {
     constexpr int head_dim = HEED_TEST_PART % 2 == 0 ? 64 : 128;
     if (std::max(problem.q.extent[3], problem.v.extent[3]) <= head_dim) {
-      card::BackEnd<Gpu>::template run<Kind, head_dim>(problem, fused, lease);
+      card::BackEnd<Gpu>::template run<Traits, head_dim>(problem, fused, lease);
     } else {
-      card::BackEnd<Gpu>::template run<Kind, detail::max_head_width>(problem, fused, lease);
+      card::BackEnd<Gpu>::template run<Traits, detail::max_head_width>(problem, fused, lease);
     }
   }
 };

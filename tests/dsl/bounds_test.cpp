@@ -231,7 +231,7 @@ TEST(TreeBounds, AreExactForATableWithOrWithoutPyramids) {
   const auto read = lookup(table, q_pos, k_pos);
   const auto scanned = lowered(read);
   auto summarised = scanned;
-  std::vector<Interval<int>> pyramids(3 * static_cast<std::size_t>(pyramid_size(9001)));
+  std::vector<Interval<int>> pyramids(3 * static_cast<std::size_t>(min_max_tree_size(9001)));
   summarised.op.pyramids = pyramids.data();
   for (const std::int64_t size : {563, 36, 3}) {
     for (std::int64_t i = 0; i < 3 * size; ++i) summarised.op.summarise(i / size, size, i % size);
@@ -261,7 +261,7 @@ TEST(TreeBounds, AreThoseOfWholeSquaresForASquaredTable) {
   for (int n = 0; n < 2000; ++n)
     table.data()[grower.between(0, 2 * rows * columns - 1)] = grower.between(-999, 999);
   auto tree = lowered(lookup(table, head + 1, q_pos, k_pos));
-  std::vector<Interval<int>> pyramids(10 * static_cast<std::size_t>(pyramid_size(columns)));
+  std::vector<Interval<int>> pyramids(10 * static_cast<std::size_t>(min_max_tree_size(columns)));
   tree.op.pyramids = pyramids.data();
   tree.op.squared = true;
   for (const std::int64_t size : {44, 3}) {

@@ -80,7 +80,7 @@ struct Device : Gpu {
   }
 
   /// The first team claims every task but the second's own.
-  template <class Form, class Kind, class Fused>
+  template <class Form, class Traits, class Fused>
   void launch_supplied(const Space&, const std::string&, const detail::Problem& problem,
                        const Fused& fused, detail::WorkspaceLease&) const {
     const std::int64_t tasks = gpu::task_count(problem, Form::warps * Form::warp_rows);
@@ -88,7 +88,7 @@ struct Device : Gpu {
     unsigned long long claimed = 0;
     run_teams<Form>(problem, {}, teams, Form::warps + Form::product_warps,
                     [&](typename Form::machine_type& machine, std::int64_t index) {
-                      gpu::run_supplied<Form, Kind>(
+                      gpu::run_supplied<Form, Traits>(
                           machine, problem, fused,
                           {index, teams, tasks > teams ? &claimed : nullptr});
                     });
@@ -126,16 +126,16 @@ struct BackEnd {
   static constexpr bool sums_in_place = false;
   static constexpr bool widens_operands = false;
 
-  template <class Kind, int NamedWidth, class Fused>
+  template <class Traits, int HeadDimLimit, class Fused>
   void run(const detail::Problem& problem, const Fused& fused,
            detail::WorkspaceLease& lease) const {
-    real().template run<Kind, NamedWidth>(problem, erased(fused), lease);
+    real().template run<Traits, HeadDimLimit>(problem, erased(fused), lease);
   }
 
-  template <class Kind, int NamedWidth, class Fused, class Derived>
+  template <class Traits, int HeadDimLimit, class Fused, class Derived>
   void backward(const detail::Problem& problem, const detail::Gradients& gradients,
                 const Fused& fused, const Derived& derived, detail::WorkspaceLease& lease) const {
-    real().template backward<Kind, NamedWidth>(problem, gradients, erased(fused), derived, lease);
+    real().template backward<Traits, HeadDimLimit>(problem, gradients, erased(fused), derived, lease);
   }
 
   template <class Real, class Steps>

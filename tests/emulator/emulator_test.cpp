@@ -401,7 +401,7 @@ TEST(Kernel, IsCompiledForOneWidthIfTheTypeNamesIt) {
   const Tensor<float, Kokkos::HostSpace> any("any", 1, 1, 1, 80);
   const Kokkos::View<float*** [80], Kokkos::HostSpace> fixed("fixed", 1, 1, 1);
   const auto named = [](const auto& scores, const auto& v) {
-    return detail::named_width<decltype(scores | Softmax() | Values(v))>();
+    return detail::head_dim_limit<decltype(scores | Softmax() | Values(v))>();
   };
   EXPECT_EQ(named(Scores(any, any), any), 0);
   EXPECT_EQ(named(Scores(fixed, fixed), any), 0);

@@ -16,7 +16,7 @@ constexpr std::uint32_t bank_bytes = 4;
 
 std::span<const std::byte> bytes_of(const detail::Array& array) {
   const auto* const n = array.extent;
-  if (!array.given() || std::count(n, n + 4, 0) > 0) return {};
+  if (!array.is_present() || std::count(n, n + 4, 0) > 0) return {};
   const void* const last = array.at(n[0] - 1, n[1] - 1, n[2] - 1, n[3] - 1);
   return {static_cast<const std::byte*>(array.data),
           static_cast<const std::byte*>(last) + array.element_size};
@@ -28,7 +28,7 @@ Memory::Memory(const detail::Problem& problem, const detail::Gradients& gradient
                int scratch_bytes, int threads, int hardware_lanes, BankCount* count, Reads* reads)
     : inputs_{bytes_of(problem.k),      bytes_of(problem.v),           bytes_of(problem.q),
               bytes_of(problem.scores), bytes_of(problem.value_table), bytes_of(gradients.d_out)},
-      outputs_{gradients.d_out.given() ? std::span<const std::byte>{} : bytes_of(problem.out),
+      outputs_{gradients.d_out.is_present() ? std::span<const std::byte>{} : bytes_of(problem.out),
                bytes_of(gradients.operands[0]), bytes_of(gradients.operands[1]),
                bytes_of(gradients.operands[2])},
       scratch_(scratch_bytes),

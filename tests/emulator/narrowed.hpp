@@ -19,7 +19,7 @@ inline std::vector<float16> narrow(detail::Array& array) {
   array = {copy.data(),
            {n[0], n[1], n[2], n[3]},
            {n[1] * n[2] * n[3], n[2] * n[3], n[3], 1},
-           detail::Element::float16,
+           detail::element_of<float16>,
            sizeof(float16),
            array.rank};
   return copy;
@@ -27,11 +27,11 @@ inline std::vector<float16> narrow(detail::Array& array) {
 
 template <class Gpu>
 struct InFloat16 : BackEnd<Gpu> {
-  template <class Kind, int, class Fused>
+  template <class Traits, int, class Fused>
   void run(detail::Problem problem, const Fused& fused, detail::WorkspaceLease& lease) const {
     [[maybe_unused]] const std::vector<float16> copies[] = {narrow(problem.q), narrow(problem.k),
                                                             narrow(problem.v)};
-    using Narrow = detail::Signature<float16, float, false, Kind::stop, Kind::pointwise>;
+    using Narrow = detail::KernelTraits<float16, float, false, Traits::stop, Traits::pointwise>;
     BackEnd<Gpu>::template run<Narrow, 64>(problem, fused, lease);
   }
 };

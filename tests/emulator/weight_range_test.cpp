@@ -184,9 +184,9 @@ void for_each_far_case(Index queries, Index keys, const Check& check) {
 
 TEST(WeightRange, Prefill) {
   for_each_far_case(70, 200, [](FarWeights& weights) {
-    weights.expect_forward<Nvidia, false>(gpu::Role::prompt);
-    weights.expect_forward<Hopper, false>(gpu::Role::prompt);
-    weights.expect_forward<Amd, true>(gpu::Role::prompt);
+    weights.expect_forward<Nvidia, false>(gpu::Role::prefill);
+    weights.expect_forward<Hopper, false>(gpu::Role::prefill);
+    weights.expect_forward<Amd, true>(gpu::Role::prefill);
   });
 }
 

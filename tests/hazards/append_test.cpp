@@ -130,7 +130,7 @@ TEST(AppendQuantized, SaturatesOnAGpu) {
     detail::WorkspaceLease lease(nullptr);
     detail::write_cache(back_end.space,
                         detail::prepare_append<float>(back_end, problem, detail::Side::keys,
-                                                      detail::Unchanged{}, lease));
+                                                      detail::NoTransform{}, lease));
   });
   EXPECT_EQ(cache.stored(0), 127 * 65504.);
   EXPECT_NEAR(cache.stored(1), -1e7 / 3, 65504 / 2.);

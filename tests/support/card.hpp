@@ -28,7 +28,7 @@ using WithoutWgmma = Fastest;
 /// device.
 struct SequenceCount {
   KOKKOS_FUNCTION void operator()(std::int64_t batch, std::int64_t& count) const {
-    const detail::Region sequence = problem.item(batch);
+    const detail::Region sequence = problem.sequence(batch);
     if (!sequence.queries.empty() && detail::is_decoded(problem, sequence) == decoded) ++count;
   }
 
@@ -58,11 +58,11 @@ struct Device : Gpu {
     }
   }
 
-  template <class Form, class Kind, class Fused>
+  template <class Form, class Traits, class Fused>
   static void launch_supplied(const Space& space, const std::string& label,
                               const detail::Problem& problem, const Fused& fused,
                               detail::WorkspaceLease& lease) {
-    gpu::DeviceOf<Space>::launch_supplied<Form, Kind>(space, label, problem, fused, lease);
+    gpu::DeviceOf<Space>::launch_supplied<Form, Traits>(space, label, problem, fused, lease);
     note(space, launch_of<Form>(), problem);
   }
 };

@@ -17,13 +17,13 @@ inline constexpr const char* form_name = Form::has_supplier                     
 /// A GPU goes by the name of its form for prefill in 16 bits.
 template <class Gpu>
 inline constexpr const char* gpu_name = form_name<
-    typename Gpu::template Form<detail::Signature<float16, float16, false, detail::Stop::output>,
-                                64, detail::gpu::Role::prompt>>;
+    typename Gpu::template Form<detail::KernelTraits<float16, float16, false, detail::Stop::output>,
+                                64, detail::gpu::Role::prefill>>;
 
 template <class Form>
 Launch launch_of() {
   using detail::gpu::Role;
-  constexpr Kernel kernel = Form::role == Role::prompt   ? Kernel::prefill
+  constexpr Kernel kernel = Form::role == Role::prefill   ? Kernel::prefill
                             : Form::role == Role::decode ? Kernel::decode
                                                          : Kernel::backward;
   return {kernel, form_name<Form>, Form::width};

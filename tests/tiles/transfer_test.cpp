@@ -17,7 +17,7 @@ using detail::cpu::Matrix;
 template <class T>
 Matrix matrix_in(std::vector<T>& memory, Index rows, Index columns, Index row_stride,
                  Index column_stride) {
-  return {memory.data(), detail::element_of<T>(), sizeof(T), rows, columns, row_stride,
+  return {memory.data(), detail::element_of<T>, sizeof(T), rows, columns, row_stride,
           column_stride};
 }
 

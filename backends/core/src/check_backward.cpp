@@ -22,7 +22,7 @@ void check_backward(const Problem& problem, const Array& d_out, const Array& d_l
   }
   expect_shape("backward", "d_out", d_out, std::to_array(problem.out.extent), problem.out.rank,
                "that of out");
-  if (d_lse.given())
+  if (d_lse.is_present())
     expect_shape("backward", "d_lse", d_lse, std::to_array(problem.lse.extent), problem.lse.rank,
                  "that of lse");
   const std::span targets(problem.targets, static_cast<std::size_t>(problem.target_count));

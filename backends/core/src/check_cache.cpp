@@ -14,15 +14,15 @@
 namespace heed::detail {
 namespace {
 
-void expect_per_item(const char* name, const Array& array, std::int64_t count) {
-  if (array.given())
+void expect_per_sequence(const char* name, const Array& array, std::int64_t count) {
+  if (array.is_present())
     expect_shape("append", name, array, {1, 1, 1, count}, 1, "an entry for each batch item");
 }
 
 /// The keys that an item gains. One of length 0 is idle, and gains none.
 Range new_keys(const Problem& problem, std::int64_t batch) {
   const std::int64_t length = problem.key_lengths.get(batch, 0);
-  return {length == 0 ? 0 : length - problem.item(batch).queries.size(), length};
+  return {length == 0 ? 0 : length - problem.sequence(batch).queries.size(), length};
 }
 
 /// That no slot of a pool is written twice, as it would be in a page that items still share.
@@ -34,7 +34,7 @@ void check_slots_apart(const Problem& problem, const char* name) {
   };
   const auto& [pool, storage] = problem.stored(Side::keys);
   const std::int64_t page_size = pool.extent[2];
-  if (!storage.pages.given() || page_size == 0 || problem.q.size() == 0) return;
+  if (!storage.pages.is_present() || page_size == 0 || problem.q.size() == 0) return;
   // It is kept, with room for wherever the rows may fall, so that a step allocates nothing.
   thread_local std::vector<Run> runs;
   runs.clear();
@@ -68,16 +68,16 @@ void check_new_rows(const Problem& problem, const char* name, bool readable) {
   const Array& rows = problem.q;
   const Stored cache = problem.stored(Side::keys);
   if (problem.is_ragged()) {
-    expect_shape("append", "starts", problem.query_starts, {1, 1, 1, cache.items() + 1}, 1,
+    expect_shape("append", "starts", problem.query_starts, {1, 1, 1, cache.sequences() + 1}, 1,
                  "one for each batch item of the cache, and the end of the last");
   }
   expect_shape("append", name, rows,
-               {problem.is_ragged() ? 1 : cache.items(), cache.entries.extent[1], rows.extent[2],
+               {problem.is_ragged() ? 1 : cache.sequences(), cache.entries.extent[1], rows.extent[2],
                 cache.entries.extent[3]},
                4, "the batch of its cache, or 1 if ragged, and its heads and width");
-  if (rows.extent[3] > max_head_width) {
+  if (rows.extent[3] > max_head_dim) {
     fail("append",
-         {name, " has head width ", rows.extent[3], ", expected at most ", max_head_width});
+         {name, " has head width ", rows.extent[3], ", expected at most ", max_head_dim});
   }
   if (std::max(cache.rows(), rows.extent[2]) > highest<std::int32_t>) {
     fail("append", {name, " or its cache has ", std::max(cache.rows(), rows.extent[2]),
@@ -85,14 +85,14 @@ void check_new_rows(const Problem& problem, const char* name, bool readable) {
   }
   if (problem.batches() == 0 && rows.size() > 0)
     fail("append", {"the cache of ", name, " has no batch item"});
-  check_stored("append", name, cache, {cache.items(), rows.extent[1], cache.rows(), rows.extent[3]},
+  check_stored("append", name, cache, {cache.sequences(), rows.extent[1], cache.rows(), rows.extent[3]},
                4, "");
-  expect_per_item("cache_lengths", problem.key_lengths.values, cache.items());
-  expect_per_item("offset", problem.key_offsets.values, cache.items());
+  expect_per_sequence("cache_lengths", problem.key_lengths.values, cache.sequences());
+  expect_per_sequence("offset", problem.key_offsets.values, cache.sequences());
   if (!readable) return;
   check_starts("append", problem);
   for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
-    const std::int64_t added = problem.item(batch).queries.size();
+    const std::int64_t added = problem.sequence(batch).queries.size();
     const std::int64_t length = problem.key_lengths.get(batch, 0);
     if (length == 0) continue;
     if (length < added || length > cache.rows()) {
@@ -113,27 +113,27 @@ void check_stored(const char* stage, const char* name, const Stored& operand,
                   const std::array<std::int64_t, 4>& extents, int rank, const char* why) {
   const auto& [entries, storage] = operand;
   Array whole = entries;
-  whole.extent[0] = operand.items();
+  whole.extent[0] = operand.sequences();
   whole.extent[2] = operand.rows();
   std::array<std::int64_t, 4> expected = extents;
   const bool is_broadcast =
-      (storage.pages.given() ? storage.pages.stride[2] : entries.stride[0]) == 0;
+      (storage.pages.is_present() ? storage.pages.stride[2] : entries.stride[0]) == 0;
   if (is_broadcast && whole.extent[0] == expected[0] && entries.size() > 0)
     whole.extent[0] = expected[0] = 1;  // as it was given
   expect_shape(stage, name, whole, expected, rank, why);
-  if (storage.scales.given()) {
+  if (storage.scales.is_present()) {
     expect_shape("Quantized", "scales", storage.scales,
                  {1, entries.extent[0], entries.extent[1], entries.extent[2]}, 3,
                  "one for each row");
   }
-  if (storage.pages.given() && entries.extent[0] == 0 && whole.extent[0] * whole.extent[2] > 0) {
+  if (storage.pages.is_present() && entries.extent[0] == 0 && whole.extent[0] * whole.extent[2] > 0) {
     fail("Paged", {"the pool of ", name, " has 0 pages, expected at least 1"});
   }
 }
 
 void check_pages(const char* name, const Stored& operand, std::int64_t batch, Range rows) {
   const auto& [pool, storage] = operand;
-  if (!storage.pages.given() || rows.empty()) return;
+  if (!storage.pages.is_present() || rows.empty()) return;
   for (std::int64_t n = rows.begin / pool.extent[2]; n * pool.extent[2] < rows.end; ++n) {
     const std::int64_t page = storage.pages.integer(n, batch);
     if (0 <= page && page < pool.extent[0]) continue;
@@ -145,14 +145,14 @@ void check_pages(const char* name, const Stored& operand, std::int64_t batch, Ra
 void check_pages(const Problem& problem) {
   const Stored k = problem.stored(Side::keys);
   const Stored v = problem.stored(Side::values);
-  if (!k.storage.pages.given() && !v.storage.pages.given()) return;
-  const bool alike = k.storage.pages.given() && is_same_array(k.storage.pages, v.storage.pages) &&
+  if (!k.storage.pages.is_present() && !v.storage.pages.is_present()) return;
+  const bool alike = k.storage.pages.is_present() && is_same_array(k.storage.pages, v.storage.pages) &&
                      k.entries.extent[0] == v.entries.extent[0];
   for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
-    const Region item = problem.item(batch);
-    if (item.empty()) continue;
-    check_pages("k", k, batch, item.keys);
-    if (!alike) check_pages("v", v, batch, item.keys);
+    const Region sequence = problem.sequence(batch);
+    if (sequence.empty()) continue;
+    check_pages("k", k, batch, sequence.keys);
+    if (!alike) check_pages("v", v, batch, sequence.keys);
   }
 }
 
@@ -179,9 +179,9 @@ void check_quantizable(const Problem& part, Side side) {
   const Array& rows = part.q;
   const Array& scales = part.stored(Side::keys).storage.scales;
   const double most = max_quantized * largest_finite_of(scales.element);
-  if (!scales.given() || largest_finite_of(rows.element) <= most) return;
+  if (!scales.is_present() || largest_finite_of(rows.element) <= most) return;
   for (std::int64_t batch = 0; batch < part.batches(); ++batch) {
-    const Range added = new_keys(part, batch).empty() ? Range{} : part.item(batch).queries;
+    const Range added = new_keys(part, batch).empty() ? Range{} : part.sequence(batch).queries;
     for (std::int64_t head = 0; head < part.heads(); ++head) {
       for (std::int64_t row = added.begin; row < added.end; ++row) {
         for (std::int64_t feature = 0; feature < rows.extent[3]; ++feature) {

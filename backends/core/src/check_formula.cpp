@@ -14,7 +14,7 @@
 namespace heed::detail {
 namespace {
 
-using Probe = FunctionRef<Misread(const Region&)>;
+using Probe = FunctionRef<OutOfRange(const Region&)>;
 using Axis = Range Region::*;
 
 constexpr std::array<Axis, 4> axes{&Region::batches, &Region::heads, &Region::queries,
@@ -28,11 +28,11 @@ Region with(Region region, Axis axis, Range range) {
 /// Bisects a line of pairs, dropping the parts that bounds clear, for a limited number of probes.
 void search_line(const Region& line, Axis axis, Probe probe, int& probes_left) {
   if (--probes_left < 0) return;
-  const Misread misread = probe(line);
-  if (!misread.happens.hi) return;
+  const OutOfRange out_of_range = probe(line);
+  if (!out_of_range.happens.hi) return;
   const auto [begin, end] = line.*axis;
   if (end - begin == 1) {
-    if (misread.happens.lo) throw MisreadError(misread_text(line, misread));
+    if (out_of_range.happens.lo) throw OutOfRangeError(out_of_range_text(line, out_of_range));
     return;
   }
   const std::int64_t middle = begin + (end - begin) / 2;
@@ -91,18 +91,18 @@ void search_all(const Region& region, Probe probe, FunctionRef<void(const Region
 
 }  // namespace
 
-std::string misread_text(const Region& pair, const Misread& misread) {
-  const TableInfo& table = *misread.table;
+std::string out_of_range_text(const Region& pair, const OutOfRange& out_of_range) {
+  const TableInfo& table = *out_of_range.table;
   return error_text(
       table.stage,
-      {"lookup reads index ", misread.index, " on axis ", misread.axis, " of ", table.name,
+      {"lookup reads index ", out_of_range.index, " on axis ", out_of_range.axis, " of ", table.name,
        ", expected one within its shape ", shape_text(table.array), ", at batch ",
        pair.batches.begin, ", head ", pair.heads.begin, ", q_pos ",
        pair.query_offset + pair.queries.begin, ", k_pos ", pair.key_offset + pair.keys.begin});
 }
 
-void refuse_misreads(const Problem& problem, bool readable, const MisreadSearch& search) {
-  if (!readable && problem.varies_by_item()) return;  // nothing is known to be in use
+void refuse_out_of_range(const Problem& problem, bool readable, const OutOfRangeSearch& search) {
+  if (!readable && problem.varies_by_sequence()) return;  // nothing is known to be in use
   // After the first, a probe scans no more of a table than a vector for its queries and keys.
   const auto probe = [&](const Region& region) {
     constexpr std::int64_t always_scanned = 256;

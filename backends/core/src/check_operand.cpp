@@ -40,7 +40,7 @@ void check_position_table(const OperandUse& use, const char* stage, const char* 
     fail(stage, {name, " has 0 rows, expected one for each position of ", use.name()});
   }
   check_table(problem, describe_table(table, stage, name, {}), true);
-  if (!readable && (positions.given() || problem.varies_by_item())) return;
+  if (!readable && (positions.is_present() || problem.varies_by_sequence())) return;
 
   const auto expect_row = [&](std::int64_t batch, std::int64_t position) {
     if (0 <= position && position < length) return;
@@ -49,7 +49,7 @@ void check_position_table(const OperandUse& use, const char* stage, const char* 
   };
   for_each_region(problem, readable, [&](const Region& region) {
     const Tokens tokens = tokens_of(region, use.side);
-    if (!positions.given()) {
+    if (!positions.is_present()) {
       expect_row(tokens.batch, tokens.offset + tokens.rows.end - 1);
       expect_row(tokens.batch, tokens.offset + tokens.rows.begin);
       return;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::int64_t max_position = highest<std::int32_t>;
 
-std::array<const PerItem*, 5> settings_of(const Problem& problem) {
+std::array<const PerSequence*, 5> settings_of(const Problem& problem) {
   return {&problem.query_offsets, &problem.key_offsets, &problem.key_starts, &problem.key_lengths,
           &problem.query_lengths};
 }
@@ -25,13 +25,13 @@ const char* source_name(const Problem& problem) {
   return problem.stop == Stop::operand ? "run" : "Scores";
 }
 
-void expect_width(const char* stage, const char* name, const Array& array, std::int64_t most) {
+void expect_head_dim(const char* stage, const char* name, const Array& array, std::int64_t most) {
   if (array.extent[3] <= most) return;
   fail(stage, {name, " has head width ", array.extent[3], ", expected at most ", most});
 }
 
 void expect_output(const Problem& problem, const char* why) {
-  if (!problem.out.given()) return;
+  if (!problem.out.is_present()) return;
   expect_shape("run", "out", problem.out,
                {problem.query_batches(), problem.heads(), problem.queries(), problem.columns()},
                problem.source().rank, why);
@@ -57,9 +57,9 @@ void check_shapes(const Problem& problem) {
   const std::int64_t queries = problem.queries();
   const std::int64_t keys = problem.keys();
   const int rank = problem.source().rank;
-  const bool computed = problem.q.given();
+  const bool computed = problem.q.is_present();
 
-  if (std::max({batches, heads, problem.queries_of_all_shards(), problem.keys_of_all_shards()}) >
+  if (std::max({batches, heads, problem.total_queries(), problem.total_keys()}) >
       max_position) {
     fail("Scores", {"there are ", batches, " batch items, ", heads, " heads, ", queries,
                     " queries and ", keys, " keys, expected fewer than 2^31 of each"});
@@ -70,7 +70,7 @@ void check_shapes(const Problem& problem) {
                  problem.is_ragged()
                      ? "an item for each start but the last, and the head width of q"
                      : "the batch and the head width of q");
-    expect_width("Scores", "q", problem.q, problem.max_width);
+    expect_head_dim("Scores", "q", problem.q, problem.head_dim_limit);
   }
   if (kv_heads == 0 ? heads != 0 : heads % kv_heads != 0) {
     fail(computed ? "Scores" : "Values",
@@ -82,29 +82,29 @@ void check_shapes(const Problem& problem) {
     check_stored("Values", "v", problem.stored(Side::values), {batches, kv_heads, keys, width},
                  rank,
                  computed ? "the batch, heads and keys of k" : "the batch and keys of the scores");
-    expect_width("Values", "v", problem.v, problem.max_width);
+    expect_head_dim("Values", "v", problem.v, problem.head_dim_limit);
   }
   expect_output(problem,
                 problem.stop == Stop::output
                     ? "a row for each query, with the width of v"
                     : "with no Values stage, a row for each query and a column for each key");
-  if (problem.lse.given()) {
+  if (problem.lse.is_present()) {
     expect_shape("Softmax", "lse", problem.lse, {1, problem.query_batches(), heads, queries},
                  rank - 1, "an entry for each query");
   }
-  if (problem.sinks.given()) {
+  if (problem.sinks.is_present()) {
     expect_shape("Softmax", "sinks", problem.sinks, {1, 1, 1, heads}, 1, "one for each head");
   }
 }
 
 void check_lone_operand(const Problem& problem) {
-  expect_width("run", "the operand", problem.q, max_head_width);
+  expect_head_dim("run", "the operand", problem.q, max_head_dim);
   expect_output(problem, "that of the operand");
 }
 
-void expect_counts(const PerItem& setting, std::int64_t most, const char* of) {
+void expect_counts(const PerSequence& setting, std::int64_t most, const char* of) {
   const Array& counts = setting.values;
-  for (std::int64_t batch = 0; counts.given() && batch < counts.extent[3]; ++batch) {
+  for (std::int64_t batch = 0; counts.is_present() && batch < counts.extent[3]; ++batch) {
     const std::int64_t count = counts.integer(batch);
     if (0 <= count && count <= most) continue;
     fail("Scores", {setting.setter, " is ", count, " for batch item ", batch, ", expected 0 to ",
@@ -144,7 +144,7 @@ void check_overlap(const Problem& problem) {
     expect_apart(problem, "Paged", "page_table", problem.stored(side).storage.pages);
     expect_apart(problem, "Quantized", "scales", problem.stored(side).storage.scales);
   }
-  for (const PerItem* setting : settings_of(problem)) {
+  for (const PerSequence* setting : settings_of(problem)) {
     expect_apart(problem, source_name(problem), setting->setter, setting->values);
   }
   const char* const advice = " overlaps itself, expected strides that keep its entries apart";
@@ -176,16 +176,16 @@ void check_problem(const Problem& problem, bool readable) {
   } else {
     check_shapes(problem);
   }
-  for (const PerItem* setting : settings_of(problem)) {
-    if (!setting->values.given()) continue;
+  for (const PerSequence* setting : settings_of(problem)) {
+    if (!setting->values.is_present()) continue;
     expect_shape(source_name(problem), setting->setter, setting->values,
                  {1, 1, 1, problem.batches()}, 1, "an entry for each batch item");
   }
   check_overlap(problem);
   if (readable) {
-    expect_counts(problem.key_lengths, problem.keys_of_all_shards(), "keys");
-    expect_counts(problem.key_starts, problem.keys_of_all_shards(), "keys");
-    expect_counts(problem.query_lengths, problem.queries_of_all_shards(), "queries");
+    expect_counts(problem.key_lengths, problem.total_keys(), "keys");
+    expect_counts(problem.key_starts, problem.total_keys(), "keys");
+    expect_counts(problem.query_lengths, problem.total_queries(), "queries");
     check_starts("Scores", problem);
     check_pages(problem);
   }
@@ -215,7 +215,7 @@ void check_table(const Problem& problem, const TableInfo& table, bool readable) 
         match(problem.queries(), "query");
         break;
       case TableAxis::keys:
-        match(problem.keys_of_all_shards(), "key");
+        match(problem.total_keys(), "key");
         break;
       case TableAxis::key_features:
         match(problem.q.extent[3], "feature of k");
@@ -246,23 +246,23 @@ void check_table(const Problem& problem, const TableInfo& table, bool readable) 
 
 void for_each_region(const Problem& problem, bool readable,
                      FunctionRef<void(const Region&)> visit) {
-  if (readable && problem.varies_by_item()) {
+  if (readable && problem.varies_by_sequence()) {
     for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
-      if (const Region region = problem.item(batch); !region.empty()) visit(region);
+      if (const Region region = problem.sequence(batch); !region.empty()) visit(region);
     }
     return;
   }
-  if (!problem.varies_by_item()) {
-    Region region = problem.item(0);
+  if (!problem.varies_by_sequence()) {
+    Region region = problem.sequence(0);
     region.batches = {0, problem.batches()};
     if (!region.empty()) visit(region);
     return;
   }
   Problem uniform = problem;
   uniform.query_starts = {};
-  for (PerItem* setting : {&uniform.query_offsets, &uniform.key_offsets, &uniform.key_starts,
+  for (PerSequence* setting : {&uniform.query_offsets, &uniform.key_offsets, &uniform.key_starts,
                            &uniform.key_lengths, &uniform.query_lengths}) {
-    if (setting->values.given()) *setting = {};
+    if (setting->values.is_present()) *setting = {};
   }
   for_each_region(uniform, readable, [&](Region region) {
     region.batches = {0, problem.batches()};

@@ -14,23 +14,23 @@ constexpr const char* fault_slot_label = "heed::faults";
 
 std::string cause_text(const DeviceFault& fault) {
   const char* const name = fault.culprit.name;
-  const std::string item = concatenate({"batch item ", fault.batch});
+  const std::string sequence = concatenate({"batch item ", fault.batch});
   const std::string range = concatenate({", expected ", fault.least, " to ", fault.most});
   const std::string pair = concatenate({" at batch ", fault.batch, ", head ", fault.head,
                                         ", q_pos ", fault.q_pos, ", k_pos ", fault.k_pos});
   switch (fault.cause) {
     case DeviceFault::Cause::setting:
-      return concatenate({name, " is ", fault.found, " for ", item, range});
+      return concatenate({name, " is ", fault.found, " for ", sequence, range});
     case DeviceFault::Cause::page:
-      return concatenate({name, " has ", fault.found, " at entry ", fault.place, " for ", item,
+      return concatenate({name, " has ", fault.found, " at entry ", fault.place, " for ", sequence,
                           range, ", a page of the pool"});
     case DeviceFault::Cause::shared_slot:
-      return concatenate({name, " gives key ", fault.place, " of ", item,
+      return concatenate({name, " gives key ", fault.place, " of ", sequence,
                           " the same slot as a new row of batch item ", fault.found,
                           ", expected a slot of its own"});
     case DeviceFault::Cause::position:
       return concatenate(
-          {name, " gets position ", fault.found, " for row ", fault.place, " of ", item, range});
+          {name, " gets position ", fault.found, " for row ", fault.place, " of ", sequence, range});
     case DeviceFault::Cause::index:
       return concatenate({"lookup reads index ", fault.found, " on axis ", fault.place, " of ",
                           name, range, ",", pair});

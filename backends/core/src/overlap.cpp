@@ -12,7 +12,7 @@ namespace heed::detail {
 namespace {
 
 bool is_empty(const Array& array) {
-  return !array.given() || std::ranges::count(array.extent, 0) > 0;
+  return !array.is_present() || std::ranges::count(array.extent, 0) > 0;
 }
 
 /// The sums of multiples of some steps, each step taken up to its own number of times.

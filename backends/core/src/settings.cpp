@@ -7,7 +7,7 @@
 namespace heed::detail {
 
 void apply_setter(Problem& problem, Setter setter, std::int64_t number, const Array& values) {
-  const auto named = [&](const char* name) { return PerItem{name, number, values}; };
+  const auto named = [&](const char* name) { return PerSequence{name, number, values}; };
   switch (setter) {
     case Setter::offset:
       problem.query_offsets = named("offset");
@@ -33,8 +33,8 @@ void apply_setter(Problem& problem, Setter setter, std::int64_t number, const Ar
     case Setter::ragged:
       problem.query_starts = values;
       break;
-    case Setter::width_limit:
-      problem.max_width = lesser(problem.max_width, number);
+    case Setter::head_dim_limit:
+      problem.head_dim_limit = min(problem.head_dim_limit, number);
       break;
     case Setter::query_lengths:
       problem.query_lengths = named("query_lengths");

@@ -33,7 +33,7 @@ class AttentionWorker {
         tiles_(context, scratch, operands_, task_, lookahead_),
         normaliser_(context, scratch, task_),
         fading_(context, scratch, operands_, task_, normaliser_),
-        reweight_(context.variant.weight, Lanes::queries, context.ops.isa, scratch),
+        reweight_(context.functions.weight, Lanes::queries, context.ops.isa, scratch),
         value_rows_(context, scratch, lookahead_),
         depth_(context.problem.v.extent[3]),
         values_(scratch.take_spread(context.plan.tile_keys, depth_)),
@@ -54,7 +54,7 @@ class AttentionWorker {
       for_each_pending([&](std::int64_t block) { normaliser_.start(block, attempt.headroom); });
       cleared_ = 0;
       attend(attempt);
-      if (&attempt == attempts.data()) normaliser_.write_lse();
+      if (&attempt == attempts.data()) normaliser_.write_statistics();
       for_each_pending([&](std::int64_t block) { pending(block) &= store_output(block, attempt); });
       if (pending_ == Pending{}) return;
     }
@@ -69,7 +69,7 @@ class AttentionWorker {
   /// The FlashAttention loop.
   void attend(const Attempt& attempt) {
     const Real factor = attempt.value_factor;
-    Sweep sweep(task_, context_.plan.tile_keys, context_.variant.score_reads_key);
+    Sweep sweep(task_, context_.plan.tile_keys, context_.functions.score_reads_key);
     const auto coverage = [&](Range blocks, Range keys) { return coverage_in(blocks, keys); };
     for (Meeting next = sweep.next(coverage); next;) {
       const Meeting meeting = std::exchange(next, sweep.next(coverage));
@@ -98,7 +98,7 @@ class AttentionWorker {
 
   /// The mask's coverage, with what has faded as empty.
   Coverage coverage_in(Range blocks, Range keys) {
-    const Coverage coverage = context_.variant.coverage(task_.part(blocks, keys));
+    const Coverage coverage = context_.functions.coverage(task_.part(blocks, keys));
     if (!fading_ || coverage == Coverage::empty) return coverage;
     const bool is_run = keys.size() > context_.plan.tile_keys;
     // For a few queries, the norms of keys that are mostly masked would cost more than they save.
@@ -122,9 +122,9 @@ class AttentionWorker {
     if (!next) {
       if (lookahead_.is_idle()) look_past_the_task();
       if (upcoming_.pairs.empty()) return;
-      next = Sweep(upcoming_, context_.plan.tile_keys, context_.variant.score_reads_key)
+      next = Sweep(upcoming_, context_.plan.tile_keys, context_.functions.score_reads_key)
                  .next([&](Range blocks, Range keys) {
-                   return context_.variant.coverage(upcoming_.part(blocks, keys));
+                   return context_.functions.coverage(upcoming_.part(blocks, keys));
                  });
     }
     lookahead_.set(Slot::keys,

@@ -12,14 +12,14 @@ namespace heed::detail::cpu {
 template <class Real>
 struct Context {
   const Problem& problem;
-  const Variant<Real>& variant;
+  const FormulaFunctions<Real>& functions;
   const TileOps<Real>& ops;
   const Plan& plan;
   Real* shared;  ///< the memory of Norms
 };
 
 /// Scaling Q saves a pass over the scores, but a scale above 1 could make it overflow.
-inline bool scales_queries(const Problem& problem) { return magnitude(problem.scale) <= 1; }
+inline bool scales_queries(const Problem& problem) { return abs(problem.scale) <= 1; }
 
 /// Some rows of an operand, in the head of a region.
 inline Matrix query_rows(const Array& array, const Region& region, Range columns) {
@@ -33,7 +33,7 @@ void for_each_run(const Stored& operand, const Region& region, const Visit& visi
   const Array& entries = operand.entries;
   if (region.keys.empty()) return;
   const std::int64_t head = region.heads.begin / region.heads_per_kv_head;
-  std::int64_t page = operand.storage.pages.given() ? region.keys.begin / entries.extent[2] : 0;
+  std::int64_t page = operand.storage.pages.is_present() ? region.keys.begin / entries.extent[2] : 0;
   for (std::int64_t first = 0; first < region.keys.size(); ++page) {
     const RowSlot slot{operand.block(region.batches.begin, page),
                        region.keys.begin + first - page * entries.extent[2]};
@@ -45,7 +45,7 @@ void for_each_run(const Stored& operand, const Region& region, const Visit& visi
 
 /// A region's rows of K or V, if they are not in pages; else none.
 inline Matrix key_rows(const Stored& operand, const Region& region) {
-  const Range rows = operand.storage.pages.given() ? Range{} : region.keys;
+  const Range rows = operand.storage.pages.is_present() ? Range{} : region.keys;
   return matrix_of(operand.entries, rows.empty() ? 0 : region.batches.begin,
                    region.heads.begin / region.heads_per_kv_head, rows,
                    {0, operand.entries.extent[3]});
@@ -71,7 +71,7 @@ void clear_unused_rows(const Context<Real>& context, Region task, Range rows) {
   task.queries = {task.queries.within(rows).end, rows.end};
   fill_output(context, task, {0, problem.out.extent[3]}, Real{0});
   for (std::int64_t row = task.queries.begin; row < task.queries.end; ++row) {
-    problem.write_lse(task.batches.begin, task.heads.begin, row, -largest_finite<Real>, Real{0});
+    problem.write_statistics(task.batches.begin, task.heads.begin, row, -largest_finite<Real>, Real{0});
   }
 }
 

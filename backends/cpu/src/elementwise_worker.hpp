@@ -17,8 +17,8 @@ class ElementwiseWorker {
 
   ElementwiseWorker(const Context<Real>& context, Scratch<Real>& scratch)
       : context_(context),
-        modify_(context.variant.modify, Lanes::keys, context.ops.isa, scratch),
-        mask_(context.variant.mask, Lanes::keys, context.ops.isa, scratch),
+        modify_(context.functions.modify, Lanes::keys, context.ops.isa, scratch),
+        mask_(context.functions.mask, Lanes::keys, context.ops.isa, scratch),
         scores_(scratch.take_spread(context.plan.block_rows, context.plan.tile_keys)),
         keep_(scratch.take_spread(mask_ ? context.plan.block_rows : 0, context.plan.tile_keys)) {}
 
@@ -26,7 +26,7 @@ class ElementwiseWorker {
     std::int64_t unwritten = context_.problem.keys();  // the columns before this
     KeptTiles tiles(task.keys, context_.plan.tile_keys);
     const auto coverage = [&](Range keys) {
-      return context_.variant.coverage(task.with_keys(keys));
+      return context_.functions.coverage(task.with_keys(keys));
     };
     while (const KeyTile tile = tiles.next(coverage)) {
       fill_output(context_, task, {tile.keys.end, unwritten}, lowest<Real>);

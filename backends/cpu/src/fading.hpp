@@ -27,7 +27,7 @@ class Fading {
         normaliser_(normaliser),
         norms_(context, scratch, operands, task) {}
 
-  explicit operator bool() const { return static_cast<bool>(context_.variant.score_bounds); }
+  explicit operator bool() const { return static_cast<bool>(context_.functions.score_bounds); }
 
   /// Begins a new task.
   void start() {
@@ -37,7 +37,7 @@ class Fading {
   /// Whether every weight of some blocks with a run of tiles is 0.
   bool vanishes(Range blocks, Range keys) {
     const Region pairs = task_.part(blocks, keys);
-    const Interval<Real> at_best = context_.variant.score_bounds(pairs, {});
+    const Interval<Real> at_best = context_.functions.score_bounds(pairs, {});
     const Real first_peak = normaliser_.state(blocks.begin).peak[0];  // it settles most runs
     if (has_met_keys(first_peak) && most_weight(at_best, first_peak) > 0) return false;
     const Real peak = least_peak(blocks, keys);
@@ -47,7 +47,7 @@ class Fading {
   /// A guess at whether it is worth asking `is_idle` of a meeting's blocks.
   bool may_be_idle(const Meeting& meeting) const {
     const Real least =
-        context_.variant.score_bounds(task_.part(meeting.blocks, meeting.keys), {}).lo;
+        context_.functions.score_bounds(task_.part(meeting.blocks, meeting.keys), {}).lo;
     const Real* const first = normaliser_.state(meeting.blocks.begin).peak;
     const Real* const last = normaliser_.state(meeting.blocks.end - 1).peak;
     const Real peak = std::max({first[0], first[1], last[0], last[1]});  // some may have no keys
@@ -58,12 +58,12 @@ class Fading {
   bool is_idle(std::int64_t block, const Region& pairs, const Real* output) {
     const Range blocks{block, block + 1};
     const Real peak = least_peak(blocks, pairs.keys);
-    if (most_weight(context_.variant.score_bounds(pairs, {}), peak) >= negligible) return false;
+    if (most_weight(context_.functions.score_bounds(pairs, {}), peak) >= negligible) return false;
     const double weight = most_weight(score_bounds(blocks, pairs), peak);
     if (weight == 0) return true;
     // A total is at least 1, and other stages may make more of a weight or a value.
-    if (weight >= negligible || context_.variant.weight.tree != nullptr ||
-        context_.variant.row.tree != nullptr)
+    if (weight >= negligible || context_.functions.weight.tree != nullptr ||
+        context_.functions.row.tree != nullptr)
       return false;
     const double least_moved =
         weight / negligible * normaliser_.room() * norms_.of_values(pairs.keys);
@@ -89,11 +89,11 @@ class Fading {
       const Real* peak = normaliser_.state(block).peak;
       for (std::int64_t row = rows.begin; row < rows.end; ++row, ++peak) {
         if (has_met_keys(*peak)) {
-          least = lesser(least, *peak);
+          least = min(least, *peak);
           continue;
         }
         pairs.queries = {row, row + 1};
-        if (context_.variant.coverage(pairs) != Coverage::empty) return *peak;
+        if (context_.functions.coverage(pairs) != Coverage::empty) return *peak;
       }
     }
     return least;
@@ -104,7 +104,7 @@ class Fading {
     const Real reach =
         product * static_cast<Real>(std::abs(context_.problem.scale)) + least_normal<Real>;
     if (!(reach < largest_finite<Real>)) return Interval<Real>::everything();
-    return context_.variant.score_bounds(pairs, {-reach, reach});
+    return context_.functions.score_bounds(pairs, {-reach, reach});
   }
 
   /// In size, and without the headroom. It is 0 only if every weight is.

@@ -22,7 +22,7 @@ namespace heed::detail::cpu {
 namespace {
 
 bool is_elementwise(const Problem& problem) {
-  return problem.scores.given() && problem.stop == Stop::scores;
+  return problem.scores.is_present() && problem.stop == Stop::scores;
 }
 
 /// A long task packs each tile of K and V for many blocks; short ones keep the threads level.
@@ -82,7 +82,7 @@ struct Assignment {
 /// It is empty if the item is left to the decode kernel.
 Assignment assignment_of(const Problem& problem, const Plan& plan, std::int64_t task) {
   const auto [batch, rows] = rows_of_task(problem, plan, task);
-  Region pairs = problem.item(batch, task / plan.tasks_per_head % problem.heads());
+  Region pairs = problem.sequence(batch, task / plan.tasks_per_head % problem.heads());
   if (is_decoded(problem, pairs)) return {};
   pairs.queries = pairs.queries.within(rows);
   return {pairs, rows};
@@ -105,9 +105,9 @@ void with_worker(const Context<Real>& context, Scratch<Real>& scratch, const Use
 }  // namespace
 
 template <class Real>
-Kernel<Real>::Kernel(const Problem& problem, const Variant<Real>& variant, int threads)
+Kernel<Real>::Kernel(const Problem& problem, const FormulaFunctions<Real>& functions, int threads)
     : problem_(problem),
-      variant_(variant),
+      functions_(functions),
       ops_(tile_ops<Real>()),
       plan_(make_plan(problem, ops_, threads)),
       workers_(static_cast<int>(std::min<std::int64_t>(threads, plan_.tasks))) {}
@@ -115,7 +115,7 @@ Kernel<Real>::Kernel(const Problem& problem, const Variant<Real>& variant, int t
 template <class Real>
 std::size_t Kernel<Real>::scratch_bytes() const {
   Scratch<Real> measure(nullptr);
-  with_worker<Real>({problem_, variant_, ops_, plan_, shared_}, measure, [](auto&&) {});
+  with_worker<Real>({problem_, functions_, ops_, plan_, shared_}, measure, [](auto&&) {});
   return measure.bytes();
 }
 
@@ -123,14 +123,14 @@ template <class Real>
 Choice Kernel<Real>::choice() const {
   Choice choice{nullptr, ops_.target, ops_.isa, ops_.lanes, plan_};
   Scratch<Real> none(nullptr);
-  with_worker<Real>({problem_, variant_, ops_, plan_, shared_}, none,
+  with_worker<Real>({problem_, functions_, ops_, plan_, shared_}, none,
                     [&]<class Worker>(const Worker&) { choice.worker = Worker::name; });
   return choice;
 }
 
 template <class Real>
 std::int64_t Kernel<Real>::shared_count() const {
-  return variant_.score_bounds && plan_.tasks > 0 ? Norms<Real>::shared_count(problem_, plan_) : 0;
+  return functions_.score_bounds && plan_.tasks > 0 ? Norms<Real>::shared_count(problem_, plan_) : 0;
 }
 
 template <class Real>
@@ -141,11 +141,11 @@ void Kernel<Real>::share(Real* memory) {
 
 template <class Real>
 void Kernel<Real>::work(void* memory) {
-  const Context<Real> context{problem_, variant_, ops_, plan_, shared_};
+  const Context<Real> context{problem_, functions_, ops_, plan_, shared_};
   Scratch<Real> scratch(memory);
   Claims claims(next_task_, plan_.tasks, workers_, plan_.tasks_per_head == 1);
   with_worker(context, scratch, [&](auto&& worker) {
-    claims.for_each(variant_.between_tasks, [&](std::int64_t task, std::int64_t upcoming) {
+    claims.for_each(functions_.between_tasks, [&](std::int64_t task, std::int64_t upcoming) {
       const auto [pairs, rows] = assignment_of(problem_, plan_, task);
       clear_unused_rows(context, pairs, rows);
       if (pairs.queries.empty()) return;

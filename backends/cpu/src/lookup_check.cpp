@@ -82,28 +82,28 @@ void ScoreInspector<Real>::inspect(const Region& tile, Lanes lanes, const Patch<
   for_each_score([&](std::int64_t query, std::int64_t key, Real score) {
     Point<Real> at = pairs.point<Real>(query, key);
     at.score = score;
-    const Misread misread = at_pair_(at);
-    if (!misread.happens.lo) return;
+    const OutOfRange out_of_range = at_pair_(at);
+    if (!out_of_range.happens.lo) return;
     Region pair = pairs.with_keys({key, key + 1});
     pair.queries = {query, query + 1};
-    record(pair, misread);
+    record(pair, out_of_range);
   });
 }
 
 template <class Real>
-void ScoreInspector<Real>::record(const Region& pair, const Misread& misread) {
+void ScoreInspector<Real>::record(const Region& pair, const OutOfRange& out_of_range) {
   const auto place = [](const Region& of) {
     return std::tuple(of.batches.begin, of.heads.begin, of.queries.begin, of.keys.begin);
   };
   const std::scoped_lock lock(mutex_);
   if (first_.happens.lo && place(first_pair_) <= place(pair)) return;
   first_pair_ = pair;
-  first_ = misread;
+  first_ = out_of_range;
 }
 
 template <class Real>
 void ScoreInspector<Real>::report() const {
-  if (first_.happens.lo) throw MisreadError(misread_text(first_pair_, first_));
+  if (first_.happens.lo) throw OutOfRangeError(out_of_range_text(first_pair_, first_));
 }
 
 template class ScoreInspector<float>;

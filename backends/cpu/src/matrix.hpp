@@ -56,7 +56,7 @@ void scale_rows(Rows<Real> rows, std::int64_t count, std::int64_t columns, Real 
 /// Whether the matrix can serve as rows where it lies, with no conversion or packing.
 template <class Real>
 bool is_plain(const Matrix& matrix) {
-  return matrix.element == element_of<Real>() && matrix.column_stride == 1;
+  return matrix.element == element_of<Real> && matrix.column_stride == 1;
 }
 
 /// Whether code that works on whole vectors, in both directions, also stays within it.

@@ -25,7 +25,7 @@ class MatrixWorker {
         operands_(context, scratch),
         tiles_(context, scratch, operands_, task_, lookahead_),
         normaliser_(context, scratch, task_),
-        reweight_(context.variant.weight, Lanes::queries, context.ops.isa, scratch),
+        reweight_(context.functions.weight, Lanes::queries, context.ops.isa, scratch),
         io_(context.ops, scratch, context.plan.tile_keys) {}
 
   void run(const Region& task, const Region&) {
@@ -50,7 +50,7 @@ class MatrixWorker {
       normaliser_.start(block, usual_headroom);
     for_each_panel([&](const Panel& panel) { normaliser_.weigh(panel); });
     for (std::int64_t block = 0; block < task_.blocks(); ++block) normaliser_.finish(block);
-    normaliser_.write_lse();
+    normaliser_.write_statistics();
     for_each_panel([&](const Panel& panel) {
       // The peaks are final, and the totals no longer needed.
       if (!normaliser_.weigh(panel)) return;
@@ -65,7 +65,7 @@ class MatrixWorker {
   void for_each_panel(const Visit& visit) {
     Sweep sweep(task_, context_.plan.tile_keys, false);
     const auto coverage = [&](Range blocks, Range keys) {
-      return context_.variant.coverage(task_.part(blocks, keys));
+      return context_.functions.coverage(task_.part(blocks, keys));
     };
     while (const Meeting meeting = sweep.next(coverage)) {
       tiles_.for_each_block(meeting, [](std::int64_t, const Region&) { return true; }, visit);

@@ -51,12 +51,12 @@ class Normaliser {
                    [factor](Real total) { return total == 0 ? 0 : 1 / (total * factor); });
   }
 
-  void write_lse() const {
-    if (!context_.problem.lse.given()) return;
+  void write_statistics() const {
+    if (!context_.problem.lse.is_present()) return;
     const Region& pairs = task_.pairs;
     for (std::int64_t row = 0; row < pairs.queries.size(); ++row) {
       const SoftmaxState<Real> sums = state(row / task_.block_rows, row % task_.block_rows);
-      context_.problem.write_lse(pairs.batches.begin, pairs.heads.begin, pairs.queries.begin + row,
+      context_.problem.write_statistics(pairs.batches.begin, pairs.heads.begin, pairs.queries.begin + row,
                                  double{*sums.peak}, double{*sums.total} / room_);
     }
   }

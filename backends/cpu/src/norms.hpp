@@ -34,7 +34,7 @@ class Norms {
         operands_(operands),
         task_(task),
         buffer_(scratch.take_spread(
-            context.variant.score_bounds ? context.plan.tile_keys : 0,
+            context.functions.score_bounds ? context.plan.tile_keys : 0,
             std::max(context.problem.q.extent[3], context.problem.v.extent[3]))) {}
 
   /// Begins a new task.
@@ -99,7 +99,7 @@ class Norms {
                                                      tokens_of(region, side).rows.size(), width);
     // With room for squares that underflowed, and for the rounding of any sum of products.
     return std::sqrt(square + static_cast<Real>(width) * least_normal<Real>) *
-           (1 + 2 * max_head_width * epsilon<Real>);
+           (1 + 2 * max_head_dim * epsilon<Real>);
   }
 
   const Context<Real>& context_;

@@ -16,14 +16,14 @@ class Operands {
  public:
   Operands(const Context<Real>& context, Scratch<Real>& scratch) : context_(context) {
     for (std::size_t side = 0; side < prepared_.size(); ++side) {
-      const RowFunction<Real>& function = context.variant.steps[side];
-      if (function.steps == nullptr || (side > 0 && context.problem.skips_cache_steps)) continue;
+      const RowFunction<Real>& function = context.functions.transforms[side];
+      if (function.transforms == nullptr || (side > 0 && context.problem.skips_cache_steps)) continue;
       prepared_[side] = scratch.take_bytes(static_cast<std::int64_t>(function.bytes));
-      if (prepared_[side] != nullptr) function.prepare(function.steps, prepared_[side]);
+      if (prepared_[side] != nullptr) function.prepare(function.transforms, prepared_[side]);
     }
   }
 
-  bool has_steps(Side side) const { return prepared_[static_cast<std::size_t>(side)] != nullptr; }
+  bool has_transforms(Side side) const { return prepared_[static_cast<std::size_t>(side)] != nullptr; }
 
   /// Where a region's rows of an operand lie, before any steps. Of pages it gives no row.
   Matrix matrix(Side side, const Region& region) const {
@@ -39,9 +39,9 @@ class Operands {
     } else {
       load_stored(context_.problem.stored(side), region, to);
     }
-    if (!has_steps(side)) return;
+    if (!has_transforms(side)) return;
     const auto index = static_cast<std::size_t>(side);
-    context_.variant.steps[index].apply(prepared_[index], tokens_of(region, side), to.data,
+    context_.functions.transforms[index].apply(prepared_[index], tokens_of(region, side), to.data,
                                         to.pitch, context_.ops.isa);
   }
 
@@ -49,7 +49,7 @@ class Operands {
   /// Rows that lie far apart might share a few cache sets.
   Rows<Real> read(Side side, const Region& region, Rows<Real> buffer) const {
     const Matrix given = matrix(side, region);
-    if (!has_steps(side) && is_plain<Real>(given) && given.row_stride == given.columns &&
+    if (!has_transforms(side) && is_plain<Real>(given) && given.row_stride == given.columns &&
         given.rows > 0)
       return rows_of<Real>(given);
     load(side, region, buffer);
@@ -61,7 +61,7 @@ class Operands {
     const std::int64_t head = region.heads.begin / region.heads_per_kv_head;
     for_each_run(operand, region, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
       context_.ops.load(run, to.from(first));
-      for (std::int64_t n = 0; operand.storage.scales.given() && n < run.rows; ++n) {
+      for (std::int64_t n = 0; operand.storage.scales.is_present() && n < run.rows; ++n) {
         scale_row_(to[first + n], run.columns,
                    operand.scale<Real>({slot.block, slot.row + n}, head));
       }

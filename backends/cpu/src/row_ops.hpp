@@ -15,7 +15,7 @@ namespace heed::detail::cpu {
 struct RowList {
   const void* const* rows = nullptr;
   std::int64_t count = 0;
-  Element element = Element::float32;
+  Element element = element_of<float>;
 };
 
 /// Brings rows into the cache, evenly over the steps of a product.

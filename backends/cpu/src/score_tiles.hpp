@@ -37,9 +37,9 @@ class ScoreTiles {
         operands_(operands),
         task_(task),
         lookahead_(lookahead),
-        modify_(context.variant.modify, Lanes::queries, context.ops.isa, scratch),
-        mask_(context.variant.mask, Lanes::queries, context.ops.isa, scratch),
-        depth_(context.problem.q.given() ? context.problem.q.extent[3] : 0),
+        modify_(context.functions.modify, Lanes::queries, context.ops.isa, scratch),
+        mask_(context.functions.mask, Lanes::queries, context.ops.isa, scratch),
+        depth_(context.problem.q.is_present() ? context.problem.q.extent[3] : 0),
         queries_(scratch.take(context.plan.task_blocks * round_up(depth_, widest_vector),
                               context.ops.pitch)),
         packed_keys_(scratch.take_spread(context.plan.tile_keys, depth_)),
@@ -51,12 +51,12 @@ class ScoreTiles {
 
   /// Begins a new task.
   void load_queries() {
-    if (!context_.problem.q.given()) return;
+    if (!context_.problem.q.is_present()) return;
     const auto factor =
         static_cast<Real>(scales_queries(context_.problem) ? context_.problem.scale : 1);
     for (std::int64_t block = 0; block < task_.blocks(); ++block) {
       const Region rows = task_.block(block);
-      if (operands_.has_steps(Side::queries)) {
+      if (operands_.has_transforms(Side::queries)) {
         operands_.load(Side::queries, rows, io_.staging());
         io_.load_staged(rows.queries.size(), depth_, factor, query_panel(block));
       } else {
@@ -70,16 +70,16 @@ class ScoreTiles {
   template <class Wanted, class Visit>
   void for_each_block(const Meeting& meeting, const Wanted& wanted, const Visit& visit) {
     const Region tile = task_.part(meeting.blocks, meeting.keys);
-    bool loaded = !context_.problem.k.given();
+    bool loaded = !context_.problem.k.is_present();
     for (std::int64_t block = meeting.blocks.begin; block < meeting.blocks.end; ++block) {
       ScorePanel<Real> panel{
           tile, task_.part({block, block + 1}, meeting.keys), block, 0, scores_, sources_, {}};
       Coverage coverage = meeting.coverage == Coverage::full
                               ? Coverage::full
-                              : context_.variant.coverage(panel.pairs);
+                              : context_.functions.coverage(panel.pairs);
       if (coverage == Coverage::empty || !wanted(block, panel.pairs)) continue;
       if (coverage == Coverage::partial) coverage = narrow_by_bounds(panel);
-      if (coverage == Coverage::partial && !context_.variant.mask_reads_scores)
+      if (coverage == Coverage::partial && !context_.functions.mask_reads_scores)
         narrow_by_values(panel);
       if (panel.pairs.empty()) continue;
       if (!std::exchange(loaded, true)) keys_ = operands_.read(Side::keys, tile, packed_keys_);
@@ -101,7 +101,7 @@ class ScoreTiles {
     for (Region vector = panel.pairs; vector.queries.begin < all.end;
          vector.queries.begin = vector.queries.end) {
       vector.queries.end = std::min(vector.queries.begin + context_.ops.lanes, all.end);
-      const Coverage coverage = context_.variant.coverage(vector);
+      const Coverage coverage = context_.functions.coverage(vector);
       if (coverage != Coverage::empty)
         kept = {std::min(kept.begin, vector.queries.begin), vector.queries.end};
       if (coverage == Coverage::full) full_rows += vector.queries.size();
@@ -131,7 +131,7 @@ class ScoreTiles {
     const std::int64_t skipped = pairs.keys.begin - tile.keys.begin;
     const std::int64_t keys = pairs.keys.size();
     const std::int64_t queries = pairs.queries.size();
-    if (problem.scores.given()) {
+    if (problem.scores.is_present()) {
       io_.load(query_rows(problem.scores, pairs, pairs.keys), 1, sources);
     } else {
       ops.score(keys_.from(skipped), keys, depth_, query_panel(block).data + lane, queries,
@@ -140,7 +140,7 @@ class ScoreTiles {
         ops.scale(sources.data, keys, queries, static_cast<Real>(problem.scale));
     }
     if (partial) keep = {keep_[skipped] + lane, keep_.pitch};
-    if (partial && context_.variant.mask_reads_scores) mask_(tile, pairs, sources, keep);
+    if (partial && context_.functions.mask_reads_scores) mask_(tile, pairs, sources, keep);
     if (modify_) modify_(tile, pairs, sources, scores);
     if (partial) ops.mask(keep, keys, queries, problem.pointwise ? 0 : lowest<Real>, scores);
   }

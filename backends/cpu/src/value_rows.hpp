@@ -19,7 +19,7 @@ class ValueRows {
   ValueRows(const Context<Real>& context, Scratch<Real>& scratch, Lookahead& lookahead)
       : context_(context),
         lookahead_(lookahead),
-        row_(context.variant.row, Lanes::queries, context.ops.isa, scratch),
+        row_(context.functions.row, Lanes::queries, context.ops.isa, scratch),
         named_(scratch.take(row_ ? context.plan.tile_keys : 0, context.ops.pitch)),
         sums_(scratch.take(row_ ? chunk : 0, context.ops.pitch)),
         table_(scratch.take_spread(row_ ? chunk : 0, context.problem.value_table.extent[3])) {}
@@ -33,7 +33,7 @@ class ValueRows {
     alignas(cache_line) Real ones[max_block_rows];
     std::ranges::fill(ones, Real{1});
 
-    const Interval<std::int32_t> bounds = context_.variant.row_bounds(panel.pairs);
+    const Interval<std::int32_t> bounds = context_.functions.row_bounds(panel.pairs);
     if (bounds.lo != bounds.hi) row_(panel.tile, panel.pairs, panel.scores, named_);
     for (std::int64_t first = bounds.lo; first <= bounds.hi; first += chunk) {
       const Range rows{first, std::min(first + chunk, bounds.hi + std::int64_t{1})};

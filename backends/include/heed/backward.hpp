@@ -18,12 +18,12 @@ template <class Piped>
 Wanted wanted_by(const Piped& pipeline) {
   Wanted wanted;
   hana::for_each(pipeline.stages, [&]<class S>([[maybe_unused]] const S& stage) {
-    if constexpr (S::kind == Kind::source) {
+    if constexpr (S::kind == StageKind::source) {
       wanted.operands[0] = operand_gradient(stage.queries());
       wanted.operands[1] = operand_gradient(stage.keys());
-    } else if constexpr (S::kind == Kind::output) {
+    } else if constexpr (S::kind == StageKind::output) {
       wanted.operands[2] = operand_gradient(stage.v);
-    } else if constexpr (S::kind == Kind::value_term) {
+    } else if constexpr (S::kind == StageKind::value_term) {
       wanted.value_table = &stage.table.info;
     } else if constexpr (requires { stage.sink_gradient(); }) {
       wanted.sinks = stage.sink_gradient();
@@ -33,23 +33,23 @@ Wanted wanted_by(const Piped& pipeline) {
 }
 
 /// Every gradient that a pipeline names, whether or not any flows to it.
-template <class Piped, class Steps>
-std::vector<Target> targets_of(const Piped& pipeline, const Steps& steps, const Wanted& wanted) {
+template <class Piped, class Transforms>
+std::vector<Target> targets_of(const Piped& pipeline, const Transforms& transforms, const Wanted& wanted) {
   std::vector<Target> targets;
   const auto add = [&](const char* name, const Array& gradient) {
-    if (gradient.given()) targets.push_back({name, gradient});
+    if (gradient.is_present()) targets.push_back({name, gradient});
   };
   add(FirstStage<Piped>::computes_scores ? "q" : "the scores", wanted.operands[0]);
   add("k", wanted.operands[1]);
   add("v", wanted.operands[2]);
   add("sinks", wanted.sinks);
   if (wanted.value_table != nullptr) add(wanted.value_table->name, wanted.value_table->gradient);
-  const auto add_step = [&]([[maybe_unused]] const auto& step) {
-    if constexpr (requires { step.gradient; }) add("the table of positions", step.gradient);
+  const auto add_transform = [&]([[maybe_unused]] const auto& transform) {
+    if constexpr (requires { transform.gradient; }) add("the table of positions", transform.gradient);
   };
-  for_each_step(steps.queries, add_step);
-  for_each_step(steps.keys, add_step);
-  for_each_step(steps.values, add_step);
+  for_each_transform(transforms.queries, add_transform);
+  for_each_transform(transforms.keys, add_transform);
+  for_each_transform(transforms.values, add_transform);
   hana::for_each(pipeline.stages, [&]([[maybe_unused]] const auto& stage) {
     if constexpr (requires { stage.tree; }) {
       for_each_op(stage.tree, [&]<class Op>([[maybe_unused]] const Op& op) {
@@ -67,7 +67,7 @@ void backward_on(const BackEnd& back_end, const Piped& pipeline, const Out& out,
                  std::span<const Target> promised = {}) {
   auto fused = fuse<AccumulatorOf<ElementIn<Piped>>>(pipeline);
   const Wanted wanted = wanted_by(pipeline);
-  std::vector<Target> targets = targets_of(pipeline, fused.steps, wanted);
+  std::vector<Target> targets = targets_of(pipeline, fused.transforms, wanted);
   Problem problem = problem_of(pipeline);
   problem.out = array_of(out);
   problem.targets = targets.data();
@@ -77,7 +77,7 @@ void backward_on(const BackEnd& back_end, const Piped& pipeline, const Out& out,
   if (targets.empty()) return;
   WorkspaceLease lease(workspace);
   if constexpr (!BackEnd::reads_views) lease.throw_earlier_fault(back_end.space);
-  BackwardPass<SignatureOf<Piped, Out>, named_width<Piped>(), BackEnd, decltype(fused)>(
+  BackwardPass<TraitsOf<Piped, Out>, head_dim_limit<Piped>(), BackEnd, decltype(fused)>(
       back_end, problem, fused, wanted, targets, lease)
       .run(d_out, d_lse);
 }
@@ -111,10 +111,10 @@ consteval bool may_differentiate() {
                   "heed: backward takes the pipeline, the output of its run, that output's "
                   "gradient, and optionally that of lse.");
     return false;
-  } else if constexpr (constexpr Fault fault =
-                           first_fault<Space, Given, typename Out::non_const_type, false>();
-                       fault != Fault::none) {
-    static_cast<void>(&explain_fault<fault>);
+  } else if constexpr (constexpr Mistake fault =
+                           first_mistake<Space, Given, typename Out::non_const_type, false>();
+                       fault != Mistake::none) {
+    static_cast<void>(&explain_mistake<fault>);
     return false;
   } else {
     using Piped = PipelineOf<Given>;

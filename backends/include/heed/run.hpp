@@ -19,26 +19,26 @@ using BackEndOf =
     std::conditional_t<is_host_space<Space>, cpu::BackEnd<Space>, gpu::BackEnd<Space>>;
 
 /// What `attach_projections` works out its products with.
-template <class Kind, int Width, class BackEnd>
+template <class Traits, int Width, class BackEnd>
 auto products_runner(const BackEnd& back_end, WorkspaceLease& lease) {
-  using T = typename Kind::Element;
+  using T = typename Traits::Element;
   return [&back_end, &lease](const Problem& products, const auto& plain) {
-    back_end.template run<Signature<T, AccumulatorOf<T>, false, Stop::scores>, Width>(products,
+    back_end.template run<KernelTraits<T, AccumulatorOf<T>, false, Stop::scores>, Width>(products,
                                                                                       plain, lease);
   };
 }
 
 /// Runs a checked problem. A back end has a `space`, and says if it `reads_views` from the host.
-template <class Kind, int Width, class BackEnd, class Fused>
+template <class Traits, int Width, class BackEnd, class Fused>
 void run_checked(const BackEnd& back_end, const Problem& problem, Fused& fused,
                  WorkspaceLease& lease) {
-  if (problem.out.size() == 0 && !problem.lse.given()) return;
+  if (problem.out.size() == 0 && !problem.lse.is_present()) return;
   attach_projections(back_end.space, problem, fused, lease,
-                     products_runner<Kind, Width>(back_end, lease));
-  attach_pyramids(back_end.space, fused.mask, lease);
+                     products_runner<Traits, Width>(back_end, lease));
+  attach_min_max_trees(back_end.space, fused.mask, lease);
   if constexpr (!BackEnd::reads_views)
-    gpu::enqueue_checks<typename Kind::Element>(back_end.space, problem, fused, lease);
-  back_end.template run<Kind, Width>(problem, fused, lease);
+    gpu::enqueue_checks<typename Traits::Element>(back_end.space, problem, fused, lease);
+  back_end.template run<Traits, Width>(problem, fused, lease);
 }
 
 template <class BackEnd, class Piped, class Out>
@@ -48,7 +48,7 @@ void run_on(const BackEnd& back_end, const Piped& pipeline, const Out& out,
   const Problem problem = checked_problem<BackEnd::reads_views>(pipeline, fused, out);
   WorkspaceLease lease(workspace);
   if constexpr (!BackEnd::reads_views) lease.throw_earlier_fault(back_end.space);
-  run_checked<SignatureOf<Piped, Out>, named_width<Piped>()>(back_end, problem, fused, lease);
+  run_checked<TraitsOf<Piped, Out>, head_dim_limit<Piped>()>(back_end, problem, fused, lease);
 }
 
 template <class BackEnd, class View, class Stages, class Offset, class Out>
@@ -56,21 +56,21 @@ void run_on(const BackEnd& back_end, const Staged<View, Stages, Offset>& operand
             [[maybe_unused]] const WorkspaceSource& workspace) {
   using Real = AccumulatorOf<ElementOf<View>>;
   const Problem problem = checked_problem<BackEnd::reads_views>(operand, out);
-  const auto steps = operand.stages.template lower<Real>(problem.q.extent[3]);
+  const auto transforms = operand.stages.template lower<Real>(problem.q.extent[3]);
   if constexpr (!BackEnd::reads_views) {
     WorkspaceLease lease(workspace);
     lease.throw_earlier_fault(back_end.space);
-    gpu::enqueue_operand_checks(back_end.space, problem, steps, lease);
+    gpu::enqueue_operand_checks(back_end.space, problem, transforms, lease);
   }
-  back_end.template transform<Real>(problem, steps);
+  back_end.template transform<Real>(problem, transforms);
 }
 
 template <class Space, class Given, class Out>
 void dispatch([[maybe_unused]] const Space& space, [[maybe_unused]] const Given& pipeline,
               [[maybe_unused]] const Out& out, [[maybe_unused]] const WorkspaceSource& workspace) {
-  constexpr Fault fault = first_fault<Space, Given, Out, false>();
-  if constexpr (fault != Fault::none) {
-    explain_fault<fault>();
+  constexpr Mistake fault = first_mistake<Space, Given, Out, false>();
+  if constexpr (fault != Mistake::none) {
+    explain_mistake<fault>();
   } else if constexpr (is_staged<Given>) {
     run_on(BackEndOf<Space>{space}, pipeline, out, workspace);
   } else {

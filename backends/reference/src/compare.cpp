@@ -23,7 +23,7 @@ constexpr std::int64_t no_row = highest<std::int64_t>;
 struct RowPlace {
   RowPlace(const Problem& problem, std::int64_t row)
       : batch(
-            problem.item_with(row / problem.queries() / problem.heads(), row % problem.queries())),
+            problem.sequence_with(row / problem.queries() / problem.heads(), row % problem.queries())),
         head(row / problem.queries() % problem.heads()),
         query(row % problem.queries()) {}
 
@@ -45,7 +45,7 @@ class Findings {
  public:
   /// Returns whether it is the first bad element. `place()` names it.
   template <class Place>
-  bool judge(std::int64_t row, const Array& array, double found, const Doubtful<double>& expected,
+  bool judge(std::int64_t row, const Array& array, double found, const ErrorInterval<double>& expected,
              const Place& place) {
     ++elements_;
     const double lo = stored(array, expected.lo);
@@ -59,11 +59,11 @@ class Findings {
       bad_row_ = row;
       first_bad_ = concatenate(
           {place(), " is ", figure(found, 9), ", expected ", figure(expected.value, 9)});
-      const double allowed = greater(hi - expected.value, expected.value - lo);
+      const double allowed = max(hi - expected.value, expected.value - lo);
       if (allowed > 0 && std::isfinite(allowed)) first_bad_ += " within " + figure(allowed, 2);
       return true;
     } else if (std::isfinite(found - expected.value)) {
-      greatest_error_ = greater(greatest_error_, std::abs(found - expected.value));
+      greatest_error_ = max(greatest_error_, std::abs(found - expected.value));
     }
     return false;
   }
@@ -74,7 +74,7 @@ class Findings {
     elements_ += other.elements_;
     undecided_ += other.undecided_;
     bad_ += other.bad_;
-    greatest_error_ = greater(greatest_error_, other.greatest_error_);
+    greatest_error_ = max(greatest_error_, other.greatest_error_);
     if (other.bad_row_ >= bad_row_) return;
     bad_row_ = other.bad_row_;
     first_bad_ = other.first_bad_;
@@ -120,23 +120,23 @@ void judge_row(const Audit& audit, const ReferenceRow& reference, std::int64_t r
   const int rank = problem.source().rank;
   bool is_first = false;
   std::int64_t column = 0;
-  for (const Doubtful<double>& expected : reference.out()) {
+  for (const ErrorInterval<double>& expected : reference.out()) {
     const double found = problem.out.real(at.batch, at.head, at.query, column);
     is_first |= findings.judge(row, problem.out, found, expected, [&] {
       return element_text("out", rank, {at.batch, at.head, at.query, column});
     });
     ++column;
   }
-  if (problem.lse.given()) {
+  if (problem.lse.is_present()) {
     const double found = problem.lse.real(0, at.batch, at.head, at.query);
     is_first |= findings.judge(row, problem.lse, found, reference.lse(), [&] {
       return element_text("lse", problem.lse.rank, {at.batch, at.head, at.query});
     });
   }
   if (const std::int64_t key = is_first ? reference.misjudged_key() : -1; key >= 0) {
-    const Region item = problem.item(at.batch);
+    const Region sequence = problem.sequence(at.batch);
     findings.add_cause(concatenate({"the mask's bounds contradict its value at q_pos ",
-                                    item.query_offset + at.query, ", k_pos ", item.key_offset + key,
+                                    sequence.query_offset + at.query, ", k_pos ", sequence.key_offset + key,
                                     ", so those of a function in it are too narrow"}));
   }
 }
@@ -166,8 +166,8 @@ Verdict compare(const Audit& audit, std::int64_t most_pairs) {
 
     ReferenceRow reference;
     Findings findings;
-    std::int64_t misread_row = no_row;
-    std::string misread;
+    std::int64_t out_of_range_row = no_row;
+    std::string out_of_range;
   };
   std::vector<Worker> workers;
   while (std::ssize(workers) < std::min<std::int64_t>(audit.threads, count))
@@ -181,22 +181,22 @@ Verdict compare(const Audit& audit, std::int64_t most_pairs) {
     for (std::int64_t turn = next++; turn < count; turn = next++) {
       const std::int64_t row = sample.empty() ? turn : sample[static_cast<std::size_t>(turn)];
       const RowPlace at(problem, row);
-      Region pairs = problem.item(at.batch, at.head);
-      if (const auto [misread, key] = worker.reference.score(pairs, at.query); misread.happens.lo) {
+      Region pairs = problem.sequence(at.batch, at.head);
+      if (const auto [out_of_range, key] = worker.reference.score(pairs, at.query); out_of_range.happens.lo) {
         pairs.queries.begin = at.query;
         pairs.keys.begin = key;
-        worker.misread_row = row;
-        worker.misread = misread_text(pairs, misread);
+        worker.out_of_range_row = row;
+        worker.out_of_range = out_of_range_text(pairs, out_of_range);
         next = count;
-      } else if (problem.out.given()) {
+      } else if (problem.out.is_present()) {
         worker.reference.finish();
         judge_row(audit, worker.reference, row, worker.findings);
       }
     }
   });
 
-  const auto first = std::ranges::min_element(workers, {}, &Worker::misread_row);
-  if (first != workers.end() && first->misread_row != no_row) return {false, first->misread};
+  const auto first = std::ranges::min_element(workers, {}, &Worker::out_of_range_row);
+  if (first != workers.end() && first->out_of_range_row != no_row) return {false, first->out_of_range};
   Findings all;
   for (const Worker& worker : workers) all.merge(worker.findings);
   return all.verdict(
@@ -205,7 +205,7 @@ Verdict compare(const Audit& audit, std::int64_t most_pairs) {
 
 Verdict compare_operand(const Problem& problem, const Array& expected) {
   const double rounding =
-      8 * (problem.q.element == Element::float64 ? epsilon<double> : epsilon<float>);
+      8 * (problem.q.element == element_of<double> ? epsilon<double> : epsilon<float>);
   Findings findings;
   for (std::int64_t row = 0; row < problem.batches() * problem.heads() * problem.queries(); ++row) {
     const RowPlace at(problem, row);
@@ -215,11 +215,11 @@ Verdict compare_operand(const Problem& problem, const Array& expected) {
     double size = 0;  // a step may pass one entry's error on to another
     for (std::int64_t f = 0; f < problem.columns(); ++f) {
       for (const double x : {entry(problem.q, f), entry(expected, f)}) {
-        if (std::isfinite(x)) size = greater(size, std::abs(x));
+        if (std::isfinite(x)) size = max(size, std::abs(x));
       }
     }
     for (std::int64_t f = 0; f < problem.columns(); ++f) {
-      Doubtful<double> exact{entry(expected, f)};
+      ErrorInterval<double> exact{entry(expected, f)};
       exact.widen(rounding * size);
       findings.judge(row, problem.out, entry(problem.out, f), exact, [&] {
         return element_text("out", problem.q.rank, {at.batch, at.head, at.query, f});

@@ -91,9 +91,9 @@ TileCounts count_tiles(const Survey& survey, std::int64_t budget) {
   std::int64_t tiles = 0;
   Int128 pairs = 0;
   for_each_region(problem, true, [&](const Region& region) {
-    const std::int64_t items = std::min(region.batches.end, survey.batches.end) -
+    const std::int64_t sequences = std::min(region.batches.end, survey.batches.end) -
                                std::max(region.batches.begin, survey.batches.begin);
-    const std::int64_t heads = std::max<std::int64_t>(items, 0) * survey.heads.size();
+    const std::int64_t heads = std::max<std::int64_t>(sequences, 0) * survey.heads.size();
     pairs += Int128{heads} * area_of(region);
     if (pairs > highest<std::int64_t>) fail("Scores", {"there are 2^63 pairs or more to count"});
     tiles += heads * parts_in(region.queries.size(), tiling.queries) *
@@ -102,17 +102,17 @@ TileCounts count_tiles(const Survey& survey, std::int64_t budget) {
   if (pairs == 0) return {};
 
   // Heads or items that are all alike are counted once.
-  const std::int64_t items = survey.varies_by_item ? survey.batches.size() : 1;
+  const std::int64_t sequences = survey.varies_by_sequence ? survey.batches.size() : 1;
   const std::int64_t heads = survey.varies_by_head ? survey.heads.size() : 1;
   const std::int64_t blocks = parts_in(problem.queries(), tiling.queries);
-  const std::int64_t strips = items * heads * blocks;
+  const std::int64_t strips = sequences * heads * blocks;
   const Scatter order(strips);
   Census census(survey);
   TileCounts counts;
   bool strips_are_dear = false;
   for (std::int64_t turn = 0; turn < strips; ++turn) {
     const std::int64_t index = order[turn];
-    Region strip = problem.item(survey.batches.begin + index / blocks / heads,
+    Region strip = problem.sequence(survey.batches.begin + index / blocks / heads,
                                 survey.heads.begin + index / blocks % heads);
     const std::int64_t first = strip.queries.begin + index % blocks * tiling.queries;
     strip.queries = {first, std::min(first + tiling.queries, strip.queries.end)};

@@ -26,7 +26,7 @@ class Notes {
           {"The pipeline stops at the weights, so each score is computed twice: for the row's sum, "
            "and then to be written."});
     }
-    if (account.decoded_items > 0 && !(account.steps[1].empty() && account.steps[2].empty())) {
+    if (account.decoded_sequences > 0 && !(account.transforms[1].empty() && account.transforms[2].empty())) {
       add(
           {"The stages on k or v are done again in every step. With append, each row goes through "
            "them once."});
@@ -54,7 +54,7 @@ class Notes {
              {"the scores", &problem_.scores}}};
   }
 
-  bool has_prompts() const { return account_.decoded_items < problem_.batches(); }
+  bool has_prefill() const { return account_.decoded_sequences < problem_.batches(); }
 
   std::string suspicion() const {
     static constexpr std::array causes{
@@ -108,8 +108,8 @@ class Notes {
                : "calls a function that has no `bounds` member."});
     }
     const bool has_stages = !account_.score.empty() || !account_.mask.empty() ||
-                            !account_.weight.empty() || !account_.steps[0].empty() ||
-                            !account_.steps[1].empty() || !account_.steps[2].empty();
+                            !account_.weight.empty() || !account_.transforms[0].empty() ||
+                            !account_.transforms[1].empty() || !account_.transforms[2].empty();
     if (has_stages && !cpu.optimised) {
       add(
           {"This file is compiled without optimisation, so its stages are not vectorised. Use "
@@ -131,8 +131,8 @@ class Notes {
       }
     }
     const bool queries_on_lanes =
-        problem_.stop != Stop::operand && (problem_.q.given() || problem_.stop != Stop::scores);
-    if (!has_prompts()) return;
+        problem_.stop != Stop::operand && (problem_.q.is_present() || problem_.stop != Stop::scores);
+    if (!has_prefill()) return;
     if (queries_on_lanes && problem_.queries() < cpu.choice.lanes) {
       add({"Queries lie along the vector lanes, so only ", problem_.queries(), " of ",
            cpu.choice.lanes, " are in use."});
@@ -145,17 +145,17 @@ class Notes {
 
   void on_gpu(const GpuAccount& gpu) {
     const std::int64_t size = problem_.source().element_size;
-    const std::int64_t width = greater(problem_.q.extent[3], problem_.v.extent[3]);
+    const std::int64_t width = max(problem_.q.extent[3], problem_.v.extent[3]);
     if (gpu.matrix_instruction == nullptr) {
       add({"Matrix cores are not used, as ",
            size > 2 ? "they take only float16 and bfloat16."
                     : "Heed has no form for them at this head width on this architecture."});
     }
-    if (problem_.q.given() && 4 * width <= 3 * std::int64_t{gpu.width}) {
+    if (problem_.q.is_present() && 4 * width <= 3 * std::int64_t{gpu.width}) {
       add({"The head width of ", width, " is padded to ", gpu.width, ", and costs as much."});
     }
     for (const auto& [name, array] : operands()) {
-      if (!array->given() || array->size() == 0 || array == &problem_.scores) continue;
+      if (!array->is_present() || array->size() == 0 || array == &problem_.scores) continue;
       const std::int64_t pieces =
           size * (array->stride[2] | array->extent[3]) |
           static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(array->data));
@@ -163,13 +163,13 @@ class Notes {
       add({"The rows of ", name, " are not whole, contiguous and aligned pieces of ",
            gpu.chunk_bytes, " bytes, so they are read an entry at a time."});
     }
-    if (has_prompts() && problem_.queries() > 0 &&
+    if (has_prefill() && problem_.queries() > 0 &&
         2 * problem_.queries() <= account_.tiling.queries) {
       add({"A team takes ", account_.tiling.queries, " queries of one head, and has only ",
            problem_.queries(), "."});
     }
-    for (std::size_t side = 0; side < std::size(account_.steps); ++side) {
-      if (account_.steps[side].empty()) continue;
+    for (std::size_t side = 0; side < std::size(account_.transforms); ++side) {
+      if (account_.transforms[side].empty()) continue;
       add({"The stages on ", operands()[side].first,
            " are a kernel of their own, which writes a copy of it."});
     }

@@ -26,7 +26,7 @@ class ReferenceRow {
       : audit_(audit),
         problem_(audit.problem),
         rounding_(audit),
-        query_(static_cast<std::size_t>(problem_.q.given() ? problem_.q.extent[3] : 0)),
+        query_(static_cast<std::size_t>(problem_.q.is_present() ? problem_.q.extent[3] : 0)),
         sources_(static_cast<std::size_t>(problem_.keys())),
         expected_(static_cast<std::size_t>(problem_.columns())),
         out_(expected_.size()) {
@@ -34,22 +34,22 @@ class ReferenceRow {
   }
 
   /// Takes a row's pairs through the stages. It stops at a misread, and returns it with its key.
-  std::pair<Misread, std::int64_t> score(const Region& item, std::int64_t query) {
-    item_ = item;
+  std::pair<OutOfRange, std::int64_t> score(const Region& sequence, std::int64_t query) {
+    sequence_ = sequence;
     row_ = query;
     kept_.clear();
-    if (!item.queries.contains(query)) return {};
+    if (!sequence.queries.contains(query)) return {};
     const double projection_error = load_query();
-    for (std::int64_t key = item.keys.begin; key < item.keys.end; ++key) {
-      DoubtfulPoint point{item.point<double>(query, key), {0}, projection_error};
+    for (std::int64_t key = sequence.keys.begin; key < sequence.keys.end; ++key) {
+      InexactPoint point{sequence.point<double>(query, key), {0}, projection_error};
       if (audit_.mask_reads_scores) point.score = source(key);
-      const Doubtful<bool> kept = audit_.mask(point);
+      const ErrorInterval<bool> kept = audit_.mask(point);
       if (kept.hi && !audit_.mask_reads_scores) point.score = source(key);
       sources_[static_cast<std::size_t>(key)] = point.at.score = point.score.value;
-      const Misread misread = audit_.misread ? audit_.misread(point.at) : Misread{};
-      if (misread.happens.lo) return {misread, key};
+      const OutOfRange out_of_range = audit_.out_of_range ? audit_.out_of_range(point.at) : OutOfRange{};
+      if (out_of_range.happens.lo) return {out_of_range, key};
       if (!kept.hi) continue;
-      Doubtful<double> score = audit_.score(point);
+      ErrorInterval<double> score = audit_.score(point);
       const double masked = problem_.pointwise ? 0 : lowest<double>;
       if (!kept.lo) score.admit(masked);
       if (!kept.value) score.value = masked;
@@ -70,7 +70,7 @@ class ReferenceRow {
     }
     if (!problem_.pointwise && is_nan(lse_.value)) {
       // A NaN score reaches every output and every kept weight, and may reach a masked one.
-      for (Doubtful<double>& x : out_) x = is_nan(x.value) ? x : anything(x.value);
+      for (ErrorInterval<double>& x : out_) x = is_nan(x.value) ? x : anything(x.value);
       return;
     }
     if (!problem_.pointwise) normalise();
@@ -79,18 +79,18 @@ class ReferenceRow {
     for (const Pair& pair : kept_) at(pair.key).widen(error_of(pair.number));
   }
 
-  std::span<const Doubtful<double>> out() const { return out_; }
-  const Doubtful<double>& lse() const { return lse_; }
+  std::span<const ErrorInterval<double>> out() const { return out_; }
+  const ErrorInterval<double>& lse() const { return lse_; }
 
   /// A key on which the mask's bounds contradict its value, or -1.
   std::int64_t misjudged_key() const {
-    if (item_.empty() || !item_.queries.contains(row_)) return -1;
+    if (sequence_.empty() || !sequence_.queries.contains(row_)) return -1;
     constexpr std::int64_t nearby = 32;
-    Region pairs = item_;
+    Region pairs = sequence_;
     pairs.queries = {row_, row_ + 1};
     const std::int64_t key = misjudged_key(pairs);
-    pairs.queries = {greater<std::int64_t>(row_ - nearby, 0),
-                     lesser(row_ + nearby, item_.queries.end)};
+    pairs.queries = {max<std::int64_t>(row_ - nearby, 0),
+                     min(row_ + nearby, sequence_.queries.end)};
     return key >= 0 ? key : misjudged_key(pairs);
   }
 
@@ -98,19 +98,19 @@ class ReferenceRow {
   /// One that the mask may keep, with its score, and later its weight.
   struct Pair {
     std::int64_t key;
-    Doubtful<double> number;
+    ErrorInterval<double> number;
   };
 
-  static Doubtful<double> anything(double x) { return {x, lowest<double>, highest<double>}; }
+  static ErrorInterval<double> anything(double x) { return {x, lowest<double>, highest<double>}; }
 
-  static double error_of(const Doubtful<double>& x) {
-    return x.lo == x.hi ? 0 : greater(x.hi - x.value, x.value - x.lo);
+  static double error_of(const ErrorInterval<double>& x) {
+    return x.lo == x.hi ? 0 : max(x.hi - x.value, x.value - x.lo);
   }
 
-  Doubtful<double>& at(std::int64_t column) { return out_[static_cast<std::size_t>(column)]; }
-  std::int64_t batch() const { return item_.batches.begin; }
-  std::int64_t head() const { return item_.heads.begin; }
-  std::int64_t kv_head() const { return head() / item_.heads_per_kv_head; }
+  ErrorInterval<double>& at(std::int64_t column) { return out_[static_cast<std::size_t>(column)]; }
+  std::int64_t batch() const { return sequence_.batches.begin; }
+  std::int64_t head() const { return sequence_.heads.begin; }
+  std::int64_t kv_head() const { return head() / sequence_.heads_per_kv_head; }
 
   std::int64_t misjudged_key(const Region& pairs) const {
     const auto [begin, end] = pairs.keys;
@@ -122,7 +122,7 @@ class ReferenceRow {
     }
     for (std::int64_t key = begin; key < end; ++key) {
       const double source = sources_[static_cast<std::size_t>(key)];
-      const bool kept = audit_.mask({item_.point<double>(row_, key), {source}}).value;
+      const bool kept = audit_.mask({sequence_.point<double>(row_, key), {source}}).value;
       if (kept != (claimed == Coverage::full)) return key;
     }
     return -1;
@@ -138,26 +138,26 @@ class ReferenceRow {
     double error = 0;
     for (const Array& table : audit_.vectors) {
       for (std::int64_t row = 0; row < table.extent[2]; ++row) {
-        error = greater(error, error_of(product(table, 0, head(), row)));
+        error = max(error, error_of(product(table, 0, head(), row)));
       }
     }
     return error;
   }
 
-  Doubtful<double> source(std::int64_t key) const {
-    if (problem_.scores.given()) return {problem_.scores.real(batch(), head(), row_, key)};
+  ErrorInterval<double> source(std::int64_t key) const {
+    if (problem_.scores.is_present()) return {problem_.scores.real(batch(), head(), row_, key)};
     return product(problem_.k, batch(), kv_head(), key);
   }
 
   /// The query's scaled product with a row.
-  Doubtful<double> product(const Array& rows, std::int64_t item, std::int64_t of_head,
+  ErrorInterval<double> product(const Array& rows, std::int64_t sequence, std::int64_t of_head,
                            std::int64_t row) const {
     double sum = 0;
     double rounded = 0;  // the sizes of all that is rounded on the way, in any likely order
     double term_squares = 0;
     double row_squares = 0;
     for (std::size_t f = 0; f < query_.size(); ++f) {
-      const double x = rows.real(item, of_head, row, static_cast<std::int64_t>(f));
+      const double x = rows.real(sequence, of_head, row, static_cast<std::int64_t>(f));
       const double term = query_[f] * x;
       sum += term;
       rounded += std::abs(sum) / 2 + 2 * std::abs(term);
@@ -165,12 +165,12 @@ class ReferenceRow {
       row_squares += x * x;
     }
     double error = rounding_.arithmetic * rounded;
-    if (!query_.empty() && audit_.scores_have_steps) {
+    if (!query_.empty() && audit_.transforms_q_or_k) {
       // These errors are independent, and a step may pass one entry's on to another.
       const double mixed = query_squares_ * row_squares / static_cast<double>(query_.size());
-      error += 3 * rounding_.steps * (std::sqrt(term_squares) + std::sqrt(mixed));
+      error += 3 * rounding_.transforms * (std::sqrt(term_squares) + std::sqrt(mixed));
     }
-    Doubtful<double> result{sum * problem_.scale};
+    ErrorInterval<double> result{sum * problem_.scale};
     result.widen(error * std::abs(problem_.scale) + rounding_.least);
     return result;
   }
@@ -178,10 +178,10 @@ class ReferenceRow {
   /// The reference reads the row's products where they lie already.
   void run_reference() {
     const auto line = [](double* data) {
-      return Array{data, {}, {0, 0, 0, 1}, Element::float64, sizeof(double), 4};
+      return Array{data, {}, {0, 0, 0, 1}, element_of<double>, sizeof(double), 4};
     };
     Problem problem = problem_;
-    if (problem.q.given()) problem.scores = line(sources_.data());
+    if (problem.q.is_present()) problem.scores = line(sources_.data());
     problem.out = line(expected_.data());
     double lse = 0;
     problem.lse = line(&lse);
@@ -189,16 +189,16 @@ class ReferenceRow {
     audit_.reference(problem, ((problem.is_ragged() ? 0 : batch()) * problem.heads() + head()) *
                                       problem.queries() +
                                   row_);
-    std::ranges::transform(expected_, out_.begin(), [](double x) { return Doubtful<double>{x}; });
+    std::ranges::transform(expected_, out_.begin(), [](double x) { return ErrorInterval<double>{x}; });
     lse_ = {lse};
   }
 
   /// Of the sink and one end of each score.
-  double log_sum_exp(double Doubtful<double>::* end) const {
+  double log_sum_exp(double ErrorInterval<double>::* end) const {
     const double sink =
-        problem_.sinks.given() ? problem_.sinks.real(0, 0, 0, head()) : lowest<double>;
+        problem_.sinks.is_present() ? problem_.sinks.real(0, 0, 0, head()) : lowest<double>;
     double peak = sink;
-    for (const Pair& pair : kept_) peak = greater(peak, pair.number.*end);
+    for (const Pair& pair : kept_) peak = max(peak, pair.number.*end);
     if (std::isinf(peak)) return peak;
     double total = std::exp(sink - peak);
     for (const Pair& pair : kept_) total += std::exp(pair.number.*end - peak);
@@ -207,18 +207,18 @@ class ReferenceRow {
 
   /// A weight is greatest where its own score is, and all others are least.
   void normalise() {
-    if (!item_.queries.contains(row_)) return;
+    if (!sequence_.queries.contains(row_)) return;
     // The exponential rounds, and so does its argument, the score less the peak.
     const double peak = std::isfinite(lse_.value) ? std::abs(lse_.value) : 0;
     const double margin = rounding_.arithmetic * (4 + peak);
     for (Pair& pair : kept_) pair.number.widen(margin, rounding_.arithmetic);
     const double of_total = margin + rounding_.of_sum(std::ssize(kept_));
-    const double least = log_sum_exp(&Doubtful<double>::lo) - of_total;
-    const double most = log_sum_exp(&Doubtful<double>::hi) + of_total;
+    const double least = log_sum_exp(&ErrorInterval<double>::lo) - of_total;
+    const double most = log_sum_exp(&ErrorInterval<double>::hi) + of_total;
     lse_.admit(least);
     lse_.admit(most);
     const auto share = [](double score, double lse) {
-      return score == lowest<double> ? 0 : lesser(std::exp(score - lse), 1.0);
+      return score == lowest<double> ? 0 : min(std::exp(score - lse), 1.0);
     };
     for (auto& [key, x] : kept_)
       x = {share(x.value, lse_.value), share(x.lo, most), share(x.hi, least)};
@@ -226,31 +226,31 @@ class ReferenceRow {
 
   void reweight() {
     double greatest = 0;
-    for (const Pair& pair : kept_) greatest = greater(greatest, pair.number.hi);
+    for (const Pair& pair : kept_) greatest = max(greatest, pair.number.hi);
     const auto underflow = [lost = rounding_.tiny * (problem_.pointwise ? 1 : greatest)](auto x) {
-      x.widen(lesser(lost, greater(std::abs(x.lo), std::abs(x.hi))));
+      x.widen(min(lost, max(std::abs(x.lo), std::abs(x.hi))));
       return x;
     };
     for (auto& [key, weight] : kept_) {
-      weight = underflow(audit_.weight({item_.point<double>(row_, key), underflow(weight)}));
+      weight = underflow(audit_.weight({sequence_.point<double>(row_, key), underflow(weight)}));
     }
   }
 
   /// Of a row of values times a weight with this error. If the row has had steps, which may pass
   /// one entry's rounding on to another, `stepped` is the weight.
-  void add_errors(const Array& rows, std::int64_t item, std::int64_t of_head, std::int64_t row,
+  void add_errors(const Array& rows, std::int64_t sequence, std::int64_t of_head, std::int64_t row,
                   double error, double stepped) {
     double* const errors = expected_.data();
     const auto width = std::ssize(expected_);
     const Array values = rows;  // a copy, which the stores below cannot alias
     double greatest = 0;
     for (std::int64_t f = 0; f < width; ++f) {
-      const double size = std::abs(values.real(item, of_head, row, f));
+      const double size = std::abs(values.real(sequence, of_head, row, f));
       errors[f] += error * size;
-      greatest = greater(greatest, size);
+      greatest = max(greatest, size);
     }
     for (std::int64_t f = 0; stepped != 0 && f < width; ++f) {
-      errors[f] += 2 * rounding_.steps * std::abs(stepped) * greatest;
+      errors[f] += 2 * rounding_.transforms * std::abs(stepped) * greatest;
     }
   }
 
@@ -266,9 +266,9 @@ class ReferenceRow {
       const double error = error_of(weight) + of_term * std::abs(weight.value);
       if (error == 0) continue;
       add_errors(problem_.v, batch(), kv_head(), key, error,
-                 audit_.values_have_steps ? weight.value : 0);
-      if (!problem_.value_table.given()) continue;
-      add_errors(problem_.value_table, 0, head(), audit_.value_row(item_.point<double>(row_, key)),
+                 audit_.transforms_v ? weight.value : 0);
+      if (!problem_.value_table.is_present()) continue;
+      add_errors(problem_.value_table, 0, head(), audit_.value_row(sequence_.point<double>(row_, key)),
                  error, 0);
     }
     for (std::size_t f = 0; terms > 0 && f < out_.size(); ++f) {
@@ -283,15 +283,15 @@ class ReferenceRow {
   const Audit& audit_;
   const Problem& problem_;
   Rounding rounding_;
-  Region item_;
+  Region sequence_;
   std::int64_t row_ = 0;
   std::vector<double> query_;
   double query_squares_ = 0;
   std::vector<double> sources_;  ///< for each key, its score before any stage
   std::vector<Pair> kept_;
   std::vector<double> expected_;
-  std::vector<Doubtful<double>> out_;
-  Doubtful<double> lse_{0};
+  std::vector<ErrorInterval<double>> out_;
+  ErrorInterval<double> lse_{0};
 };
 
 }  // namespace heed::detail

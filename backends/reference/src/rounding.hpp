@@ -12,23 +12,23 @@ namespace heed::detail {
 
 /// The spacing of an element type's numbers just above 1.
 inline double spacing_of(Element element) {
-  if (element == Element::float16) return 0x1p-10;
-  if (element == Element::bfloat16) return 0x1p-7;
-  return element == Element::float32 ? epsilon<float> : epsilon<double>;
+  if (element == element_of<float16>) return 0x1p-10;
+  if (element == element_of<bfloat16>) return 0x1p-7;
+  return element == element_of<float> ? epsilon<float> : epsilon<double>;
 }
 
 /// All but `least`, `tiny` and `run` are relative errors.
 struct Rounding {
   explicit Rounding(const Audit& audit) {
-    const bool wide = audit.element == Element::float64;
+    const bool wide = audit.element == element_of<double>;
     arithmetic = wide ? epsilon<double> : epsilon<float>;
     least = wide ? least_normal<double> : least_normal<float>;
     tiny = 4 * least;
     // A GPU holds the weights, and the results of steps, in the element type.
     const double held = audit.on_device ? spacing_of(audit.element) / 2 : 0;
-    steps = 4 * arithmetic + held;
+    transforms = 4 * arithmetic + held;
     weights = 4 * arithmetic + held;
-    if (audit.on_device && audit.element == Element::float16) {
+    if (audit.on_device && audit.element == element_of<float16>) {
 #if defined(KOKKOS_ARCH_AMD_GFX90A)
       tiny = 0x1p-14;  // its matrix cores flush subnormals
 #else
@@ -40,12 +40,12 @@ struct Rounding {
 
   /// Of a sum of this many terms of one sign.
   double of_sum(std::int64_t terms) const {
-    return arithmetic / 2 * static_cast<double>(lesser(terms, run + terms / run));
+    return arithmetic / 2 * static_cast<double>(min(terms, run + terms / run));
   }
 
   double arithmetic;
   double least;      ///< the least normal number of the accumulation type
-  double steps;      ///< of an operand's entry after its stages
+  double transforms;      ///< of an operand's entry after its stages
   double weights;    ///< of a weight on its way to the product with V
   double tiny;       ///< a weight may be off by this, beside a greatest of 1
   std::int64_t run;  ///< this many keys are summed apart, and then added to the rest

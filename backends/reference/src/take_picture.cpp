@@ -23,8 +23,8 @@ Region pair_of(Region region, std::int64_t query, std::int64_t key) {
 
 class Camera {
  public:
-  Camera(const Survey& survey, const Region& item)
-      : survey_(survey), census_(survey), item_(item) {}
+  Camera(const Survey& survey, const Region& sequence)
+      : survey_(survey), census_(survey), sequence_(sequence) {}
 
   /// `budget` is in evaluations of the mask.
   Pixel pixel_of(const Region& cell, BiasAt bias, std::int64_t budget) {
@@ -39,7 +39,7 @@ class Camera {
     const auto kept = census_.kept(middle) > 0 ? middle : find_kept(cell, probes);
     if (kept) pixel.kept = std::max(pixel.kept, 1 / area);
     const Region& at = kept ? *kept : middle;
-    if (bias && pixel.kept > 0) pixel.bias = bias(item_, at.queries.begin, at.keys.begin);
+    if (bias && pixel.kept > 0) pixel.bias = bias(sequence_, at.queries.begin, at.keys.begin);
     return pixel;
   }
 
@@ -94,8 +94,8 @@ class Camera {
       return part.size() < size || mostly.empty() ? Range{middle, middle + 1} : mostly;
     };
     Region tiles = cell;
-    tiles.queries = numbers(cell.queries, item_.queries, survey_.tiling.queries);
-    tiles.keys = numbers(cell.keys, item_.keys, survey_.tiling.keys);
+    tiles.queries = numbers(cell.queries, sequence_.queries, survey_.tiling.queries);
+    tiles.keys = numbers(cell.keys, sequence_.keys, survey_.tiling.keys);
     int probes = most_probes;
     return costliest(tiles, probes);
   }
@@ -106,8 +106,8 @@ class Camera {
       return Range{all.begin + numbers.begin * size,
                    std::min(all.begin + numbers.end * size, all.end)};
     };
-    Region pairs = tiles.with_keys(rows(tiles.keys, item_.keys, survey_.tiling.keys));
-    pairs.queries = rows(tiles.queries, item_.queries, survey_.tiling.queries);
+    Region pairs = tiles.with_keys(rows(tiles.keys, sequence_.keys, survey_.tiling.keys));
+    pairs.queries = rows(tiles.queries, sequence_.queries, survey_.tiling.queries);
     const Coverage known = census_.class_of(pairs);
     if (known != Coverage::partial || area_of(tiles) == 1 || --probes < 0) return known;
     const auto [first, second] = halves_of(tiles);
@@ -119,7 +119,7 @@ class Camera {
 
   const Survey& survey_;
   Census census_;
-  const Region& item_;
+  const Region& sequence_;
   std::mt19937_64 random_;  // its sequence is the same everywhere, and so is the picture
 };
 
@@ -133,7 +133,7 @@ Range part_of(std::int64_t length, int part, int parts, Range in_use) {
 
 Picture take_picture(const Survey& survey, BiasAt bias, int most_rows, int most_columns) {
   const Problem& problem = survey.problem;
-  const Region item = problem.item(survey.batches.begin, survey.heads.begin);
+  const Region sequence = problem.sequence(survey.batches.begin, survey.heads.begin);
   Picture picture;
   picture.queries = problem.queries();
   picture.keys = problem.keys();
@@ -144,21 +144,21 @@ Picture take_picture(const Survey& survey, BiasAt bias, int most_rows, int most_
   picture.counts = count_tiles(survey, patient_budget / 16);
   picture.caption = concatenate({counted(picture.queries, "query", "queries"), " down, ",
                                  counted(picture.keys, "key"), " across; batch item ",
-                                 item.batches.begin, ", head ", item.heads.begin});
+                                 sequence.batches.begin, ", head ", sequence.heads.begin});
 
   std::vector<Region> cells;
   std::int64_t doubtful = 1;
   for (int row = 0; row < picture.rows; ++row) {
     for (int column = 0; column < picture.columns; ++column) {
       Region& cell = cells.emplace_back(
-          item.with_keys(part_of(picture.keys, column, picture.columns, item.keys)));
-      cell.queries = part_of(picture.queries, row, picture.rows, item.queries);
+          sequence.with_keys(part_of(picture.keys, column, picture.columns, sequence.keys)));
+      cell.queries = part_of(picture.queries, row, picture.rows, sequence.queries);
       if (!cell.empty() && survey.coverage(cell) == Coverage::partial) ++doubtful;
     }
   }
   const std::int64_t budget =
       std::clamp<std::int64_t>(patient_budget / 16 / survey.pair_cost / doubtful, 16, 1 << 14);
-  Camera camera(survey, item);
+  Camera camera(survey, sequence);
   for (const Region& cell : cells) {
     const Pixel& pixel = picture.pixels.emplace_back(camera.pixel_of(cell, bias, budget));
     if (pixel.kept > 0 && std::isfinite(pixel.bias))

@@ -22,7 +22,7 @@ Lines operand_lines(const Problem& problem) {
   static constexpr std::array types{"float", "double", "float16", "bfloat16", "int8"};
   std::string line = types[static_cast<std::size_t>(problem.source().element)];
   const auto add = [&](const char* name, const Array& array) {
-    if (array.given()) line += concatenate({", ", name, " ", shape_text(array)});
+    if (array.is_present()) line += concatenate({", ", name, " ", shape_text(array)});
   };
   add(problem.stop == Stop::operand ? "x" : "q", problem.q);
   add("k", problem.k);
@@ -31,12 +31,12 @@ Lines operand_lines(const Problem& problem) {
   Lines lines{line};
   for (const Side side : {Side::keys, Side::values}) {
     const Stored cache = problem.stored(side);
-    if (!cache.entries.given() ||
+    if (!cache.entries.is_present() ||
         (cache.storage.is_plain() && cache.entries.element == problem.source().element))
       continue;
     lines.push_back(concatenate({side == Side::keys ? "k" : "v", " holds ",
                                  types[static_cast<std::size_t>(cache.entries.element)]}));
-    if (cache.storage.pages.given())
+    if (cache.storage.pages.is_present())
       lines.back() += concatenate({", in pages, for up to ", cache.rows(), " tokens an item"});
   }
   if (problem.is_ragged())
@@ -47,11 +47,11 @@ Lines operand_lines(const Problem& problem) {
 Lines formula_lines(const Account& account) {
   const Problem& problem = account.problem;
   Lines lines;
-  for (std::size_t side = 0; side < std::size(account.steps); ++side) {
+  for (std::size_t side = 0; side < std::size(account.transforms); ++side) {
     const bool alone = problem.stop == Stop::operand;
     const std::string name = alone ? "x" : std::string(1, "qkv"[side]);
     std::string value = name;
-    for (const char* step : account.steps[side]) value = concatenate({step, "(", value, ")"});
+    for (const char* transform : account.transforms[side]) value = concatenate({transform, "(", value, ")"});
     if (value != name) lines.push_back(concatenate({alone ? "out" : name, " = ", value}));
   }
   if (problem.stop == Stop::operand) return lines;
@@ -62,8 +62,8 @@ Lines formula_lines(const Account& account) {
         (problem.pointwise && &stage == &account.score.back() ? "weight = " : "score = ") + stage);
   }
   if (problem.stop != Stop::scores && !problem.pointwise) {
-    lines.push_back(concatenate({problem.lse.given() ? "weight, lse" : "weight", " = softmax(score",
-                                 problem.sinks.given() ? ", sinks)" : ")"}));
+    lines.push_back(concatenate({problem.lse.is_present() ? "weight, lse" : "weight", " = softmax(score",
+                                 problem.sinks.is_present() ? ", sinks)" : ")"}));
   }
   for (const std::string& stage : account.weight) lines.push_back("weight = " + stage);
   if (problem.stop != Stop::output) {
@@ -114,9 +114,9 @@ Lines back_end_lines(const Account& account) {
 
 Lines kernel_lines(const Account& account) {
   Lines lines = back_end_lines(account);
-  if (account.decoded_items > 0) {
+  if (account.decoded_sequences > 0) {
     lines.push_back(
-        concatenate({"the decode kernel takes ", account.decoded_items, " of ",
+        concatenate({"the decode kernel takes ", account.decoded_sequences, " of ",
                      counted(account.problem.batches(), "item"),
                      ": it reads K and V once for the heads that share them, in splits"}));
   }
@@ -161,7 +161,7 @@ void write_section(std::string_view heading, const Lines& lines, std::string& pa
 }  // namespace
 
 Text source_text(const Problem& problem) {
-  if (problem.scores.given()) return {"s"};
+  if (problem.scores.is_present()) return {"s"};
   if (problem.scale == 1) return {"dot(q, k)"};
   return {figure(problem.scale, 6) + " * dot(q, k)", Binding::product};
 }

@@ -208,10 +208,10 @@ void Binding::check_caches(const Call& call) const {
   for (const auto& [name, cache, scales] :
        {std::tuple("k", Common::k, Common::k_scales), {"v", Common::v, Common::v_scales}}) {
     const Element element = call[cache].array.element;
-    if (element == Element::float64 && call[Common::q].array.element != element) {
+    if (element == element_of<double> && call[Common::q].array.element != element) {
       fail(summary_.name, {name, " has type float64, expected that only if q has"});
     }
-    if ((element == Element::int8) != call[scales].given) {
+    if ((element == element_of<std::int8_t>) != call[scales].given) {
       fail(summary_.name, {name, "_scales is ", call[scales].given ? "given" : "missing",
                            ", expected it just if ", name, " has type int8"});
     }
@@ -241,7 +241,7 @@ void Binding::check_gradients(Call& call, bool backward) const {
   if (!call[Common::d_out].given) fail(summary_.name, {"d_out is missing"});
   if (call[Common::new_k].given)
     fail(summary_.name, {"new_k is given, expected no appending in the backward pass"});
-  const bool in_double = call[Common::q].array.element == Element::float64;
+  const bool in_double = call[Common::q].array.element == element_of<double>;
   if (summary_.has_softmax && call[Common::lse].array.element_size < (in_double ? 8 : 4)) {
     fail(summary_.name, {"lse is missing or too narrow, expected that of the forward pass in ",
                          in_double ? "float64" : "float32"});

@@ -55,15 +55,15 @@ std::string kinds_text(std::uint32_t kinds) {
 
 Element element_for(DLDataType type) {
   const bool is_signed = type.code == kDLInt;
-  if (type.code == kDLBfloat) return Element::bfloat16;
+  if (type.code == kDLBfloat) return element_of<bfloat16>;
   if (type.code == kDLFloat) {
-    if (type.bits == 16) return Element::float16;
-    return type.bits == 32 ? Element::float32 : Element::float64;
+    if (type.bits == 16) return element_of<float16>;
+    return type.bits == 32 ? element_of<float> : element_of<double>;
   }
-  if (type.bits == 8) return is_signed ? Element::int8 : Element::uint8;
+  if (type.bits == 8) return is_signed ? element_of<std::int8_t> : Element::uint8;
   if (type.bits == 16) return is_signed ? Element::int16 : Element::uint16;
   if (type.bits == 32) return is_signed ? Element::int32 : Element::uint32;
-  return Element::int64;
+  return element_of<std::int64_t>;
 }
 
 void check_tensor(const char* kernel, const heed_parameter& parameter, const DLTensor& tensor,

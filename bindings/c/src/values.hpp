@@ -14,10 +14,10 @@ inline bool operator==(DLDataType a, DLDataType b) {
 
 /// "a, b or c", of `text(item)` for each item.
 template <class Items, class Text>
-std::string one_of(const Items& items, const Text& text) {
+std::string one_of(const Items& sequences, const Text& text) {
   std::string all;
-  std::size_t left = std::size(items);
-  for (const auto& item : items) all += text(item) + (--left > 1 ? ", " : left == 1 ? " or " : "");
+  std::size_t left = std::size(sequences);
+  for (const auto& sequence : sequences) all += text(sequence) + (--left > 1 ? ", " : left == 1 ? " or " : "");
   return all;
 }
 

@@ -32,7 +32,7 @@ struct Term {
 std::uint64_t checksum(const Array& values) {
   constexpr std::uint64_t prime = (std::uint64_t{1} << 31) - 1;
   std::uint64_t sum = 0;
-  for (std::int64_t n = 0; values.given() && n < values.extent[3]; ++n) {
+  for (std::int64_t n = 0; values.is_present() && n < values.extent[3]; ++n) {
     sum = (sum * 48271 + static_cast<std::uint64_t>(values.integer(n))) % prime;
   }
   return sum;
@@ -42,14 +42,14 @@ auto terms_of(const Problem& problem, bool shards_queries, bool readable) {
   const auto term = [](const char* name, auto value) {
     return Term{name, static_cast<double>(value)};
   };
-  const auto number = [&](const char* name, const PerItem& setting) {
+  const auto number = [&](const char* name, const PerSequence& setting) {
     return term(name, setting.number);
   };
   const auto contents = [&](const char* name, const Array& values) {
     return term(name, readable ? checksum(values) : 0);
   };
-  const auto is_set = [](const PerItem& setting) {
-    return setting.setter == nullptr ? 0 : setting.values.given() ? 2 : 1;
+  const auto is_set = [](const PerSequence& setting) {
+    return setting.setter == nullptr ? 0 : setting.values.is_present() ? 2 : 1;
   };
   return std::array{term("the choice of run_ring", shards_queries),
                     term("the number of batch items", problem.batches()),
@@ -62,7 +62,7 @@ auto terms_of(const Problem& problem, bool shards_queries, bool readable) {
                     term("the scale", problem.scale),
                     term("the choice of ragged", problem.is_ragged()),
                     term("the choice of a pointwise normaliser", problem.pointwise),
-                    term("the choice of sinks", problem.sinks.given()),
+                    term("the choice of sinks", problem.sinks.is_present()),
                     term("the choice of query_offset", is_set(problem.query_offsets)),
                     term("the choice of key_offset", is_set(problem.key_offsets)),
                     term("the choice of key_starts", is_set(problem.key_starts)),

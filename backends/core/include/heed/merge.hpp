@@ -25,7 +25,7 @@ struct MergeRows {
     const double lse_b = b.lse.real(0, batch, head, row);
     team.team_barrier();  // the merged lse may take the place of either
 
-    const double peak = greater(greater(-largest_finite<double>, lse_a), lse_b);
+    const double peak = max(max(-largest_finite<double>, lse_a), lse_b);
     const double weight_a = std::exp(lse_a - peak);
     const double weight_b = std::exp(lse_b - peak);
     const double total = weight_a + weight_b;

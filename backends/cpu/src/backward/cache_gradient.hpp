@@ -23,9 +23,9 @@ class CacheGradient {
         factor_(factor),
         width_(round_up(gradient.extent[3], context.ops.lanes)),
         rows_(scratch.take_spread(
-            gradient.given() ? context.plan.task_blocks * context.plan.block_rows : 0, width_)) {}
+            gradient.is_present() ? context.plan.task_blocks * context.plan.block_rows : 0, width_)) {}
 
-  explicit operator bool() const { return gradient_.given(); }
+  explicit operator bool() const { return gradient_.is_present(); }
 
   /// Begins a task, whose rows of Q or of the output's gradient `load(rows)` gives.
   template <class Load>
@@ -51,7 +51,7 @@ class CacheGradient {
     }
     row_ops_.mix({weights,
                   pairs.keys.size(),
-                  {list.data(), pairs.queries.size(), element_of<Real>()},
+                  {list.data(), pairs.queries.size(), element_of<Real>},
                   width_,
                   rows_of<Real>(matrix(pairs)),
                   nullptr,

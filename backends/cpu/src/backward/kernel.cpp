@@ -29,18 +29,18 @@ Plan make_plan(const Problem& problem) {
 
 template <class Real>
 BackwardKernel<Real>::BackwardKernel(const Problem& problem, const Gradients& gradients,
-                                     const Variant<Real>& variant,
-                                     const DerivedVariant<Real>& derivative, int threads)
+                                     const FormulaFunctions<Real>& functions,
+                                     const DerivativeFunctions<Real>& derivative, int threads)
     : problem_(problem),
       gradients_(gradients),
-      variant_(variant),
+      functions_(functions),
       derivative_(derivative),
       plan_(make_plan<Real>(problem)),
       workers_(static_cast<int>(std::min<std::int64_t>(threads, plan_.tasks))) {}
 
 template <class Real>
 std::size_t BackwardKernel<Real>::scratch_bytes() const {
-  const Context<Real> context{problem_, variant_, tile_ops<Real>(), plan_, nullptr};
+  const Context<Real> context{problem_, functions_, tile_ops<Real>(), plan_, nullptr};
   const BackwardTasks tasks(problem_, gradients_, plan_, workers_);
   Scratch<Real> measure(nullptr);
   const BackwardWorker<Real> worker(context, gradients_, derivative_, measure);
@@ -56,7 +56,7 @@ void BackwardKernel<Real>::share(std::int64_t* memory) {
 
 template <class Real>
 void BackwardKernel<Real>::work(void* memory) {
-  const Context<Real> context{problem_, variant_, tile_ops<Real>(), plan_, nullptr};
+  const Context<Real> context{problem_, functions_, tile_ops<Real>(), plan_, nullptr};
   const BackwardTasks tasks(problem_, gradients_, plan_, workers_);
   Scratch<Real> scratch(memory);
   BackwardWorker<Real> worker(context, gradients_, derivative_, scratch);
@@ -64,7 +64,7 @@ void BackwardKernel<Real>::work(void* memory) {
   for (std::int64_t task = next_task_++; task < plan_.tasks; task = next_task_++) {
     Region pairs = tasks[task];
     order.start(task, pairs);
-    pairs.queries = problem_.item(pairs.batches.begin).queries.within(pairs.queries);
+    pairs.queries = problem_.sequence(pairs.batches.begin).queries.within(pairs.queries);
     if (!pairs.queries.empty()) worker.run(pairs, order);
     order.finish();
   }

@@ -32,7 +32,7 @@ class BackwardTasks {
     const auto [batch, rows] =
         row_block(problem_, plan_.task_blocks * plan_.block_rows, kv_head / problem_.kv_heads(),
                   plan_.tasks_per_head - 1 - turn / sharers);
-    Region region = problem_.item(batch, kv_head % problem_.kv_heads() * sharers + turn % sharers);
+    Region region = problem_.sequence(batch, kv_head % problem_.kv_heads() * sharers + turn % sharers);
     region.queries = rows;
     return region;
   }
@@ -62,13 +62,13 @@ class Order {
     count_ = 0;
     while (reached(oldest_) == finished) ++oldest_;
     const bool adds_to_cache =
-        gradients_.of(Side::keys).given() || gradients_.of(Side::values).given();
+        gradients_.of(Side::keys).is_present() || gradients_.of(Side::values).is_present();
     for (std::int64_t other = oldest_; other < task; ++other) {
       if (reached(other) == finished) continue;
       const Region theirs = tasks_[other];
       const bool same_item = theirs.batches == mine.batches;
       if (gradients_.shares_rows() && !theirs.queries.within(mine.queries).empty() &&
-          (same_item || gradients_.items_share_rows) &&
+          (same_item || gradients_.sequences_share_rows) &&
           (theirs.heads == mine.heads || gradients_.heads_share_rows)) {
         await(other, finished);
       } else if (adds_to_cache && same_item &&

@@ -25,13 +25,13 @@ template <class Real>
 class BackwardWorker {
  public:
   BackwardWorker(const Context<Real>& context, const Gradients& gradients,
-                 const DerivedVariant<Real>& derivative, Scratch<Real>& scratch)
+                 const DerivativeFunctions<Real>& derivative, Scratch<Real>& scratch)
       : context_(context),
         problem_(context.problem),
         ops_(context.ops),
         gradients_(gradients),
         has_values_(problem_.stop == Stop::output),
-        depth_(problem_.q.given() ? problem_.q.extent[3] : 0),
+        depth_(problem_.q.is_present() ? problem_.q.extent[3] : 0),
         value_depth_(has_values_ ? problem_.v.extent[3] : 0),
         operands_(context, scratch),
         tiles_(context, scratch, operands_, task_, lookahead_,
@@ -40,7 +40,7 @@ class BackwardWorker {
         tables_(context, derivative.tables, scratch),
         d_keys_(context, scratch, gradients.of(Side::keys), static_cast<Real>(problem_.scale)),
         d_values_(context, scratch, gradients.of(Side::values), 1),
-        reweight_(context.variant.weight, Lanes::queries, ops_.isa, scratch),
+        reweight_(context.functions.weight, Lanes::queries, ops_.isa, scratch),
         slope_(derivative.slope, Lanes::queries, ops_.isa, scratch),
         gain_(derivative.gain, Lanes::queries, ops_.isa, scratch),
         d_outs_(scratch.take(context.plan.task_blocks * round_up(value_depth_, widest_vector),
@@ -80,7 +80,7 @@ class BackwardWorker {
   static constexpr auto always = [](std::int64_t, const Region&) { return true; };
 
   const Array& d_source() const { return gradients_.of(Side::queries); }
-  bool wants_queries() const { return d_source().given() && problem_.q.given(); }
+  bool wants_queries() const { return d_source().is_present() && problem_.q.is_present(); }
   Rows<Real> d_out(std::int64_t block) const {
     return d_outs_.from(block * round_up(value_depth_, widest_vector));
   }
@@ -92,7 +92,7 @@ class BackwardWorker {
   void for_each_tile(const Visit& visit) {
     KeptTiles<Heading::forward> tiles(task_.pairs.keys, context_.plan.tile_keys);
     const auto coverage = [&](Range keys) {
-      return context_.variant.coverage(task_.pairs.with_keys(keys));
+      return context_.functions.coverage(task_.pairs.with_keys(keys));
     };
     for (KeyTile next = tiles.next(coverage); next;) {
       const Meeting meeting{std::exchange(next, tiles.next(coverage)), {0, task_.blocks()}};
@@ -117,7 +117,7 @@ class BackwardWorker {
 
   void look_ahead(const Region& tile) {
     using Slot = Lookahead::Slot;
-    if (problem_.k.given()) lookahead_.set(Slot::keys, operands_.matrix(Side::keys, tile));
+    if (problem_.k.is_present()) lookahead_.set(Slot::keys, operands_.matrix(Side::keys, tile));
     if (has_values_) lookahead_.set(Slot::values, operands_.matrix(Side::values, tile));
     if (d_values_) lookahead_.set(Slot::output, d_values_.matrix(tile));
     if (d_keys_) lookahead_.set(Slot::queries, d_keys_.matrix(tile));
@@ -144,7 +144,7 @@ class BackwardWorker {
       d_values_.add(panel, reweight_ ? spare_ : weights);
       tables_.add(Flow::value, panel, reweight_ ? spare_ : weights, weights);
     }
-    if (!(d_source().given() || d_keys_ || tables_.any(Flow::score) || tables_.any(Flow::weight)))
+    if (!(d_source().is_present() || d_keys_ || tables_.any(Flow::score) || tables_.any(Flow::weight)))
       return;
 
     if (!std::exchange(loaded_, true)) load_tile(tile);
@@ -174,7 +174,7 @@ class BackwardWorker {
     if (wants_queries()) {
       ops_.accumulate(keys_.from(skipped), keys, depth_, gradient_.data, ones_, queries,
                       guards_keys_, d_query(block).data + lane, lookahead_);
-    } else if (d_source().given()) {
+    } else if (d_source().is_present()) {
       io_.store(gradient_, query_rows(d_source(), pairs, pairs.keys));
     }
   }

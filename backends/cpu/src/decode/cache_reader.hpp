@@ -31,7 +31,7 @@ class CacheReader {
         side_(side),
         stored_(context.problem.stored(side)),
         width_(round_up(stored_.entries.extent[3], context.ops.lanes)),
-        may_stay_(!operands.has_steps(side) && stored_.entries.stride[3] == 1 &&
+        may_stay_(!operands.has_transforms(side) && stored_.entries.stride[3] == 1 &&
                   width_ == stored_.entries.extent[3] &&
                   row_ops<Real>().takes(stored_.entries.element)),
         stream_lead_(stream_lead(context.ops.isa)),
@@ -46,7 +46,7 @@ class CacheReader {
   /// Begins a task. For many rows it is cheaper to widen each entry once.
   void start(const DecodeTask& task) {
     const bool has_few = rows_per_kv_head(task.pairs) <= few_rows;
-    stays_ = may_stay_ && (has_few || stored_.entries.element == element_of<Real>());
+    stays_ = may_stay_ && (has_few || stored_.entries.element == element_of<Real>);
     const bool is_stream = stays_ && has_few && stored_.entries.stride[2] == width_;
     lead_ = is_stream ? stream_lead_ : decode_tile;
     // A product with V goes down its rows several times, so it must not get ahead of the fetching.
@@ -96,7 +96,7 @@ class CacheReader {
   }
 
  private:
-  alignas(cache_line) static constexpr Real zeros[max_head_width] = {};
+  alignas(cache_line) static constexpr Real zeros[max_head_dim] = {};
 
   template <class T>
   static const T** take_list(Scratch<Real>& scratch, std::int64_t count) {
@@ -108,7 +108,7 @@ class CacheReader {
   }
 
   /// Whether the listed rows still lack their scales.
-  bool has_scales() const { return stays_ && stored_.storage.scales.given(); }
+  bool has_scales() const { return stays_ && stored_.storage.scales.is_present(); }
 
   /// Sets `factors` to `factor` times the scales that the rows of one of a tile's heads lack.
   void list_scales(const Region& tile, std::int64_t head, Real factor, Real* factors) const {
@@ -117,7 +117,7 @@ class CacheReader {
     const std::int64_t of = tile.heads.begin / tile.heads_per_kv_head + head;
     const Array& scales = stored_.storage.scales;
     for_each_run(stored_, tile, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
-      if (scales.element == element_of<Real>()) {
+      if (scales.element == element_of<Real>) {
         const auto* const given = static_cast<const Real*>(scales.at(0, slot.block, of, slot.row));
         for (std::int64_t n = 0; n < run.rows; ++n)
           factors[first + n] = factor * given[n * scales.stride[3]];
@@ -176,7 +176,7 @@ class CacheReader {
       std::fill(copies_[n] + stored_.entries.extent[3], copies_[n] + width_, Real{0});
       if (listed.rows[n] != zeros) copied_[n] = copies_[n];
     }
-    return {copied_, listed.count, element_of<Real>()};
+    return {copied_, listed.count, element_of<Real>};
   }
 
   const Operands<Real>& operands_;

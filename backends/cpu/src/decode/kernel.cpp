@@ -19,45 +19,45 @@ constexpr std::int64_t tasks_per_thread = 8;
 template <class Visit>
 void for_each_decoded(const Problem& problem, const Visit& visit) {
   for (std::int64_t batch = 0; problem.heads() > 0 && batch < problem.batches(); ++batch) {
-    if (const Region item = problem.item(batch); is_decoded(problem, item)) visit(DecodeItem(item));
+    if (const Region sequence = problem.sequence(batch); is_decoded(problem, sequence)) visit(DecodeSequence(sequence));
   }
 }
 
 /// From the first tile that bounds do not rule out, to the last.
 template <class Real>
-Range kept_keys(const Variant<Real>& variant, const Region& item) {
-  const Range none{item.keys.begin, item.keys.begin};
-  if (item.empty()) return none;
-  const auto coverage = [&](Range keys) { return variant.coverage(item.with_keys(keys)); };
-  const KeyTile first = KeptTiles<Heading::forward>(item.keys, decode_tile).next(coverage);
+Range kept_keys(const FormulaFunctions<Real>& functions, const Region& sequence) {
+  const Range none{sequence.keys.begin, sequence.keys.begin};
+  if (sequence.empty()) return none;
+  const auto coverage = [&](Range keys) { return functions.coverage(sequence.with_keys(keys)); };
+  const KeyTile first = KeptTiles<Heading::forward>(sequence.keys, decode_tile).next(coverage);
   if (!first) return none;
   const KeyTile last =
-      KeptTiles<Heading::backward>({first.keys.begin, item.keys.end}, decode_tile).next(coverage);
+      KeptTiles<Heading::backward>({first.keys.begin, sequence.keys.end}, decode_tile).next(coverage);
   return {first.keys.begin, std::max(first.keys.end, last.keys.end)};
 }
 
 }  // namespace
 
 template <class Real>
-DecodeKernel<Real>::DecodeKernel(const Problem& problem, const Variant<Real>& variant, int threads)
-    : problem_(problem), variant_(variant), threads_(threads) {
+DecodeKernel<Real>::DecodeKernel(const Problem& problem, const FormulaFunctions<Real>& functions, int threads)
+    : problem_(problem), functions_(functions), threads_(threads) {
   plan_.tile_keys = decode_tile;
-  for_each_decoded(problem, [&](const DecodeItem& item) {
-    const std::int64_t splits = most_splits(problem.keys(), least_split, item.chunks) / item.chunks;
-    ++item_count_;
-    group_count_ += item.groups();
-    if (splits > 1) part_count_ += item.rows() * splits;
-    DecodeItem widest = item;
+  for_each_decoded(problem, [&](const DecodeSequence& sequence) {
+    const std::int64_t splits = most_splits(problem.keys(), least_split, sequence.chunks) / sequence.chunks;
+    ++sequence_count_;
+    group_count_ += sequence.groups();
+    if (splits > 1) part_count_ += sequence.rows() * splits;
+    DecodeSequence widest = sequence;
     widest.widen_groups(problem, most_kv_heads);
     plan_.block_rows = std::max(
-        {plan_.block_rows, widest.chunk_heads * item.pairs.queries.size(), std::int64_t{1}});
+        {plan_.block_rows, widest.chunk_heads * sequence.pairs.queries.size(), std::int64_t{1}});
   });
 }
 
 template <class Real>
 std::int64_t DecodeKernel<Real>::shared_bytes() const {
-  if (item_count_ == 0) return 0;
-  return item_count_ * std::int64_t{sizeof(DecodeItem)} +
+  if (sequence_count_ == 0) return 0;
+  return sequence_count_ * std::int64_t{sizeof(DecodeSequence)} +
          group_count_ * std::int64_t{sizeof *finished_} +
          part_count_ * DecodeResults<Real>::pitch(problem_) * std::int64_t{sizeof(Real)};
 }
@@ -67,28 +67,28 @@ void DecodeKernel<Real>::share(std::byte* memory) {
   parts_ = reinterpret_cast<Real*>(memory);
   finished_ =
       reinterpret_cast<std::int64_t*>(parts_ + part_count_ * DecodeResults<Real>::pitch(problem_));
-  items_ = reinterpret_cast<DecodeItem*>(finished_ + group_count_);
+  sequences_ = reinterpret_cast<DecodeSequence*>(finished_ + group_count_);
   std::fill_n(finished_, group_count_, 0);
-  DecodeItem* next = items_;
+  DecodeSequence* next = sequences_;
   std::int64_t groups = 0;
   std::int64_t parts = 0;
-  for_each_decoded(problem_, [&](DecodeItem item) {
-    item.narrow(kept_keys(variant_, item.pairs));
-    item.widen_groups(problem_, item.groups() * item.splits /
-                                    divide_up(tasks_per_thread * threads_, item_count_));
-    item.first_task = plan_.tasks;
-    item.first_group = groups;
-    item.first_part = parts;
-    plan_.tasks += item.groups() * item.splits;
-    groups += item.groups();
-    if (item.splits > 1) parts += item.rows() * item.splits;
-    new (next++) DecodeItem(item);
+  for_each_decoded(problem_, [&](DecodeSequence sequence) {
+    sequence.narrow(kept_keys(functions_, sequence.pairs));
+    sequence.widen_groups(problem_, sequence.groups() * sequence.splits /
+                                    divide_up(tasks_per_thread * threads_, sequence_count_));
+    sequence.first_task = plan_.tasks;
+    sequence.first_group = groups;
+    sequence.first_part = parts;
+    plan_.tasks += sequence.groups() * sequence.splits;
+    groups += sequence.groups();
+    if (sequence.splits > 1) parts += sequence.rows() * sequence.splits;
+    new (next++) DecodeSequence(sequence);
   });
 }
 
 template <class Real>
 std::size_t DecodeKernel<Real>::scratch_bytes() const {
-  const Context<Real> context{problem_, variant_, tile_ops<Real>(), plan_, nullptr};
+  const Context<Real> context{problem_, functions_, tile_ops<Real>(), plan_, nullptr};
   const DecodeResults<Real> results(context, finished_, parts_);
   Scratch<Real> measure(nullptr);
   const DecodeWorker<Real> worker(context, measure, results);
@@ -103,18 +103,18 @@ Choice DecodeKernel<Real>::choice() const {
 
 template <class Real>
 void DecodeKernel<Real>::work(void* memory) {
-  const Context<Real> context{problem_, variant_, tile_ops<Real>(), plan_, nullptr};
+  const Context<Real> context{problem_, functions_, tile_ops<Real>(), plan_, nullptr};
   const DecodeResults<Real> results(context, finished_, parts_);
   Scratch<Real> scratch(memory);
   DecodeWorker<Real> worker(context, scratch, results);
   const auto task_of = [&](std::int64_t index) {
-    return (std::ranges::upper_bound(items_, items_ + item_count_, index, {},
-                                     &DecodeItem::first_task) -
+    return (std::ranges::upper_bound(sequences_, sequences_ + sequence_count_, index, {},
+                                     &DecodeSequence::first_task) -
             1)
         ->task(index);
   };
   Claims(next_task_, plan_.tasks, workers(), true)
-      .for_each(variant_.between_tasks, [&](std::int64_t index, std::int64_t upcoming) {
+      .for_each(functions_.between_tasks, [&](std::int64_t index, std::int64_t upcoming) {
         const DecodeTask task = task_of(index);
         const Range rows = problem_.rows_of(task.pairs.batches.begin);
         if (task.split == 0 && rows.size() > task.pairs.queries.size()) {

@@ -46,13 +46,13 @@ struct DecodeTask {
   }
 };
 
-struct DecodeItem {
-  explicit DecodeItem(const Region& item)
-      : pairs(item),
-        chunk_heads(std::min(decode_rows / std::max<std::int64_t>(item.queries.size(), 1),
-                             item.heads_per_kv_head)),
-        chunks(divide_up(item.heads_per_kv_head, chunk_heads)),
-        split_keys(split_length(item.keys.size(), least_split, chunks)) {}
+struct DecodeSequence {
+  explicit DecodeSequence(const Region& sequence)
+      : pairs(sequence),
+        chunk_heads(std::min(decode_rows / std::max<std::int64_t>(sequence.queries.size(), 1),
+                             sequence.heads_per_kv_head)),
+        chunks(divide_up(sequence.heads_per_kv_head, chunk_heads)),
+        split_keys(split_length(sequence.keys.size(), least_split, chunks)) {}
 
   std::int64_t groups() const { return divide_up(pairs.heads.size(), span()) * chunks; }
   /// The heads of `chunks` groups.
@@ -72,7 +72,7 @@ struct DecodeItem {
     constexpr std::int64_t small_page = 16 << 10;  // the bytes of one head
     const Stored k = problem.stored(Side::keys);
     const std::int64_t page = k.entries.extent[2];
-    const bool has_small_pages = k.storage.pages.given() && page < decode_tile &&
+    const bool has_small_pages = k.storage.pages.is_present() && page < decode_tile &&
                                  page * k.entries.extent[3] * k.entries.element_size <= small_page;
     if (!has_small_pages || chunks > 1 || rows_per_kv_head(pairs) > few_rows) return;
     const std::int64_t fewest =

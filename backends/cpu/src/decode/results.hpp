@@ -18,7 +18,7 @@ template <class Real>
 class DecodeResults {
  public:
   static std::int64_t pitch(const Problem& problem) {
-    return round_up(part_pitch(problem.v.extent[3]), widest_vector);
+    return round_up(partial_pitch(problem.v.extent[3]), widest_vector);
   }
 
   DecodeResults(const Context<Real>& context, std::int64_t* finished, Real* parts)
@@ -61,7 +61,7 @@ class DecodeResults {
         shares[count] = parts.share(n);
         if (shares[count] != 0) ++count;
       }
-      const RowList list{rows.data(), static_cast<std::int64_t>(count), element_of<Real>()};
+      const RowList list{rows.data(), static_cast<std::int64_t>(count), element_of<Real>};
       row_ops<Real>().mix({{shares.data(), 0}, 1, list, width, {sums, 0}}, {});
     }
   }
@@ -73,7 +73,7 @@ class DecodeResults {
     const std::int64_t query = pairs.queries.begin + row % pairs.queries.size();
     context_.ops.store({values, 0}, matrix_of(context_.problem.out, pairs.batches.begin, head,
                                               {query, query + 1}, {0, width_}));
-    context_.problem.write_lse(pairs.batches.begin, head, query, double{peak}, double{total});
+    context_.problem.write_statistics(pairs.batches.begin, head, query, double{peak}, double{total});
   }
 
   const Context<Real>& context_;

@@ -40,8 +40,8 @@ class DecodeScores {
         operands_(operands),
         keys_(context, scratch, operands, Side::keys),
         wanted_(scratch),
-        modify_(context.variant.modify, Lanes::keys, context.ops.isa, scratch),
-        mask_(context.variant.mask, Lanes::keys, context.ops.isa, scratch),
+        modify_(context.functions.modify, Lanes::keys, context.ops.isa, scratch),
+        mask_(context.functions.mask, Lanes::keys, context.ops.isa, scratch),
         queries_(scratch.take_spread(context.plan.block_rows, keys_.width())),
         scores_(scratch.take_spread(context.plan.block_rows, decode_tile)),
         keep_(scratch.take_spread(mask_ ? context.plan.block_rows : 0, decode_tile)) {}
@@ -67,7 +67,7 @@ class DecodeScores {
   bool compute(const Region& tile, bool partial, const Region& next) {
     const Problem& problem = context_.problem;
     const std::int64_t keys = tile.keys.size();
-    const bool masks_first = partial && !context_.variant.mask_reads_scores;
+    const bool masks_first = partial && !context_.functions.mask_reads_scores;
     wanted_.want_all();
     if (masks_first) {
       apply_to_heads(mask_, tile, scores_, keep_);

@@ -38,8 +38,8 @@ class DecodeWorker {
         scores_(context, scratch, operands_),
         values_(context, scratch, operands_, Side::values),
         wanted_(scratch),
-        reweight_(context.variant.weight, Lanes::keys, context.ops.isa, scratch),
-        row_(context.variant.row, Lanes::keys, context.ops.isa, scratch),
+        reweight_(context.functions.weight, Lanes::keys, context.ops.isa, scratch),
+        row_(context.functions.row, Lanes::keys, context.ops.isa, scratch),
         named_(scratch.take_spread(row_ ? context.plan.block_rows : 0, decode_tile)),
         table_row_(scratch.take_spread(row_ ? 1 : 0, values_.width())),
         carried_(scratch.take_spread(std::min(context.plan.block_rows, most_kv_heads * few_rows),
@@ -77,7 +77,7 @@ class DecodeWorker {
       std::fill_n(totals_ + row, pairs.queries.size(),
                   room_ * (context_.problem.pointwise ? 1 : first.total));
     });
-    if (context_.variant.score_reads_key && task_.splits > 1 && !context_.problem.pointwise)
+    if (context_.functions.score_reads_key && task_.splits > 1 && !context_.problem.pointwise)
       foresee_peaks();
   }
 
@@ -89,12 +89,12 @@ class DecodeWorker {
     const Region near = pairs.with_keys(
         Range{past - round_up(pairs.queries.size(), widest_vector), past}.within(task_.kept));
     if (near.empty() ||
-        !scores_.compute(near, context_.variant.coverage(near) != Coverage::full, {}))
+        !scores_.compute(near, context_.functions.coverage(near) != Coverage::full, {}))
       return;
     for (std::int64_t row = 0; row < task_.rows(); ++row) {
       const Real before = peaks_[row];
       for (std::int64_t key = 0; key < near.keys.size(); ++key)
-        peaks_[row] = greater(peaks_[row], scores_.rows()[row][key]);
+        peaks_[row] = max(peaks_[row], scores_.rows()[row][key]);
       if (totals_[row] != 0) totals_[row] *= std::exp(before - peaks_[row]);
     }
   }
@@ -102,7 +102,7 @@ class DecodeWorker {
   void attend(const Attempt& attempt) {
     KeptTiles<Heading::forward> tiles(task_.pairs.keys, task_.tile_keys());
     const auto coverage = [&](Range keys) {
-      return context_.variant.coverage(task_.pairs.with_keys(keys));
+      return context_.functions.coverage(task_.pairs.with_keys(keys));
     };
     const Range first_keys =
         Range{upcoming_.keys.begin, upcoming_.keys.begin + task_.tile_keys()}.within(
@@ -130,7 +130,7 @@ class DecodeWorker {
     if (row_) add_table_rows(tile, factor, std::exchange(rescale, nullptr));
     wanted_.want_nonzero(tile, weights);
     if (!wanted_.any()) {
-      const RowList none{nullptr, 0, element_of<Real>()};
+      const RowList none{nullptr, 0, element_of<Real>};
       return ops_.mix({weights, task_.rows(), none, values_.width(), outputs_, rescale}, {});
     }
     if (attempt.value_factor < 1) keep_from_underflow(weights, keys, factor);
@@ -181,7 +181,7 @@ class DecodeWorker {
         context_.ops.load(matrix_of(table, 0, head, {named, named + 1}, {0, table.extent[3]}),
                           table_row_);
         ops_.mix(
-            {{&sum, 0}, 1, {&copy, 1, element_of<Real>()}, values_.width(), outputs_.from(row)},
+            {{&sum, 0}, 1, {&copy, 1, element_of<Real>}, values_.width(), outputs_.from(row)},
             {});
         sum = 0;
       }

@@ -31,11 +31,11 @@ struct Factors {
   Lookahead& lookahead;
 };
 
-template <Product Kind, int RowCount, int Vectors, class Real>
+template <Product Traits, int RowCount, int Vectors, class Real>
 HWY_INLINE void multiply_rows(const Factors<Real>& factors, std::int64_t first) {
   const Tag<Real> d;
-  const std::int64_t row_step = Kind == Product::scores ? factors.a.pitch : 1;
-  const std::int64_t term_step = Kind == Product::scores ? 1 : factors.a.pitch;
+  const std::int64_t row_step = Traits == Product::scores ? factors.a.pitch : 1;
+  const std::int64_t term_step = Traits == Product::scores ? 1 : factors.a.pitch;
   const Real* a = factors.a.data + first * row_step;
   const Real* b = factors.b;
 
@@ -61,7 +61,7 @@ HWY_INLINE void multiply_rows(const Factors<Real>& factors, std::int64_t first) 
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) {
           const auto sum = hn::MulAdd(entry, column[v], sums[r][v]);
-          sums[r][v] = Kind == Product::guarded_output
+          sums[r][v] = Traits == Product::guarded_output
                            ? hn::IfThenElse(hn::Eq(column[v], hn::Zero(d)), sums[r][v], sum)
                            : sum;
         }
@@ -75,28 +75,28 @@ HWY_INLINE void multiply_rows(const Factors<Real>& factors, std::int64_t first) 
     const std::int64_t lane = i % Vectors * lanes<Real>;
     Real* const to = c + i / Vectors * panel_pitch<Real> + lane;
     auto sum = sums[i / Vectors][i % Vectors];
-    if constexpr (Kind != Product::scores) {
+    if constexpr (Traits != Product::scores) {
       sum = hn::MulAdd(hn::Load(d, to), hn::Load(d, factors.rescale + lane), sum);
     }
     hn::Store(sum, d, to);
   }
 }
 
-template <int Vectors, Product Kind, class Real>
-HWY_NOINLINE void multiply(std::integral_constant<Product, Kind>, const Factors<Real> factors,
+template <int Vectors, Product Traits, class Real>
+HWY_NOINLINE void multiply(std::integral_constant<Product, Traits>, const Factors<Real> factors,
                            std::int64_t rows) {
   // Two FMA units of latency 4 need 8 independent sums.
   std::int64_t row = 0;
   if constexpr (has_32_registers || Vectors == 1) {
-    for (; row + 8 <= rows; row += 8) multiply_rows<Kind, 8, Vectors>(factors, row);
+    for (; row + 8 <= rows; row += 8) multiply_rows<Traits, 8, Vectors>(factors, row);
   }
-  for (; row + 4 <= rows; row += 4) multiply_rows<Kind, 4, Vectors>(factors, row);
-  for (; row < rows; ++row) multiply_rows<Kind, 1, Vectors>(factors, row);
+  for (; row + 4 <= rows; row += 4) multiply_rows<Traits, 4, Vectors>(factors, row);
+  for (; row < rows; ++row) multiply_rows<Traits, 1, Vectors>(factors, row);
 }
 
-template <Product Kind, class Real>
+template <Product Traits, class Real>
 void multiply_panel(const Factors<Real>& factors, std::int64_t rows, std::int64_t queries) {
-  constexpr std::integral_constant<Product, Kind> kind;
+  constexpr std::integral_constant<Product, Traits> kind;
   HEED_CPU_CALL_FOR_WIDTH(multiply, queries, kind, factors, rows);
 }
 

@@ -31,7 +31,7 @@ template <class Real, class Use>
 HWY_INLINE bool with_entry_type(Element element, const Use& use) {
   const auto attempt = [&]<class T>(std::type_identity<T> type) HWY_ATTR {
     if constexpr (std::same_as<T, Real> || widens_in_products<Real, T>) {
-      if (element != element_of<T>()) return false;
+      if (element != element_of<T>) return false;
       use(type);
       return true;
     } else {

@@ -88,11 +88,11 @@ void move_matrix(const Matrix matrix, Rows<Real> buffer) {
 /// Integers are only ever loaded, and doubles never meet a float kernel.
 template <Direction Way, class Real>
 void move_any_matrix(const Matrix& matrix, Rows<Real> buffer) {
-  if (matrix.element == Element::float16) return move_matrix<Way, float16>(matrix, buffer);
-  if (matrix.element == Element::bfloat16) return move_matrix<Way, bfloat16>(matrix, buffer);
-  if (matrix.element == Element::float32) return move_matrix<Way, float>(matrix, buffer);
+  if (matrix.element == element_of<float16>) return move_matrix<Way, float16>(matrix, buffer);
+  if (matrix.element == element_of<bfloat16>) return move_matrix<Way, bfloat16>(matrix, buffer);
+  if (matrix.element == element_of<float>) return move_matrix<Way, float>(matrix, buffer);
   if constexpr (Way == Direction::load) {
-    if (matrix.element == Element::int8) return move_matrix<Way, std::int8_t>(matrix, buffer);
+    if (matrix.element == element_of<std::int8_t>) return move_matrix<Way, std::int8_t>(matrix, buffer);
   }
   move_matrix<Way, Real>(matrix, buffer);
 }

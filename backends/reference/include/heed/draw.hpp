@@ -19,8 +19,8 @@ std::string paint_on(const BackEnd& back_end, const Piped& pipeline, const DrawO
                      Medium medium) {
   return with_survey<true>(
       back_end, pipeline, [&]<class Fused>(const Survey& survey, const Fused& fused) {
-        const auto bias = [&](const Region& item, std::int64_t query, std::int64_t key) -> double {
-          return value_of(fused.score, item.point<typename Fused::Real>(query, key));
+        const auto bias = [&](const Region& sequence, std::int64_t query, std::int64_t key) -> double {
+          return value_of(fused.score, sequence.point<typename Fused::Real>(query, key));
         };
         return paint(survey, Fused::changes_scores ? BiasAt(bias) : BiasAt(), options, medium);
       });
@@ -31,7 +31,7 @@ template <class Space, class Stages>
 auto with_stand_ins(const Space& space, const Stages& variant, const DrawOptions& options) {
   std::vector<const TableInfo*> tables;
   hana::for_each(variant.stages, [&]<class S>([[maybe_unused]] const S& stage) {
-    if constexpr (S::kind < Kind::normaliser) {
+    if constexpr (S::kind < StageKind::normaliser) {
       for_each_op(stage.tree, [&]<class Op>([[maybe_unused]] const Op& op) {
         if constexpr (is_lookup<Op>) tables.push_back(&op.info);
       });
@@ -45,7 +45,7 @@ auto with_stand_ins(const Space& space, const Stages& variant, const DrawOptions
   return hana::fold_left(variant.stages,
                          pipeline_of(Scores(zeros(shape.queries), zeros(shape.keys))),
                          []<class S>(const auto& before, [[maybe_unused]] const S& stage) {
-                           if constexpr (S::kind < Kind::normaliser) {
+                           if constexpr (S::kind < StageKind::normaliser) {
                              return before | stage;
                            } else {
                              return before;
@@ -60,7 +60,7 @@ std::string picture_of([[maybe_unused]] const Space& space, [[maybe_unused]] con
     static_assert(never<Given>,
                   "heed: draw and to_svg take a pipeline, or stages such as CausalMask(); wrap an "
                   "expression in Mask(...) or Bias(...).");
-  } else if constexpr (!PipelineOf<Given>::refused && PipelineOf<Given>::first != Kind::source) {
+  } else if constexpr (!PipelineOf<Given>::refused && PipelineOf<Given>::first != StageKind::source) {
     const auto pipeline = with_stand_ins(space, pipeline_of(given), options);
     options.tokens = 0;
     return picture_of(space, pipeline, options, medium);

@@ -17,12 +17,12 @@ Account account_of(const BackEnd& back_end, const Piped& pipeline) {
     account.space = back_end.space.name();
     account.tiling = survey.tiling;
     for (std::int64_t batch = 0; batch < survey.problem.batches(); ++batch) {
-      account.decoded_items += is_decoded(survey.problem, survey.problem.item(batch)) ? 1 : 0;
+      account.decoded_sequences += is_decoded(survey.problem, survey.problem.sequence(batch)) ? 1 : 0;
     }
     account.counts = count_tiles(survey, patient_budget);
     const auto fused = fuse<Real>(pipeline);
     account_for_formula(fused, account);
-    account_for_kernel<KindOf<Piped>, named_width<Piped>()>(back_end, fused, account);
+    account_for_kernel<TraitsFor<Piped>, head_dim_limit<Piped>()>(back_end, fused, account);
     if constexpr (decltype(fused)::masks) {
       if (account.counts.partial > 0) {
         find_suspect(on_host.mask, account.counts.doubtful.box<Real>(), source_text(survey.problem),
@@ -39,11 +39,11 @@ Account account_of(const BackEnd& back_end, const Staged<View, Stages, Offset>& 
   Account account;
   account.problem = checked_problem<BackEnd::reads_views>(operand, Absent{});
   account.space = back_end.space.name();
-  const auto fused = PlainFormula<AccumulatorOf<T>>{}.with_steps(
-      operand.stages.template lower<AccumulatorOf<T>>(account.problem.q.extent[3]), Unchanged{},
-      Unchanged{});
+  const auto fused = PlainFormula<AccumulatorOf<T>>{}.with_transforms(
+      operand.stages.template lower<AccumulatorOf<T>>(account.problem.q.extent[3]), NoTransform{},
+      NoTransform{});
   account_for_formula(fused, account);
-  account_for_kernel<Signature<T, T, false, Stop::operand>, 0>(back_end, fused, account);
+  account_for_kernel<KernelTraits<T, T, false, Stop::operand>, 0>(back_end, fused, account);
   return account;
 }
 

@@ -17,7 +17,7 @@ namespace detail {
 template <Caching Caches, class Space, class Fused>
 void prepare_plainly(const Space& space, Problem& problem, Fused& fused, WorkspaceLease& lease) {
   using Real = typename Fused::Real;
-  do_steps_first<Real, Real, Caches != Caching::plain>(space, problem, fused.steps, lease);
+  apply_transforms<Real, Real, Caches != Caching::plain>(space, problem, fused.transforms, lease);
   attach_projections(space, problem, fused, lease, [&](const Problem& products, const auto& plain) {
     run_dense(space, products, plain);
   });
@@ -32,8 +32,8 @@ void run_plainly(const Space& space, const Piped& pipeline, const Out& out) {
   [[maybe_unused]] const Problem given = problem;
   prepare_plainly<caching_in<Piped>()>(space, problem, fused, lease);
   if constexpr (is_host_space<Space>) {
-    cpu::refuse_misreads_by_score(space, problem,
-                                  fused.with_steps(Unchanged{}, Unchanged{}, Unchanged{}));
+    cpu::check_lookups_by_score(space, problem,
+                                  fused.with_transforms(NoTransform{}, NoTransform{}, NoTransform{}));
   } else {
     gpu::enqueue_checks<double>(space, given, fused, lease);
     check_faults(space, workspace);
@@ -45,14 +45,14 @@ void run_plainly(const Space& space, const Piped& pipeline, const Out& out) {
 template <class Space, class View, class Stages, class Offset, class Out>
 void run_plainly(const Space& space, const Staged<View, Stages, Offset>& operand, const Out& out) {
   const Problem problem = checked_problem<is_host_space<Space>>(operand, out);
-  const auto steps = operand.stages.template lower<double>(problem.q.extent[3]);
+  const auto transforms = operand.stages.template lower<double>(problem.q.extent[3]);
   if constexpr (!is_host_space<Space>) {
     Workspace workspace;
     WorkspaceLease lease(&workspace);
-    gpu::enqueue_operand_checks(space, problem, steps, lease);
+    gpu::enqueue_operand_checks(space, problem, transforms, lease);
     check_faults(space, workspace);
   }
-  transform_operand<double>(space, problem, Side::queries, steps, problem.out);
+  transform_operand<double>(space, problem, Side::queries, transforms, problem.out);
 }
 
 }  // namespace detail
@@ -63,9 +63,9 @@ void run_plainly(const Space& space, const Staged<View, Stages, Offset>& operand
 template <detail::ExecutionSpace Space, class Pipeline, class Out>
 void run_reference([[maybe_unused]] const Space& space, [[maybe_unused]] const Pipeline& pipeline,
                    [[maybe_unused]] const Out& out) {
-  constexpr auto fault = detail::first_fault<Space, Pipeline, Out, true>();
-  if constexpr (fault != detail::Fault::none) {
-    detail::explain_fault<fault>();
+  constexpr auto fault = detail::first_mistake<Space, Pipeline, Out, true>();
+  if constexpr (fault != detail::Mistake::none) {
+    detail::explain_mistake<fault>();
   } else if constexpr (detail::is_staged<Pipeline>) {
     detail::run_plainly(space, pipeline, out);
   } else {

@@ -27,11 +27,11 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
   using Fused = decltype(fused);
   Audit audit;
   audit.problem = problem_of(pipeline);
-  audit.element = element_of<T>();
+  audit.element = element_of<T>;
   audit.on_device = !BackEnd::reads_views;
-  audit.scores_have_steps =
-      has_steps<decltype(fused.steps.queries)> || has_steps<decltype(fused.steps.keys)>;
-  audit.values_have_steps = has_steps<decltype(fused.steps.values)>;
+  audit.transforms_q_or_k =
+      has_transforms<decltype(fused.transforms.queries)> || has_transforms<decltype(fused.transforms.keys)>;
+  audit.transforms_v = has_transforms<decltype(fused.transforms.values)>;
   audit.mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
 
   Workspace workspace;
@@ -60,19 +60,19 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
   const auto reference = [&](const Problem& of_row, std::int64_t row) {
     DenseRows<Fused>(of_row, fused)(row);
   };
-  const auto mask = [&](const DoubtfulPoint& x) { return doubt_of(fused.mask, rounded.mask, x); };
-  const auto score = [&](const DoubtfulPoint& x) {
-    return doubt_of(fused.score, rounded.score, x);
+  const auto mask = [&](const InexactPoint& x) { return error_interval_of(fused.mask, rounded.mask, x); };
+  const auto score = [&](const InexactPoint& x) {
+    return error_interval_of(fused.score, rounded.score, x);
   };
-  const auto weight = [&](const DoubtfulPoint& x) {
-    return doubt_of(fused.weight, rounded.weight, x);
+  const auto weight = [&](const InexactPoint& x) {
+    return error_interval_of(fused.weight, rounded.weight, x);
   };
   const auto value_row = [&]([[maybe_unused]] const Point<double>& at) {
-    if constexpr (Fused::adds_rows) return value_of(fused.row, at);
+    if constexpr (Fused::has_value_term) return value_of(fused.value_row, at);
     return std::int32_t{0};
   };
-  const auto misread = [&](const Point<double>& at) {
-    return misread_of_formula(fused.score, fused.mask, fused.weight, Exactly<double>{at});
+  const auto out_of_range = [&](const Point<double>& at) {
+    return out_of_range_in_formula(fused.score, fused.mask, fused.weight, Exactly<double>{at});
   };
   const auto coverage = [&](const Region& pairs) { return coverage_of<double>(fused.mask, pairs); };
   auto host = host_instance(back_end.space);
@@ -86,7 +86,7 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
   audit.score = score;
   audit.weight = weight;
   audit.value_row = value_row;
-  if (has_tables) audit.misread = misread;
+  if (has_tables) audit.out_of_range = out_of_range;
   audit.coverage = coverage;
   audit.threads = host.concurrency();
   audit.in_parallel = in_parallel;
@@ -138,7 +138,7 @@ Verdict verify_on(const BackEnd& back_end, const Piped& pipeline, std::int64_t m
     const auto out = spoilt_output<T>(back_end.space, problem, lease);
     fault = run_for_fault(back_end, pipeline, out);
     result = array_of(out);
-  } catch (const MisreadError& refusal) {
+  } catch (const OutOfRangeError& refusal) {
     // The one that `run` finds need not be the first.
     const Verdict first = compare_with_reference(back_end, pipeline, {}, most_pairs);
     return {false, first ? refusal.what() : first.message()};

@@ -15,9 +15,9 @@ namespace detail::mpi {
 
 template <class Space, class Given, class Out>
 consteval bool may_shard() {
-  if constexpr (constexpr Fault fault = first_fault<Space, Given, Out, false>();
-                fault != Fault::none) {
-    static_cast<void>(&explain_fault<fault>);
+  if constexpr (constexpr Mistake fault = first_mistake<Space, Given, Out, false>();
+                fault != Mistake::none) {
+    static_cast<void>(&explain_mistake<fault>);
     return false;
   } else {
     constexpr bool is_whole = requires {

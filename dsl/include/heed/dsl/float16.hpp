@@ -109,11 +109,11 @@ using bfloat16 = detail::two_byte::Half<detail::two_byte::Brain16>;
 namespace detail {
 
 template <class T>
-concept TwoByteFloat = std::same_as<T, float16> || std::same_as<T, bfloat16>;
+concept NarrowFloat = std::same_as<T, float16> || std::same_as<T, bfloat16>;
 
 /// The element types of operands.
 template <class T>
-concept Floating = std::same_as<T, float> || std::same_as<T, double> || TwoByteFloat<T>;
+concept Floating = std::same_as<T, float> || std::same_as<T, double> || NarrowFloat<T>;
 
 /// The type in which operands of type T are accumulated.
 template <class T>

@@ -35,7 +35,7 @@ namespace detail {
 
 template <class T>
 HEED_DETAIL_FUNCTION Interval<T> hull(Interval<T> a, Interval<T> b) {
-  return {lesser(a.lo, b.lo), greater(a.hi, b.hi), a.irregular || b.irregular};
+  return {min(a.lo, b.lo), max(a.hi, b.hi), a.irregular || b.irregular};
 }
 
 template <class T>
@@ -66,7 +66,7 @@ template <class T, class Wide, class... Rest>
 HEED_DETAIL_FUNCTION Interval<T> spanning(bool nan, Wide first, Rest... rest) {
   Wide lo = first;
   Wide hi = first;
-  ((lo = lesser(lo, rest), hi = greater(hi, rest)), ...);
+  ((lo = min(lo, rest), hi = max(hi, rest)), ...);
   const bool lost = std::floating_point<T> ? (is_nan(first) || ... || is_nan(rest))
                                            : lo < lowest<T> || hi > highest<T>;
   if (lost) return {lowest<T>, highest<T>, true};
@@ -79,8 +79,8 @@ template <class T>
 HEED_DETAIL_FUNCTION Interval<T> loosened(Interval<T> x, [[maybe_unused]] int ulps) {
   if constexpr (std::floating_point<T>) {
     const auto below = [slack = static_cast<T>(ulps) * epsilon<T>](T end) {
-      end = lesser(end, largest_finite<T>);
-      return end - (magnitude(end) * slack + least_normal<T>);
+      end = min(end, largest_finite<T>);
+      return end - (abs(end) * slack + least_normal<T>);
     };
     return {below(x.lo), -below(-x.hi), x.irregular};
   } else {

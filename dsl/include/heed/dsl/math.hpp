@@ -60,7 +60,7 @@ inline float inline_exp(float x) {
 inline float inline_sigmoid(float x) {
   HEED_DETAIL_KEEP_ORDER
   constexpr float reach = 87.33654F;  // the last for which e^-x has a normal reciprocal
-  const SplitExponential e(select(magnitude(x) > reach, with_sign_of(-x, reach), -x));
+  const SplitExponential e(select(abs(x) > reach, with_sign_of(-x, reach), -x));
   const float scale = power_of_two(e.exponent);
   return select(x < -reach, 0.F, 1.F) / (scale * e.excess + (scale + 1.F));
 }
@@ -68,7 +68,7 @@ inline float inline_sigmoid(float x) {
 inline float inline_tanh(float x) {
   HEED_DETAIL_KEEP_ORDER
   // With t = e^2|x| - 1, formed without cancellation, tanh |x| = t / (t + 2).
-  const float twice = 2.F * magnitude(x);
+  const float twice = 2.F * abs(x);
   const SplitExponential e(select(twice > 20.F, 20.F, twice));
   const float scale = power_of_two(e.exponent);
   const float t = scale * e.excess + (scale - 1.F);
@@ -100,7 +100,7 @@ inline float inline_sqrt(float x) {
 }
 
 inline float inline_floor(float x) {
-  const bool has_fraction = magnitude(x) < 0x1p23F;
+  const bool has_fraction = abs(x) < 0x1p23F;
   const auto whole = static_cast<float>(static_cast<std::int32_t>(select(has_fraction, x, 0.F)));
   return select(has_fraction, with_sign_of(x, whole - select(whole > x, 1.F, 0.F)), x);
 }
@@ -114,7 +114,7 @@ inline float inline_sin(float x, double phase) {
   const double head = fraction(fraction(wide * 0x1.45f306dp-3) + phase);
   const double middle = fraction(wide * 0x1.9391054p-32);
   const double turns = fraction(fraction(head + middle + wide * 0x1.4fe13abe8fa9ap-61));
-  const double folded = select(magnitude(turns) > 0.25, with_sign_of(turns, 0.5) - turns, turns);
+  const double folded = select(abs(turns) > 0.25, with_sign_of(turns, 0.5) - turns, turns);
   const double r = 2 * std::numbers::pi * folded;
   return static_cast<float>(r * polynomial(r * r, 1., -1. / 6, 1. / 120, -1. / 5040, 1. / 362880,
                                            -1. / 39916800, 1. / 6227020800));

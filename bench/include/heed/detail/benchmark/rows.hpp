@@ -37,7 +37,7 @@ struct Family {
   std::vector<SlotNames> names;
   std::shared_ptr<const void> slots;
   std::vector<Combination> combinations;
-  std::int64_t max_width;
+  std::int64_t head_dim_limit;
 };
 
 /// A benchmark. It holds no operands until its turn comes and it is prepared.

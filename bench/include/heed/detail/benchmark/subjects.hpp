@@ -55,12 +55,12 @@ class FullPipedSubject final : public PipedSubject<T, Piped, FullSubject> {
 /// The head widths that a GPU compiles kernels for. With none, it has them all.
 template <int... Ws>
 struct Widths {
-  static constexpr int widest = sizeof...(Ws) == 0 ? int{max_head_width} : std::max({0, Ws...});
+  static constexpr int widest = sizeof...(Ws) == 0 ? int{max_head_dim} : std::max({0, Ws...});
 };
 
 /// `widths` starts with 0.
 consteval bool are_widths(std::initializer_list<int> widths) {
-  return widths.size() > 1 && std::max(widths) <= max_head_width &&
+  return widths.size() > 1 && std::max(widths) <= max_head_dim &&
          std::ranges::adjacent_find(widths, std::greater_equal()) == widths.end();
 }
 
@@ -98,9 +98,9 @@ Base* new_subject_of_width(const Operands& operands, const hana::tuple<Parts...>
   const auto pipeline = hana::fold_left(parts, limited<Width>(Scores(q, k)), JoinStage{}) |
                         Values(operands.v.view<T>());
   using Piped = std::remove_const_t<decltype(pipeline)>;
-  constexpr Fault fault = first_fault<Space, Piped, Strided<T>, false>();
-  if constexpr (fault != Fault::none) {
-    explain_fault<fault>();
+  constexpr Mistake fault = first_mistake<Space, Piped, Strided<T>, false>();
+  if constexpr (fault != Mistake::none) {
+    explain_mistake<fault>();
     return nullptr;
   } else if constexpr (std::same_as<Base, FullSubject>) {
     return new FullPipedSubject<T, Piped>(operands, pipeline);

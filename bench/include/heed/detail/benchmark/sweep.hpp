@@ -93,7 +93,7 @@ struct SweepOf {
 
 template <class T, class WidthList, class Slots, std::size_t... Choices>
 struct Combine {
-  static void add_to(Family& family) { family.add({Choices...}, element_of<T>(), make); }
+  static void add_to(Family& family) { family.add({Choices...}, element_of<T>, make); }
 
   static FullSubject* make(const void* slots, const Operands& operands) {
     return from(*static_cast<const Slots*>(slots), operands,

@@ -31,7 +31,7 @@ template <class S>
 consteval bool needs_operands() {
   if constexpr (requires { S::tree; }) {
     using Tree = decltype(S::tree);
-    return S::kind == Kind::value_term || !projects_only<Tree, void> || reads<Tree, Input::kv_head>;
+    return S::kind == StageKind::value_term || !projects_only<Tree, void> || reads<Tree, Input::kv_head>;
   } else {
     return false;
   }
@@ -47,14 +47,14 @@ struct Cuts {
 
 template <class... Stages>
 consteval Cuts cuts_of() {
-  constexpr Kind kinds[] = {Stages::kind...};
+  constexpr StageKind kinds[] = {Stages::kind...};
   constexpr bool tied[] = {needs_operands<Stages>()...};
   constexpr std::size_t last = sizeof...(Stages) - 1;
   Cuts cuts{1, last, last};
   for (std::size_t n = 1; n < last; ++n) {
-    if (tied[n] && kinds[n] < Kind::normaliser) cuts.begin = n + 1;
-    if (tied[n] && kinds[n] >= Kind::normaliser && n < cuts.end) cuts.end = n;
-    if (kinds[n] == Kind::mask && n < cuts.first_mask) cuts.first_mask = n;
+    if (tied[n] && kinds[n] < StageKind::normaliser) cuts.begin = n + 1;
+    if (tied[n] && kinds[n] >= StageKind::normaliser && n < cuts.end) cuts.end = n;
+    if (kinds[n] == StageKind::mask && n < cuts.first_mask) cuts.first_mask = n;
   }
   return cuts;
 }
@@ -65,8 +65,8 @@ void run_stage(const S& stage, const Buffer& from, const Buffer& to) {
   const auto source = Scores(from.view<T>());
   if constexpr (Masked) {
     run(source | Mask(placeholders::score != lowest<double>) | stage, to.view<T>());
-  } else if constexpr (S::kind >= Kind::normaliser && requires { stage.tree; }) {
-    run(source | make_stage<Kind::score>(stage.name, stage.tree), to.view<T>());
+  } else if constexpr (S::kind >= StageKind::normaliser && requires { stage.tree; }) {
+    run(source | make_stage<StageKind::score>(stage.name, stage.tree), to.view<T>());
   } else {
     run(source | stage, to.view<T>());
   }
@@ -89,14 +89,14 @@ void run_first_product(const Shape& shape, const Intermediates& between, const B
                        const Source& source, const Tied&... tied) {
   const auto q = with_stages_done<T>(source.queries(), shape.keys - shape.queries, between.q);
   const auto k = with_stages_done<T>(source.keys(), 0, between.k);
-  run((limited<Source::named_width>(Scores(q, k)) | ... | tied), to.view<T>());
+  run((limited<Source::head_dim_limit>(Scores(q, k)) | ... | tied), to.view<T>());
 }
 
 template <class T, int Width, class First, class... Rest>
 void run_second_product(const Buffer& from, const Buffer& to, const First& first,
                         const Rest&... rest) {
   const auto source = limited<Width>(Scores(from.view<T>()));
-  if constexpr (First::kind == Kind::normaliser) {
+  if constexpr (First::kind == StageKind::normaliser) {
     run(((source | first) | ... | rest), to.view<T>());
   } else {
     run(((source | Activation(placeholders::score) | first) | ... | rest), to.view<T>());
@@ -112,10 +112,10 @@ void run_in_parts(const Piped& pipeline, const Operands& operands, const Interme
   const auto& matrices = between.matrices;
   run_first_product<T>(operands.shape, between, matrices[0],
                        hana::at_c<Before>(pipeline.stages)...);
-  (run_stage<T, (FirstMask < Begin + Alone && Piped::kinds[Begin + Alone] == Kind::score)>(
+  (run_stage<T, (FirstMask < Begin + Alone && Piped::kinds[Begin + Alone] == StageKind::score)>(
        hana::at_c<Begin + Alone>(pipeline.stages), matrices[Alone % 2], matrices[1 - Alone % 2]),
    ...);
-  run_second_product<T, FirstStage<Piped>::named_width>(
+  run_second_product<T, FirstStage<Piped>::head_dim_limit>(
       matrices[(End - Begin) % 2], operands.out, hana::at_c<End + After>(pipeline.stages)...);
 }
 

@@ -23,37 +23,37 @@ struct KeepAll {
 /// What a back end evaluates: lowered trees, and the steps of the operands.
 template <class Score, class Mask = Node<bool, KeepAll>,
           class Weight = ScoreVariable<typename Score::type>, class Row = Absent,
-          class Steps = OperandSteps<>>
+          class Transforms = OperandTransforms<>>
 struct Formula {
   using Real = typename Score::type;
   using score_type = Score;
   using mask_type = Mask;
   using weight_type = Weight;
-  using row_type = Row;
+  using value_row_type = Row;
   static constexpr bool changes_scores = !std::same_as<Score, ScoreVariable<Real>>;
   static constexpr bool masks = !std::same_as<Mask, Node<bool, KeepAll>>;
   static constexpr bool changes_weights = !std::same_as<Weight, ScoreVariable<Real>>;
-  static constexpr bool adds_rows = !std::same_as<Row, Absent>;
-  static constexpr bool has_expressions = changes_scores || masks || changes_weights || adds_rows;
+  static constexpr bool has_value_term = !std::same_as<Row, Absent>;
+  static constexpr bool has_expressions = changes_scores || masks || changes_weights || has_value_term;
 
   template <class Other>
-  Formula<Other, Mask, Weight, Row, Steps> with_score(const Other& other) const {
-    return {other, mask, weight, row, steps};
+  Formula<Other, Mask, Weight, Row, Transforms> with_score(const Other& other) const {
+    return {other, mask, weight, row, transforms};
   }
   template <class Other>
-  Formula<Score, Other, Weight, Row, Steps> with_mask(const Other& other) const {
-    return {score, other, weight, row, steps};
+  Formula<Score, Other, Weight, Row, Transforms> with_mask(const Other& other) const {
+    return {score, other, weight, row, transforms};
   }
   template <class Other>
-  Formula<Score, Mask, Other, Row, Steps> with_weight(const Other& other) const {
-    return {score, mask, other, row, steps};
+  Formula<Score, Mask, Other, Row, Transforms> with_weight(const Other& other) const {
+    return {score, mask, other, row, transforms};
   }
   template <class Other>
-  Formula<Score, Mask, Weight, Other, Steps> with_row(const Other& other) const {
-    return {score, mask, weight, other, steps};
+  Formula<Score, Mask, Weight, Other, Transforms> with_value_row(const Other& other) const {
+    return {score, mask, weight, other, transforms};
   }
   template <class Q, class K, class V>
-  Formula<Score, Mask, Weight, Row, OperandSteps<Q, K, V>> with_steps(const Q& q, const K& k,
+  Formula<Score, Mask, Weight, Row, OperandTransforms<Q, K, V>> with_transforms(const Q& q, const K& k,
                                                                       const V& v) const {
     return {score, mask, weight, row, {q, k, v}};
   }
@@ -62,7 +62,7 @@ struct Formula {
   Mask mask;      ///< likewise of the source's score
   Weight weight;  ///< of the weight, which it calls `score`, and to which it is proportional
   Row row;        ///< of Problem::value_table
-  Steps steps;
+  Transforms transforms;
 };
 
 template <class Real>
@@ -72,18 +72,18 @@ struct FuseStage {
   template <class Fused, class Next>
   auto operator()(const Fused& fused, [[maybe_unused]] const Next& stage) const {
     using Real = typename Fused::Real;
-    if constexpr (Next::kind == Kind::source) {
-      return fused.with_steps(steps_of<Real>(stage.queries()), steps_of<Real>(stage.keys()),
-                              Unchanged{});
-    } else if constexpr (Next::kind == Kind::output) {
-      return fused.with_steps(fused.steps.queries, fused.steps.keys, steps_of<Real>(stage.v));
+    if constexpr (Next::kind == StageKind::source) {
+      return fused.with_transforms(transforms_of<Real>(stage.queries()), transforms_of<Real>(stage.keys()),
+                              NoTransform{});
+    } else if constexpr (Next::kind == StageKind::output) {
+      return fused.with_transforms(fused.transforms.queries, fused.transforms.keys, transforms_of<Real>(stage.v));
     } else if constexpr (!requires { stage.tree; }) {
       return fused;
-    } else if constexpr (Next::kind == Kind::value_term) {
-      return fused.with_row(lower<Real>(stage.tree));
-    } else if constexpr (Next::kind == Kind::weight) {
+    } else if constexpr (Next::kind == StageKind::value_term) {
+      return fused.with_value_row(lower<Real>(stage.tree));
+    } else if constexpr (Next::kind == StageKind::weight) {
       return fused.with_weight(after(fused.weight, lower<Real>(stage.tree)));
-    } else if constexpr (Next::kind != Kind::mask) {
+    } else if constexpr (Next::kind != StageKind::mask) {
       return fused.with_score(after(fused.score, lower<Real>(stage.tree)));
     } else if constexpr (Fused::masks) {
       const auto mask = after(fused.score, lower<Real>(stage.tree));

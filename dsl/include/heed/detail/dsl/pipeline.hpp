@@ -14,23 +14,23 @@ namespace hana = boost::hana;
 
 /// In the order of a pipeline. A stage is `refused` once a static_assert has explained what is
 /// wrong with it; whatever meets it then stays silent, so that one mistake gives one error.
-enum class Kind { source, score, mask, normaliser, weight, value_term, output, refused };
+enum class StageKind { source, score, mask, normaliser, weight, value_term, output, refused };
 
 template <class T>
 concept Stage = requires {
-  { T::kind } -> std::convertible_to<Kind>;
+  { T::kind } -> std::convertible_to<StageKind>;
 };
 
 struct Refused {
-  static constexpr Kind kind = Kind::refused;
+  static constexpr StageKind kind = StageKind::refused;
 };
 
 template <class... Stages>
 struct Pipeline {
-  static constexpr Kind kinds[sizeof...(Stages)] = {Stages::kind...};
-  static constexpr Kind first = kinds[0];
-  static constexpr Kind last = kinds[sizeof...(Stages) - 1];
-  static constexpr bool refused = ((Stages::kind == Kind::refused) || ...);
+  static constexpr StageKind kinds[sizeof...(Stages)] = {Stages::kind...};
+  static constexpr StageKind first = kinds[0];
+  static constexpr StageKind last = kinds[sizeof...(Stages) - 1];
+  static constexpr bool refused = ((Stages::kind == StageKind::refused) || ...);
 
   hana::tuple<Stages...> stages;
 };
@@ -68,16 +68,16 @@ enum class Joint {
   no_normaliser
 };
 
-consteval Joint joint(Kind left, Kind right) {
-  if (left == Kind::output) return Joint::after_values;
-  if (right == Kind::source) return Joint::late_source;
-  if (left < Kind::normaliser) {
-    if (right <= Kind::normaliser) return Joint::sound;
-    return right == Kind::output ? Joint::no_normaliser : Joint::early_weight;
+consteval Joint joint(StageKind left, StageKind right) {
+  if (left == StageKind::output) return Joint::after_values;
+  if (right == StageKind::source) return Joint::late_source;
+  if (left < StageKind::normaliser) {
+    if (right <= StageKind::normaliser) return Joint::sound;
+    return right == StageKind::output ? Joint::no_normaliser : Joint::early_weight;
   }
-  if (right < Kind::normaliser) return Joint::late_score;
-  if (right == Kind::normaliser) return Joint::two_normalisers;
-  return left == Kind::value_term && right != Kind::output ? Joint::after_value_term : Joint::sound;
+  if (right < StageKind::normaliser) return Joint::late_score;
+  if (right == StageKind::normaliser) return Joint::two_normalisers;
+  return left == StageKind::value_term && right != StageKind::output ? Joint::after_value_term : Joint::sound;
 }
 
 template <class Left, class Right>

@@ -34,7 +34,7 @@ inline constexpr bool reaches<Space, Pipeline<Stages...>> =
 
 /// The greatest head width that a pipeline's type allows, or 0 if it does not say.
 template <class Piped>
-consteval int named_width() {
+consteval int head_dim_limit() {
   using Source = FirstStage<Piped>;
   constexpr auto fixed = []<class View>(std::type_identity<View>) {
     constexpr bool is_fixed = View::rank_dynamic < View::rank;
@@ -43,10 +43,10 @@ consteval int named_width() {
   const int of_q =
       Source::computes_scores ? fixed(std::type_identity<typename Source::operand_type>{}) : 1;
   int of_v = 1;
-  if constexpr (Piped::last == Kind::output) {
+  if constexpr (Piped::last == StageKind::output) {
     of_v = fixed(std::type_identity<typename LastStage<Piped>::operand_type>{});
   }
-  return of_q == 0 || of_v == 0 ? Source::named_width : std::max(of_q, of_v);
+  return of_q == 0 || of_v == 0 ? Source::head_dim_limit : std::max(of_q, of_v);
 }
 
 template <class S>
@@ -66,8 +66,8 @@ inline constexpr bool is_ambiguous<Pipeline<Source, Stages...>> =
     (Source::reads_query_position || ... || reads_query_position<Stages>());
 
 template <class Piped>
-inline constexpr Stop stop_of = Piped::last == Kind::output       ? Stop::output
-                                : Piped::last >= Kind::normaliser ? Stop::weights
+inline constexpr Stop stop_of = Piped::last == StageKind::output       ? Stop::output
+                                : Piped::last >= StageKind::normaliser ? Stop::weights
                                                                   : Stop::scores;
 
 /// Whether the normaliser is an expression, and not a softmax.
@@ -75,12 +75,12 @@ template <class Piped>
 inline constexpr bool is_pointwise = false;
 template <class... Stages>
 inline constexpr bool is_pointwise<Pipeline<Stages...>> =
-    ((Stages::kind == Kind::normaliser && requires { Stages::tree; }) || ...);
+    ((Stages::kind == StageKind::normaliser && requires { Stages::tree; }) || ...);
 
 template <class Piped>
 consteval Caching caching_in() {
   const Caching of_keys = caching_of<typename FirstStage<Piped>::keys_type, ElementIn<Piped>>();
-  if constexpr (Piped::last == Kind::output) {
+  if constexpr (Piped::last == StageKind::output) {
     return std::max(of_keys,
                     caching_of<typename LastStage<Piped>::values_type, ElementIn<Piped>>());
   } else {
@@ -89,14 +89,14 @@ consteval Caching caching_in() {
 }
 
 template <class Piped, class Out>
-using SignatureOf = Signature<ElementIn<Piped>, ElementOf<Out>, !FirstStage<Piped>::computes_scores,
+using TraitsOf = KernelTraits<ElementIn<Piped>, ElementOf<Out>, !FirstStage<Piped>::computes_scores,
                               stop_of<Piped>, is_pointwise<Piped>, caching_in<Piped>()>;
 
 /// Whether a stage's tables of key or value vectors can stand beside the operands.
 template <class Source, class S>
 consteval bool vectors_match() {
   using T = ElementOf<typename Source::operand_type>;
-  if constexpr (S::kind == Kind::value_term) {
+  if constexpr (S::kind == StageKind::value_term) {
     return std::same_as<ElementOf<typename S::operand_type>, T>;
   } else if constexpr (requires { S::tree; }) {
     return projects_only<decltype(S::tree), std::conditional_t<Source::computes_scores, T, void>>;
@@ -113,7 +113,7 @@ inline constexpr bool all_vectors_match<Pipeline<Source, Stages...>> =
 
 template <class Piped>
 consteval bool values_match() {
-  if constexpr (Piped::last == Kind::output) {
+  if constexpr (Piped::last == StageKind::output) {
     return Widens<typename LastStage<Piped>::values_type, ElementIn<Piped>>;
   } else {
     return true;
@@ -123,7 +123,7 @@ consteval bool values_match() {
 template <class T, class Out>
 concept OutputTypeOf = is_among<ElementOf<Out>, T, AccumulatorOf<T>>;
 
-enum class Fault {
+enum class Mistake {
   none,
   explained,
   pipeline,
@@ -139,69 +139,69 @@ enum class Fault {
 };
 
 template <class Space, class Given, class Out, bool AnyOutputType>
-consteval Fault fault_of_lone_operand() {
+consteval Mistake mistake_in_lone_operand() {
   using View = decltype(Given::view);
   if constexpr (!FloatingView<View, 2, 4>) {
-    return Fault::operand;
+    return Mistake::operand;
   } else if constexpr (!(FloatingView<Out, 2, 4> && Writable<Out>)) {
-    return Fault::out;
+    return Mistake::out;
   } else {
-    if (!AnyOutputType && !OutputTypeOf<ElementOf<View>, Out>) return Fault::out_type;
-    return reaches<Space, Given> && reaches<Space, Out> ? Fault::none : Fault::reach;
+    if (!AnyOutputType && !OutputTypeOf<ElementOf<View>, Out>) return Mistake::out_type;
+    return reaches<Space, Given> && reaches<Space, Out> ? Mistake::none : Mistake::reach;
   }
 }
 
 template <class Space, class Given, class Out, bool AnyOutputType>
-consteval Fault first_fault() {
+consteval Mistake first_mistake() {
   if constexpr (is_staged<Given>) {
-    return fault_of_lone_operand<Space, Given, Out, AnyOutputType>();
+    return mistake_in_lone_operand<Space, Given, Out, AnyOutputType>();
   } else if constexpr (!Pipeable<Given>) {
-    return Fault::pipeline;
+    return Mistake::pipeline;
   } else {
     using Piped = PipelineOf<Given>;
     if constexpr (Piped::refused) {
-      return Fault::explained;
-    } else if constexpr (Piped::first != Kind::source) {
-      return Fault::source;
+      return Mistake::explained;
+    } else if constexpr (Piped::first != StageKind::source) {
+      return Mistake::source;
     } else if constexpr (!(FloatingView<Out, 2, 4> && Writable<Out>)) {
-      return Fault::out;
+      return Mistake::out;
     } else {
-      if (Piped::last == Kind::value_term) return Fault::unfinished;
-      if (!values_match<Piped>()) return Fault::values;
-      if (!all_vectors_match<Piped>) return Fault::vectors;
-      if (!AnyOutputType && !OutputTypeOf<ElementIn<Piped>, Out>) return Fault::out_type;
-      if (!reaches<Space, Piped> || !reaches<Space, Out>) return Fault::reach;
-      return is_ambiguous<Piped> ? Fault::ambiguous : Fault::none;
+      if (Piped::last == StageKind::value_term) return Mistake::unfinished;
+      if (!values_match<Piped>()) return Mistake::values;
+      if (!all_vectors_match<Piped>) return Mistake::vectors;
+      if (!AnyOutputType && !OutputTypeOf<ElementIn<Piped>, Out>) return Mistake::out_type;
+      if (!reaches<Space, Piped> || !reaches<Space, Out>) return Mistake::reach;
+      return is_ambiguous<Piped> ? Mistake::ambiguous : Mistake::none;
     }
   }
 }
 
 /// Stops the compilation with the sentence for a fault.
-template <Fault Found>
-void explain_fault() {
-  static_assert(Found != Fault::pipeline,
+template <Mistake Found>
+void explain_mistake() {
+  static_assert(Found != Mistake::pipeline,
                 "heed: run takes a pipeline, such as Scores(q, k) | Softmax() | Values(v), and "
                 "then its output.");
-  static_assert(Found != Fault::source,
+  static_assert(Found != Mistake::source,
                 "heed: a pipeline that runs starts with Scores; put Scores(q, k) in front of it.");
   static_assert(
-      Found != Fault::operand,
+      Found != Mistake::operand,
       "heed: an operand is a floating-point View indexed (batch, head, position, feature).");
-  static_assert(Found != Fault::unfinished,
+  static_assert(Found != Mistake::unfinished,
                 "heed: RelativeValues adds to the output; follow it with Values(v).");
-  static_assert(Found != Fault::vectors,
+  static_assert(Found != Mistake::vectors,
                 "heed: RelativeKeys needs Scores(q, k), and its table and that of RelativeValues "
                 "have the element type of the operands; convert the table.");
-  static_assert(Found != Fault::values,
+  static_assert(Found != Mistake::values,
                 "heed: v is double only if the operands of Scores are; convert v.");
-  static_assert(Found != Fault::out,
+  static_assert(Found != Mistake::out,
                 "heed: the output is a writable floating-point View of rank 4, or of rank 2 for "
                 "scores of rank 2.");
-  static_assert(Found != Fault::out_type,
+  static_assert(Found != Mistake::out_type,
                 "heed: the output has the element type of the operands, or float if they have 16 "
                 "bits; change its type.");
-  expect_reach<Found != Fault::reach>();
-  static_assert(Found != Fault::ambiguous,
+  expect_reach<Found != Mistake::reach>();
+  static_assert(Found != Mistake::ambiguous,
                 "heed: key_lengths alone leaves q_pos ambiguous; use .lengths for a padded batch "
                 "or .cache_lengths for a cache, or add .query_lengths or .query_offset.");
 }
@@ -225,7 +225,7 @@ void check_formula(const Problem& problem, const Piped& pipeline, const Fused& f
       for_each_op(stage.tree, [&]<class Op>([[maybe_unused]] const Op& op) {
         if constexpr (is_lookup<Op>) check_table(problem, op.info, Readable);
         if constexpr (requires { &Op::check; }) {
-          if (!Readable && problem.varies_by_item()) return;
+          if (!Readable && problem.varies_by_sequence()) return;
           for_each_region(problem, Readable, [&](const Region& region) { op.check(region); });
         }
       });

@@ -22,37 +22,37 @@
 
 namespace heed::detail {
 
-struct Unchanged {};
+struct NoTransform {};
 
 template <class First, class Second>
-struct InTurn {
+struct ComposedTransform {
   First first;
   Second second;
 };
 
-template <class Steps>
-inline constexpr bool is_in_turn = false;
+template <class Transforms>
+inline constexpr bool is_composed = false;
 template <class First, class Second>
-inline constexpr bool is_in_turn<InTurn<First, Second>> = true;
+inline constexpr bool is_composed<ComposedTransform<First, Second>> = true;
 
-template <class Steps>
-inline constexpr bool has_steps = !std::same_as<Steps, Unchanged>;
+template <class Transforms>
+inline constexpr bool has_transforms = !std::same_as<Transforms, NoTransform>;
 
 /// Calls `visit(step)` for each step, in order.
 HEED_DETAIL_FOR_EITHER_SIDE
-template <class Steps, class Visit>
-HEED_DETAIL_FUNCTION void for_each_step([[maybe_unused]] const Steps& steps,
+template <class Transforms, class Visit>
+HEED_DETAIL_FUNCTION void for_each_transform([[maybe_unused]] const Transforms& transforms,
                                         [[maybe_unused]] const Visit& visit) {
-  if constexpr (is_in_turn<Steps>) {
-    for_each_step(steps.first, visit);
-    for_each_step(steps.second, visit);
-  } else if constexpr (has_steps<Steps>) {
-    visit(steps);
+  if constexpr (is_composed<Transforms>) {
+    for_each_transform(transforms.first, visit);
+    for_each_transform(transforms.second, visit);
+  } else if constexpr (has_transforms<Transforms>) {
+    visit(transforms);
   }
 }
 
-template <class Queries = Unchanged, class Keys = Unchanged, class Values = Unchanged>
-struct OperandSteps {
+template <class Queries = NoTransform, class Keys = NoTransform, class Values = NoTransform>
+struct OperandTransforms {
   Queries queries;
   Keys keys;
   Values values;

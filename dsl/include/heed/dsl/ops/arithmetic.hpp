@@ -113,15 +113,15 @@ struct Abs {
     if constexpr (std::integral<T>) {
       return x < 0 ? Negate::value(x) : x;
     } else {
-      return magnitude(x);
+      return abs(x);
     }
   }
 
   template <class T>
   HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
     // Least at the point nearest to zero, and greatest at the end farthest from it.
-    const auto nearest = greater(greater(wider(x.lo), -wider(x.hi)), Wider<T>{0});
-    return spanning<T>(may_be_nan(x), nearest, greater(-wider(x.lo), wider(x.hi)));
+    const auto nearest = max(max(wider(x.lo), -wider(x.hi)), Wider<T>{0});
+    return spanning<T>(may_be_nan(x), nearest, max(-wider(x.lo), wider(x.hi)));
   }
 
   template <int, class T>

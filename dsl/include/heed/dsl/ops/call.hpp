@@ -72,13 +72,13 @@ struct Call {
 /// Whether a lowered tree calls a function that has no rule for its bounds.
 template <class Tree>
 inline constexpr bool lacks_bounds = false;
-template <class T, class Op, class... Operands>
-inline constexpr bool lacks_bounds<Node<T, Op, Operands...>> =
-    (lacks_bounds<typename Operands::tree_type> || ...);
-template <class T, class Function, class... Operands>
-inline constexpr bool lacks_bounds<Node<T, Call<Function, T>, Operands...>> =
-    !Bounded<Function, typename Operands::tree_type::type...> ||
-    (lacks_bounds<typename Operands::tree_type> || ...);
+template <class T, class Op, class... Children>
+inline constexpr bool lacks_bounds<Node<T, Op, Children...>> =
+    (lacks_bounds<typename Children::tree_type> || ...);
+template <class T, class Function, class... Children>
+inline constexpr bool lacks_bounds<Node<T, Call<Function, T>, Children...>> =
+    !Bounded<Function, typename Children::tree_type::type...> ||
+    (lacks_bounds<typename Children::tree_type> || ...);
 
 template <class Function, class... Ts>
 struct ArgumentOf {

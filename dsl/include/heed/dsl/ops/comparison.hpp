@@ -92,8 +92,8 @@ struct NotEqual : Comparison {
 
 template <class Tree>
 inline constexpr bool is_comparison = false;
-template <class Op, class... Operands>
-inline constexpr bool is_comparison<Expression<Node<bool, Op, Operands...>>> =
+template <class Op, class... Children>
+inline constexpr bool is_comparison<Expression<Node<bool, Op, Children...>>> =
     std::derived_from<Op, Comparison>;
 
 template <class Op, class A, class B>

@@ -19,7 +19,7 @@ HEED_DETAIL_FUNCTION T floor_quotient(T a, T b) {
     // CPUs have no vector integer division, and a fixed divisor's reciprocal leaves the loop. The
     // half keeps the quotient further from an integer than any rounding could move it.
     const double reciprocal = 1 / static_cast<double>(b);
-    const double quotient = static_cast<double>(a) * reciprocal + magnitude(reciprocal) / 2;
+    const double quotient = static_cast<double>(a) * reciprocal + abs(reciprocal) / 2;
     return static_cast<T>(quotient) - static_cast<T>(both(a != 0, (a ^ b) < 0));
   } else {
     const T quotient = a / b;
@@ -102,7 +102,7 @@ struct Remainder {
       return {b.lo < 0 ? b.lo + 1 : 0, b.hi > 0 ? b.hi - 1 : 0};
     } else {
       const bool nan = may_be_nan(a) || may_be_nan(b) || may_be_infinite(a) || b.contains(0);
-      return {lesser(b.lo, T{0}), greater(b.hi, T{0}), nan};
+      return {min(b.lo, T{0}), max(b.hi, T{0}), nan};
     }
   }
 

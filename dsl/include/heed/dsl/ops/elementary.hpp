@@ -18,13 +18,13 @@ inline constexpr int elementary_slack = 16;
 template <class Op, class T>
 HEED_DETAIL_FUNCTION Interval<T> rising(Interval<T> x, T least, T most) {
   const auto ends = loosened(Interval<T>{Op::value(x.lo), Op::value(x.hi)}, elementary_slack);
-  return {greater(ends.lo, least), lesser(ends.hi, most), x.irregular};
+  return {max(ends.lo, least), min(ends.hi, most), x.irregular};
 }
 
 /// The part of an argument that is not negative. The rest gives NaN.
 template <class T>
 HEED_DETAIL_FUNCTION Interval<T> nonnegative(Interval<T> x) {
-  return {greater(x.lo, T{0}), greater(x.hi, T{0}), x.irregular || x.lo < 0};
+  return {max(x.lo, T{0}), max(x.hi, T{0}), x.irregular || x.lo < 0};
 }
 
 /// Bounds on a sine or cosine. Its slope is at most 1, so it stays near its value at one end.
@@ -33,7 +33,7 @@ HEED_DETAIL_FUNCTION Interval<T> wave(Interval<T> x) {
   if (may_be_infinite(x)) return {-1, 1, true};
   const T reach = (x.hi - x.lo) + elementary_slack * epsilon<T>;
   const T start = Op::value(x.lo);
-  return {greater(start - reach, T{-1}), lesser(start + reach, T{1}), x.irregular};
+  return {max(start - reach, T{-1}), min(start + reach, T{1}), x.irregular};
 }
 
 struct Elementary {
@@ -137,7 +137,7 @@ struct Logistic : Elementary {
   }
   template <int, class T>
   HEED_DETAIL_FUNCTION static T derivative(T x) {
-    const T y = value(-magnitude(x));  // the small one, as 1 - y cancels for the other
+    const T y = value(-abs(x));  // the small one, as 1 - y cancels for the other
     return y * (1 - y);
   }
 };

@@ -30,7 +30,7 @@ struct Min : Extremum<Min> {
   template <class T>
   HEED_DETAIL_FUNCTION static T value(T a, T b) {
     if constexpr (std::integral<T>) {
-      return lesser(a, b);
+      return min(a, b);
     } else {
       return select(either(b < a, is_nan(b)), b, a);
     }
@@ -43,7 +43,7 @@ struct Max : Extremum<Max> {
   template <class T>
   HEED_DETAIL_FUNCTION static T value(T a, T b) {
     if constexpr (std::integral<T>) {
-      return greater(a, b);
+      return max(a, b);
     } else {
       return select(either(a < b, is_nan(b)), b, a);
     }

@@ -71,9 +71,9 @@ template <class View>
 inline constexpr bool is_lookup<Lookup<View>> = true;
 
 /// Whether kernels of `Space` can read every table of a tree.
-template <class Space, class T, class Op, class... Operands>
-inline constexpr bool reaches<Space, Node<T, Op, Operands...>> =
-    (reaches<Space, Op> && ... && reaches<Space, typename Operands::tree_type>);
+template <class Space, class T, class Op, class... Children>
+inline constexpr bool reaches<Space, Node<T, Op, Children...>> =
+    (reaches<Space, Op> && ... && reaches<Space, typename Children::tree_type>);
 template <class Space, class View>
 inline constexpr bool reaches<Space, Lookup<View>> = reaches<Space, View>;
 

@@ -12,7 +12,7 @@ template <class Formula>
 [[nodiscard]] auto Activation([[maybe_unused]] const Formula& formula) {
   if constexpr (detail::ScoreTerm<Formula>) {
     const auto weight = where(placeholders::score == detail::lowest<double>, 0.0, formula);
-    return detail::make_stage<detail::Kind::normaliser>(
+    return detail::make_stage<detail::StageKind::normaliser>(
         "Activation", detail::convert<detail::Accumulator>(detail::tree_of(weight)));
   } else {
     static_assert(detail::never<Formula>,

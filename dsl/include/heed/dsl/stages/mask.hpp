@@ -11,7 +11,7 @@ namespace heed {
 template <class Formula>
 [[nodiscard]] auto Mask(const Formula& condition) {
   if constexpr (detail::Condition<Formula>) {
-    return detail::make_stage<detail::Kind::mask>("Mask", detail::tree_of(condition));
+    return detail::make_stage<detail::StageKind::mask>("Mask", detail::tree_of(condition));
   } else {
     static_assert(
         detail::never<Formula>,
@@ -23,7 +23,7 @@ template <class Formula>
 namespace detail {
 
 template <class T>
-concept SingleMask = Stage<T> && T::kind == Kind::mask;
+concept SingleMask = Stage<T> && T::kind == StageKind::mask;
 
 template <class T>
 inline constexpr bool is_piped = Pipeable<T> && !Stage<T>;
@@ -31,7 +31,7 @@ inline constexpr bool is_piped = Pipeable<T> && !Stage<T>;
 template <class Op, class... Masks>
 auto combine_masks([[maybe_unused]] const Masks&... masks) {
   if constexpr ((SingleMask<Masks> && ...)) {
-    return make_stage<Kind::mask>("Mask", make_node<bool>(Op{}, masks.tree...));
+    return make_stage<StageKind::mask>("Mask", make_node<bool>(Op{}, masks.tree...));
   } else {
     constexpr bool explained = (std::same_as<Masks, Refused> || ...);
     constexpr bool piped = (is_piped<Masks> || ...);

@@ -17,7 +17,7 @@ concept ScoreTerm = Term<T> && (!Condition<T> || std::same_as<T, decltype(refuse
 template <class Formula>
 [[nodiscard]] auto Modify(const Formula& formula) {
   if constexpr (detail::ScoreTerm<Formula>) {
-    return detail::make_stage<detail::Kind::score>(
+    return detail::make_stage<detail::StageKind::score>(
         "Modify", detail::convert<detail::Accumulator>(detail::tree_of(formula)));
   } else {
     static_assert(
@@ -31,7 +31,7 @@ template <class Formula>
 template <class Formula>
 [[nodiscard]] auto Bias(const Formula& formula) {
   if constexpr (detail::ScoreTerm<Formula>) {
-    return detail::make_stage<detail::Kind::score>(
+    return detail::make_stage<detail::StageKind::score>(
         "Bias",
         detail::convert<detail::Accumulator>(detail::tree_of(placeholders::score + formula)));
   } else {

@@ -44,7 +44,7 @@ template <class Factor>
       if (detail::is_nan(factor)) detail::fail("Reweight", {"factor is nan, expected a number"});
     }
     const auto weighted = detail::arithmetic<detail::Weighted>(placeholders::score, factor);
-    return detail::make_stage<detail::Kind::weight>(
+    return detail::make_stage<detail::StageKind::weight>(
         "Reweight", detail::convert<detail::Accumulator>(detail::tree_of(weighted)));
   }
 }

@@ -17,10 +17,10 @@ namespace heed {
 namespace detail {
 
 template <class Setting>
-inline constexpr int width_named_by = 0;
+inline constexpr int head_dim_limit_of = 0;
 template <int Width>
 inline constexpr int
-    width_named_by<Setting<Setter::width_limit, std::integral_constant<int, Width>>> = Width;
+    head_dim_limit_of<Setting<Setter::head_dim_limit, std::integral_constant<int, Width>>> = Width;
 
 /// The scores of `First` with `Keys`, or `First` itself if `Keys` is absent.
 template <class First, class Keys, class... Settings>
@@ -34,7 +34,7 @@ class ScoreSource {
  public:
   using operand_type = ViewIn<First>;
   using keys_type = Keys;
-  static constexpr Kind kind = std::same_as<First, Absent> ? Kind::refused : Kind::source;
+  static constexpr StageKind kind = std::same_as<First, Absent> ? StageKind::refused : StageKind::source;
   static constexpr bool computes_scores = !std::same_as<Keys, Absent>;
 
   /// Whether it is unknown if the queries are padded like the keys, or are the last of them.
@@ -45,7 +45,7 @@ class ScoreSource {
   static constexpr bool reads_query_position = OperandParts<First>::stages_type::reads_offset;
 
   /// A limit on the head widths, or 0 if none was set.
-  static constexpr int named_width = std::max({0, width_named_by<Settings>...});
+  static constexpr int head_dim_limit = std::max({0, head_dim_limit_of<Settings>...});
 
   template <class Space>
   static constexpr bool within_reach = reaches<Space, First> && reaches<Space, Keys> &&
@@ -64,7 +64,7 @@ class ScoreSource {
                                     largest_finite<AccumulatorOf<ElementOf<operand_type>>>);
     } else {
       static_assert(
-          kind == Kind::refused,
+          kind == StageKind::refused,
           "heed: given scores are not rescaled; write Modify(score * s) in place of .scale(s).");
     }
     return scaled;
@@ -121,7 +121,7 @@ class ScoreSource {
     if constexpr (computes_scores) {
       return with_counts<Setter::ragged>(starts);
     } else {
-      static_assert(kind == Kind::refused,
+      static_assert(kind == StageKind::refused,
                     "heed: ragged needs Scores(q, k); pad given scores, and use .lengths.");
       return *this;
     }
@@ -131,9 +131,9 @@ class ScoreSource {
   /// kernel, and not one for each range of widths.
   template <int Width>
   [[nodiscard]] auto max_head_width() const {
-    static_assert(0 < Width && Width <= detail::max_head_width,
+    static_assert(0 < Width && Width <= detail::max_head_dim,
                   "heed: max_head_width takes a width from 1 to 1024.");
-    return with<Setter::width_limit>(std::integral_constant<int, Width>{});
+    return with<Setter::head_dim_limit>(std::integral_constant<int, Width>{});
   }
 
   void describe(Problem& problem) const {

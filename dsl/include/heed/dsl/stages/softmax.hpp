@@ -10,7 +10,7 @@ namespace detail {
 template <class Lse, class Sinks>
 class SoftmaxStage {
  public:
-  static constexpr Kind kind = Kind::normaliser;
+  static constexpr StageKind kind = StageKind::normaliser;
   using lse_type = Lse;
 
   template <class Space>

@@ -12,7 +12,7 @@ namespace detail {
 
 template <class View>
 struct ValuesStage {
-  static constexpr Kind kind = Kind::output;
+  static constexpr StageKind kind = StageKind::output;
   using operand_type = ViewIn<View>;
   using values_type = View;
 

@@ -31,7 +31,7 @@ class DistanceBucket {
     // below it.
     constexpr double nudge = 1 + 16 * epsilon<double>;
     const double steps = rate_ * std::log(static_cast<double>(distance) / exact_ * nudge) * nudge;
-    return static_cast<int>(lesser<double>(exact_ + std::floor(steps), last_));
+    return static_cast<int>(min<double>(exact_ + std::floor(steps), last_));
   }
 
   HEED_DETAIL_FUNCTION Interval<int> bounds(Interval<int> distance) const {

@@ -151,7 +151,7 @@ class RopeStage : public OperandStage {
   Array own_positions() const {
     Array array = array_of(positions_);
     if (array.extent[2] == 1) {
-      array.rank = lesser<std::uint8_t>(array.rank, 1);
+      array.rank = min<std::uint8_t>(array.rank, 1);
       array.stride[2] = 0;
     }
     return array;

@@ -12,7 +12,7 @@ namespace heed {
 [[nodiscard]] inline auto SlidingWindow(std::int64_t size) {
   using namespace placeholders;
   if (size < 1) detail::fail("SlidingWindow", {"size is ", size, ", expected at least 1"});
-  const auto reach = static_cast<int>(detail::lesser<std::int64_t>(size - 1, detail::highest<int>));
+  const auto reach = static_cast<int>(detail::min<std::int64_t>(size - 1, detail::highest<int>));
   return Mask(abs(q_pos - k_pos) <= reach);
 }
 

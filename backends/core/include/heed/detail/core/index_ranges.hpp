@@ -14,20 +14,20 @@ namespace heed::detail {
 /// Bounds on the inputs of a call, whatever the Views of its settings hold.
 template <class Real>
 Box<Real> box_of_any_settings(const Problem& problem) {
-  Region all = problem.varies_by_item() ? Region{} : problem.item(0);
+  Region all = problem.varies_by_sequence() ? Region{} : problem.sequence(0);
   all.batches = {0, problem.batches()};
-  if (!problem.varies_by_item()) return all.box<Real>();
+  if (!problem.varies_by_sequence()) return all.box<Real>();
   all.heads = {0, problem.heads()};
   all.queries = {0, problem.queries()};
   all.keys = {0, problem.keys()};
   all.heads_per_kv_head = problem.heads() / problem.kv_heads();
   all.first_key_index = problem.key_shard.first;
-  const auto positions = [](const PerItem& offset, std::int64_t first, std::int64_t last) {
-    if (offset.values.given()) return Interval<std::int32_t>::everything();
+  const auto positions = [](const PerSequence& offset, std::int64_t first, std::int64_t last) {
+    if (offset.values.is_present()) return Interval<std::int32_t>::everything();
     return spanning<std::int32_t>(false, wider(offset.number) + first, wider(offset.number) + last);
   };
-  const std::int64_t queries = problem.queries_of_all_shards();
-  const std::int64_t keys = problem.keys_of_all_shards();
+  const std::int64_t queries = problem.total_queries();
+  const std::int64_t keys = problem.total_keys();
   Box<Real> box = all.box<Real>();
   box[Input::k_pos] = positions(problem.key_offsets, 0, keys - 1);
   // By default the queries are the last tokens.
@@ -54,7 +54,7 @@ Range range_of_index(const Problem& problem, const Index& index, std::int64_t ex
   for_each_region(problem, readable, [&](const Region& pairs) {
     include(readable ? pairs.box<Real>() : box_of_any_settings<Real>(problem));
   });
-  return {lesser(first, last), last + 1};
+  return {min(first, last), last + 1};
 }
 
 /// A range on each of an Array's axes.

@@ -29,15 +29,15 @@ struct Summarise {
 };
 
 template <class Space, class Table>
-void build_pyramids(const Space& space, Table& table, bool squared, WorkspaceLease& lease) {
+void build_min_max_trees(const Space& space, Table& table, bool squared, WorkspaceLease& lease) {
   if (table.line_length() <= longest_scanned_line) return;
   static const std::string label = "heed::summarise_table";
   table.squared = squared;
-  table.pyramids = lease.take<typename Table::Summary>(
-      space, table.pyramid_count() * pyramid_size(table.line_length()));
-  for (std::int64_t size = table.line_length(); size > pyramid_fan;) {
+  table.min_max_trees = lease.take<typename Table::Summary>(
+      space, table.min_max_tree_count() * min_max_tree_size(table.line_length()));
+  for (std::int64_t size = table.line_length(); size > min_max_fanout;) {
     size = level_above(size);
-    for_each_index(label, space, table.pyramid_count() * size, Summarise<Table>{table, size});
+    for_each_index(label, space, table.min_max_tree_count() * size, Summarise<Table>{table, size});
   }
 }
 
@@ -51,19 +51,19 @@ consteval bool has_entry_for_each_pair() {
 }
 
 template <class Space, Input Which, class T>
-void attach_pyramids(const Space&, Variable<Which, T>&, WorkspaceLease&) {}
+void attach_min_max_trees(const Space&, Variable<Which, T>&, WorkspaceLease&) {}
 
 /// Builds the pyramids in the workspace and points the tree at them, for as long as the lease
 /// lasts. A table that is read at one place in each head needs none.
-template <class Space, class T, class Op, class... Operands>
-void attach_pyramids([[maybe_unused]] const Space& space,
-                     [[maybe_unused]] Node<T, Op, Operands...>& node,
+template <class Space, class T, class Op, class... Children>
+void attach_min_max_trees([[maybe_unused]] const Space& space,
+                     [[maybe_unused]] Node<T, Op, Children...>& node,
                      [[maybe_unused]] WorkspaceLease& lease) {
-  if constexpr (dependence_of<Node<T, Op, Operands...>>() != Dependence::nothing) {
+  if constexpr (dependence_of<Node<T, Op, Children...>>() != Dependence::nothing) {
     if constexpr (is_table<Op>)
-      build_pyramids(space, node.op, has_entry_for_each_pair<typename Operands::tree_type...>(),
+      build_min_max_trees(space, node.op, has_entry_for_each_pair<typename Children::tree_type...>(),
                      lease);
-    (attach_pyramids(space, static_cast<Operands&>(node).tree, lease), ...);
+    (attach_min_max_trees(space, static_cast<Children&>(node).tree, lease), ...);
   }
 }
 

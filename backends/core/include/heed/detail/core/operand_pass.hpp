@@ -16,7 +16,7 @@
 
 namespace heed::detail {
 
-template <class Real, class Steps>
+template <class Real, class Transforms>
 struct OperandPass {
   template <class Member>
   KOKKOS_FUNCTION void operator()(const Member& team) const {
@@ -26,7 +26,7 @@ struct OperandPass {
     const RowBlock block =
         block_of(index / tasks_per_head() / to.extent[1], index % tasks_per_head());
     const std::int64_t batch = block.batch;
-    const Tokens tokens = tokens_of(problem.item(batch), side);
+    const Tokens tokens = tokens_of(problem.sequence(batch), side);
     const Range in_use = block.rows.within(tokens.rows);
     if (in_use.empty()) return;
     const std::int64_t first = in_use.begin;
@@ -48,10 +48,10 @@ struct OperandPass {
         entries.set(f, from.real<Real>(from.slot(batch, row), head, f));
       };
     });
-    for_each_step(steps, [&](const auto& step) {
-      sweep(step.groups(), [&](int g) {
-        return [&, g, of_group = step.of_group(g)](std::int64_t row, PlainEntries<Real> entries) {
-          step.apply(entries, g, of_group, step.of_token(tokens, row));
+    for_each_transform(transforms, [&](const auto& transform) {
+      sweep(transform.groups(), [&](int g) {
+        return [&, g, of_group = transform.of_group(g)](std::int64_t row, PlainEntries<Real> entries) {
+          transform.apply(entries, g, of_group, transform.of_token(tokens, row));
         };
       });
     });
@@ -63,7 +63,7 @@ struct OperandPass {
   }
 
   KOKKOS_FUNCTION int row_bytes() const { return static_cast<int>(to.extent[3] * sizeof(Real)); }
-  KOKKOS_FUNCTION int team_rows() const { return lesser(max_row_scratch_bytes / row_bytes(), 64); }
+  KOKKOS_FUNCTION int team_rows() const { return min(max_row_scratch_bytes / row_bytes(), 64); }
   KOKKOS_FUNCTION int scratch_bytes() const { return team_rows() * row_bytes(); }
   KOKKOS_FUNCTION std::int64_t tasks_per_head() const {
     return side == Side::queries ? row_block_count(problem, team_rows())
@@ -76,55 +76,55 @@ struct OperandPass {
 
   Problem problem;
   Side side;
-  Steps steps;
+  Transforms transforms;
   Array to;
   std::int64_t first_task = 0;
 };
 
 /// Writes the rows in use of an operand, after its steps, to an array of the same shape.
-template <class Real, class Space, class Steps>
-void transform_operand(const Space& space, const Problem& problem, Side side, const Steps& steps,
+template <class Real, class Space, class Transforms>
+void transform_operand(const Space& space, const Problem& problem, Side side, const Transforms& transforms,
                        const Array& to) {
   static const std::string label = "heed::operand";
   if (to.size() == 0) return;
-  const OperandPass<Real, Steps> pass{problem, side, steps, to};
+  const OperandPass<Real, Transforms> pass{problem, side, transforms, to};
   launch_row_teams(label, space, pass, to.extent[0] * to.extent[1] * pass.tasks_per_head(),
                    {.warps = 4, .scratch_bytes = pass.scratch_bytes()});
 }
 
 /// Puts in an operand's place a plain copy of type `T` in the workspace, with its steps done.
-template <class Real, class T, class Space, class Steps>
-void copy_operand(const Space& space, Problem& problem, Side side, const Steps& steps,
+template <class Real, class T, class Space, class Transforms>
+void copy_operand(const Space& space, Problem& problem, Side side, const Transforms& transforms,
                   WorkspaceLease& lease) {
   const Stored given = problem.stored(side);
   Array copy = packed_array<T>(
-      nullptr, {given.items(), given.entries.extent[1], given.rows(), given.entries.extent[3]});
+      nullptr, {given.sequences(), given.entries.extent[1], given.rows(), given.entries.extent[3]});
   copy.data = lease.take<T>(space, copy.size());
-  if (has_steps<Steps> && side != Side::queries && problem.skips_cache_steps) {
-    transform_operand<Real>(space, problem, side, Unchanged{}, copy);
+  if (has_transforms<Transforms> && side != Side::queries && problem.skips_cache_steps) {
+    transform_operand<Real>(space, problem, side, NoTransform{}, copy);
   } else {
-    transform_operand<Real>(space, problem, side, steps, copy);
+    transform_operand<Real>(space, problem, side, transforms, copy);
   }
   problem.replace(side, copy);
 }
 
 /// Copies the operands that have steps to do, and if `Unpacks`, those that are stored.
-template <class Real, class T, bool Unpacks, class Space, class Steps>
-void do_steps_first([[maybe_unused]] const Space& space, Problem& problem, const Steps& steps,
+template <class Real, class T, bool Unpacks, class Space, class Transforms>
+void apply_transforms([[maybe_unused]] const Space& space, Problem& problem, const Transforms& transforms,
                     [[maybe_unused]] WorkspaceLease& lease) {
   [[maybe_unused]] const bool stored = problem.has_stored_cache();
   const auto copy = [&]<class Of>([[maybe_unused]] Side side, [[maybe_unused]] const Of& of_side) {
-    if constexpr (has_steps<Of> || Unpacks) {
-      const bool changes = has_steps<Of> && (side == Side::queries || !problem.skips_cache_steps);
+    if constexpr (has_transforms<Of> || Unpacks) {
+      const bool changes = has_transforms<Of> && (side == Side::queries || !problem.skips_cache_steps);
       if (changes ||
-          (Unpacks && stored && side != Side::queries && problem.operand(side).given())) {
+          (Unpacks && stored && side != Side::queries && problem.operand(side).is_present())) {
         copy_operand<Real, T>(space, problem, side, of_side, lease);
       }
     }
   };
-  copy(Side::queries, steps.queries);
-  copy(Side::keys, steps.keys);
-  copy(Side::values, steps.values);
+  copy(Side::queries, transforms.queries);
+  copy(Side::keys, transforms.keys);
+  copy(Side::values, transforms.values);
 }
 
 }  // namespace heed::detail

@@ -87,14 +87,14 @@ struct Region {
 };
 
 /// An integer for each batch item: one number for all, a View, or not set.
-struct PerItem {
+struct PerSequence {
   const char* setter = nullptr;  ///< null if not set
   std::int64_t number = 0;
   Array values;
 
   HEED_DETAIL_FUNCTION std::int64_t get(std::int64_t batch, std::int64_t otherwise) const {
     if (setter == nullptr) return otherwise;
-    return values.given() ? values.integer(batch) : number;
+    return values.is_present() ? values.integer(batch) : number;
   }
 };
 
@@ -107,7 +107,7 @@ enum class Caching { plain, stored, either };
 /// What a kernel needs to know of a pipeline's type, besides its formula.
 template <class T, class OutElement, bool GivenScores, Stop StopsAt, bool Pointwise = false,
           Caching Caches = Caching::plain>
-struct Signature {
+struct KernelTraits {
   using Element = T;
   using Out = OutElement;
   static constexpr bool given = GivenScores;
@@ -117,7 +117,7 @@ struct Signature {
   static constexpr bool elementwise = given && stop == Stop::scores;
 
   template <class Other, Caching OtherCaching>
-  using With = Signature<T, Other, GivenScores, StopsAt, Pointwise, OtherCaching>;
+  using With = KernelTraits<T, Other, GivenScores, StopsAt, Pointwise, OtherCaching>;
 };
 
 enum class Side { queries, keys, values };
@@ -135,7 +135,7 @@ HEED_DETAIL_FUNCTION Tokens tokens_of(const Region& region, Side side) {
   return {region.batches.begin, region.keys, region.key_offset};
 }
 
-inline constexpr std::int64_t max_head_width = 1024;
+inline constexpr std::int64_t max_head_dim = 1024;
 
 /// Where one machine's rows stand among those of all machines.
 struct Shard {
@@ -170,32 +170,32 @@ struct Problem {
   const Target* targets = nullptr;  ///< for the host only: what else the call writes
   std::int64_t target_count = 0;
   double scale = 1;
-  std::int64_t max_width = max_head_width;  ///< of q, k and v
+  std::int64_t head_dim_limit = max_head_dim;  ///< of q, k and v
   Stop stop = Stop::scores;
   bool pointwise = false;  ///< whether the final scores are the weights, with no softmax
   /// If not negative, K is a table that every item uses whole, and the settings below speak of this
   /// many other keys.
   std::int64_t positioned_keys = -1;
-  PerItem query_offsets;
-  PerItem key_offsets;
-  PerItem key_starts;
-  PerItem key_lengths;
-  PerItem query_lengths;
+  PerSequence query_offsets;
+  PerSequence key_offsets;
+  PerSequence key_starts;
+  PerSequence key_lengths;
+  PerSequence query_lengths;
 
-  HEED_DETAIL_FUNCTION const Array& source() const { return q.given() ? q : scores; }
+  HEED_DETAIL_FUNCTION const Array& source() const { return q.is_present() ? q : scores; }
   HEED_DETAIL_FUNCTION std::int64_t batches() const {
     return is_ragged() ? query_starts.extent[3] - 1 : query_batches();
   }
   /// The first extent of Q and the output.
   HEED_DETAIL_FUNCTION std::int64_t query_batches() const { return source().extent[0]; }
-  HEED_DETAIL_FUNCTION bool is_ragged() const { return query_starts.given(); }
+  HEED_DETAIL_FUNCTION bool is_ragged() const { return query_starts.is_present(); }
   HEED_DETAIL_FUNCTION std::int64_t heads() const { return source().extent[1]; }
   HEED_DETAIL_FUNCTION std::int64_t queries() const { return source().extent[2]; }
   HEED_DETAIL_FUNCTION std::int64_t keys() const {
-    return q.given() ? stored(Side::keys).rows() : scores.extent[3];
+    return q.is_present() ? stored(Side::keys).rows() : scores.extent[3];
   }
-  HEED_DETAIL_FUNCTION std::int64_t keys_of_all_shards() const { return keys() + key_shard.others; }
-  HEED_DETAIL_FUNCTION std::int64_t queries_of_all_shards() const {
+  HEED_DETAIL_FUNCTION std::int64_t total_keys() const { return keys() + key_shard.others; }
+  HEED_DETAIL_FUNCTION std::int64_t total_queries() const {
     return queries() + query_shard.others;
   }
   /// Of the output.
@@ -203,8 +203,8 @@ struct Problem {
     return stop == Stop::operand ? q.extent[3] : stop == Stop::output ? v.extent[3] : keys();
   }
   HEED_DETAIL_FUNCTION std::int64_t kv_heads() const {
-    if (k.given()) return k.extent[1];
-    return v.given() ? v.extent[1] : heads();
+    if (k.is_present()) return k.extent[1];
+    return v.is_present() ? v.extent[1] : heads();
   }
 
   HEED_DETAIL_FUNCTION const Array& operand(Side side) const {
@@ -225,14 +225,14 @@ struct Problem {
   /// lengths: otherwise K is more likely packed as Q is, which is a mistake.
   void broadcast_caches() {
     for (const Side side : {Side::keys, Side::values}) {
-      if (!operand(side).given() || stored(side).items() != 1 || batches() < 0) continue;
+      if (!operand(side).is_present() || stored(side).sequences() != 1 || batches() < 0) continue;
       auto& [pages, scales] = storage[static_cast<int>(side)];
-      if (pages.given()) {
+      if (pages.is_present()) {
         pages.extent[2] = batches();
         pages.stride[2] = 0;
       } else if (!is_ragged() || key_lengths.setter != nullptr) {
         (side == Side::keys ? k : v).extent[0] = batches();
-        if (scales.given() && scales.extent[1] == 1) scales.extent[1] = batches();
+        if (scales.is_present() && scales.extent[1] == 1) scales.extent[1] = batches();
       }
     }
   }
@@ -240,15 +240,15 @@ struct Problem {
   /// Whether K or V is anything but a plain array of the source's type.
   bool has_stored_cache() const {
     const auto is_stored = [this](Side side) {
-      return operand(side).given() &&
+      return operand(side).is_present() &&
              (!stored(side).storage.is_plain() || operand(side).element != source().element);
     };
     return is_stored(Side::keys) || is_stored(Side::values);
   }
 
-  HEED_DETAIL_FUNCTION bool varies_by_item() const {
-    return is_ragged() || query_offsets.values.given() || key_offsets.values.given() ||
-           key_starts.values.given() || key_lengths.values.given() || query_lengths.values.given();
+  HEED_DETAIL_FUNCTION bool varies_by_sequence() const {
+    return is_ragged() || query_offsets.values.is_present() || key_offsets.values.is_present() ||
+           key_starts.values.is_present() || key_lengths.values.is_present() || query_lengths.values.is_present();
   }
 
   /// The first query row of an item of a ragged batch, or the end of the last.
@@ -260,29 +260,29 @@ struct Problem {
   HEED_DETAIL_FUNCTION Range rows_of(std::int64_t batch) const {
     if (!is_ragged()) return {0, queries()};
     return {first_row(batch),
-            batch + 1 == batches() ? queries() : greater(first_row(batch), first_row(batch + 1))};
+            batch + 1 == batches() ? queries() : max(first_row(batch), first_row(batch + 1))};
   }
 
   /// The last item for which `key(item)`, which rises, is at most `most`.
   template <class Key>
-  HEED_DETAIL_FUNCTION std::int64_t last_item(const Key& key, std::int64_t most) const {
-    Range items{0, batches()};
-    while (items.size() > 1) {
-      const std::int64_t middle = items.begin + items.size() / 2;
-      (key(middle) <= most ? items.begin : items.end) = middle;
+  HEED_DETAIL_FUNCTION std::int64_t last_sequence(const Key& key, std::int64_t most) const {
+    Range sequences{0, batches()};
+    while (sequences.size() > 1) {
+      const std::int64_t middle = sequences.begin + sequences.size() / 2;
+      (key(middle) <= most ? sequences.begin : sequences.end) = middle;
     }
-    return items.begin;
+    return sequences.begin;
   }
 
   /// The item that has a row of Q.
-  HEED_DETAIL_FUNCTION std::int64_t item_with(std::int64_t query_batch, std::int64_t row) const {
+  HEED_DETAIL_FUNCTION std::int64_t sequence_with(std::int64_t query_batch, std::int64_t row) const {
     if (!is_ragged()) return query_batch;
-    return last_item([this](std::int64_t batch) { return first_row(batch); }, row);
+    return last_sequence([this](std::int64_t batch) { return first_row(batch); }, row);
   }
 
   /// The pairs in use of one batch item. Lengths are clamped, for they may not have been checked.
-  HEED_DETAIL_FUNCTION Region item(std::int64_t batch) const {
-    const auto count = [batch](const PerItem& setting, std::int64_t otherwise, std::int64_t most) {
+  HEED_DETAIL_FUNCTION Region sequence(std::int64_t batch) const {
+    const auto count = [batch](const PerSequence& setting, std::int64_t otherwise, std::int64_t most) {
       return clamped<std::int64_t>(setting.get(batch, otherwise), 0, most);
     };
     const auto sum = [](std::int64_t a, std::int64_t b) {
@@ -292,11 +292,11 @@ struct Problem {
     const std::int64_t first_query = is_ragged() ? first_row(batch) : -query_shard.first;
     const std::int64_t first_key = -key_shard.first;
     const std::int64_t rows = is_ragged()
-                                  ? greater<std::int64_t>(first_row(batch + 1) - first_query, 0)
-                                  : queries_of_all_shards();
+                                  ? max<std::int64_t>(first_row(batch + 1) - first_query, 0)
+                                  : total_queries();
     const std::int64_t query_length = count(query_lengths, rows, rows);
     const bool of_table = positioned_keys >= 0;
-    const std::int64_t capacity = of_table ? positioned_keys : keys_of_all_shards();
+    const std::int64_t capacity = of_table ? positioned_keys : total_keys();
     const std::int64_t key_length = count(key_lengths, capacity, capacity);
     const Range in_use{first_key + count(key_starts, 0, key_length), first_key + key_length};
     const std::int64_t key_offset = key_offsets.get(batch, 0);
@@ -314,20 +314,20 @@ struct Problem {
   }
 
   /// The pairs in use of one head of one item.
-  HEED_DETAIL_FUNCTION Region item(std::int64_t batch, std::int64_t head) const {
-    Region region = item(batch);
+  HEED_DETAIL_FUNCTION Region sequence(std::int64_t batch, std::int64_t head) const {
+    Region region = sequence(batch);
     region.heads = {head, head + 1};
     return region;
   }
 
   /// Records a row's softmax, if it is wanted. A row with no weight has a `total` of 0.
   template <class Real>
-  HEED_DETAIL_FUNCTION void write_lse(std::int64_t batch, std::int64_t head, std::int64_t row,
+  HEED_DETAIL_FUNCTION void write_statistics(std::int64_t batch, std::int64_t head, std::int64_t row,
                                       Real peak, Real total) const {
-    if (!lse.given()) return;
-    if (totals.given()) totals.set_real(0, batch, head, row, total);
+    if (!lse.is_present()) return;
+    if (totals.is_present()) totals.set_real(0, batch, head, row, total);
     lse.set_real(0, batch, head, row,
-                 totals.given() ? peak
+                 totals.is_present() ? peak
                  : total == 0   ? lowest<Real>
                                 : peak + std::log(total));
   }

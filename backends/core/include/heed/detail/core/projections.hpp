@@ -14,7 +14,7 @@
 namespace heed::detail {
 
 inline Problem projection_problem(Problem problem, const Array& table) {
-  problem.positioned_keys = problem.keys_of_all_shards();
+  problem.positioned_keys = problem.total_keys();
   problem.key_shard = {};
   problem.replace(Side::keys, table);
   problem.replace(Side::values, {});
@@ -26,9 +26,9 @@ inline Problem projection_problem(Problem problem, const Array& table) {
 }
 
 /// With those rows of the table that `row` can name.
-template <class Space, class Real, class Row, class Steps, class RunScores>
+template <class Space, class Real, class Row, class Transforms, class RunScores>
 void project(const Space& space, const Problem& problem, Projected<Real>& op, const Row& row,
-             const Steps& of_queries, WorkspaceLease& lease, const RunScores& run_scores) {
+             const Transforms& of_queries, WorkspaceLease& lease, const RunScores& run_scores) {
   const Array& table = op.info->array;
   const Range rows = range_of_index<Space, Real>(problem, row, table.extent[2]);
   op.first_row = static_cast<std::int32_t>(rows.begin);
@@ -37,7 +37,7 @@ void project(const Space& space, const Problem& problem, Projected<Real>& op, co
                                   products.keys()};
   products.out = packed_array<Real>(nullptr, extents);
   products.out.data = lease.take<Real>(space, products.out.size());
-  run_scores(products, PlainFormula<Real>{}.with_steps(of_queries, Unchanged{}, Unchanged{}));
+  run_scores(products, PlainFormula<Real>{}.with_transforms(of_queries, NoTransform{}, NoTransform{}));
   op.data = static_cast<const Real*>(products.out.data);
   std::ranges::copy(products.out.extent, op.extent);
   std::ranges::copy(products.out.stride, op.stride);
@@ -49,7 +49,7 @@ void attach_projections(const Space& space, const Problem& problem, Fused& fused
                         WorkspaceLease& lease, const RunScores& run_scores) {
   const auto attach = [&]([[maybe_unused]] auto& node) {
     if constexpr (is_projected<decltype(node.op)>)
-      project(space, problem, node.op, operand<3>(node), fused.steps.queries, lease, run_scores);
+      project(space, problem, node.op, child<3>(node), fused.transforms.queries, lease, run_scores);
   };
   for_each_node(fused.score, attach);
   for_each_node(fused.mask, attach);

@@ -24,10 +24,10 @@ HEED_DETAIL_FUNCTION RowBlock row_block(const Problem& problem, std::int64_t blo
   std::int64_t batch = query_batch;
   if (problem.is_ragged()) {
     // Each item before wastes at most one block.
-    const auto first_block = [&](std::int64_t item) {
-      return problem.first_row(item) / block_rows + item;
+    const auto first_block = [&](std::int64_t sequence) {
+      return problem.first_row(sequence) / block_rows + sequence;
     };
-    batch = problem.last_item(first_block, index);
+    batch = problem.last_sequence(first_block, index);
     index -= first_block(batch);
   }
   const Range all = problem.rows_of(batch);

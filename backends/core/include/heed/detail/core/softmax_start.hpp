@@ -12,9 +12,9 @@ template <class Real>
 struct SoftmaxStart {
   HEED_DETAIL_FUNCTION SoftmaxStart(const Problem& problem, std::int64_t head,
                                     bool has_sink = true) {
-    if (!has_sink || !problem.sinks.given()) return;
+    if (!has_sink || !problem.sinks.is_present()) return;
     const auto sink = static_cast<Real>(problem.sinks.real(0, 0, 0, head));
-    peak = greater(peak, sink);
+    peak = max(peak, sink);
     total = is_nan(sink) ? sink : sink == lowest<Real> ? 0 : 1;
   }
 

@@ -15,7 +15,7 @@ struct Storage {
   Array pages;   ///< (item, n): the block that holds the item's n-th run of rows
   Array scales;  ///< (0, block, head, slot): the factor on a row of integers
 
-  HEED_DETAIL_FUNCTION bool is_plain() const { return !pages.given() && !scales.given(); }
+  HEED_DETAIL_FUNCTION bool is_plain() const { return !pages.is_present() && !scales.is_present(); }
 };
 
 /// Where a row lies.
@@ -26,23 +26,23 @@ struct RowSlot {
 
 /// An operand, indexed (batch, head, position, feature) however it is stored.
 struct Stored {
-  HEED_DETAIL_FUNCTION std::int64_t items() const {
-    return storage.pages.given() ? storage.pages.extent[2] : entries.extent[0];
+  HEED_DETAIL_FUNCTION std::int64_t sequences() const {
+    return storage.pages.is_present() ? storage.pages.extent[2] : entries.extent[0];
   }
 
   /// An item's capacity.
   HEED_DETAIL_FUNCTION std::int64_t rows() const {
-    return entries.extent[2] * (storage.pages.given() ? storage.pages.extent[3] : 1);
+    return entries.extent[2] * (storage.pages.is_present() ? storage.pages.extent[3] : 1);
   }
 
   /// An item's n-th page. The table may not have been checked, so that is clamped.
   HEED_DETAIL_FUNCTION std::int64_t block(std::int64_t batch, std::int64_t n) const {
-    if (!storage.pages.given()) return batch;
+    if (!storage.pages.is_present()) return batch;
     return clamped<std::int64_t>(storage.pages.integer(n, batch), 0, entries.extent[0] - 1);
   }
 
   HEED_DETAIL_FUNCTION RowSlot slot(std::int64_t batch, std::int64_t row) const {
-    if (!storage.pages.given()) return {batch, row};
+    if (!storage.pages.is_present()) return {batch, row};
     const auto page =
         static_cast<std::uint32_t>(row) / static_cast<std::uint32_t>(entries.extent[2]);
     return {block(batch, page), row - page * entries.extent[2]};
@@ -50,12 +50,12 @@ struct Stored {
 
   template <class Real>
   HEED_DETAIL_FUNCTION Real scale(RowSlot at, std::int64_t head) const {
-    return storage.scales.given() ? storage.scales.real<Real>(0, at.block, head, at.row) : 1;
+    return storage.scales.is_present() ? storage.scales.real<Real>(0, at.block, head, at.row) : 1;
   }
 
   template <class Real>
   HEED_DETAIL_FUNCTION Real real(RowSlot at, std::int64_t head, std::int64_t feature) const {
-    if (!storage.scales.given()) return entries.real<Real>(at.block, head, at.row, feature);
+    if (!storage.scales.is_present()) return entries.real<Real>(at.block, head, at.row, feature);
     const auto* const entry =
         static_cast<const std::int8_t*>(entries.at(at.block, head, at.row, feature));
     return scale<Real>(at, head) * static_cast<Real>(*entry);

@@ -50,7 +50,7 @@ class KeptTiles {
   HEED_DETAIL_FUNCTION KeyTile next(const CoverageIn& coverage_in) {
     while (tile_ == run_begin_) {
       if (tile_ == 0) return {};
-      run_length_ = lesser(run_length_, tile_);
+      run_length_ = min(run_length_, tile_);
       coverage_ = coverage_in(keys_of(tile_ - run_length_, tile_));
       if (coverage_ == Coverage::partial && run_length_ > 1) {
         run_length_ /= 2;
@@ -72,7 +72,7 @@ class KeptTiles {
       tiles = {count - end, count - first};
     }
     return {keys_.begin + tiles.begin * tile_keys_,
-            lesser(keys_.begin + tiles.end * tile_keys_, keys_.end)};
+            min(keys_.begin + tiles.end * tile_keys_, keys_.end)};
   }
 
   Range keys_;

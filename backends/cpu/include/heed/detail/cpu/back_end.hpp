@@ -23,19 +23,19 @@ namespace heed::detail::cpu {
 /// cost as much as its values.
 template <class Tree>
 inline constexpr bool reads_matrix = false;
-template <class T, class Op, class... Operands>
-inline constexpr bool reads_matrix<Node<T, Op, Operands...>> =
-    (LookupNode<Node<T, Op, Operands...>> &&
-     dependence_of<Node<T, Op, Operands...>>() == Dependence::pair) ||
-    (reads_matrix<typename Operands::tree_type> || ...);
+template <class T, class Op, class... Children>
+inline constexpr bool reads_matrix<Node<T, Op, Children...>> =
+    (LookupNode<Node<T, Op, Children...>> &&
+     dependence_of<Node<T, Op, Children...>>() == Dependence::pair) ||
+    (reads_matrix<typename Children::tree_type> || ...);
 
-template <class Kind>
-inline constexpr Lanes axis_of = Kind::elementwise ? Lanes::keys : Lanes::queries;
+template <class Traits>
+inline constexpr Lanes axis_of = Traits::elementwise ? Lanes::keys : Lanes::queries;
 
 /// Whether the score's bounds could show that far tiles change nothing.
-template <class Kind, class Score>
+template <class Traits, class Score>
 inline constexpr bool may_fade =
-    Kind::stop == Stop::output && !Kind::given && reads_key<Score> && !reads_matrix<Score>;
+    Traits::stop == Stop::output && !Traits::given_scores && reads_key<Score> && !reads_matrix<Score>;
 
 inline bool has_far_tiles(const Problem& problem) {
   return problem.keys() > std::int64_t{2} * max_lines<Lanes::queries>;
@@ -47,20 +47,20 @@ struct BackEnd {
   static constexpr bool sums_in_place = true;
   static constexpr bool widens_operands = true;
 
-  template <class Kind, int, class Fused>
+  template <class Traits, int, class Fused>
   void run(const Problem& problem, Fused fused, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     using Score = typename Fused::score_type;
     static const std::string label = "heed::attention";
-    refuse_misreads_by_score(space, problem, fused);
-    if constexpr (Kind::stop == Stop::output && !Kind::given) {
+    check_lookups_by_score(space, problem, fused);
+    if constexpr (Traits::stop == Stop::output && !Traits::given_scores) {
       if (!decode(problem, fused, lease)) return;
     }
-    with_variant<axis_of<Kind>, Space>({space, problem, &lease}, fused, [&](Variant<Real>& stages) {
+    with_functions<axis_of<Traits>, Space>({space, problem, &lease}, fused, [&](FormulaFunctions<Real>& stages) {
       [[maybe_unused]] const BoundsOver<Real, Score> score_bounds{fused.score};
-      if constexpr (may_fade<Kind, Score>) {
+      if constexpr (may_fade<Traits, Score>) {
         if (has_far_tiles(problem)) {
-          attach_pyramids(space, fused.score, lease);
+          attach_min_max_trees(space, fused.score, lease);
           stages.score_bounds = score_bounds;
         }
       }
@@ -76,22 +76,22 @@ struct BackEnd {
   bool decode(const Problem& problem, const Fused& fused, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     static const std::string label = "heed::decode";
-    bool leaves_prompts = true;
-    with_variant<Lanes::keys, Space>({space, problem, nullptr}, fused, [&](Variant<Real>& stages) {
+    bool needs_prefill = true;
+    with_functions<Lanes::keys, Space>({space, problem, nullptr}, fused, [&](FormulaFunctions<Real>& stages) {
       stages.between_tasks = between_tasks;
-      leaves_prompts = launch_decode(label, space, problem, stages, lease);
+      needs_prefill = launch_decode(label, space, problem, stages, lease);
     });
-    return leaves_prompts;
+    return needs_prefill;
   }
 
-  template <class Kind, int, class Fused, class Derived>
+  template <class Traits, int, class Fused, class Derived>
   void backward(const Problem& problem, const Gradients& gradients, const Fused& fused,
                 const Derived& derived, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     static const std::string label = "heed::backward";
-    with_variant<Lanes::queries, Space>(
-        {space, problem, &lease}, fused, [&](const Variant<Real>& stages) {
-          with_derivative<Real>(derived, [&](const DerivedVariant<Real>& derivative) {
+    with_functions<Lanes::queries, Space>(
+        {space, problem, &lease}, fused, [&](const FormulaFunctions<Real>& stages) {
+          with_derivative<Real>(derived, [&](const DerivativeFunctions<Real>& derivative) {
             BackwardKernel<Real> kernel(problem, gradients, stages, derivative,
                                         space.concurrency());
             kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));
@@ -100,11 +100,11 @@ struct BackEnd {
         });
   }
 
-  template <class Real, class Steps>
-  void transform(const Problem& problem, const Steps& steps) const {
+  template <class Real, class Transforms>
+  void transform(const Problem& problem, const Transforms& transforms) const {
     static const std::string label = "heed::operand";
-    Variant<Real> stages;
-    stages.steps[0] = row_function<Real>(steps);
+    FormulaFunctions<Real> stages;
+    stages.transforms[0] = row_function<Real>(transforms);
     Kernel<Real> kernel(problem, stages, space.concurrency());
     launch(label, space, kernel);
   }

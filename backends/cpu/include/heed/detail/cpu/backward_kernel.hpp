@@ -26,7 +26,7 @@ struct TableFunction {
 
 /// What the backward kernel knows of a Derivative.
 template <class Real>
-struct DerivedVariant {
+struct DerivativeFunctions {
   TileFunction<Real> slope;  ///< empty if it is 1
   TileFunction<Real> gain;
   std::span<const TableFunction<Real>> tables;
@@ -36,8 +36,8 @@ struct DerivedVariant {
 template <class Real>
 class BackwardKernel {
  public:
-  BackwardKernel(const Problem& problem, const Gradients& gradients, const Variant<Real>& variant,
-                 const DerivedVariant<Real>& derivative, int threads);
+  BackwardKernel(const Problem& problem, const Gradients& gradients, const FormulaFunctions<Real>& functions,
+                 const DerivativeFunctions<Real>& derivative, int threads);
 
   int workers() const { return workers_; }
   std::size_t scratch_bytes() const;
@@ -48,8 +48,8 @@ class BackwardKernel {
  private:
   const Problem& problem_;
   const Gradients& gradients_;
-  const Variant<Real>& variant_;
-  const DerivedVariant<Real>& derivative_;
+  const FormulaFunctions<Real>& functions_;
+  const DerivativeFunctions<Real>& derivative_;
   Plan plan_;
   int workers_;
   std::int64_t* progress_ = nullptr;

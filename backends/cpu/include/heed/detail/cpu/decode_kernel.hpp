@@ -8,17 +8,17 @@
 
 namespace heed::detail::cpu {
 
-struct DecodeItem;
+struct DecodeSequence;
 
 /// The items of a call that are decoded (schedule/decode.hpp). It is used as a Kernel is, and its
 /// variant has keys along the lanes.
 template <class Real>
 class DecodeKernel {
  public:
-  DecodeKernel(const Problem& problem, const Variant<Real>& variant, int threads);
+  DecodeKernel(const Problem& problem, const FormulaFunctions<Real>& functions, int threads);
 
   /// Whether any item is left for a Kernel.
-  bool leaves_prompts() const { return item_count_ < problem_.batches(); }
+  bool needs_prefill() const { return sequence_count_ < problem_.batches(); }
 
   /// It follows from the capacity of the cache, so it does not grow as that fills.
   std::int64_t shared_bytes() const;
@@ -26,20 +26,20 @@ class DecodeKernel {
   /// The rest hold only after this.
   void share(std::byte* memory);
 
-  int workers() const { return static_cast<int>(lesser<std::int64_t>(threads_, plan_.tasks)); }
+  int workers() const { return static_cast<int>(min<std::int64_t>(threads_, plan_.tasks)); }
   std::size_t scratch_bytes() const;
   Choice choice() const;
   void work(void* memory);
 
  private:
   const Problem& problem_;
-  const Variant<Real>& variant_;
+  const FormulaFunctions<Real>& functions_;
   int threads_;
   Plan plan_;
-  std::int64_t item_count_ = 0;
+  std::int64_t sequence_count_ = 0;
   std::int64_t group_count_ = 0;
   std::int64_t part_count_ = 0;
-  DecodeItem* items_ = nullptr;
+  DecodeSequence* sequences_ = nullptr;
   std::int64_t* finished_ = nullptr;  ///< for each group, how many of its splits are
   Real* parts_ = nullptr;
   std::atomic<std::int64_t> next_task_ = 0;

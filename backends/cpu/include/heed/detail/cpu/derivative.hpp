@@ -50,7 +50,7 @@ void with_derivative(const Derived& derived, const Use& use) {
                      unless_one<Real>(read.factor), read.sums.wanted() ? &read : nullptr,
                      add_line<Real, Read>};
   });
-  use(DerivedVariant<Real>{unless_one<Real>(derived.slope), unless_one<Real>(derived.gain),
+  use(DerivativeFunctions<Real>{unless_one<Real>(derived.slope), unless_one<Real>(derived.gain),
                            tables});
 }
 

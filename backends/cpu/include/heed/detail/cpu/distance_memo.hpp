@@ -55,7 +55,7 @@ struct Recall {
     Bits* const line =
         memory + corner[Input::batch] * batch_stride + corner[Input::head] * head_stride;
     for (int first = 1 - grid.lines; first < grid.lanes; first += run_length) {
-      const int count = lesser(run_length, grid.lanes - first);
+      const int count = min(run_length, grid.lanes - first);
       const bool has_memory =
           at_corner + first >= 0 && at_corner + first + count <= distances.size();
       Bits* const slots = has_memory ? line + (at_corner + first) : nullptr;
@@ -82,9 +82,9 @@ struct Recall {
     const Tree tree = given;  // copies, which the stores below cannot alias
     const Grid<Real, Axis> grid = tile;
     const auto at = [&](int i) {
-      const int distance = lesser(first + i, grid.lanes - 1);
+      const int distance = min(first + i, grid.lanes - 1);
       return bit_cast<Bits>(static_cast<Whole>(
-          value_of(tree, grid.point(greater(-distance, 0), greater(distance, 0)))));
+          value_of(tree, grid.point(max(-distance, 0), max(distance, 0)))));
     };
     HEED_DETAIL_SIMD(lanes)
     for (int i = 0; i < run_length; ++i) bits[i] = at(i);
@@ -125,9 +125,9 @@ class DistanceMemos {
   }
 
  private:
-  template <class T, class Op, class... Operands>
-  auto attach_to_operands(const Node<T, Op, Operands...>& node) {
-    return make_node<T>(node.op, attach(operand<Operands::index>(node))...);
+  template <class T, class Op, class... Children>
+  auto attach_to_operands(const Node<T, Op, Children...>& node) {
+    return make_node<T>(node.op, attach(child<Children::index>(node))...);
   }
 
   /// For all distances, or for as many of the nearest as half of the budget holds.
@@ -135,19 +135,19 @@ class DistanceMemos {
   Recall<typename Tree::type> make_recall() {
     using Bits = BitsOf<typename Tree::type>;
     if (lease_ == nullptr) return {};
-    const bool by_item = reads<Tree, Input::batch> ||
-                         (reads<Tree, Input::q_index, Input::k_index> && problem_.varies_by_item());
+    const bool by_sequence = reads<Tree, Input::batch> ||
+                         (reads<Tree, Input::q_index, Input::k_index> && problem_.varies_by_sequence());
     const bool by_head = reads<Tree, Input::head, Input::kv_head>;
     const std::int64_t heads = by_head ? problem_.heads() : 1;
-    const std::int64_t lines = (by_item ? problem_.batches() : 1) * heads;
+    const std::int64_t lines = (by_sequence ? problem_.batches() : 1) * heads;
     const Range all = distances_in_use();
-    const std::int64_t length = all.empty() ? 0 : lesser(all.size(), budget_ / 2 / lines);
+    const std::int64_t length = all.empty() ? 0 : min(all.size(), budget_ / 2 / lines);
     if (length == 0 || problem_.queries() == 1) return {};
     const std::int64_t first = clamped(-length / 2, all.begin, all.end - length);
     Bits* const memory = lease_->take<Bits>(space_, lines * length);
     std::memset(memory, 0xff, static_cast<std::size_t>(lines * length) * sizeof(Bits));
     budget_ -= lines * length;
-    return {memory, by_item ? heads * length : 0, by_head ? length : 0, {first, first + length}};
+    return {memory, by_sequence ? heads * length : 0, by_head ? length : 0, {first, first + length}};
   }
 
   Range distances_in_use() const {
@@ -158,7 +158,7 @@ class DistanceMemos {
                                       region.queries.end - 1 - region.keys.begin}) {
         const std::int64_t distance = along_lanes<Axis>(shift + back);
         all = all.empty() ? Range{distance, distance + 1}
-                          : Range{lesser(all.begin, distance), greater(all.end, distance + 1)};
+                          : Range{min(all.begin, distance), max(all.end, distance + 1)};
       }
     });
     return all;

@@ -29,30 +29,30 @@ TileFunction<Real> tile_function(const Tree& tree) {
 
 /// Calls `use(variant)`, which lasts only as long as that call.
 template <Lanes Axis, class Space, class Fused, class Use>
-void with_variant(DistanceMemos<Axis, Space> memos, const Fused& fused, const Use& use) {
+void with_functions(DistanceMemos<Axis, Space> memos, const Fused& fused, const Use& use) {
   using Real = typename Fused::Real;
-  Variant<Real> variant;
-  variant.steps[0] = row_function<Real>(fused.steps.queries);
-  variant.steps[1] = row_function<Real>(fused.steps.keys);
-  variant.steps[2] = row_function<Real>(fused.steps.values);
-  variant.mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
-  variant.score_reads_key = reads_key<typename Fused::score_type>;
+  FormulaFunctions<Real> functions;
+  functions.transforms[0] = row_function<Real>(fused.transforms.queries);
+  functions.transforms[1] = row_function<Real>(fused.transforms.keys);
+  functions.transforms[2] = row_function<Real>(fused.transforms.values);
+  functions.mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
+  functions.score_reads_key = reads_key<typename Fused::score_type>;
   const auto coverage = [&](const Region& region) { return coverage_of<Real>(fused.mask, region); };
-  variant.coverage = coverage;
+  functions.coverage = coverage;
 
   [[maybe_unused]] const auto score = memos.attach(fused.score);
   [[maybe_unused]] const auto mask = memos.attach(fused.mask);
   [[maybe_unused]] const auto weight = memos.attach(fused.weight);
-  if constexpr (Fused::changes_scores) variant.modify = tile_function<Axis, Real>(score);
-  if constexpr (Fused::masks) variant.mask = tile_function<Axis, Real>(mask);
-  if constexpr (Fused::changes_weights) variant.weight = tile_function<Axis, Real>(weight);
+  if constexpr (Fused::changes_scores) functions.modify = tile_function<Axis, Real>(score);
+  if constexpr (Fused::masks) functions.mask = tile_function<Axis, Real>(mask);
+  if constexpr (Fused::changes_weights) functions.weight = tile_function<Axis, Real>(weight);
 
-  [[maybe_unused]] const BoundsOver<Real, typename Fused::row_type> row_bounds{fused.row};
-  if constexpr (Fused::adds_rows) {
-    variant.row = tile_function<Axis, Real>(fused.row);
-    variant.row_bounds = row_bounds;
+  [[maybe_unused]] const BoundsOver<Real, typename Fused::value_row_type> row_bounds{fused.value_row};
+  if constexpr (Fused::has_value_term) {
+    functions.row = tile_function<Axis, Real>(fused.value_row);
+    functions.row_bounds = row_bounds;
   }
-  use(variant);
+  use(functions);
 }
 
 }  // namespace heed::detail::cpu

@@ -74,7 +74,7 @@ struct Hoisted {
     } else {
       // Only pairs of the tile are evaluated: the checks on integers hold for no others.
       if constexpr (requires { tree.op.fills_distances; }) {
-        tree.op.fill(operand<0>(tree), grid, values + origin);
+        tree.op.fill(child<0>(tree), grid, values + origin);
       } else {
         for (int line = 1; ByLine && line < grid.lines; ++line)
           values[origin - line] = value_of(tree, grid.point(line, 0));
@@ -110,12 +110,12 @@ HEED_DETAIL_FUNCTION T value_of(const Hoisted<T, Real, Axis, ByLine, ByLane>& ho
 template <class Tree, class Real, Lanes Axis>
 auto hoist(const Tree& tree, const Grid<Real, Axis>& grid);
 
-template <class T, class Op, class... Operands, class Real, Lanes Axis>
-auto hoist_operands(const Node<T, Op, Operands...>& node, const Grid<Real, Axis>& grid) {
+template <class T, class Op, class... Children, class Real, Lanes Axis>
+auto hoist_operands(const Node<T, Op, Children...>& node, const Grid<Real, Axis>& grid) {
   // Built in place, since the leaves are large.
   return Node<T, Op,
-              Operand<Operands::index, decltype(hoist(operand<Operands::index>(node), grid))>...>{
-      {hoist(operand<Operands::index>(node), grid)}..., node.op};
+              Child<Children::index, decltype(hoist(child<Children::index>(node), grid))>...>{
+      {hoist(child<Children::index>(node), grid)}..., node.op};
 }
 
 /// How far into a table an index on one axis leads.
@@ -146,16 +146,16 @@ struct Fetch {
 };
 
 /// A look-up in which each axis is clamped and scaled apart, so that it can be hoisted.
-template <class T, class Op, class... Operands>
-auto by_offsets(const Node<T, Op, Operands...>& lookup) {
+template <class T, class Op, class... Children>
+auto by_offsets(const Node<T, Op, Children...>& lookup) {
   const Op& table = lookup.op;
-  std::int64_t first[sizeof...(Operands)] = {};
+  std::int64_t first[sizeof...(Children)] = {};
   if constexpr (is_projected<Op>) first[3] = table.first_row;
   return make_node<T>(
       Fetch<T, typename Op::entry_type>{table.data},
-      make_node<std::int64_t>(AxisOffset{table.extent[Operands::index],
-                                         table.stride[Operands::index], first[Operands::index]},
-                              operand<Operands::index>(lookup))...);
+      make_node<std::int64_t>(AxisOffset{table.extent[Children::index],
+                                         table.stride[Children::index], first[Children::index]},
+                              child<Children::index>(lookup))...);
 }
 
 /// A tree with the same values on the tile, to be evaluated at Cells.

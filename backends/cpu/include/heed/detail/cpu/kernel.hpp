@@ -56,17 +56,17 @@ struct TileFunction {
 /// any of its rows, in place.
 template <class Real>
 struct RowFunction {
-  const void* steps = nullptr;
+  const void* transforms = nullptr;
   std::size_t bytes = 0;
-  void (*prepare)(const void* steps, void* prepared) = nullptr;
+  void (*prepare)(const void* transforms, void* prepared) = nullptr;
   void (*apply)(const void* prepared, const Tokens& tokens, Real* rows, std::int64_t pitch,
                 Isa isa) = nullptr;
 };
 
 /// All that the kernel knows of a pipeline's stages. A function that it lacks is empty.
 template <class Real>
-struct Variant {
-  RowFunction<Real> steps[3];  ///< for each Side
+struct FormulaFunctions {
+  RowFunction<Real> transforms[3];  ///< for each Side
   TileFunction<Real> modify;   ///< gives the final scores
   TileFunction<Real> mask;     ///< gives 1 for a kept pair and else 0
   TileFunction<Real> weight;   ///< gives the final weights
@@ -108,7 +108,7 @@ struct Choice {
 template <class Real>
 class Kernel {
  public:
-  Kernel(const Problem& problem, const Variant<Real>& variant, int threads);
+  Kernel(const Problem& problem, const FormulaFunctions<Real>& functions, int threads);
 
   int workers() const { return workers_; }
   std::size_t scratch_bytes() const;
@@ -122,7 +122,7 @@ class Kernel {
 
  private:
   const Problem& problem_;
-  const Variant<Real>& variant_;
+  const FormulaFunctions<Real>& functions_;
   const TileOps<Real>& ops_;
   Plan plan_;
   int workers_;

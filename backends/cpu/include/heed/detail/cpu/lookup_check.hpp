@@ -18,8 +18,8 @@ namespace heed::detail::cpu {
 template <class Real>
 class ScoreInspector {
  public:
-  using InBox = FunctionRef<Misread(const Box<Real>&)>;
-  using AtPair = FunctionRef<Misread(const Point<Real>&)>;
+  using InBox = FunctionRef<OutOfRange(const Box<Real>&)>;
+  using AtPair = FunctionRef<OutOfRange(const Point<Real>&)>;
 
   ScoreInspector(InBox in_box, AtPair at_pair) : in_box_(in_box), at_pair_(at_pair) {}
 
@@ -31,20 +31,20 @@ class ScoreInspector {
 
   TileFunction<Real> function(Lanes lanes);
 
-  /// Throws MisreadError if it has met one.
+  /// Throws OutOfRangeError if it has met one.
   void report() const;
 
  private:
   struct Tile;
 
   void inspect(const Region& tile, Lanes lanes, const Patch<Real>& patch);
-  void record(const Region& pair, const Misread& misread);
+  void record(const Region& pair, const OutOfRange& out_of_range);
 
   InBox in_box_;
   AtPair at_pair_;
   std::mutex mutex_;
   Region first_pair_;
-  Misread first_;
+  OutOfRange first_;
 };
 
 extern template class ScoreInspector<float>;
@@ -52,17 +52,17 @@ extern template class ScoreInspector<double>;
 
 /// It does nothing unless the formula's type and its bounds leave such a misread possible.
 template <class Space, class Fused>
-void refuse_misreads_by_score([[maybe_unused]] const Space& space,
+void check_lookups_by_score([[maybe_unused]] const Space& space,
                               [[maybe_unused]] const Problem& given,
                               [[maybe_unused]] const Fused& fused) {
-  if constexpr (misread_depends_on<Fused, Input::score>) {
+  if constexpr (range_check_reads<Fused, Input::score>) {
     using Real = typename Fused::Real;
     static const std::string label = "heed::check_lookups";
     const auto in_box = [&](const Box<Real>& box) {
-      return misread_of_formula(fused.score, fused.mask, fused.weight, box);
+      return out_of_range_in_formula(fused.score, fused.mask, fused.weight, box);
     };
     const auto at_pair = [&](const Point<Real>& at) {
-      return misread_of_formula(fused.score, fused.mask, fused.weight, Exactly<Real>{at});
+      return out_of_range_in_formula(fused.score, fused.mask, fused.weight, Exactly<Real>{at});
     };
     bool in_doubt = false;
     for_each_region(given, true, [&](const Region& pairs) {
@@ -73,15 +73,15 @@ void refuse_misreads_by_score([[maybe_unused]] const Space& space,
     ScoreInspector<Real> inspector(in_box, at_pair);
     const Problem problem = inspector.without_output(given);
     const auto coverage = [&](const Region& pairs) { return inspector.coverage(pairs); };
-    Variant<Real> variant;
-    variant.steps[0] = row_function<Real>(fused.steps.queries);
-    variant.steps[1] = row_function<Real>(fused.steps.keys);
-    variant.coverage = coverage;
-    variant.modify = inspector.function(Lanes::keys);
+    FormulaFunctions<Real> functions;
+    functions.transforms[0] = row_function<Real>(fused.transforms.queries);
+    functions.transforms[1] = row_function<Real>(fused.transforms.keys);
+    functions.coverage = coverage;
+    functions.modify = inspector.function(Lanes::keys);
     WorkspaceLease lease(nullptr);
-    if (launch_decode(label, space, problem, variant, lease)) {
-      variant.modify = inspector.function(Lanes::queries);
-      Kernel<Real> kernel(problem, variant, space.concurrency());
+    if (launch_decode(label, space, problem, functions, lease)) {
+      functions.modify = inspector.function(Lanes::queries);
+      Kernel<Real> kernel(problem, functions, space.concurrency());
       launch(label, space, kernel);
     }
     inspector.report();

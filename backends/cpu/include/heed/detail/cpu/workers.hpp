@@ -31,11 +31,11 @@ void launch(const std::string& label, const Space& space, AnyKernel& kernel) {
 /// Runs the items that are decoded, and returns whether any other is left.
 template <class Space, class Real>
 bool launch_decode(const std::string& label, const Space& space, const Problem& problem,
-                   const Variant<Real>& variant, WorkspaceLease& lease) {
-  DecodeKernel<Real> kernel(problem, variant, space.concurrency());
+                   const FormulaFunctions<Real>& functions, WorkspaceLease& lease) {
+  DecodeKernel<Real> kernel(problem, functions, space.concurrency());
   if (kernel.shared_bytes() > 0) kernel.share(lease.take<std::byte>(space, kernel.shared_bytes()));
   launch(label, space, kernel);
-  return kernel.leaves_prompts();
+  return kernel.needs_prefill();
 }
 
 }  // namespace heed::detail::cpu

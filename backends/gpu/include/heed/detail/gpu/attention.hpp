@@ -41,16 +41,16 @@
 
 namespace heed::detail::gpu {
 
-template <class Form, class Fused, class Kind>
+template <class Form, class Fused, class Traits>
 class Attention {
   using Machine = typename Form::machine_type;
   using T = typename Form::Element;
   using Real = typename Form::Real;
-  using Out = typename Kind::Out;
-  using Fragments = ScoreFragments<Form, Fused, Kind>;
-  using Normaliser = std::conditional_t<Kind::pointwise, Unnormalised<Form>,
+  using Out = typename Traits::Out;
+  using Fragments = ScoreFragments<Form, Fused, Traits>;
+  using Normaliser = std::conditional_t<Traits::pointwise, Unnormalised<Form>,
                                         RowSoftmax<Form, !Fused::changes_weights>>;
-  using Scaling = WeightScalingFor<Form, !Kind::pointwise && !Fused::changes_weights>;
+  using Scaling = WeightScalingFor<Form, !Traits::pointwise && !Fused::changes_weights>;
   using Scores = typename Fragments::Scores;
   using Output = Real[Form::rows][Form::features];
   using Layout = ScratchLayout<Form>;
@@ -63,15 +63,15 @@ class Attention {
   HEED_DETAIL_KERNEL static void run(Machine& machine, const Problem& problem, const Fused& fused,
                                      const Task& task) {
     Attention attention(machine, problem, fused, task);
-    if constexpr (!Kind::given) {
+    if constexpr (!Traits::given_scores) {
       load_rows<Form>(machine, queries_of<Form>(machine, problem, task), own_rows<Form>(task),
                       attention.scores_.own_rows());
     }
-    if constexpr (Kind::stop == Stop::scores) {
+    if constexpr (Traits::stop == Stop::scores) {
       attention.write_matrix(lowest<Real>, [](int, Real score) { return score; });
-    } else if constexpr (Kind::stop == Stop::weights && Kind::pointwise) {
+    } else if constexpr (Traits::stop == Stop::weights && Traits::pointwise) {
       attention.write_matrix(0, [](int, Real weight) { return weight; });
-    } else if constexpr (Kind::stop == Stop::weights) {
+    } else if constexpr (Traits::stop == Stop::weights) {
       attention.write_weights();
     } else {
       attention.write_output();
@@ -99,7 +99,7 @@ class Attention {
   HEED_DETAIL_KERNEL std::uint32_t attend(Tiles& tiles, Attempt attempt, std::uint32_t pending) {
     Normaliser normaliser = start_normaliser();
     Scaling scaling(machine_);
-    LeftOut<Form, Kind> left_out(machine_, problem_, task_.pairs);
+    LeftOut<Form, Traits> left_out(machine_, problem_, task_.pairs);
     Output out = {};
     // With the test at the top, Clang keeps two copies of `out`.
     for (bool more = tiles.next(); more; more = tiles.next()) {
@@ -119,13 +119,13 @@ class Attention {
       // softmax. wgmma loads nothing, and there it would part the exponentials from their rounding.
       if (!Form::has_supplier && attempt != Attempt::plain) left_out.note(tile, s);
       Form::accumulate(machine_, s, tiles.buffer() + Layout::tile, out);
-      if constexpr (Fused::adds_rows) add_value_rows(tile, s, scale_of<Real>(attempt), out);
+      if constexpr (Fused::has_value_term) add_value_rows(tile, s, scale_of<Real>(attempt), out);
       if (Form::has_supplier && attempt != Attempt::plain) left_out.note(tile, s);
     }
     normaliser.finish();
     scaling.finish(out);
     left_out.add_to(out);
-    if constexpr (!Kind::pointwise) write_lse(normaliser);
+    if constexpr (!Traits::pointwise) write_statistics(normaliser);
     return write_rows(attempt, pending, normaliser, out);
   }
 
@@ -137,9 +137,9 @@ class Attention {
  private:
   HEED_DETAIL_KERNEL auto stream(Attempt attempt = Attempt::plain) const {
     if constexpr (decodes) {
-      return SplitStream<Form, Fused, Kind>(machine_, problem_, fused_, task_, attempt);
+      return SplitStream<Form, Fused, Traits>(machine_, problem_, fused_, task_, attempt);
     } else {
-      return TileStream<Form, TileFetch<Form, Fused, Kind>>(machine_, problem_, fused_, task_.pairs,
+      return TileStream<Form, TileFetch<Form, Fused, Traits>>(machine_, problem_, fused_, task_.pairs,
                                                             attempt);
     }
   }
@@ -224,7 +224,7 @@ class Attention {
       softmax.weigh(s, [](int, Real) {});
     }
     softmax.finish();
-    write_lse(softmax);
+    write_statistics(softmax);
     write_matrix(0, [&](int r, Real score) {
       return score == lowest<Real> ? 0 : softmax.weight(r, score) / softmax.total(r);
     });
@@ -255,13 +255,13 @@ class Attention {
     fill(task_.pairs.queries, {0, unwritten}, masked);
   }
 
-  HEED_DETAIL_KERNEL void write_lse(const Normaliser& softmax) const {
-    if (!problem_.lse.given() || Form::feature(opaque(machine_.lane()), 0) != 0) return;
+  HEED_DETAIL_KERNEL void write_statistics(const Normaliser& softmax) const {
+    if (!problem_.lse.is_present() || Form::feature(opaque(machine_.lane()), 0) != 0) return;
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
       if (scores_.row(r) >= task_.rows) continue;
       const bool in_use = scores_.row(r) < scores_.rows_in_use();
-      problem_.write_lse(task_.pairs.batches.begin, output_head(), query(r),
+      problem_.write_statistics(task_.pairs.batches.begin, output_head(), query(r),
                          in_use ? softmax.peak(r) : -largest_finite<Real>,
                          in_use ? softmax.total_below_peak(r) : 0);
     }
@@ -302,11 +302,11 @@ class Attention {
 };
 
 /// What a launch runs for each task of the prompts.
-template <class Form, class Fused, class Kind>
-struct PromptTeam {
+template <class Form, class Fused, class Traits>
+struct PrefillTeam {
   HEED_DETAIL_KERNEL void operator()(typename Form::machine_type& machine,
                                      std::int64_t index) const {
-    Attention<Form, Fused, Kind>::run(
+    Attention<Form, Fused, Traits>::run(
         machine, problem, fused,
         uniform(machine, task_of(problem, Form::warps * Form::warp_rows, index)));
   }

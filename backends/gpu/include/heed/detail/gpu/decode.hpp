@@ -22,14 +22,14 @@ class DecodeSlots {
   /// splits, and so on the bits.
   DecodeSlots(const Problem& problem, int least_rows, int most_rows) : least_rows_(least_rows) {
     const std::int64_t sharers = problem.heads() / problem.kv_heads();
-    const std::int64_t stack = sharers * lesser(problem.queries(), most_decoded_queries);
+    const std::int64_t stack = sharers * min(problem.queries(), most_decoded_queries);
     // Most items of a ragged batch have one query, and idle warps would crowd out other teams.
     const std::int64_t usual_stack = problem.is_ragged() ? sharers : stack;
-    const std::int64_t teams = greater<std::int64_t>(divide_up(usual_stack, most_rows), 1);
-    team_rows_ = round_up(greater<std::int64_t>(divide_up(usual_stack, teams), 1), least_rows);
+    const std::int64_t teams = max<std::int64_t>(divide_up(usual_stack, most_rows), 1);
+    team_rows_ = round_up(max<std::int64_t>(divide_up(usual_stack, teams), 1), least_rows);
     count_ = most_splits(problem.keys(), least_split, chunks(stack));
-    parts_ = count_ * lesser(stack, least_rows_);
-    if (!problem.is_ragged() && !problem.query_lengths.values.given())
+    parts_ = count_ * min(stack, least_rows_);
+    if (!problem.is_ragged() && !problem.query_lengths.values.is_present())
       count_ = count_ / chunks(stack) * teams;
   }
 
@@ -39,51 +39,51 @@ class DecodeSlots {
   /// Each split has a part for each row of the stack, and the splits follow each other.
   std::int64_t parts() const { return parts_; }
 
-  HEED_DETAIL_FUNCTION static std::int64_t stack_of(const Region& item) {
-    return item.heads_per_kv_head * item.queries.size();
+  HEED_DETAIL_FUNCTION static std::int64_t stack_of(const Region& sequence) {
+    return sequence.heads_per_kv_head * sequence.queries.size();
   }
-  HEED_DETAIL_FUNCTION std::int64_t splits(const Region& item) const {
-    return greater<std::int64_t>(divide_up(item.keys.size(), split_keys(item)), 1);
+  HEED_DETAIL_FUNCTION std::int64_t splits(const Region& sequence) const {
+    return max<std::int64_t>(divide_up(sequence.keys.size(), split_keys(sequence)), 1);
   }
 
   /// It has no rows if the slot is not in use. If a split takes several teams they are neighbours,
   /// and so run together: the first brings a row from memory, and the others find it in L2.
   HEED_DETAIL_FUNCTION Task task(const Problem& problem, std::int64_t index) const {
-    const Region item = clamped_item(problem, index / count_ / problem.kv_heads(), 0);
-    const std::int64_t teams = greater<std::int64_t>(divide_up(stack_of(item), team_rows_), 1);
+    const Region sequence = clamped_item(problem, index / count_ / problem.kv_heads(), 0);
+    const std::int64_t teams = max<std::int64_t>(divide_up(stack_of(sequence), team_rows_), 1);
     const std::int64_t split = index % count_ / teams;
-    if (!is_decoded(problem, item) || split >= splits(item)) return {item, 0};
+    if (!is_decoded(problem, sequence) || split >= splits(sequence)) return {sequence, 0};
     const std::int64_t first_row = index % count_ % teams * team_rows_;
-    const std::int64_t first_key = item.keys.begin + split * split_keys(item);
-    const std::int64_t first_head = index / count_ % problem.kv_heads() * item.heads_per_kv_head;
-    Region pairs = item.with_keys(Range{first_key, first_key + split_keys(item)}.within(item.keys));
-    pairs.heads = {first_head, first_head + item.heads_per_kv_head};
+    const std::int64_t first_key = sequence.keys.begin + split * split_keys(sequence);
+    const std::int64_t first_head = index / count_ % problem.kv_heads() * sequence.heads_per_kv_head;
+    Region pairs = sequence.with_keys(Range{first_key, first_key + split_keys(sequence)}.within(sequence.keys));
+    pairs.heads = {first_head, first_head + sequence.heads_per_kv_head};
     return {pairs,
-            static_cast<int>(lesser(stack_of(item) - first_row, team_rows_)),
+            static_cast<int>(min(stack_of(sequence) - first_row, team_rows_)),
             static_cast<int>(first_row),
-            static_cast<int>(split * stack_of(item) + first_row),
+            static_cast<int>(split * stack_of(sequence) + first_row),
             split == 0,
-            near_keys(item, pairs.keys)};
+            near_keys(sequence, pairs.keys)};
   }
 
  private:
   static constexpr std::int64_t least_split = 256;
 
   HEED_DETAIL_FUNCTION std::int64_t chunks(std::int64_t stack) const {
-    return greater<std::int64_t>(divide_up(stack, least_rows_), 1);
+    return max<std::int64_t>(divide_up(stack, least_rows_), 1);
   }
-  HEED_DETAIL_FUNCTION std::int64_t split_keys(const Region& item) const {
-    return split_length(item.keys.size(), least_split, chunks(stack_of(item)));
+  HEED_DETAIL_FUNCTION std::int64_t split_keys(const Region& sequence) const {
+    return split_length(sequence.keys.size(), least_split, chunks(stack_of(sequence)));
   }
 
   /// As Task has them.
-  HEED_DETAIL_FUNCTION static Range near_keys(const Region& item, Range split) {
+  HEED_DETAIL_FUNCTION static Range near_keys(const Region& sequence, Range split) {
     constexpr std::int64_t count = 4;
-    if (item.keys.empty()) return {};
-    const std::int64_t own = clamped(item.query_offset + item.queries.begin - item.key_offset,
-                                     item.keys.begin, item.keys.end - 1);
+    if (sequence.keys.empty()) return {};
+    const std::int64_t own = clamped(sequence.query_offset + sequence.queries.begin - sequence.key_offset,
+                                     sequence.keys.begin, sequence.keys.end - 1);
     if (split.contains(own)) return {};
-    return Range{own + 1 - count, own + 1}.within(item.keys);
+    return Range{own + 1 - count, own + 1}.within(sequence.keys);
   }
 
   std::int64_t least_rows_;
@@ -98,12 +98,12 @@ DecodeSlots decode_slots(const Problem& problem) {
 }
 
 /// What a launch runs for each slot. The problem writes parts.
-template <class Form, class Fused, class Kind>
+template <class Form, class Fused, class Traits>
 struct DecodeTeam {
   HEED_DETAIL_KERNEL void operator()(typename Form::machine_type& machine,
                                      std::int64_t index) const {
     const Task task = uniform(machine, slots.task(problem, index));
-    if (task.rows > 0) Attention<Form, Fused, Kind>::run(machine, problem, fused, task);
+    if (task.rows > 0) Attention<Form, Fused, Traits>::run(machine, problem, fused, task);
   }
 
   Problem problem;
@@ -113,9 +113,9 @@ struct DecodeTeam {
 
 /// A team takes one of the first rows of a head, in use or not.
 template <class Real>
-struct JoinDecoded {
+struct CombinePartials {
   KOKKOS_FUNCTION std::int64_t rows() const {
-    return lesser(problem.queries(), std::int64_t{most_decoded_queries});
+    return min(problem.queries(), std::int64_t{most_decoded_queries});
   }
 
   template <class Member>
@@ -124,16 +124,16 @@ struct JoinDecoded {
     const std::int64_t query = index % rows();
     const std::int64_t head = index / rows() % problem.heads();
     const std::int64_t batch = index / rows() / problem.heads();
-    const Region item = problem.item(batch);
+    const Region sequence = problem.sequence(batch);
     const Range all = problem.rows_of(batch);
-    if (!is_decoded(problem, item) || query >= all.size()) return;
-    const bool in_use = query < item.queries.size();
+    if (!is_decoded(problem, sequence) || query >= all.size()) return;
+    const bool in_use = query < sequence.queries.size();
     const std::int64_t row =
-        in_use ? head % item.heads_per_kv_head * item.queries.size() + query : 0;
+        in_use ? head % sequence.heads_per_kv_head * sequence.queries.size() + query : 0;
     const Parts<Real> of_row(
-        problem, static_cast<const Real*>(parts.at(batch, head / item.heads_per_kv_head, row, 0)),
-        in_use ? slots.splits(item) : 0, DecodeSlots::stack_of(item) * parts.stride[2]);
-    join_parts(team, of_row, problem, batch, head, all.begin + query);
+        problem, static_cast<const Real*>(parts.at(batch, head / sequence.heads_per_kv_head, row, 0)),
+        in_use ? slots.splits(sequence) : 0, DecodeSlots::stack_of(sequence) * parts.stride[2]);
+    combine_partials(team, of_row, problem, batch, head, all.begin + query);
   }
 
   Problem problem;
@@ -145,16 +145,16 @@ struct JoinDecoded {
 /// Whether some item may be decoded, as far as the host can tell.
 inline bool needs_decode_kernel(const Problem& problem) {
   if (problem.query_batches() * problem.heads() * problem.queries() == 0) return false;
-  if (problem.is_ragged() || problem.query_lengths.values.given()) return true;
+  if (problem.is_ragged() || problem.query_lengths.values.is_present()) return true;
   return is_decoded(
       problem,
       {.batches = {}, .heads = {}, .queries = {0, problem.queries()}, .keys = {0, problem.keys()}});
 }
 
-inline bool needs_prompt_kernel(const Problem& problem) {
+inline bool needs_prefill_kernel(const Problem& problem) {
   if (!may_decode(problem)) return true;
-  return problem.varies_by_item() ? problem.queries() > few_queries
-                                  : !is_decoded(problem, problem.item(0));
+  return problem.varies_by_sequence() ? problem.queries() > few_queries
+                                  : !is_decoded(problem, problem.sequence(0));
 }
 
 }  // namespace heed::detail::gpu

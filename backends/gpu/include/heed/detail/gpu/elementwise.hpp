@@ -11,7 +11,7 @@
 
 namespace heed::detail::gpu {
 
-template <class Fused, class Kind>
+template <class Fused, class Traits>
 struct Elementwise {
   using Real = typename Fused::Real;
 
@@ -32,18 +32,18 @@ struct Elementwise {
     const std::int64_t line = index % lines();
     const std::int64_t head = index / lines() % problem.heads();
     const std::int64_t batch = index / lines() / problem.heads();
-    const Region item = clamped_item(problem, batch, head);
+    const Region sequence = clamped_item(problem, batch, head);
     Kokkos::parallel_for(Kokkos::TeamVectorRange(team, line_length()), [&](std::int64_t place) {
       const std::int64_t query = by_columns() ? place : line;
       const std::int64_t key = by_columns() ? line : place;
-      Real score = item.queries.contains(query) ? lowest<Real> : 0;
-      if (item.queries.contains(query) && item.keys.contains(key)) {
-        Point<Real> at = item.point<Real>(query, key);
-        at.score = static_cast<Real>(*static_cast<const typename Kind::Element*>(
+      Real score = sequence.queries.contains(query) ? lowest<Real> : 0;
+      if (sequence.queries.contains(query) && sequence.keys.contains(key)) {
+        Point<Real> at = sequence.point<Real>(query, key);
+        at.score = static_cast<Real>(*static_cast<const typename Traits::Element*>(
             problem.scores.at(batch, head, query, key)));
         if (value_of(fused.mask, at)) score = value_of(fused.score, at);
       }
-      using Out = typename Kind::Out;
+      using Out = typename Traits::Out;
       *static_cast<Out*>(problem.out.at(batch, head, query, key)) = static_cast<Out>(score);
     });
   }

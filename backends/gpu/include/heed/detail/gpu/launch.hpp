@@ -75,10 +75,10 @@ struct DeviceOf : HardwareOf<Space> {
     });
   }
 
-  template <class Form, class Kind, class... Arguments>
+  template <class Form, class Traits, class... Arguments>
   static void launch_supplied([[maybe_unused]] Arguments&... arguments) {
 #if defined(KOKKOS_ENABLE_CUDA)
-    gpu::launch_supplied<Form, Kind>(arguments...);
+    gpu::launch_supplied<Form, Traits>(arguments...);
 #else
     static_assert(never<Form>, "only Hopper has a supplier");
 #endif

@@ -19,10 +19,10 @@ struct Hardware {
   static constexpr bool has_matrix_cores =
       MatrixForm<Matrix, float16, 64, Role::decode>::on_matrix_cores;
 
-  template <class Kind, int Width, Role For, class T = typename Kind::Element>
+  template <class Traits, int Width, Role For, class T = typename Traits::Element>
   using Form = std::conditional_t<
       Width == sliced_width, SlicedForm<MatrixForm<Matrix, T, Width, For>>,
-      std::conditional_t<TwoByteFloat<T> && Width <= 256, MatrixForm<Matrix, T, Width, For>,
+      std::conditional_t<NarrowFloat<T> && Width <= 256, MatrixForm<Matrix, T, Width, For>,
                          PortableForm<Plain, T, Width, For>>>;
 };
 
@@ -31,12 +31,12 @@ struct Hardware {
 template <class Plain, class Warp, class Warpgroup>
 struct HopperHardware {
   static constexpr bool has_matrix_cores = true;
-  template <class Kind, int Width, Role For, class T = typename Kind::Element>
+  template <class Traits, int Width, Role For, class T = typename Traits::Element>
   using Form = std::conditional_t<
-      For == Role::prompt && TwoByteFloat<T> && Width <= 128 && !Kind::given &&
-          Kind::stop == Stop::output,
-      HopperForm<Warpgroup, T, Width, Kind::caching != Caching::stored>,
-      typename Hardware<Plain, Warp, NvidiaForm>::template Form<Kind, Width, For>>;
+      For == Role::prefill && NarrowFloat<T> && Width <= 128 && !Traits::given_scores &&
+          Traits::stop == Stop::output,
+      HopperForm<Warpgroup, T, Width, Traits::caching != Caching::stored>,
+      typename Hardware<Plain, Warp, NvidiaForm>::template Form<Traits, Width, For>>;
 };
 
 /// Head widths are padded to one of these, and a kernel is compiled for each that may be needed.
@@ -44,30 +44,30 @@ constexpr int padded_width(std::int64_t width, bool may_slice) {
   if (width <= 64) return 64;
   if (width <= 128) return 128;
   if (width <= 256) return 256;
-  return may_slice && width <= sliced_width ? sliced_width : max_head_width;
+  return may_slice && width <= sliced_width ? sliced_width : max_head_dim;
 }
 
 /// Calls `use(std::type_identity<Form>)` with the form for a problem. `Named` is the greatest head
 /// width that the pipeline's type allows, or 0 if it does not say.
-template <class Gpu, class Kind, Role For, int Named, class Use>
+template <class Gpu, class Traits, Role For, int Named, class Use>
 void with_form([[maybe_unused]] const Problem& problem, const Use& use) {
   constexpr bool may_slice =
-      For == Role::decode && Gpu::has_matrix_cores && TwoByteFloat<typename Kind::Element>;
+      For == Role::decode && Gpu::has_matrix_cores && NarrowFloat<typename Traits::Element>;
   if constexpr (Named != 0) {
     use(std::type_identity<
-        typename Gpu::template Form<Kind, padded_width(Named, may_slice), For>>{});
+        typename Gpu::template Form<Traits, padded_width(Named, may_slice), For>>{});
   } else {
-    switch (padded_width(greater(problem.q.extent[3], problem.v.extent[3]), may_slice)) {
+    switch (padded_width(max(problem.q.extent[3], problem.v.extent[3]), may_slice)) {
       case 64:
-        return with_form<Gpu, Kind, For, 64>(problem, use);
+        return with_form<Gpu, Traits, For, 64>(problem, use);
       case 128:
-        return with_form<Gpu, Kind, For, 128>(problem, use);
+        return with_form<Gpu, Traits, For, 128>(problem, use);
       case 256:
-        return with_form<Gpu, Kind, For, 256>(problem, use);
+        return with_form<Gpu, Traits, For, 256>(problem, use);
       case sliced_width:
-        return with_form<Gpu, Kind, For, sliced_width>(problem, use);
+        return with_form<Gpu, Traits, For, sliced_width>(problem, use);
       default:
-        return with_form<Gpu, Kind, For, max_head_width>(problem, use);
+        return with_form<Gpu, Traits, For, max_head_dim>(problem, use);
     }
   }
 }

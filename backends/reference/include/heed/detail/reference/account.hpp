@@ -61,7 +61,7 @@ struct Suspect {
 struct Account {
   Problem problem;
   const char* space = "";
-  std::vector<const char*> steps[3];  ///< for each Side
+  std::vector<const char*> transforms[3];  ///< for each Side
   std::vector<std::string> score;     ///< a line for each stage, and for a pointwise normaliser
   std::vector<std::string> weight;
   std::string mask;
@@ -69,7 +69,7 @@ struct Account {
   bool mask_reads_scores = false;
 
   std::vector<HoistedPart> hoisted;
-  std::int64_t decoded_items = 0;
+  std::int64_t decoded_sequences = 0;
   bool on_cpu = false;  ///< which of the next two holds
   CpuAccount cpu;
   GpuAccount gpu;

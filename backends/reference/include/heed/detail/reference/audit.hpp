@@ -36,19 +36,19 @@ namespace detail {
 /// All is in host memory.
 struct Audit {
   Problem problem;  ///< with its steps done in double, and with the kernel's `out` and `lse`
-  Element element = Element::float32;  ///< of the operands as they were given
+  Element element = element_of<float>;  ///< of the operands as they were given
   bool on_device = false;
-  bool scores_have_steps = false;  ///< on Q or on K
-  bool values_have_steps = false;
+  bool transforms_q_or_k = false;  ///< on Q or on K
+  bool transforms_v = false;
   std::vector<Array> vectors;  ///< tables that the score or the mask multiplies with Q
   bool mask_reads_scores = false;
 
   FunctionRef<void(const Problem&, std::int64_t row)> reference;  ///< as DenseRows
-  FunctionRef<Doubtful<bool>(const DoubtfulPoint&)> mask;
-  FunctionRef<Doubtful<double>(const DoubtfulPoint&)> score;
-  FunctionRef<Doubtful<double>(const DoubtfulPoint&)> weight;
+  FunctionRef<ErrorInterval<bool>(const InexactPoint&)> mask;
+  FunctionRef<ErrorInterval<double>(const InexactPoint&)> score;
+  FunctionRef<ErrorInterval<double>(const InexactPoint&)> weight;
   FunctionRef<std::int32_t(const Point<double>&)> value_row;  ///< if there is a table of them
-  FunctionRef<Misread(const Point<double>&)> misread;         ///< if there is any table
+  FunctionRef<OutOfRange(const Point<double>&)> out_of_range;         ///< if there is any table
   FunctionRef<Coverage(const Region&)> coverage;
 
   int threads = 1;

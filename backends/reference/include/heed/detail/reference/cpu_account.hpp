@@ -19,7 +19,7 @@ template <class Tree, class Op>
 concept NodeOf = std::same_as<decltype(Tree::op), Op>;
 
 template <std::size_t Index, class Tree>
-using OperandOf = std::remove_cvref_t<decltype(operand<Index>(std::declval<const Tree&>()))>;
+using ChildOf = std::remove_cvref_t<decltype(child<Index>(std::declval<const Tree&>()))>;
 
 template <class Tree>
 inline constexpr bool is_hoisted = false;
@@ -31,11 +31,11 @@ void list_parts(const Variable<Which, T>&, const Attached&, bool, Account&) {}
 
 /// Walks three forms of a tree together: as it was fused, with its memos attached, and as hoisting
 /// has `Prepared` it. The last two may have an AxisOffset above each index of a look-up.
-template <class Prepared, class T, class Op, class... Operands, class Attached>
-void list_parts([[maybe_unused]] const Node<T, Op, Operands...>& tree,
+template <class Prepared, class T, class Op, class... Children, class Attached>
+void list_parts([[maybe_unused]] const Node<T, Op, Children...>& tree,
                 [[maybe_unused]] const Attached& attached, [[maybe_unused]] bool within_dear,
                 [[maybe_unused]] Account& account) {
-  using Tree = Node<T, Op, Operands...>;
+  using Tree = Node<T, Op, Children...>;
   using enum SlowPart::Cause;
   if constexpr (is_hoisted<Prepared> || is_number<Prepared>) {
     bool remembered = false;
@@ -44,9 +44,9 @@ void list_parts([[maybe_unused]] const Node<T, Op, Operands...>& tree,
     if (!is_number<Tree>)
       account.hoisted.push_back({text_of(tree).words, dependence_of<Tree>(), remembered});
   } else if constexpr (NodeOf<Attached, AxisOffset>) {
-    list_parts<OperandOf<0, Prepared>>(tree, operand<0>(attached), within_dear, account);
+    list_parts<ChildOf<0, Prepared>>(tree, child<0>(attached), within_dear, account);
   } else if constexpr (NodeOf<Prepared, AxisOffset>) {
-    list_parts<OperandOf<0, Prepared>>(tree, attached, within_dear, account);
+    list_parts<ChildOf<0, Prepared>>(tree, attached, within_dear, account);
   } else {
     constexpr bool is_dear = !reads<Tree, Input::score> && cost_of_operation<Op>() > cost_of_recall;
     if constexpr (LookupNode<Tree>) {
@@ -56,8 +56,8 @@ void list_parts([[maybe_unused]] const Node<T, Op, Operands...>& tree,
     } else if (is_dear && !within_dear) {
       account.cpu.slow.push_back({text_of(tree).words, dear});
     }
-    (list_parts<OperandOf<Operands::index, Prepared>>(operand<Operands::index>(tree),
-                                                      operand<Operands::index>(attached),
+    (list_parts<ChildOf<Children::index, Prepared>>(child<Children::index>(tree),
+                                                      child<Children::index>(attached),
                                                       within_dear || is_dear, account),
      ...);
   }
@@ -65,25 +65,25 @@ void list_parts([[maybe_unused]] const Node<T, Op, Operands...>& tree,
 
 template <class Real, class Space>
 Choice choice_of(const BackEnd<Space>& back_end, const Problem& problem) {
-  Variant<Real> variant;
+  FormulaFunctions<Real> functions;
   const auto keep_all = [](const Region&) { return Coverage::full; };
-  variant.coverage = keep_all;
-  DecodeKernel<Real> decode(problem, variant, back_end.space.concurrency());
-  if (decode.leaves_prompts() || !may_decode(problem))
-    return Kernel<Real>(problem, variant, back_end.space.concurrency()).choice();
+  functions.coverage = keep_all;
+  DecodeKernel<Real> decode(problem, functions, back_end.space.concurrency());
+  if (decode.needs_prefill() || !may_decode(problem))
+    return Kernel<Real>(problem, functions, back_end.space.concurrency()).choice();
   Workspace workspace;
   decode.share(WorkspaceLease(&workspace).take<std::byte>(back_end.space, decode.shared_bytes()));
   return decode.choice();
 }
 
-template <class Kind, int, class Space>
+template <class Traits, int, class Space>
 Tiling tiling_of(const BackEnd<Space>& back_end, const Problem& problem) {
-  using Real = AccumulatorOf<typename Kind::Element>;
+  using Real = AccumulatorOf<typename Traits::Element>;
   const Plan plan = choice_of<Real>(back_end, problem).plan;
   return {plan.block_rows, plan.tile_keys};
 }
 
-template <class Kind, int, class Space, class Fused>
+template <class Traits, int, class Space, class Fused>
 void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Account& account) {
   using Real = typename Fused::Real;
   using Score = typename Fused::score_type;
@@ -95,25 +95,25 @@ void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Acco
   account.cpu.optimised = false;
 #endif
 
-  const bool cpu_decodes = account.decoded_items == problem.batches();
+  const bool cpu_decodes = account.decoded_sequences == problem.batches();
   Workspace workspace;
   WorkspaceLease lease(&workspace);
-  DistanceMemos<axis_of<Kind>, Space> memos(back_end.space, problem,
+  DistanceMemos<axis_of<Traits>, Space> memos(back_end.space, problem,
                                             cpu_decodes ? nullptr : &lease);
   const auto list = [&](const auto& tree) {
     auto attached = memos.attach(tree);
-    using Prepared = typename Evaluator<axis_of<Kind>, Real, decltype(attached)>::Prepared;
+    using Prepared = typename Evaluator<axis_of<Traits>, Real, decltype(attached)>::Prepared;
     list_parts<Prepared>(tree, attached, false, account);
   };
   list(fused.score);
   if constexpr (Fused::masks) list(fused.mask);
   list(fused.weight);
-  if constexpr (Fused::adds_rows) list(fused.row);
+  if constexpr (Fused::has_value_term) list(fused.value_row);
 
   if (cpu_decodes || !has_far_tiles(problem)) return;
-  if constexpr (may_fade<Kind, Score>) {
+  if constexpr (may_fade<Traits, Score>) {
     account.cpu.far_tiles = lacks_bounds<Score> ? FarTiles::lacks_bounds : FarTiles::skipped;
-  } else if constexpr (reads_matrix<Score> && may_fade<Kind, Variable<Input::k_pos>>) {
+  } else if constexpr (reads_matrix<Score> && may_fade<Traits, Variable<Input::k_pos>>) {
     account.cpu.far_tiles = FarTiles::reads_matrix;
   }
 }

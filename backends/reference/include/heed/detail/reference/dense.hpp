@@ -14,12 +14,12 @@
 namespace heed::detail {
 
 /// A pair's score before any stage, in the first head and item of a region.
-KOKKOS_INLINE_FUNCTION double source_score(const Problem& problem, const Region& item,
+KOKKOS_INLINE_FUNCTION double source_score(const Problem& problem, const Region& sequence,
                                            std::int64_t query, std::int64_t key) {
-  const std::int64_t batch = item.batches.begin;
-  const std::int64_t head = item.heads.begin;
-  if (problem.scores.given()) return problem.scores.real(batch, head, query, key);
-  const std::int64_t kv_head = head / item.heads_per_kv_head;
+  const std::int64_t batch = sequence.batches.begin;
+  const std::int64_t head = sequence.heads.begin;
+  if (problem.scores.is_present()) return problem.scores.real(batch, head, query, key);
+  const std::int64_t kv_head = head / sequence.heads_per_kv_head;
   double sum = 0;
   for (std::int64_t f = 0; f < problem.q.extent[3]; ++f) {
     sum += problem.q.real(batch, head, query, f) * problem.k.real(batch, kv_head, key, f);
@@ -36,34 +36,34 @@ class DenseRows {
     const std::int64_t query = index % problem_.queries();
     const std::int64_t head = index / problem_.queries() % problem_.heads();
     const std::int64_t batch =
-        problem_.item_with(index / problem_.queries() / problem_.heads(), query);
-    const Region item = problem_.item(batch, head);
+        problem_.sequence_with(index / problem_.queries() / problem_.heads(), query);
+    const Region sequence = problem_.sequence(batch, head);
     const auto write = [&](std::int64_t column, double x) {
       problem_.out.set_real(batch, head, query, column, x);
     };
 
     if (problem_.stop == Stop::scores) {
       for (std::int64_t key = 0; key < problem_.keys(); ++key) {
-        write(key, item.queries.contains(query) ? score(item, query, key) : 0);
+        write(key, sequence.queries.contains(query) ? score(sequence, query, key) : 0);
       }
       return;
     }
 
     const double sink =
-        problem_.sinks.given() ? problem_.sinks.real(0, 0, 0, head) : lowest<double>;
-    const bool has_sink = item.queries.contains(query) && sink != lowest<double>;
+        problem_.sinks.is_present() ? problem_.sinks.real(0, 0, 0, head) : lowest<double>;
+    const bool has_sink = sequence.queries.contains(query) && sink != lowest<double>;
     double peak = has_sink ? sink : -largest_finite<double>;
     for (std::int64_t key = 0; key < problem_.keys(); ++key) {
-      peak = greater(peak, score(item, query, key));
+      peak = max(peak, score(sequence, query, key));
     }
     double total = !has_sink ? 0 : sink == peak ? 1 : std::exp(sink - peak);
     for (std::int64_t key = 0; key < problem_.keys(); ++key) {
-      total += std::exp(score(item, query, key) - peak);
+      total += std::exp(score(sequence, query, key) - peak);
     }
-    if (problem_.lse.given()) problem_.lse.set_real(0, batch, head, query, peak + std::log(total));
+    if (problem_.lse.is_present()) problem_.lse.set_real(0, batch, head, query, peak + std::log(total));
     const auto weight = [&](std::int64_t key) {
-      const double s = score(item, query, key);
-      Point<double> at = item.point<double>(query, key);
+      const double s = score(sequence, query, key);
+      Point<double> at = sequence.point<double>(query, key);
       at.score = problem_.pointwise ? s : s == lowest<double> ? 0 : std::exp(s - peak) / total;
       return value_of(fused_.weight, at);
     };
@@ -74,24 +74,24 @@ class DenseRows {
     }
 
     const std::int64_t width = problem_.v.extent[3];
-    double sums[max_head_width];
+    double sums[max_head_dim];
     for (std::int64_t f = 0; f < width; ++f) sums[f] = 0;
     for (std::int64_t key = 0; key < problem_.keys(); ++key) {
       const double w = weight(key);
       for (std::int64_t f = 0; w != 0 && f < width; ++f) {
-        sums[f] += w * value(item, query, key, f);
+        sums[f] += w * value(sequence, query, key, f);
       }
     }
     for (std::int64_t f = 0; f < width; ++f) write(f, sums[f]);
   }
 
  private:
-  KOKKOS_FUNCTION double value(const Region& item, [[maybe_unused]] std::int64_t query,
+  KOKKOS_FUNCTION double value(const Region& sequence, [[maybe_unused]] std::int64_t query,
                                std::int64_t key, std::int64_t f) const {
-    const std::int64_t head = item.heads.begin;
-    double x = problem_.v.real(item.batches.begin, head / item.heads_per_kv_head, key, f);
-    if constexpr (Fused::adds_rows) {
-      x += problem_.value_table.real(0, head, value_of(fused_.row, item.point<double>(query, key)),
+    const std::int64_t head = sequence.heads.begin;
+    double x = problem_.v.real(sequence.batches.begin, head / sequence.heads_per_kv_head, key, f);
+    if constexpr (Fused::has_value_term) {
+      x += problem_.value_table.real(0, head, value_of(fused_.value_row, sequence.point<double>(query, key)),
                                      f);
     }
     return x;
@@ -99,11 +99,11 @@ class DenseRows {
 
   /// The final score of a pair. If it is masked or not in use, that is -inf, or 0 if scores are
   /// weights already.
-  KOKKOS_FUNCTION double score(const Region& item, std::int64_t query, std::int64_t key) const {
+  KOKKOS_FUNCTION double score(const Region& sequence, std::int64_t query, std::int64_t key) const {
     const double masked = problem_.pointwise ? 0 : lowest<double>;
-    if (!item.queries.contains(query) || !item.keys.contains(key)) return masked;
-    Point<double> at = item.point<double>(query, key);
-    at.score = source_score(problem_, item, query, key);
+    if (!sequence.queries.contains(query) || !sequence.keys.contains(key)) return masked;
+    Point<double> at = sequence.point<double>(query, key);
+    at.score = source_score(problem_, sequence, query, key);
     return value_of(fused_.mask, at) ? value_of(fused_.score, at) : masked;
   }
 

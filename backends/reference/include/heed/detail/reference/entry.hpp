@@ -15,7 +15,7 @@ template <class Given>
 consteval auto first_view_of() {
   if constexpr (is_staged<Given>) {
     return std::type_identity<decltype(Given::view)>{};
-  } else if constexpr (requires { requires PipelineOf<Given>::first == Kind::source; }) {
+  } else if constexpr (requires { requires PipelineOf<Given>::first == StageKind::source; }) {
     return std::type_identity<typename FirstStage<PipelineOf<Given>>::operand_type>{};
   } else {
     return std::type_identity<Tensor<float>>{};
@@ -32,9 +32,9 @@ using OutputFor = Tensor<ElementOf<FirstView<Given>>, typename Space::memory_spa
 /// Whether `run` would take it. If not, the compilation stops with `run`'s own sentence.
 template <class Space, class Given>
 consteval bool is_runnable() {
-  constexpr Fault fault = first_fault<Space, Given, OutputFor<Space, Given>, false>();
-  if constexpr (fault != Fault::none) static_cast<void>(&explain_fault<fault>);
-  return fault == Fault::none;
+  constexpr Mistake fault = first_mistake<Space, Given, OutputFor<Space, Given>, false>();
+  if constexpr (fault != Mistake::none) static_cast<void>(&explain_mistake<fault>);
+  return fault == Mistake::none;
 }
 
 /// A stage as a pipeline; a pipeline, or an operand with stages, as it is.

@@ -45,37 +45,37 @@ int launched_warps([[maybe_unused]] const Problem& problem) {
 template <Input Which, class T>
 void list_distance_rows(const Variable<Which, T>&, int&, Account&) {}
 
-template <class T, class Op, class... Operands>
-void list_distance_rows(const Node<T, Op, Operands...>& tree, int& rows, Account& account) {
-  if constexpr (is_worth_a_row<Node<T, Op, Operands...>>) {
+template <class T, class Op, class... Children>
+void list_distance_rows(const Node<T, Op, Children...>& tree, int& rows, Account& account) {
+  if constexpr (is_worth_a_row<Node<T, Op, Children...>>) {
     if (rows-- > 0) account.hoisted.push_back({text_of(tree).words, Dependence::distance});
   } else {
-    (list_distance_rows(operand<Operands::index>(tree), rows, account), ...);
+    (list_distance_rows(child<Children::index>(tree), rows, account), ...);
   }
 }
 
 /// Calls `use` with the form that `run` would launch, if its kernel has one.
-template <class Kind, int NamedWidth, class Space, class Use>
+template <class Traits, int HeadDimLimit, class Space, class Use>
 void with_any_form([[maybe_unused]] const Problem& problem, [[maybe_unused]] const Use& use) {
-  if constexpr (!Kind::elementwise && Kind::stop != Stop::operand) {
-    if (needs_prompt_kernel(problem))
-      return with_form<HardwareOf<Space>, Kind, Role::prompt, NamedWidth>(problem, use);
-    with_form<HardwareOf<Space>, Kind, Role::decode, NamedWidth>(problem, use);
+  if constexpr (!Traits::elementwise && Traits::stop != Stop::operand) {
+    if (needs_prefill_kernel(problem))
+      return with_form<HardwareOf<Space>, Traits, Role::prefill, HeadDimLimit>(problem, use);
+    with_form<HardwareOf<Space>, Traits, Role::decode, HeadDimLimit>(problem, use);
   }
 }
 
-template <class Kind, int NamedWidth, class Space>
+template <class Traits, int HeadDimLimit, class Space>
 Tiling tiling_of(const BackEnd<Space>&, const Problem& problem) {
-  Tiling tiling{1, greater<std::int64_t>(problem.keys(), 1), false};
-  with_any_form<Kind, NamedWidth, Space>(problem, [&]<class Form>(std::type_identity<Form>) {
+  Tiling tiling{1, max<std::int64_t>(problem.keys(), 1), false};
+  with_any_form<Traits, HeadDimLimit, Space>(problem, [&]<class Form>(std::type_identity<Form>) {
     tiling = {launched_warps<Form>(problem) * Form::warp_rows, Form::tile_keys};
   });
   return tiling;
 }
 
-template <class Kind, int NamedWidth, class Space, class Fused>
+template <class Traits, int HeadDimLimit, class Space, class Fused>
 void account_for_kernel(const BackEnd<Space>&, const Fused& fused, Account& account) {
-  with_any_form<Kind, NamedWidth, Space>(
+  with_any_form<Traits, HeadDimLimit, Space>(
       account.problem, [&]<class Form>(std::type_identity<Form> form) {
         account.gpu = {chunk_bytes, matrix_instruction(form), Form::width,
                        launched_warps<Form>(account.problem) * Form::slices, hardware_lanes<Form>};

@@ -23,13 +23,13 @@ class HostCopies {
   }
 
   void bring(Array& array) {
-    if (!array.given() || array.size() == 0) return;
+    if (!array.is_present() || array.size() == 0) return;
     array.data = copy(array.data, span(array.extent, array.stride) * array.element_size);
   }
 
   /// Throws Error for a length or an offset that a device would have clamped.
   void bring_settings(Problem& problem) {
-    for (PerItem* setting : {&problem.query_offsets, &problem.key_offsets, &problem.key_starts,
+    for (PerSequence* setting : {&problem.query_offsets, &problem.key_offsets, &problem.key_starts,
                              &problem.key_lengths, &problem.query_lengths}) {
       bring(setting->values);
     }

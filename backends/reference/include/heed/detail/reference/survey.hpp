@@ -25,7 +25,7 @@ struct Survey {
   Tiling tiling;
   bool masks = false;
   bool varies_by_head = false;
-  bool varies_by_item = false;
+  bool varies_by_sequence = false;
   std::int64_t pair_cost = 1;  ///< of `count_kept`, in evaluations of a mask
 
   FunctionRef<Coverage(const Region&)> coverage;

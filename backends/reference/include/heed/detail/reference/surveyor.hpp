@@ -13,13 +13,13 @@
 namespace heed::detail {
 
 template <class Piped>
-using KindOf = SignatureOf<Piped, FirstView<Piped>>;
+using TraitsFor = TraitsOf<Piped, FirstView<Piped>>;
 
 /// Fuses the stages in front of the normaliser.
 struct FuseScoreStage {
   template <class Fused, class Next>
   auto operator()(const Fused& fused, [[maybe_unused]] const Next& stage) const {
-    if constexpr (Next::kind < Kind::normaliser) {
+    if constexpr (Next::kind < StageKind::normaliser) {
       return FuseStage{}(fused, stage);
     } else {
       return fused;
@@ -38,7 +38,7 @@ auto with_survey(const BackEnd& back_end, const Piped& pipeline, const Use& use)
   constexpr bool projects = WithScore && reads_projection<decltype(fused.score)>;
 
   Problem problem = checked_problem<BackEnd::reads_views>(pipeline, fuse<Real>(pipeline), Absent{});
-  const Tiling tiling = tiling_of<KindOf<Piped>, named_width<Piped>()>(back_end, problem);
+  const Tiling tiling = tiling_of<TraitsFor<Piped>, head_dim_limit<Piped>()>(back_end, problem);
   Workspace workspace;
   WorkspaceLease lease(&workspace);
   if constexpr (reads_scores || projects)
@@ -49,7 +49,7 @@ auto with_survey(const BackEnd& back_end, const Piped& pipeline, const Use& use)
   if constexpr (WithScore) copies.bring_tables(fused.score);
   copies.bring_tables(fused.mask);
   const auto host = host_instance(back_end.space);
-  attach_pyramids(host, fused.mask, lease);
+  attach_min_max_trees(host, fused.mask, lease);
   host.fence("heed::inspect");
 
   const auto coverage = [&](const Region& region) { return coverage_of<Real>(fused.mask, region); };
@@ -71,7 +71,7 @@ auto with_survey(const BackEnd& back_end, const Piped& pipeline, const Use& use)
              .tiling = tiling,
              .masks = decltype(fused)::masks,
              .varies_by_head = reads<Mask, Input::head, Input::kv_head, Input::score>,
-             .varies_by_item = reads<Mask, Input::batch, Input::score> || problem.varies_by_item(),
+             .varies_by_sequence = reads<Mask, Input::batch, Input::score> || problem.varies_by_sequence(),
              .pair_cost = reads_scores ? 1 + problem.q.extent[3] : 1,
              .coverage = coverage,
              .count_kept = count_kept},

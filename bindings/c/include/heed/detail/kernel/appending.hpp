@@ -33,10 +33,10 @@ void append_new_rows(const Space& space, const Piped& pipeline, const Out& out, 
 
   WorkspaceLease lease(workspace);
   const BackEndOf<Space> back_end{space};
-  const auto keys = prepare_append<Real>(back_end, parts[0], Side::keys, fused.steps.keys, lease);
+  const auto keys = prepare_append<Real>(back_end, parts[0], Side::keys, fused.transforms.keys, lease);
   if (has_values) {
     write_cache(space,
-                prepare_append<Real>(back_end, parts[1], Side::values, fused.steps.values, lease));
+                prepare_append<Real>(back_end, parts[1], Side::values, fused.transforms.values, lease));
   }
   write_cache(space, keys);
 }

@@ -95,7 +95,7 @@ template <class Piped>
 inline constexpr bool is_whole = false;
 template <class Source, class... Stages>
 inline constexpr bool is_whole<Pipeline<Source, Stages...>> =
-    requires { requires Source::computes_scores; } && ((Stages::kind == Kind::output) || ...);
+    requires { requires Source::computes_scores; } && ((Stages::kind == StageKind::output) || ...);
 
 template <class Piped>
 inline constexpr bool needs_query_positions = false;

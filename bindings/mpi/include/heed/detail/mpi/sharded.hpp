@@ -17,12 +17,12 @@ namespace heed::detail::mpi {
 
 /// A team takes a row. The parts are `count` arrays of `rows` each.
 template <class Real>
-struct JoinShards {
+struct CombineShards {
   template <class Member>
   KOKKOS_FUNCTION void operator()(const Member& team) const {
     const std::int64_t index = first_task + team.league_rank();
-    const std::int64_t pitch = part_pitch(to.v.extent[3]);
-    join_parts(team, Parts<Real>(to, parts + index * pitch, count, rows * pitch), to,
+    const std::int64_t pitch = partial_pitch(to.v.extent[3]);
+    combine_partials(team, Parts<Real>(to, parts + index * pitch, count, rows * pitch), to,
                index / to.queries() / to.heads(), index / to.queries() % to.heads(),
                index % to.queries());
   }
@@ -41,7 +41,7 @@ class Sharded {
   using T = ElementIn<Piped>;
   using Real = AccumulatorOf<T>;
   using Fused = decltype(fuse<Real>(std::declval<const Piped&>()));
-  using Kind = typename SignatureOf<Piped, Out>::template With<Real, caching_in<Piped>()>;
+  using Traits = typename TraitsOf<Piped, Out>::template With<Real, caching_in<Piped>()>;
   static constexpr bool readable = is_host_space<Space>;
 
  public:
@@ -99,7 +99,7 @@ class Sharded {
           attend(problem_, 0);
         } else if (!failure && needs[static_cast<std::size_t>(behind(turn))] != 0) {
           attend(visiting(behind(turn), turn), 1);
-          join(writing_part(problem_, 0), 2);
+          join(writing_partial(problem_, 0), 2);
         }
       } catch (const std::exception&) {
         failure = std::current_exception();
@@ -119,7 +119,7 @@ class Sharded {
   std::int64_t rows() const {
     return problem_.query_batches() * problem_.heads() * problem_.queries();
   }
-  std::int64_t pitch() const { return part_pitch(problem_.v.extent[3]); }
+  std::int64_t pitch() const { return partial_pitch(problem_.v.extent[3]); }
 
   void check() const {
     check_call<readable>(problem_, pipeline_, fused_);
@@ -129,7 +129,7 @@ class Sharded {
   /// This rank's K and V go to the queries of others, even if it has none of its own.
   void check_sent() const {
     Problem sent = problem_;
-    sent.q.extent[2] = problem_.queries_of_all_shards();
+    sent.q.extent[2] = problem_.total_queries();
     sent.query_shard = {};
     if (readable) check_pages(sent);
     stages_of(hana::front(pipeline_.stages).keys()).check({sent, Side::keys, readable});
@@ -158,8 +158,8 @@ class Sharded {
     }
     packed_ = problem_;
     if (group_.size() == 1) return;
-    copy_operand<Real, T>(space_, packed_, Side::keys, fused_.steps.keys, lease_);
-    copy_operand<Real, T>(space_, packed_, Side::values, fused_.steps.values, lease_);
+    copy_operand<Real, T>(space_, packed_, Side::keys, fused_.transforms.keys, lease_);
+    copy_operand<Real, T>(space_, packed_, Side::values, fused_.transforms.values, lease_);
   }
 
   /// The problem with another rank's K and V, in the buffers of a turn.
@@ -171,7 +171,7 @@ class Sharded {
                                          {problem_.batches(), problem_.kv_heads(), keys.size(),
                                           problem_.operand(side).extent[3]}));
     }
-    problem.key_shard = {keys.begin, problem_.keys_of_all_shards() - keys.size()};
+    problem.key_shard = {keys.begin, problem_.total_keys() - keys.size()};
     problem.skips_cache_steps = true;
     problem.sinks = {};
     return problem;
@@ -179,7 +179,7 @@ class Sharded {
 
   /// False only if the mask's bounds rule out every pair.
   bool may_keep_any(const Problem& problem) const {
-    if (!readable && problem.varies_by_item()) return true;
+    if (!readable && problem.varies_by_sequence()) return true;
     constexpr std::int64_t tile_keys = 128;
     const auto mask = as_seen_from_host<readable>(fused_.mask, Contents::anything);
     bool any = false;
@@ -191,8 +191,8 @@ class Sharded {
     return any;
   }
 
-  Problem writing_part(Problem problem, int part) const {
-    write_parts_to(problem, parts_ + part * rows() * pitch(), problem.query_batches(),
+  Problem writing_partial(Problem problem, int part) const {
+    write_partials_to(problem, parts_ + part * rows() * pitch(), problem.query_batches(),
                    problem.heads(), problem.queries());
     return problem;
   }
@@ -206,11 +206,11 @@ class Sharded {
     if constexpr (readable) back_end.between_tasks = make_progress;
     Fused fused = fused_;
     WorkspaceLease lease(nullptr);
-    run_checked<Kind, named_width<Piped>()>(back_end, writing_part(problem, part), fused, lease);
+    run_checked<Traits, head_dim_limit<Piped>()>(back_end, writing_partial(problem, part), fused, lease);
   }
 
   void join(const Problem& to, int count) const {
-    launch_row_teams(label, space_, JoinShards<Real>{to, parts_, count, rows()}, rows());
+    launch_row_teams(label, space_, CombineShards<Real>{to, parts_, count, rows()}, rows());
   }
 
   Group& group_;

@@ -15,7 +15,7 @@ namespace heed::detail {
 template <std::integral To, std::floating_point From>
 HEED_DETAIL_FUNCTION To truncated(From x) {
   constexpr From limit = -static_cast<From>(lowest<To>);
-  const auto whole = static_cast<To>(select(magnitude(x) < limit, x, From{0}));
+  const auto whole = static_cast<To>(select(abs(x) < limit, x, From{0}));
   return select(x >= limit, highest<To>, select(x <= -limit, lowest<To>, whole));
 }
 

@@ -13,7 +13,7 @@ namespace heed::detail {
 /// What an expression takes as a number.
 template <class T>
 concept Numeric =
-    (std::is_arithmetic_v<T> && (std::floating_point<T> || sizeof(T) <= 8)) || TwoByteFloat<T>;
+    (std::is_arithmetic_v<T> && (std::floating_point<T> || sizeof(T) <= 8)) || NarrowFloat<T>;
 
 template <class T>
 consteval auto expression_type_of() {

@@ -52,9 +52,9 @@ inline constexpr bool is_projected<Projected<Real>> = true;
 /// Whether a lowered tree reads any such product.
 template <class Tree>
 inline constexpr bool reads_projection = false;
-template <class T, class Op, class... Operands>
-inline constexpr bool reads_projection<Node<T, Op, Operands...>> =
-    (is_projected<Op> || ... || reads_projection<typename Operands::tree_type>);
+template <class T, class Op, class... Children>
+inline constexpr bool reads_projection<Node<T, Op, Children...>> =
+    (is_projected<Op> || ... || reads_projection<typename Children::tree_type>);
 
 /// Whether a lowered tree is a look-up of either kind.
 template <class Tree>
@@ -63,9 +63,9 @@ concept LookupNode = is_table<decltype(Tree::op)> || is_projected<decltype(Tree:
 /// Whether every table that a tree multiplies with Q has elements of type `T`.
 template <class Tree, class T>
 inline constexpr bool projects_only = true;
-template <class Result, class Op, class... Operands, class T>
-inline constexpr bool projects_only<Node<Result, Op, Operands...>, T> =
-    (projects_only<Op, T> && ... && projects_only<typename Operands::tree_type, T>);
+template <class Result, class Op, class... Children, class T>
+inline constexpr bool projects_only<Node<Result, Op, Children...>, T> =
+    (projects_only<Op, T> && ... && projects_only<typename Children::tree_type, T>);
 template <class View, class T>
 inline constexpr bool projects_only<Projection<View>, T> = std::same_as<ElementOf<View>, T>;
 

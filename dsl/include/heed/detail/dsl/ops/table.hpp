@@ -37,17 +37,17 @@ TableInfo describe_table(const Array& array, const char* stage, std::string_view
 Text table_text(const TableInfo& table, std::initializer_list<Text> indices);
 
 /// Each level of a pyramid has an entry for this many of the level below.
-inline constexpr std::int64_t pyramid_fan = 16;
+inline constexpr std::int64_t min_max_fanout = 16;
 
 /// The size of the level above one of this size.
 HEED_DETAIL_FUNCTION std::int64_t level_above(std::int64_t size) {
-  return (size + pyramid_fan - 1) / pyramid_fan;
+  return (size + min_max_fanout - 1) / min_max_fanout;
 }
 
 /// The number of entries in all levels above a line of the given length.
-HEED_DETAIL_FUNCTION std::int64_t pyramid_size(std::int64_t length) {
+HEED_DETAIL_FUNCTION std::int64_t min_max_tree_size(std::int64_t length) {
   std::int64_t size = 0;
-  while (length > pyramid_fan) size += length = level_above(length);
+  while (length > min_max_fanout) size += length = level_above(length);
   return size;
 }
 
@@ -66,8 +66,8 @@ struct Table {
   const TableInfo* info;  ///< for the host only
   /// A pyramid for each line, if a back end has built them. Bounds then cost the logarithm of the
   /// range, and not its length.
-  Summary* pyramids = nullptr;
-  /// Whether each pyramid serves `pyramid_fan` adjacent lines, so that its lowest level is of
+  Summary* min_max_trees = nullptr;
+  /// Whether each pyramid serves `min_max_fanout` adjacent lines, so that its lowest level is of
   /// squares. Bounds then take in whole squares, and read no entry.
   bool squared = false;
   Contents contents = Contents::entries;
@@ -101,26 +101,26 @@ struct Table {
 
   HEED_DETAIL_FUNCTION std::int64_t line_length() const { return extent[Rank - 1]; }
 
-  HEED_DETAIL_FUNCTION std::int64_t pyramid_count() const {
+  HEED_DETAIL_FUNCTION std::int64_t min_max_tree_count() const {
     std::int64_t count = 1;
-    for (int axis = 0; axis + 1 < Rank; ++axis) count *= pyramids_along(axis);
+    for (int axis = 0; axis + 1 < Rank; ++axis) count *= min_max_trees_along(axis);
     return count;
   }
 
   /// Fills in one entry of the level that has `size` of them. The levels below must be complete.
-  HEED_DETAIL_FUNCTION void summarise(std::int64_t pyramid, std::int64_t size,
+  HEED_DETAIL_FUNCTION void summarise(std::int64_t min_max_tree, std::int64_t size,
                                       std::int64_t index) const {
-    Summary* level = pyramids + pyramid * pyramid_size(line_length());
+    Summary* level = min_max_trees + min_max_tree * min_max_tree_size(line_length());
     const Summary* below = nullptr;
     std::int64_t below_size = line_length();
     for (; level_above(below_size) > size; level += below_size) {
       below = level;
       below_size = level_above(below_size);
     }
-    const std::int64_t begin = index * pyramid_fan;
-    const std::int64_t end = lesser(begin + pyramid_fan, below_size);
+    const std::int64_t begin = index * min_max_fanout;
+    const std::int64_t end = min(begin + min_max_fanout, below_size);
     level[index] = below != nullptr ? scan(no_entry(), nullptr, below, begin, end)
-                                    : of_entries(pyramid, begin, end);
+                                    : of_entries(min_max_tree, begin, end);
   }
 
  private:
@@ -132,24 +132,24 @@ struct Table {
     return count;
   }
 
-  HEED_DETAIL_FUNCTION std::int64_t lines_per_pyramid(int axis) const {
-    return squared && axis == Rank - 2 ? pyramid_fan : 1;
+  HEED_DETAIL_FUNCTION std::int64_t lines_per_min_max_tree(int axis) const {
+    return squared && axis == Rank - 2 ? min_max_fanout : 1;
   }
-  HEED_DETAIL_FUNCTION std::int64_t pyramids_along(int axis) const {
+  HEED_DETAIL_FUNCTION std::int64_t min_max_trees_along(int axis) const {
     return squared && axis == Rank - 2 ? level_above(extent[axis]) : extent[axis];
   }
 
   /// Of [begin, end) in each of a pyramid's lines.
-  HEED_DETAIL_FUNCTION Interval<T> of_entries(std::int64_t pyramid, std::int64_t begin,
+  HEED_DETAIL_FUNCTION Interval<T> of_entries(std::int64_t min_max_tree, std::int64_t begin,
                                               std::int64_t end) const {
     const Entry* entries = data;
     std::int64_t lines = 1;
-    for (int axis = Rank - 2; axis >= 0; pyramid /= pyramids_along(axis--)) {
-      const std::int64_t first = pyramid % pyramids_along(axis) * lines_per_pyramid(axis);
+    for (int axis = Rank - 2; axis >= 0; min_max_tree /= min_max_trees_along(axis--)) {
+      const std::int64_t first = min_max_tree % min_max_trees_along(axis) * lines_per_min_max_tree(axis);
       entries += first * stride[axis];
-      lines *= lesser(lines_per_pyramid(axis), extent[axis] - first);
+      lines *= min(lines_per_min_max_tree(axis), extent[axis] - first);
     }
-    if (end - begin == pyramid_fan && is_uniform(entries + begin * stride[Rank - 1], lines)) {
+    if (end - begin == min_max_fanout && is_uniform(entries + begin * stride[Rank - 1], lines)) {
       return Interval<T>::exactly(entry(entries + begin * stride[Rank - 1]));
     }
     Interval<T> found = no_entry();
@@ -166,10 +166,10 @@ struct Table {
       return false;
     } else {
       bool same = stride[Rank - 1] == 1 &&
-                  __builtin_memcmp(first, first + 1, (pyramid_fan - 1) * sizeof(Entry)) == 0;
+                  __builtin_memcmp(first, first + 1, (min_max_fanout - 1) * sizeof(Entry)) == 0;
       for (std::int64_t line = 1; same && line < lines; ++line) {
         same =
-            __builtin_memcmp(first, first + line * line_stride(), pyramid_fan * sizeof(Entry)) == 0;
+            __builtin_memcmp(first, first + line * line_stride(), min_max_fanout * sizeof(Entry)) == 0;
       }
       return same;
     }
@@ -190,8 +190,8 @@ struct Table {
   /// Clamps in the index's own type, which for most indices vectorises twice as wide.
   template <class Index>
   HEED_DETAIL_FUNCTION std::int64_t inside(int axis, Index index) const {
-    const auto last = static_cast<Index>(lesser<std::int64_t>(extent[axis] - 1, highest<Index>));
-    return greater(lesser(index, last), Index{0});
+    const auto last = static_cast<Index>(min<std::int64_t>(extent[axis] - 1, highest<Index>));
+    return max(min(index, last), Index{0});
   }
 
   /// Adds [begin, end) of a level to `found`. A null level is the line itself.
@@ -209,18 +209,18 @@ struct Table {
 
   template <int Axis>
   HEED_DETAIL_FUNCTION Interval<T> bounds_from(const Interval<std::int64_t>* ranges,
-                                               const Entry* entries, std::int64_t pyramid) const {
+                                               const Entry* entries, std::int64_t min_max_tree) const {
     std::int64_t begin = inside(Axis, ranges[Axis].lo);
     std::int64_t end = inside(Axis, ranges[Axis].hi) + 1;
     Interval<T> found = no_entry();
     if constexpr (Axis + 1 < Rank) {
       if (squared && Axis == Rank - 2) {
-        begin /= pyramid_fan;
+        begin /= min_max_fanout;
         end = level_above(end);
       }
       for (std::int64_t i = begin; i < end && !is_complete(found); ++i) {
         found = hull(found, bounds_from<Axis + 1>(ranges, entries + i * stride[Axis],
-                                                  pyramid * pyramids_along(Axis) + i));
+                                                  min_max_tree * min_max_trees_along(Axis) + i));
       }
       return found;
     } else {
@@ -228,17 +228,17 @@ struct Table {
       const Summary* level = nullptr;
       std::int64_t size = line_length();
       if (Rank > 1 && squared) {
-        level = pyramids + pyramid * pyramid_size(size);
+        level = min_max_trees + min_max_tree * min_max_tree_size(size);
         size = level_above(size);
-        begin /= pyramid_fan;
+        begin /= min_max_fanout;
         end = level_above(end);
       }
-      while (pyramids != nullptr && size > pyramid_fan && level_above(begin) < end / pyramid_fan) {
+      while (min_max_trees != nullptr && size > min_max_fanout && level_above(begin) < end / min_max_fanout) {
         const std::int64_t first = level_above(begin);
-        const std::int64_t last = end / pyramid_fan;
-        found = scan(found, entries, level, begin, first * pyramid_fan);
-        found = scan(found, entries, level, last * pyramid_fan, end);
-        level = level != nullptr ? level + size : pyramids + pyramid * pyramid_size(size);
+        const std::int64_t last = end / min_max_fanout;
+        found = scan(found, entries, level, begin, first * min_max_fanout);
+        found = scan(found, entries, level, last * min_max_fanout, end);
+        level = level != nullptr ? level + size : min_max_trees + min_max_tree * min_max_tree_size(size);
         size = level_above(size);
         begin = first;
         end = last;

@@ -7,15 +7,15 @@
 namespace heed::detail {
 
 /// A stage that is an expression, and the name by which errors call it.
-template <Kind StageKind, class Tree>
+template <StageKind Which, class Tree>
 struct FormulaStage {
-  static constexpr Kind kind = StageKind;
+  static constexpr StageKind kind = Which;
 
   template <class Space>
   static constexpr bool within_reach = reaches<Space, Tree>;
 
   static void describe(Problem& problem)
-    requires(kind == Kind::normaliser)
+    requires(kind == StageKind::normaliser)
   {
     problem.stop = Stop::weights;
     problem.pointwise = true;
@@ -25,8 +25,8 @@ struct FormulaStage {
   Tree tree;
 };
 
-template <Kind StageKind, class Tree>
-FormulaStage<StageKind, Tree> make_stage(const char* name, Tree tree) {
+template <StageKind Which, class Tree>
+FormulaStage<Which, Tree> make_stage(const char* name, Tree tree) {
   for_each_op(tree, [name]<class Op>([[maybe_unused]] Op& op) {
     if constexpr (is_lookup<Op>) {
       if (op.info.stage == nullptr) op.info.stage = name;

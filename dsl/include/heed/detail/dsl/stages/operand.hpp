@@ -35,7 +35,7 @@ struct NoStage : OperandStage {
   static void check(const OperandUse&) {}
 
   template <class Real>
-  static Unchanged lower(std::int64_t) {
+  static NoTransform lower(std::int64_t) {
     return {};
   }
 };
@@ -56,7 +56,7 @@ struct TwoStages : OperandStage {
   auto lower(std::int64_t width) const {
     const auto one = first.template lower<Real>(width);
     const auto other = second.template lower<Real>(width);
-    return InTurn<std::remove_const_t<decltype(one)>, std::remove_const_t<decltype(other)>>{one,
+    return ComposedTransform<std::remove_const_t<decltype(one)>, std::remove_const_t<decltype(other)>>{one,
                                                                                             other};
   }
 
@@ -186,7 +186,7 @@ void describe_operand(Problem& problem, Side side, const T& operand) {
 }
 
 template <class Real, class T>
-auto steps_of(const T& operand) {
+auto transforms_of(const T& operand) {
   return stages_of(operand).template lower<Real>(array_of(operand).extent[3]);
 }
 

@@ -20,7 +20,7 @@ enum class Setter {
   key_lengths,
   query_lengths,
   ragged,
-  width_limit
+  head_dim_limit
 };
 
 /// Records a setter's argument, a number or else `values`, in the fields that it stands for.

@@ -10,7 +10,7 @@ namespace heed::detail {
 /// lie within the table, which is (rows, features) or (heads, rows, features).
 template <class View, class Tree>
 struct ValueTermStage {
-  static constexpr Kind kind = Kind::value_term;
+  static constexpr StageKind kind = StageKind::value_term;
   using operand_type = View;
 
   template <class Space>

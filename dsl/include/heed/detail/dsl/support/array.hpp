@@ -29,14 +29,14 @@ template <class T>
 consteval Element element_of() {
   if constexpr (std::integral<T>) {
     constexpr bool is_signed = std::is_signed_v<T>;
-    if (sizeof(T) == 1) return is_signed ? Element::int8 : Element::uint8;
+    if (sizeof(T) == 1) return is_signed ? element_of<std::int8_t> : Element::uint8;
     if (sizeof(T) == 2) return is_signed ? Element::int16 : Element::uint16;
     if (sizeof(T) == 4) return is_signed ? Element::int32 : Element::uint32;
-    return Element::int64;
-  } else if constexpr (TwoByteFloat<T>) {
-    return std::same_as<T, float16> ? Element::float16 : Element::bfloat16;
+    return element_of<std::int64_t>;
+  } else if constexpr (NarrowFloat<T>) {
+    return std::same_as<T, float16> ? element_of<float16> : element_of<bfloat16>;
   } else {
-    return std::same_as<T, float> ? Element::float32 : Element::float64;
+    return std::same_as<T, float> ? element_of<float> : element_of<double>;
   }
 }
 
@@ -46,11 +46,11 @@ struct Array {
   void* data = nullptr;
   std::int64_t extent[4] = {1, 1, 1, 1};
   std::int64_t stride[4] = {};
-  Element element = Element::float32;
+  Element element = element_of<float>;
   std::uint8_t element_size = 0;
   std::uint8_t rank = 0;  ///< 0 for an argument that was not given
 
-  HEED_DETAIL_FUNCTION bool given() const { return rank != 0; }
+  HEED_DETAIL_FUNCTION bool is_present() const { return rank != 0; }
   std::int64_t size() const { return extent[0] * extent[1] * extent[2] * extent[3]; }
 
   HEED_DETAIL_FUNCTION void* at(std::int64_t a, std::int64_t b, std::int64_t c,
@@ -65,11 +65,11 @@ struct Array {
                                  std::int64_t d) const {
     const void* entry = at(a, b, c, d);
     switch (element) {
-      case Element::float16:
+      case element_of<float16>:
         return static_cast<Real>(*static_cast<const float16*>(entry));
-      case Element::bfloat16:
+      case element_of<bfloat16>:
         return static_cast<Real>(*static_cast<const bfloat16*>(entry));
-      case Element::float32:
+      case element_of<float>:
         return *static_cast<const float*>(entry);
       default:
         return static_cast<Real>(*static_cast<const double*>(entry));
@@ -81,13 +81,13 @@ struct Array {
                                      Real x) const {
     void* entry = at(a, b, c, d);
     switch (element) {
-      case Element::float16:
+      case element_of<float16>:
         *static_cast<float16*>(entry) = float16(x);
         break;
-      case Element::bfloat16:
+      case element_of<bfloat16>:
         *static_cast<bfloat16*>(entry) = bfloat16(x);
         break;
-      case Element::float32:
+      case element_of<float>:
         *static_cast<float*>(entry) = static_cast<float>(x);
         break;
       default:
@@ -99,7 +99,7 @@ struct Array {
   HEED_DETAIL_FUNCTION std::int64_t integer(std::int64_t index, std::int64_t line = 0) const {
     const void* entry = at(0, 0, line, index);
     switch (element) {
-      case Element::int8:
+      case element_of<std::int8_t>:
         return *static_cast<const std::int8_t*>(entry);
       case Element::uint8:
         return *static_cast<const std::uint8_t*>(entry);
@@ -127,7 +127,7 @@ Array packed_array(T* data, const std::int64_t (&extent)[4]) {
       data,
       {extent[0], extent[1], extent[2], extent[3]},
       {extent[0] == 1 ? 0 : extent[1] * extent[2] * extent[3], extent[2] * extent[3], extent[3], 1},
-      element_of<T>(),
+      element_of<T>,
       sizeof(T),
       4};
 }

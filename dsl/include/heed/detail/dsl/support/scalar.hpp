@@ -63,16 +63,16 @@ HEED_DETAIL_FUNCTION bool is_nan(T x) {
 
 // These two return `a` if either argument is NaN.
 template <class T>
-HEED_DETAIL_FUNCTION T lesser(T a, T b) {
+HEED_DETAIL_FUNCTION T min(T a, T b) {
   return b < a ? b : a;
 }
 template <class T>
-HEED_DETAIL_FUNCTION T greater(T a, T b) {
+HEED_DETAIL_FUNCTION T max(T a, T b) {
   return a < b ? b : a;
 }
 template <std::integral T>
 HEED_DETAIL_FUNCTION T clamped(T x, T low, T high) {
-  return lesser(greater(x, low), high);
+  return min(max(x, low), high);
 }
 
 HEED_DETAIL_FUNCTION constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) {
@@ -90,7 +90,7 @@ HEED_DETAIL_FUNCTION T with_sign_of(T sign, T size) {
 }
 
 template <std::floating_point T>
-HEED_DETAIL_FUNCTION T magnitude(T x) {
+HEED_DETAIL_FUNCTION T abs(T x) {
   return with_sign_of(T{1}, x);
 }
 

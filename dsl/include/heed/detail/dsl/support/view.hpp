@@ -115,7 +115,7 @@ Array array_of(const View& view) {
   using T = ElementOf<View>;
   constexpr int rank = View::rank;
   Array array{.data = const_cast<T*>(data_of(view)),
-              .element = element_of<T>(),
+              .element = element_of<T>,
               .element_size = sizeof(T),
               .rank = rank};
   for (int axis = 0; axis < rank; ++axis) {

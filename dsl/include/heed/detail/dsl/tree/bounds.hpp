@@ -21,18 +21,18 @@ HEED_DETAIL_FUNCTION Interval<T> bounds_of(const Variable<Which, T>&, const Box<
   }
 }
 
-template <class T, class Op, class... Operands, class Real>
-HEED_DETAIL_FUNCTION Interval<T> bounds_of(const Node<T, Op, Operands...>& node,
+template <class T, class Op, class... Children, class Real>
+HEED_DETAIL_FUNCTION Interval<T> bounds_of(const Node<T, Op, Children...>& node,
                                            [[maybe_unused]] const Box<Real>& box) {
-  return node.op.bounds(bounds_of(operand<Operands::index>(node), box)...);
+  return node.op.bounds(bounds_of(child<Children::index>(node), box)...);
 }
 
 template <class T, class First, class Second, class Real>
 HEED_DETAIL_FUNCTION Interval<T> bounds_of(const BinaryNode<T, Then, First, Second>& node,
                                            const Box<Real>& box) {
   Box<Real> next = box;
-  next.score = bounds_of(operand<0>(node), box);
-  return bounds_of(operand<1>(node), next);
+  next.score = bounds_of(child<0>(node), box);
+  return bounds_of(child<1>(node), next);
 }
 
 }  // namespace heed::detail

@@ -17,10 +17,10 @@ consteval int cost_of_operation() {
 template <class Tree>
 inline constexpr int cost_of = 0;
 
-template <class T, class Op, class... Operands>
-inline constexpr int cost_of<Node<T, Op, Operands...>> =
-    sizeof...(Operands) == 0
+template <class T, class Op, class... Children>
+inline constexpr int cost_of<Node<T, Op, Children...>> =
+    sizeof...(Children) == 0
         ? 0
-        : (cost_of_operation<Op>() + ... + cost_of<typename Operands::tree_type>);
+        : (cost_of_operation<Op>() + ... + cost_of<typename Children::tree_type>);
 
 }  // namespace heed::detail

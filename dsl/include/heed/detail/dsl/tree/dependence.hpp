@@ -16,9 +16,9 @@ inline constexpr bool reads = false;
 template <Input Which, class T, Input... Wanted>
 inline constexpr bool reads<Variable<Which, T>, Wanted...> = ((Which == Wanted) || ...);
 
-template <class T, class Op, class... Operands, Input... Wanted>
-inline constexpr bool reads<Node<T, Op, Operands...>, Wanted...> =
-    (reads<typename Operands::tree_type, Wanted...> || ...);
+template <class T, class Op, class... Children, Input... Wanted>
+inline constexpr bool reads<Node<T, Op, Children...>, Wanted...> =
+    (reads<typename Children::tree_type, Wanted...> || ...);
 
 template <class Tree>
 inline constexpr bool reads_query = reads<Tree, Input::q_pos, Input::q_index>;
@@ -57,10 +57,10 @@ inline constexpr int drift_of = reads<Tree, Input::score> ? uneven_drift
                                                                                          : 1;
 
 // Floating-point arithmetic is not exact: it rounds differently at different positions.
-template <class T, class Op, class... Operands>
-inline constexpr int drift_of<Node<T, Op, Operands...>> =
-    drift_of_operation<Op, (std::integral<typename Operands::tree_type::type> && ...),
-                       drift_of<typename Operands::tree_type>...>();
+template <class T, class Op, class... Children>
+inline constexpr int drift_of<Node<T, Op, Children...>> =
+    drift_of_operation<Op, (std::integral<typename Children::tree_type::type> && ...),
+                       drift_of<typename Children::tree_type>...>();
 
 /// What a tree varies with, within one head of one batch item.
 enum class Dependence { nothing, query, key, distance, pair };

@@ -95,57 +95,57 @@ auto summed([[maybe_unused]] const First& first, const Rest&... rest) {
 }
 
 template <class Real, class Tree>
-auto slope_in_score(const Tree& tree);
+auto derivative_in_score(const Tree& tree);
 
 /// The slope of a floating-point node in an operand. An operation's rule is asked for only here,
 /// and so only where a gradient flows.
-template <class Real, std::size_t Index, class T, class Op, class... Operands>
-auto slope_in_operand([[maybe_unused]] const Node<T, Op, Operands...>& node) {
+template <class Real, std::size_t Index, class T, class Op, class... Children>
+auto derivative_in_child([[maybe_unused]] const Node<T, Op, Children...>& node) {
   if constexpr (std::same_as<Op, Then>) {
     if constexpr (Index == 0) {
-      return after(operand<0>(node), slope_in_score<Real>(operand<1>(node)));
+      return after(child<0>(node), derivative_in_score<Real>(child<1>(node)));
     } else {
       return One{};
     }
   } else {
     using Rule =
-        decltype(node.op.template derivative<Index>(typename Operands::tree_type::type{}...));
+        decltype(node.op.template derivative<Index>(typename Children::tree_type::type{}...));
     if constexpr (std::same_as<Rule, Zero> || std::same_as<Rule, One>) {
       return Rule{};
     } else {
-      return make_node<Real>(Slope<Real, Op, Index>{node.op}, operand<Operands::index>(node)...);
+      return make_node<Real>(Slope<Real, Op, Index>{node.op}, child<Children::index>(node)...);
     }
   }
 }
 
 template <class Real, std::size_t Index, class Tree>
-auto slope_through(const Tree& node) {
-  auto inner = slope_in_score<Real>(operand<Index>(node));
+auto derivative_through(const Tree& node) {
+  auto inner = derivative_in_score<Real>(child<Index>(node));
   if constexpr (std::same_as<decltype(inner), Zero>) {
     return inner;
   } else {
-    return chained<Real>(slope_in_operand<Real, Index>(node), inner);
+    return chained<Real>(derivative_in_child<Real, Index>(node), inner);
   }
 }
 
-template <class Real, class T, class Op, class... Operands>
-auto slope_of_node(const Node<T, Op, Operands...>& node) {
+template <class Real, class T, class Op, class... Children>
+auto derivative_of_node(const Node<T, Op, Children...>& node) {
   if constexpr (std::same_as<Op, Then>) {
-    return slope_through<Real, 0>(node);  // the second operand's score is another
+    return derivative_through<Real, 0>(node);  // the second operand's score is another
   } else {
-    return summed<Real>(slope_through<Real, Operands::index>(node)...);
+    return summed<Real>(derivative_through<Real, Children::index>(node)...);
   }
 }
 
 /// A tree, Zero or One.
 template <class Real, class Tree>
-auto slope_in_score([[maybe_unused]] const Tree& tree) {
+auto derivative_in_score([[maybe_unused]] const Tree& tree) {
   if constexpr (!std::floating_point<typename Tree::type> || !reads<Tree, Input::score>) {
     return Zero{};
   } else if constexpr (std::same_as<Tree, ScoreVariable<Real>>) {
     return One{};
   } else {
-    return slope_of_node<Real>(tree);
+    return derivative_of_node<Real>(tree);
   }
 }
 

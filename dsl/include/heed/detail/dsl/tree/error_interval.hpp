@@ -15,9 +15,9 @@ namespace heed::detail {
 
 /// A value, and the least and the greatest that a kernel may find in its place.
 template <class T>
-struct Doubtful {
-  Doubtful(T x = {}) : value(x), lo(x), hi(x) {}
-  Doubtful(T x, T least, T greatest) : value(x), lo(least), hi(greatest) {}
+struct ErrorInterval {
+  ErrorInterval(T x = {}) : value(x), lo(x), hi(x) {}
+  ErrorInterval(T x, T least, T greatest) : value(x), lo(least), hi(greatest) {}
 
   T value;
   T lo;
@@ -27,27 +27,27 @@ struct Doubtful {
 
   /// NaN is left out.
   void admit(T x) {
-    lo = lesser(lo, x);
-    hi = greater(hi, x);
+    lo = min(lo, x);
+    hi = max(hi, x);
   }
 
   /// By a margin, and a share of each end. An end that is infinite stays.
   void widen(T margin, T share = 0) {
-    if (magnitude(lo) < highest<T>) lo -= margin + share * magnitude(lo);
-    if (magnitude(hi) < highest<T>) hi += margin + share * magnitude(hi);
+    if (abs(lo) < highest<T>) lo -= margin + share * abs(lo);
+    if (abs(hi) < highest<T>) hi += margin + share * abs(hi);
   }
 };
 
-struct DoubtfulPoint {
+struct InexactPoint {
   Point<double> at;  ///< but for its score
-  Doubtful<double> score;
+  ErrorInterval<double> score;
   double projection_error = 0;  ///< of the query's product with any row of a table
 };
 
 // `rounded` is the same tree, lowered as the kernel has it. Its tables are not read.
 
 template <Input Which, class T, class Rounded>
-Doubtful<T> doubt_of(const Variable<Which, T>&, const Rounded&, const DoubtfulPoint& point) {
+ErrorInterval<T> error_interval_of(const Variable<Which, T>&, const Rounded&, const InexactPoint& point) {
   if constexpr (Which == Input::score) {
     return point.score;
   } else {
@@ -56,10 +56,10 @@ Doubtful<T> doubt_of(const Variable<Which, T>&, const Rounded&, const DoubtfulPo
 }
 
 template <class T, class Op, class RoundedT, class RoundedOp, class... Rounded, class... Ts>
-Doubtful<T> doubt_of_operation(
+ErrorInterval<T> error_interval_of_operation(
     const Op& op, [[maybe_unused]] const Node<RoundedT, RoundedOp, Rounded...>& rounded,
-    const Doubtful<Ts>&... x) {
-  Doubtful<T> result{op.value(x.value...)};
+    const ErrorInterval<Ts>&... x) {
+  ErrorInterval<T> result{op.value(x.value...)};
   const bool certain = (x.is_certain() && ...);
   for (unsigned corner = 0; !certain && corner < 1U << sizeof...(Ts); ++corner) {
     result.admit(op.value(((corner >> Rounded::index & 1) != 0 ? x.hi : x.lo)...));
@@ -77,17 +77,17 @@ Doubtful<T> doubt_of_operation(
   return result;
 }
 
-template <class T, class Op, class... Operands, class Rounded>
-Doubtful<T> doubt_of(const Node<T, Op, Operands...>& node, const Rounded& rounded,
-                     [[maybe_unused]] const DoubtfulPoint& point) {
+template <class T, class Op, class... Children, class Rounded>
+ErrorInterval<T> error_interval_of(const Node<T, Op, Children...>& node, const Rounded& rounded,
+                     [[maybe_unused]] const InexactPoint& point) {
   if constexpr (std::same_as<Op, Then>) {
-    DoubtfulPoint next = point;
-    next.score = doubt_of(operand<0>(node), operand<0>(rounded), point);
-    return doubt_of(operand<1>(node), operand<1>(rounded), next);
+    InexactPoint next = point;
+    next.score = error_interval_of(child<0>(node), child<0>(rounded), point);
+    return error_interval_of(child<1>(node), child<1>(rounded), next);
   } else {
-    Doubtful<T> result = doubt_of_operation<T>(
+    ErrorInterval<T> result = error_interval_of_operation<T>(
         node.op, rounded,
-        doubt_of(operand<Operands::index>(node), operand<Operands::index>(rounded), point)...);
+        error_interval_of(child<Children::index>(node), child<Children::index>(rounded), point)...);
     if constexpr (is_projected<Op>) result.widen(point.projection_error);
     return result;
   }

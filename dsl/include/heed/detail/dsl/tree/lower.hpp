@@ -19,14 +19,14 @@ Variable<Which, Lowered<T, Real>> lower(const Variable<Which, T>&) {
 }
 
 /// An operation that depends on its result type, or holds a View, has a `lower` of its own.
-template <class Real, class T, class Op, class... Operands>
-auto lower(const Node<T, Op, Operands...>& node) {
+template <class Real, class T, class Op, class... Children>
+auto lower(const Node<T, Op, Children...>& node) {
   using Result = Lowered<T, Real>;
   if constexpr (requires { node.op.template lower<Result>(); }) {
     return make_node<Result>(node.op.template lower<Result>(),
-                             lower<Real>(operand<Operands::index>(node))...);
+                             lower<Real>(child<Children::index>(node))...);
   } else {
-    return make_node<Result>(node.op, lower<Real>(operand<Operands::index>(node))...);
+    return make_node<Result>(node.op, lower<Real>(child<Children::index>(node))...);
   }
 }
 

@@ -59,31 +59,31 @@ using ScoreVariable = Variable<Input::score, T>;
 
 /// A child of a node. The index tells apart children of the same type.
 template <std::size_t Index, class Tree>
-struct Operand {
+struct Child {
   static constexpr std::size_t index = Index;
   using tree_type = Tree;
   Tree tree;
 };
 
 /// `Op` applied to its operands, giving a T. A plain aggregate, whose operands are its bases, so
-/// that `operand<Operands::index>(node)...` expands to them in host and device code alike.
-template <class T, class Op, class... Operands>
-struct Node : Operands... {
+/// that `child<Operands::index>(node)...` expands to them in host and device code alike.
+template <class T, class Op, class... Children>
+struct Node : Children... {
   using type = T;
   Op op;
 };
 
 template <class T, class Op, class First, class Second>
-using BinaryNode = Node<T, Op, Operand<0, First>, Operand<1, Second>>;
+using BinaryNode = Node<T, Op, Child<0, First>, Child<1, Second>>;
 
 template <std::size_t Index, class Tree>
-HEED_DETAIL_FUNCTION const Tree& operand(const Operand<Index, Tree>& node) {
+HEED_DETAIL_FUNCTION const Tree& child(const Child<Index, Tree>& node) {
   return node.tree;
 }
 
 template <class T, class Op, std::size_t... Index, class... Trees>
 auto make_indexed_node(const Op& op, std::index_sequence<Index...>, const Trees&... trees) {
-  return Node<T, Op, Operand<Index, Trees>...>{{trees}..., op};
+  return Node<T, Op, Child<Index, Trees>...>{{trees}..., op};
 }
 
 template <class T, class Op, class... Trees>
@@ -99,26 +99,26 @@ struct Then {};
 template <Input Which, class T, class Visit>
 void for_each_op(const Variable<Which, T>&, const Visit&) {}
 
-template <class T, class Op, class... Operands, class Visit>
-void for_each_op(const Node<T, Op, Operands...>& node, const Visit& visit) {
+template <class T, class Op, class... Children, class Visit>
+void for_each_op(const Node<T, Op, Children...>& node, const Visit& visit) {
   visit(node.op);
-  (for_each_op(static_cast<const Operands&>(node).tree, visit), ...);
+  (for_each_op(static_cast<const Children&>(node).tree, visit), ...);
 }
 
 /// Calls `visit(node)` for every node that is an operation, and lets it change that.
 template <Input Which, class T, class Visit>
 void for_each_node(Variable<Which, T>&, const Visit&) {}
 
-template <class T, class Op, class... Operands, class Visit>
-void for_each_node(Node<T, Op, Operands...>& node, const Visit& visit) {
+template <class T, class Op, class... Children, class Visit>
+void for_each_node(Node<T, Op, Children...>& node, const Visit& visit) {
   visit(node);
-  (for_each_node(static_cast<Operands&>(node).tree, visit), ...);
+  (for_each_node(static_cast<Children&>(node).tree, visit), ...);
 }
 
-template <class T, class Op, class... Operands, class Visit>
-void for_each_op(Node<T, Op, Operands...>& node, const Visit& visit) {
+template <class T, class Op, class... Children, class Visit>
+void for_each_op(Node<T, Op, Children...>& node, const Visit& visit) {
   visit(node.op);
-  (for_each_op(static_cast<Operands&>(node).tree, visit), ...);
+  (for_each_op(static_cast<Children&>(node).tree, visit), ...);
 }
 
 }  // namespace heed::detail

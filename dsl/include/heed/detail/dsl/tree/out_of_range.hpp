@@ -13,7 +13,7 @@
 
 namespace heed::detail {
 
-struct Misread {
+struct OutOfRange {
   /// Bounds on whether it happens. It is proved only if `lo` is true; the rest then describes it.
   Interval<bool> happens{};
   const TableInfo* table = nullptr;
@@ -29,9 +29,9 @@ HEED_DETAIL_FUNCTION Finding likelier(const Finding& a, const Finding& b) {
 /// A misread that matters only where `condition()` holds. That is not asked needlessly, as it may
 /// scan tables.
 template <class Finding, class Condition>
-HEED_DETAIL_FUNCTION Finding only_where(Finding misread, const Condition& condition) {
-  if (misread.happens.hi) misread.happens = And::bounds(misread.happens, condition());
-  return misread;
+HEED_DETAIL_FUNCTION Finding only_where(Finding out_of_range, const Condition& condition) {
+  if (out_of_range.happens.hi) out_of_range.happens = And::bounds(out_of_range.happens, condition());
+  return out_of_range;
 }
 
 /// Bounds on whether an index is outside [0, extent).
@@ -41,7 +41,7 @@ HEED_DETAIL_FUNCTION Interval<bool> is_outside(Interval<Index> index, std::int64
 }
 
 template <class Index>
-Misread misread_of_axis(const TableInfo& table, int axis, Interval<Index> index) {
+OutOfRange out_of_range_on_axis(const TableInfo& table, int axis, Interval<Index> index) {
   if (table.is_broadcast(4 - table.array.rank + axis)) return {};
   const std::int64_t extent = table.array.extent[4 - table.array.rank + axis];
   return {is_outside(index, extent), &table, axis, index.lo};
@@ -49,9 +49,9 @@ Misread misread_of_axis(const TableInfo& table, int axis, Interval<Index> index)
 
 template <class Tree>
 inline constexpr bool has_table = false;
-template <class T, class Op, class... Operands>
-inline constexpr bool has_table<Node<T, Op, Operands...>> =
-    (is_table<Op> || ... || has_table<typename Operands::tree_type>);
+template <class T, class Op, class... Children>
+inline constexpr bool has_table<Node<T, Op, Children...>> =
+    (is_table<Op> || ... || has_table<typename Children::tree_type>);
 
 template <class Tree>
 inline constexpr bool is_variable = false;
@@ -68,15 +68,15 @@ inline constexpr bool is_steering =
 /// Whether any of the inputs goes into such an operand.
 template <class Tree, Input... Which>
 inline constexpr bool steers_lookup = false;
-template <class T, class Op, class... Operands, Input... Which>
-inline constexpr bool steers_lookup<Node<T, Op, Operands...>, Which...> =
-    (steers_lookup<typename Operands::tree_type, Which...> || ...) ||
-    (has_table<Node<T, Op, Operands...>> &&
-     ((is_steering<Op, Operands> && reads<typename Operands::tree_type, Which...>) || ...));
+template <class T, class Op, class... Children, Input... Which>
+inline constexpr bool steers_lookup<Node<T, Op, Children...>, Which...> =
+    (steers_lookup<typename Children::tree_type, Which...> || ...) ||
+    (has_table<Node<T, Op, Children...>> &&
+     ((is_steering<Op, Children> && reads<typename Children::tree_type, Which...>) || ...));
 
 /// Whether it may take those inputs of a pair to tell if a Formula misreads there.
 template <class Fused, Input... Which>
-inline constexpr bool misread_depends_on =
+inline constexpr bool range_check_reads =
     steers_lookup<typename Fused::score_type, Which...> ||
     steers_lookup<typename Fused::mask_type, Which...> ||
     (((Which != Input::score) && ...) && steers_lookup<typename Fused::weight_type, Which...>) ||
@@ -86,10 +86,10 @@ inline constexpr bool misread_depends_on =
 /// Whether the score goes into any integer or condition.
 template <class Tree>
 inline constexpr bool score_steers = false;
-template <class T, class Op, class... Operands>
-inline constexpr bool score_steers<Node<T, Op, Operands...>> =
-    ((std::integral<T> && reads<Node<T, Op, Operands...>, Input::score>) || ... ||
-     score_steers<typename Operands::tree_type>);
+template <class T, class Op, class... Children>
+inline constexpr bool score_steers<Node<T, Op, Children...>> =
+    ((std::integral<T> && reads<Node<T, Op, Children...>, Input::score>) || ... ||
+     score_steers<typename Children::tree_type>);
 
 /// A box of one pair, whose bounds are its values, even for a function that has no rule for them.
 template <class Real>
@@ -116,81 +116,81 @@ Exactly<Real> following(const Tree& before, Exactly<Real> pair) {
 }
 
 /// That of a node itself, apart from its operands.
-template <class T, class Op, class... Operands, class Pairs>
-Misread own_misread([[maybe_unused]] const Node<T, Op, Operands...>& node,
+template <class T, class Op, class... Children, class Pairs>
+OutOfRange own_out_of_range([[maybe_unused]] const Node<T, Op, Children...>& node,
                     [[maybe_unused]] const Pairs& box) {
-  Misread found;
+  OutOfRange found;
   if constexpr (is_table<Op>) {
-    ((found = likelier(found, misread_of_axis(*node.op.info, Operands::index,
-                                              bounds_of(operand<Operands::index>(node), box)))),
+    ((found = likelier(found, out_of_range_on_axis(*node.op.info, Children::index,
+                                              bounds_of(child<Children::index>(node), box)))),
      ...);
   }
   return found;
 }
 
 /// What a search over some kind of `Pairs` finds, and in which trees it must know the score. A
-/// GPU's checks have a kind of their own, with its `bounds_of`, `following` and `own_misread`.
+/// GPU's checks have a kind of their own, with its `bounds_of`, `following` and `own_out_of_range`.
 template <class Pairs>
-struct MisreadRules {
-  using Finding = Misread;
+struct OutOfRangeRules {
+  using Finding = OutOfRange;
   template <class Tree>
   static constexpr bool needs_score = steers_lookup<Tree, Input::score>;
 };
 
 /// `of_score` is that of the earlier stages, which counts only where their score is used.
-template <Input Which, class T, class Pairs, class Finding = typename MisreadRules<Pairs>::Finding>
-HEED_DETAIL_FUNCTION Finding misread_of(const Variable<Which, T>&, const Pairs&,
+template <Input Which, class T, class Pairs, class Finding = typename OutOfRangeRules<Pairs>::Finding>
+HEED_DETAIL_FUNCTION Finding out_of_range_in(const Variable<Which, T>&, const Pairs&,
                                         const Finding& of_score = {}) {
   return Which == Input::score ? of_score : Finding{};
 }
 
 HEED_DETAIL_FOR_EITHER_SIDE
-template <class T, class Op, class... Operands, class Pairs,
-          class Finding = typename MisreadRules<Pairs>::Finding>
-HEED_DETAIL_FUNCTION Finding misread_of(const Node<T, Op, Operands...>& node,
+template <class T, class Op, class... Children, class Pairs,
+          class Finding = typename OutOfRangeRules<Pairs>::Finding>
+HEED_DETAIL_FUNCTION Finding out_of_range_in(const Node<T, Op, Children...>& node,
                                         [[maybe_unused]] const Pairs& box,
                                         [[maybe_unused]] const Finding& of_score = {}) {
   Finding found;
   if constexpr (std::same_as<Op, Then>) {
-    const Finding of_first = misread_of(operand<0>(node), box, of_score);
+    const Finding of_first = out_of_range_in(child<0>(node), box, of_score);
     // The first stage's score may be costly to bound, so it is worked out only if it can matter.
-    if constexpr (MisreadRules<Pairs>::template needs_score<
-                      std::remove_cvref_t<decltype(operand<1>(node))>>) {
-      found = misread_of(operand<1>(node), following(operand<0>(node), box), of_first);
+    if constexpr (OutOfRangeRules<Pairs>::template needs_score<
+                      std::remove_cvref_t<decltype(child<1>(node))>>) {
+      found = out_of_range_in(child<1>(node), following(child<0>(node), box), of_first);
     } else {
-      found = misread_of(operand<1>(node), box, of_first);
+      found = out_of_range_in(child<1>(node), box, of_first);
     }
   } else if constexpr (is_among<Op, And, Or>) {
     // A side does not matter where the other, itself well read, decides the result.
-    const Finding left = misread_of(operand<0>(node), box, of_score);
-    const Finding right = misread_of(operand<1>(node), box, of_score);
+    const Finding left = out_of_range_in(child<0>(node), box, of_score);
+    const Finding right = out_of_range_in(child<1>(node), box, of_score);
     const auto leaves_open = [&](const auto& side, const Finding& of_side) {
       const Interval<bool> value = bounds_of(side, box);
       return Or::bounds(std::same_as<Op, And> ? value : Not::bounds(value), of_side.happens);
     };
-    found = likelier(only_where(left, [&] { return leaves_open(operand<1>(node), right); }),
-                     only_where(right, [&] { return leaves_open(operand<0>(node), left); }));
+    found = likelier(only_where(left, [&] { return leaves_open(child<1>(node), right); }),
+                     only_where(right, [&] { return leaves_open(child<0>(node), left); }));
   } else if constexpr (std::same_as<Op, Where>) {
-    const auto taken = [&] { return bounds_of(operand<0>(node), box); };
+    const auto taken = [&] { return bounds_of(child<0>(node), box); };
     const auto not_taken = [&] { return Not::bounds(taken()); };
-    found = likelier(likelier(only_where(misread_of(operand<1>(node), box, of_score), taken),
-                              only_where(misread_of(operand<2>(node), box, of_score), not_taken)),
-                     misread_of(operand<0>(node), box, of_score));
+    found = likelier(likelier(only_where(out_of_range_in(child<1>(node), box, of_score), taken),
+                              only_where(out_of_range_in(child<2>(node), box, of_score), not_taken)),
+                     out_of_range_in(child<0>(node), box, of_score));
   } else {
-    found = own_misread(node, box);
-    ((found = likelier(found, misread_of(operand<Operands::index>(node), box, of_score))), ...);
+    found = own_out_of_range(node, box);
+    ((found = likelier(found, out_of_range_in(child<Children::index>(node), box, of_score))), ...);
   }
   return found;
 }
 
 /// Of a whole formula, whose score and weight matter only on the pairs that its mask keeps.
 template <class Score, class Mask, class Weight, class Pairs,
-          class Finding = typename MisreadRules<Pairs>::Finding>
-HEED_DETAIL_FUNCTION Finding misread_of_formula(const Score& score, const Mask& mask,
+          class Finding = typename OutOfRangeRules<Pairs>::Finding>
+HEED_DETAIL_FUNCTION Finding out_of_range_in_formula(const Score& score, const Mask& mask,
                                                 const Weight& weight, const Pairs& box) {
   const auto kept = [&] { return bounds_of(mask, box); };
-  return likelier(only_where(likelier(misread_of(score, box), misread_of(weight, box)), kept),
-                  misread_of(mask, box));
+  return likelier(only_where(likelier(out_of_range_in(score, box), out_of_range_in(weight, box)), kept),
+                  out_of_range_in(mask, box));
 }
 
 }  // namespace heed::detail

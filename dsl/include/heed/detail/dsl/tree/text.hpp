@@ -36,15 +36,15 @@ Text text_of(const Variable<Which, T>&, const Text& score = input_text(Input::sc
 }
 
 /// An operation that has no `name` writes itself, with `text`.
-template <class T, class Op, class... Operands>
-[[gnu::cold]] Text text_of(const Node<T, Op, Operands...>& node,
+template <class T, class Op, class... Children>
+[[gnu::cold]] Text text_of(const Node<T, Op, Children...>& node,
                            [[maybe_unused]] const Text& score = input_text(Input::score)) {
   if constexpr (std::same_as<Op, Then>) {
-    return text_of(operand<1>(node), text_of(operand<0>(node), score));
+    return text_of(child<1>(node), text_of(child<0>(node), score));
   } else if constexpr (requires { Op::name; }) {
-    return operation_text(Op::name, {text_of(operand<Operands::index>(node), score)...});
+    return operation_text(Op::name, {text_of(child<Children::index>(node), score)...});
   } else {
-    return node.op.text(text_of(operand<Operands::index>(node), score)...);
+    return node.op.text(text_of(child<Children::index>(node), score)...);
   }
 }
 

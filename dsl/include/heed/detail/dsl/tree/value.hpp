@@ -22,17 +22,17 @@ HEED_DETAIL_FUNCTION T value_of(const Variable<Which, T>&, const At& at) {
   }
 }
 
-template <class T, class Op, class... Operands, class At>
-HEED_DETAIL_FUNCTION T value_of(const Node<T, Op, Operands...>& node,
+template <class T, class Op, class... Children, class At>
+HEED_DETAIL_FUNCTION T value_of(const Node<T, Op, Children...>& node,
                                 [[maybe_unused]] const At& at) {
-  return node.op.value(value_of(operand<Operands::index>(node), at)...);
+  return node.op.value(value_of(child<Children::index>(node), at)...);
 }
 
 template <class T, class First, class Second, class At>
 HEED_DETAIL_FUNCTION T value_of(const BinaryNode<T, Then, First, Second>& node, const At& at) {
   At next = at;
-  next.score = value_of(operand<0>(node), at);
-  return value_of(operand<1>(node), next);
+  next.score = value_of(child<0>(node), at);
+  return value_of(child<1>(node), next);
 }
 
 }  // namespace heed::detail

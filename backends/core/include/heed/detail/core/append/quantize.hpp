@@ -15,9 +15,9 @@ inline constexpr double max_quantized = 127;
 
 /// Of a floating-point element type.
 HEED_DETAIL_FUNCTION double largest_finite_of(Element element) {
-  if (element == Element::float16) return 0x1.ffcp15;
-  if (element == Element::bfloat16) return 0x1.fep127;
-  return element == Element::float32 ? largest_finite<float> : largest_finite<double>;
+  if (element == element_of<float16>) return 0x1.ffcp15;
+  if (element == element_of<bfloat16>) return 0x1.fep127;
+  return element == element_of<float> ? largest_finite<float> : largest_finite<double>;
 }
 
 /// The least T that is not below `x`, which is from 0 to the largest finite T.
@@ -35,11 +35,11 @@ HEED_DETAIL_FUNCTION double rounded_up(double x) {
 template <class Real>
 HEED_DETAIL_FUNCTION Real scale_for(Real size, Element stored) {
   if (size == 0 || size == highest<Real>) return size;
-  const double exact = greater(size / max_quantized, 0x1p-1074);  // the quotient may underflow
-  const double scale = rounded_up<Real>(lesser(exact, largest_finite_of(stored)));
-  if (stored == Element::float16) return static_cast<Real>(rounded_up<float16>(scale));
-  if (stored == Element::bfloat16) return static_cast<Real>(rounded_up<bfloat16>(scale));
-  return static_cast<Real>(stored == Element::float32 ? rounded_up<float>(scale) : scale);
+  const double exact = max(size / max_quantized, 0x1p-1074);  // the quotient may underflow
+  const double scale = rounded_up<Real>(min(exact, largest_finite_of(stored)));
+  if (stored == element_of<float16>) return static_cast<Real>(rounded_up<float16>(scale));
+  if (stored == element_of<bfloat16>) return static_cast<Real>(rounded_up<bfloat16>(scale));
+  return static_cast<Real>(stored == element_of<float> ? rounded_up<float>(scale) : scale);
 }
 
 }  // namespace heed::detail

@@ -50,7 +50,7 @@ struct AppendRows {
     const std::int64_t width = problem.q.extent[3];
     const auto entry = [&](std::int64_t f) { return problem.q.real<Real>(batch, head, row, f); };
     const Array& scales = cache.storage.scales;
-    if (!scales.given()) {
+    if (!scales.is_present()) {
       // Copies, whose strides and types the compiler can keep in registers along the row.
       across_lanes(team, width, [=, from = problem.q, to = cache.entries](std::int64_t f) {
         to.set_real(slot.block, head, slot.row, f, from.template real<Real>(batch, head, row, f));
@@ -58,17 +58,17 @@ struct AppendRows {
       return;
     }
     const Real size = max_across_lanes<Real>(team, width, [&](std::int64_t f) {
-      return is_nan(entry(f)) ? highest<Real> : magnitude(entry(f));
+      return is_nan(entry(f)) ? highest<Real> : abs(entry(f));
     });
     const Real scale = scale_for(size, scales.element);
     in_one_lane(team, [&] { scales.set_real(0, slot.block, head, slot.row, scale); });
     // At the very top of its type's range, an entry that is rounded up would be read as infinite.
     const double top = size <= largest_entry ? largest_entry : double{largest_finite<Real>};
-    const auto most = static_cast<Real>(lesser(double{max_quantized}, std::floor(top / scale)));
+    const auto most = static_cast<Real>(min(double{max_quantized}, std::floor(top / scale)));
     across_lanes(team, width, [&](std::int64_t f) {
       const Real steps = std::rint(entry(f) / scale);
       *static_cast<std::int8_t*>(cache.entries.at(slot.block, head, slot.row, f)) =
-          static_cast<std::int8_t>(is_nan(steps) ? 0 : lesser(greater(steps, -most), most));
+          static_cast<std::int8_t>(is_nan(steps) ? 0 : min(max(steps, -most), most));
     });
   }
 
@@ -86,7 +86,7 @@ AppendRows<Real> prepare_append([[maybe_unused]] const BackEnd& back_end, Proble
                                 [[maybe_unused]] WorkspaceLease& lease) {
   const double largest_entry = largest_finite_of(problem.q.element);
   if (problem.q.size() == 0) return {problem, largest_entry, {}};
-  if constexpr (has_steps<Steps>) {
+  if constexpr (has_transforms<Steps>) {
     problem.out =
         packed_array(lease.take<Real>(back_end.space, problem.q.size()), problem.q.extent);
     back_end.template transform<Real>(problem, steps);

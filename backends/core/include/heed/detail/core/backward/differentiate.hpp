@@ -26,9 +26,9 @@ inline constexpr bool is_learned<LearnedTable<T, Entry, Rank>> = true;
 /// Whether a gradient can flow from a tree to a table in it.
 template <class Tree>
 inline constexpr bool reads_learned = false;
-template <std::floating_point T, class Op, class... Operands>
-inline constexpr bool reads_learned<Node<T, Op, Operands...>> =
-    (is_learned<Op> || ... || reads_learned<typename Operands::tree_type>);
+template <std::floating_point T, class Op, class... Children>
+inline constexpr bool reads_learned<Node<T, Op, Children...>> =
+    (is_learned<Op> || ... || reads_learned<typename Children::tree_type>);
 
 /// Where a look-up's entry lies among the sums, which cover `extent` indices from `first` on. Its
 /// axes are the last of four.
@@ -93,32 +93,32 @@ auto reads_in(const Tree& tree);
 /// Those within an operand, as the node sees them.
 template <Flow In, class Real, std::size_t Index, class Tree>
 auto reads_through(const Tree& node) {
-  return hana::transform(reads_in<In, Real>(operand<Index>(node)), [&](const auto& read) {
+  return hana::transform(reads_in<In, Real>(child<Index>(node)), [&](const auto& read) {
     using Dependent = std::conditional_t<never<decltype(read)>, void,
                                          Tree>;  // asks for no rule unless there is a read
     const Dependent& parent = node;
     if constexpr (std::same_as<decltype(parent.op), Then> && Index == 1) {
-      return make_read<In, Real>(after(operand<0>(parent), read.factor),
-                                 after(operand<0>(parent), read.entry), read.use);
+      return make_read<In, Real>(after(child<0>(parent), read.factor),
+                                 after(child<0>(parent), read.entry), read.use);
     } else {
-      return make_read<In, Real>(chained<Real>(slope_in_operand<Real, Index>(parent), read.factor),
+      return make_read<In, Real>(chained<Real>(derivative_in_child<Real, Index>(parent), read.factor),
                                  read.entry, read.use);
     }
   });
 }
 
-template <Flow In, class Real, class T, class Op, class... Operands>
-auto reads_in_node(const Node<T, Op, Operands...>& node) {
+template <Flow In, class Real, class T, class Op, class... Children>
+auto reads_in_node(const Node<T, Op, Children...>& node) {
   if constexpr (is_learned<Op>) {
-    constexpr std::size_t first = 4 - sizeof...(Operands);
+    constexpr std::size_t first = 4 - sizeof...(Children);
     TableUse use{node.op.info, is_projected<Op>};
-    ((use.extent[first + Operands::index] = node.op.extent[Operands::index]), ...);
+    ((use.extent[first + Children::index] = node.op.extent[Children::index]), ...);
     if constexpr (is_projected<Op>) use.first_row = node.op.first_row;
-    ((use.inputs[first + Operands::index] = input_of<typename Operands::tree_type>), ...);
+    ((use.inputs[first + Children::index] = input_of<typename Children::tree_type>), ...);
     return hana::make_tuple(make_read<In, Real>(
-        One{}, make_node<std::int64_t>(EntryPlace{}, operand<Operands::index>(node)...), use));
+        One{}, make_node<std::int64_t>(EntryPlace{}, child<Children::index>(node)...), use));
   } else {
-    return hana::flatten(hana::make_tuple(reads_through<In, Real, Operands::index>(node)...));
+    return hana::flatten(hana::make_tuple(reads_through<In, Real, Children::index>(node)...));
   }
 }
 
@@ -137,7 +137,7 @@ HEED_DETAIL_FOR_EITHER_SIDE
 template <class... Reads, class Visit>
 HEED_DETAIL_FUNCTION void for_each_read([[maybe_unused]] const Node<void, Absent, Reads...>& reads,
                                         [[maybe_unused]] const Visit& visit) {
-  (visit(operand<Reads::index>(reads), Reads::index), ...);
+  (visit(child<Reads::index>(reads), Reads::index), ...);
 }
 
 template <class... Reads, class Visit>
@@ -146,11 +146,11 @@ void change_each_read([[maybe_unused]] Node<void, Absent, Reads...>& reads,
   (visit(static_cast<Reads&>(reads).tree, Reads::index), ...);
 }
 
-template <class SlopeTree, class Gain, class Reads, std::size_t Count>
+template <class ScoreDerivative, class Gain, class Reads, std::size_t Count>
 struct Derivative {
   static constexpr std::size_t table_count = Count;
 
-  SlopeTree slope;  ///< of the final score in the source's: a tree, or One
+  ScoreDerivative slope;  ///< of the final score in the source's: a tree, or One
   Gain gain;  ///< Absent, or a weight's gradient with what Problem::value_table adds to it, which
               ///< it calls `score`
   Reads tables;  ///< the operands of a node, so that device code needs no Hana
@@ -163,17 +163,17 @@ auto differentiate(const Fused& fused,
                    [[maybe_unused]] const Projected<typename Fused::Real>& products) {
   using Real = typename Fused::Real;
   const auto gain = [&] {
-    if constexpr (Fused::adds_rows) {
+    if constexpr (Fused::has_value_term) {
       return make_node<Real>(
           Add{}, ScoreVariable<Real>{},
           make_node<Real>(products, Variable<Input::batch>{}, Variable<Input::head>{},
-                          Variable<Input::q_index>{}, fused.row));
+                          Variable<Input::q_index>{}, fused.value_row));
     } else {
       return Absent{};
     }
   }();
   const auto slope = [&] {
-    auto found = slope_in_score<Real>(fused.score);
+    auto found = derivative_in_score<Real>(fused.score);
     if constexpr (std::same_as<decltype(found), One>) {
       return found;
     } else {

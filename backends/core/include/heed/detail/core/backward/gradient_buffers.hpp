@@ -15,9 +15,9 @@ namespace heed::detail {
 /// Knows which of a call's targets have been written, so that the first gradient for each
 /// overwrites it, and any other is added.
 template <class Space, class Real>
-class Ledger {
+class GradientBuffers {
  public:
-  Ledger(const Space& space, std::span<Target> targets, WorkspaceLease& lease)
+  GradientBuffers(const Space& space, std::span<Target> targets, WorkspaceLease& lease)
       : space_(space), targets_(targets), lease_(lease) {}
 
   /// Returns whether the caller is the first to write it, as it then must.
@@ -35,12 +35,12 @@ class Ledger {
   }
 
   void deliver(const Array& from, const Array& gradient) {
-    if (gradient.given()) transfer<Real>(space_, from, gradient, !claim(gradient), unscale);
+    if (gradient.is_present()) transfer<Real>(space_, from, gradient, !claim(gradient), unscale);
   }
 
   /// To a part of the gradient. Nothing flows to the rest.
   void deliver(const Array& from, const Array& gradient, const Window& part) {
-    if (!gradient.given() || part == whole_of(gradient.extent)) return deliver(from, gradient);
+    if (!gradient.is_present() || part == whole_of(gradient.extent)) return deliver(from, gradient);
     open(gradient);
     transfer<Real>(space_, from, slice(gradient, part), true, unscale);
   }

@@ -32,11 +32,11 @@ struct Gradients {
   Array sink_terms;  ///< indexed as lse: what each row adds to its sink's gradient
   // Whether the same query row of two items, or of two heads, adds to the same sums that are not
   // exact.
-  bool items_share_rows = false;
+  bool sequences_share_rows = false;
   bool heads_share_rows = false;
 
   HEED_DETAIL_FUNCTION const Array& of(Side side) const { return operands[static_cast<int>(side)]; }
-  bool shares_rows() const { return items_share_rows || heads_share_rows; }
+  bool shares_rows() const { return sequences_share_rows || heads_share_rows; }
 };
 
 HEED_DETAIL_FUNCTION bool has_softmax(const Problem& problem) {
@@ -56,14 +56,14 @@ struct RowState {
                                           std::int64_t batch, std::int64_t head, std::int64_t row,
                                           Real product) {
     const Real d_lse =
-        gradients.d_lse.given() ? gradients.d_lse.real<Real>(0, batch, head, row) : 0;
+        gradients.d_lse.is_present() ? gradients.d_lse.real<Real>(0, batch, head, row) : 0;
     return {problem.lse.real<Real>(0, batch, head, row), 1, product - d_lse};
   }
 
   /// Whether an lse is so large that its rounding would show in the weights. The row's softmax is
   /// then worked out again.
   HEED_DETAIL_FUNCTION static bool is_coarse(Real lse) {
-    return magnitude(lse) > 256 && magnitude(lse) < highest<Real>;
+    return abs(lse) > 256 && abs(lse) < highest<Real>;
   }
 
   HEED_DETAIL_FUNCTION RowState refined(Real exact_peak, Real total) const {
@@ -73,7 +73,7 @@ struct RowState {
   HEED_DETAIL_FUNCTION void write_sink_term(const Problem& problem, const Gradients& gradients,
                                             std::int64_t batch, std::int64_t head,
                                             std::int64_t row) const {
-    if (!gradients.sink_terms.given()) return;
+    if (!gradients.sink_terms.is_present()) return;
     const Real sink = problem.sinks.real<Real>(0, 0, 0, head);
     if (sink == lowest<Real> || delta == 0) return;
     gradients.sink_terms.set_real(0, batch, head, row,

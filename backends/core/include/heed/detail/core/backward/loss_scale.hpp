@@ -37,12 +37,12 @@ struct FindLargest {
     const std::int64_t row = index % array.extent[2];
     const std::int64_t head = index / array.extent[2] % array.extent[1];
     const std::int64_t batch = index / array.extent[2] / array.extent[1];
-    const std::int64_t item = problem.item_with(batch, row);
-    if (!problem.item(item).queries.contains(row)) return;  // it may hold anything
+    const std::int64_t sequence = problem.sequence_with(batch, row);
+    if (!problem.sequence(sequence).queries.contains(row)) return;  // it may hold anything
     float found = 0;
     for (std::int64_t f = 0; f < array.extent[3]; ++f) {
-      const float size = magnitude(array.real<float>(batch, head, row, f));
-      if (size < highest<float>) found = greater(found, size);
+      const float size = abs(array.real<float>(batch, head, row, f));
+      if (size < highest<float>) found = max(found, size);
     }
     Kokkos::atomic_max(largest, found);
   }

@@ -8,7 +8,7 @@ namespace heed::detail {
 /// Whether pairs that differ in each of these respects are sure to read different entries of a
 /// table.
 struct Ownership {
-  bool by_item;
+  bool by_sequence;
   bool by_head;
   bool by_row;
   bool by_key;
@@ -23,11 +23,11 @@ inline Ownership ownership_of(const Problem& problem, const TableUse& use) {
     return false;
   };
   // Positions serve as well as row numbers if they are those of every item.
-  const Region all = problem.varies_by_item() ? Region{} : problem.item(0);
+  const Region all = problem.varies_by_sequence() ? Region{} : problem.sequence(0);
   const auto has_positions = [&](Input input, std::int64_t offset, Range rows) {
     return !rows.empty() && has_axis(input, {offset, offset + rows.end});
   };
-  return {.by_item = problem.query_batches() == 1 || has_axis(Input::batch, {0, problem.batches()}),
+  return {.by_sequence = problem.query_batches() == 1 || has_axis(Input::batch, {0, problem.batches()}),
           .by_head = problem.heads() == 1 || has_axis(Input::head, {0, problem.heads()}),
           .by_row = has_axis(Input::q_index, {0, problem.queries()}) ||
                     has_positions(Input::q_pos, all.query_offset, all.queries),

@@ -27,10 +27,10 @@ struct Wanted {
   const TableInfo* value_table = nullptr;
 };
 
-template <class Kind, int Width, class BackEnd, class Fused>
+template <class Traits, int Width, class BackEnd, class Fused>
 class BackwardPass {
   using Real = typename Fused::Real;
-  using T = typename Kind::Element;
+  using T = typename Traits::Element;
   using Space = std::remove_cvref_t<decltype(BackEnd::space)>;
 
  public:
@@ -41,50 +41,50 @@ class BackwardPass {
         fused_(fused),
         wanted_(wanted),
         lease_(lease),
-        ledger_(back_end.space, targets, lease) {}
+        buffers_(back_end.space, targets, lease) {}
 
   void run(const Array& d_out, const Array& d_lse) {
-    if (d_out.size() == 0 && !d_lse.given()) return ledger_.finish();
+    if (d_out.size() == 0 && !d_lse.is_present()) return buffers_.finish();
     gradients_.d_out = d_out;
     gradients_.d_lse = d_lse;
-    if (!BackEnd::widens_operands && Kind::stop == Stop::output &&
-        d_out.element != element_of<T>()) {
+    if (!BackEnd::widens_operands && Traits::stop == Stop::output &&
+        d_out.element != element_of<T>) {
       round_incoming();
     }
-    const auto run_scores = products_runner<Kind, Width>(back_end_, lease_);
+    const auto run_scores = products_runner<Traits, Width>(back_end_, lease_);
     attach_projections(back_end_.space, problem_, fused_, lease_, run_scores);
-    attach_pyramids(back_end_.space, fused_.mask, lease_);
+    attach_min_max_trees(back_end_.space, fused_.mask, lease_);
     if constexpr (BackEnd::reads_views) {
-      cpu::refuse_misreads_by_score(back_end_.space, problem_, fused_);
+      cpu::check_lookups_by_score(back_end_.space, problem_, fused_);
     } else {
       gpu::enqueue_checks<T>(back_end_.space, problem_, fused_, lease_);
     }
     Projected<Real> products{{nullptr, {}, {}, wanted_.value_table}};
-    if constexpr (Fused::adds_rows) {
+    if constexpr (Fused::has_value_term) {
       Problem of_gradient = problem_;
       of_gradient.q = gradients_.d_out;
       of_gradient.scores = {};
       of_gradient.scale = 1;
       of_gradient.k = problem_.v;  // for the count of keys
       of_gradient.storage[1] = problem_.storage[2];
-      project(back_end_.space, of_gradient, products, fused_.row, Unchanged{}, lease_, run_scores);
+      project(back_end_.space, of_gradient, products, fused_.value_row, NoTransform{}, lease_, run_scores);
     }
 
-    for_each_side([&](Side side, const auto& steps) { open_operand(side, steps); });
-    if (wanted_.sinks.given()) gradients_.sink_terms = sink_terms();
+    for_each_side([&](Side side, const auto& transforms) { open_operand(side, transforms); });
+    if (wanted_.sinks.is_present()) gradients_.sink_terms = sink_terms();
     auto derived = differentiate(fused_, products);
     std::array<Sums, decltype(derived)::table_count> sums;
     change_each_read(derived.tables,
                      [&](auto& read, std::size_t n) { sums[n] = open_table(read); });
 
-    back_end_.template backward<Kind, Width>(problem_, gradients_, fused_, derived, lease_);
+    back_end_.template backward<Traits, Width>(problem_, gradients_, fused_, derived, lease_);
 
     for_each_read(derived.tables, [&](const auto& read, std::size_t n) {
       close_table(read.use, read.flow, sums[n]);
     });
-    for_each_side([&](Side side, const auto& steps) { close_operand(side, steps); });
-    if (wanted_.sinks.given()) close_sinks();
-    ledger_.finish();
+    for_each_side([&](Side side, const auto& transforms) { close_operand(side, transforms); });
+    if (wanted_.sinks.is_present()) close_sinks();
+    buffers_.finish();
   }
 
  private:
@@ -99,90 +99,90 @@ class BackwardPass {
     const auto& space = back_end_.space;
     LossScale scale;
     if constexpr (!BackEnd::widens_operands && std::same_as<T, float16>) {
-      auto* const largest = static_cast<float*>(ledger_.zeros({1, 1, 1, 1}).data);
+      auto* const largest = static_cast<float*>(buffers_.zeros({1, 1, 1, 1}).data);
       scale = loss_scale_for(space, problem_, gradients_.d_out, largest);
-      ledger_.unscale = scale.inverse();
+      buffers_.unscale = scale.inverse();
     }
     const auto copy = [&](Array& gradient, const Array& room) {
       transfer<Real>(space, gradient, room, false, scale);
       gradient = room;
     };
-    copy(gradients_.d_out, ledger_.template room<T>(gradients_.d_out.extent));
-    if (gradients_.d_lse.given()) copy(gradients_.d_lse, ledger_.room(gradients_.d_lse.extent));
+    copy(gradients_.d_out, buffers_.template room<T>(gradients_.d_out.extent));
+    if (gradients_.d_lse.is_present()) copy(gradients_.d_lse, buffers_.room(gradients_.d_lse.extent));
   }
 
   template <class Visit>
   void for_each_side(const Visit& visit) const {
-    visit(Side::queries, fused_.steps.queries);
-    visit(Side::keys, fused_.steps.keys);
-    visit(Side::values, fused_.steps.values);
+    visit(Side::queries, fused_.transforms.queries);
+    visit(Side::keys, fused_.transforms.keys);
+    visit(Side::values, fused_.transforms.values);
   }
 
   /// The back end writes straight into the target where it can.
-  template <class Steps>
-  void open_operand(Side side, const Steps& steps) {
+  template <class Transforms>
+  void open_operand(Side side, const Transforms& transforms) {
     const Array& target = wanted_.operands[static_cast<int>(side)];
-    bool wanted = target.given();
-    for_each_step(steps, [&]([[maybe_unused]] const auto& step) {
-      if constexpr (requires { step.gradient; }) wanted = wanted || step.gradient.given();
+    bool wanted = target.is_present();
+    for_each_transform(transforms, [&]([[maybe_unused]] const auto& transform) {
+      if constexpr (requires { transform.gradient; }) wanted = wanted || transform.gradient.is_present();
     });
     if (!wanted) return;
     const bool is_source = side == Side::queries;
     const std::int64_t multiple = BackEnd::sums_in_place && !is_source ? cpu::widest_vector : 1;
-    const bool is_real = target.element == element_of<Real>();
+    const bool is_real = target.element == element_of<Real>;
     const bool suits = multiple == 1
-                           ? is_real || target.element == element_of<T>()
+                           ? is_real || target.element == element_of<T>
                            : is_real && target.stride[3] == 1 && target.extent[3] % multiple == 0;
     const bool is_final =
-        !has_steps<Steps> && !(is_source && reads_projection<decltype(fused_.score)>);
+        !has_transforms<Transforms> && !(is_source && reads_projection<decltype(fused_.score)>);
     // K or V that serves all batch items gets a gradient for each, and then their sum.
     const bool is_shared = !is_source && target.extent[0] != problem_.batches();
     Array& gradient = gradients_.operands[static_cast<int>(side)];
-    if (is_final && suits && !is_shared && ledger_.claim_in_place(target)) {
+    if (is_final && suits && !is_shared && buffers_.claim_in_place(target)) {
       gradient = target;
       const bool is_all_written =
-          !Kind::given && !problem_.varies_by_item() && (is_source || !BackEnd::sums_in_place);
-      if (!is_all_written || problem_.heads() == 0) ledger_.clear(target);
+          !Traits::given_scores && !problem_.varies_by_sequence() && (is_source || !BackEnd::sums_in_place);
+      if (!is_all_written || problem_.heads() == 0) buffers_.clear(target);
     } else {
       const Stored operand = problem_.stored(side);
       const Array& shape = is_source ? problem_.source() : operand.entries;
-      gradient = ledger_.zeros({is_source ? shape.extent[0] : operand.items(), shape.extent[1],
+      gradient = buffers_.zeros({is_source ? shape.extent[0] : operand.sequences(), shape.extent[1],
                                 is_source ? shape.extent[2] : operand.rows(), shape.extent[3]},
                                1, multiple);
     }
   }
 
-  template <class Steps>
-  void close_operand(Side side, const Steps& steps) {
+  template <class Transforms>
+  void close_operand(Side side, const Transforms& transforms) {
     const Array& target = wanted_.operands[static_cast<int>(side)];
     const Array& gradient = gradients_.of(side);
-    if (!gradient.given() || gradient.data == target.data) return;
-    pull_back(side, steps, gradient);
-    ledger_.deliver(gradient, target);
+    if (!gradient.is_present() || gradient.data == target.data) return;
+    pull_back(side, transforms, gradient);
+    buffers_.deliver(gradient, target);
   }
 
   /// Takes a gradient back through steps, in place.
-  template <class Steps>
-  void pull_back([[maybe_unused]] Side side, [[maybe_unused]] const Steps& steps,
+  template <class Transforms>
+  void pull_back([[maybe_unused]] Side side, [[maybe_unused]] const Transforms& transforms,
                  [[maybe_unused]] const Array& gradient) {
-    if constexpr (is_in_turn<Steps>) {
-      pull_back(side, steps.second, gradient);
-      pull_back(side, steps.first, gradient);
-    } else if constexpr (requires { steps.gradient; }) {
-      if (!steps.gradient.given()) return;
-      ledger_.open(steps.gradient);
-      add_by_position(back_end_.space, {problem_, side, gradient, steps.gradient, ledger_.unscale});
-    } else if constexpr (has_steps<Steps>) {
+    if constexpr (is_composed<Transforms>) {
+      pull_back(side, transforms.second, gradient);
+      pull_back(side, transforms.first, gradient);
+    } else if constexpr (requires { transforms.gradient; }) {
+      if (!transforms.gradient.is_present()) return;
+      buffers_.open(transforms.gradient);
+      add_by_position(back_end_.space, {problem_, side, gradient, transforms.gradient, buffers_.unscale});
+    } else if constexpr (has_transforms<Transforms>) {
       Problem alone = side == Side::queries ? problem_ : Problem{};
       if (side != Side::queries) {
         alone.query_offsets = problem_.key_offsets.setter != nullptr ? problem_.key_offsets
-                                                                     : PerItem{"key_offset", 0, {}};
+                                                                     : PerSequence{"key_offset", 0, {}};
         alone.query_lengths = problem_.key_lengths;
       }
       alone.q = alone.out = gradient;
       alone.lse = {};
       alone.stop = Stop::operand;
-      back_end_.template transform<Real>(alone, steps.transposed());
+      back_end_.template transform<Real>(alone, transforms.transposed());
     }
   }
 
@@ -196,7 +196,7 @@ class BackwardPass {
       if constexpr (std::same_as<Op, EntryPlace>) {
         constexpr std::size_t first = 4 - sizeof...(Indices);
         ((window[first + Indices::index] = range_of_index<Space, Real>(
-              problem_, operand<Indices::index>(node), use.extent[first + Indices::index])),
+              problem_, child<Indices::index>(node), use.extent[first + Indices::index])),
          ...);
       }
     };
@@ -209,20 +209,20 @@ class BackwardPass {
     const TableUse& use = read.use;
     const Array& target = use.info->gradient;
     const bool feeds_queries =
-        use.projected && Read::flow == Flow::score && gradients_.of(Side::queries).given();
-    if (!(target.given() || feeds_queries) || use.info->array.size() == 0) return {};
+        use.projected && Read::flow == Flow::score && gradients_.of(Side::queries).is_present();
+    if (!(target.is_present() || feeds_queries) || use.info->array.size() == 0) return {};
     const Ownership owned = ownership_of(problem_, use);
-    const bool in_place = owned.by_row && !use.projected && target.element == element_of<Real>() &&
-                          ledger_.claim_in_place(target);
+    const bool in_place = owned.by_row && !use.projected && target.element == element_of<Real> &&
+                          buffers_.claim_in_place(target);
     const Window window = in_place ? whole_of(use.extent) : window_of(read.entry, use);
     const std::int64_t extent[] = {window[0].size(), window[1].size(), window[2].size(),
                                    window[3].size()};
-    if (in_place) ledger_.clear(target);
+    if (in_place) buffers_.clear(target);
     const Array sums = in_place ? target
                        : owned.by_row
-                           ? ledger_.zeros(extent)
-                           : ledger_.template zeros<std::int64_t>(extent, ExactSum<Real>::words);
-    gradients_.items_share_rows |= owned.by_row && !owned.by_item;
+                           ? buffers_.zeros(extent)
+                           : buffers_.template zeros<std::int64_t>(extent, ExactSum<Real>::words);
+    gradients_.sequences_share_rows |= owned.by_row && !owned.by_sequence;
     gradients_.heads_share_rows |= owned.by_row && !owned.by_head;
     read.sums = {sums.data, !owned.by_row, owned.by_key};
     for_each_op(read.entry, [&]<class Op>([[maybe_unused]] Op& op) {
@@ -240,45 +240,45 @@ class BackwardPass {
   void close_table(const TableUse& use, [[maybe_unused]] Flow flow, const Sums& found) {
     const Array& sums = found.array;
     const Array& target = use.info->gradient;
-    if (!sums.given() || sums.data == target.data) return;
-    if (!use.projected) return ledger_.deliver(sums, target, found.window);
-    if constexpr (reads_projection<decltype(fused_.score)> || Fused::adds_rows) {
+    if (!sums.is_present() || sums.data == target.data) return;
+    if (!use.projected) return buffers_.deliver(sums, target, found.window);
+    if constexpr (reads_projection<decltype(fused_.score)> || Fused::has_value_term) {
       const Window in_use = rows_in(use.info->array, found.window[3]);
       const Real scale = flow == Flow::score ? static_cast<Real>(problem_.scale) : 1;
-      if (flow == Flow::score && gradients_.of(Side::queries).given()) {
+      if (flow == Flow::score && gradients_.of(Side::queries).is_present()) {
         sum_rows<Real>(back_end_.space,
                        RowsOfTable<Real>{sums, slice(use.info->array, in_use), scale},
                        gradients_.of(Side::queries));
       }
-      if (!target.given()) return;
+      if (!target.is_present()) return;
       Problem staged = problem_;
       if (flow == Flow::score)
-        do_steps_first<Real, Real, false>(
+        apply_transforms<Real, Real, false>(
             back_end_.space, staged,
-            OperandSteps<decltype(fused_.steps.queries)>{fused_.steps.queries, {}, {}}, lease_);
+            OperandTransforms<decltype(fused_.transforms.queries)>{fused_.transforms.queries, {}, {}}, lease_);
       const Array rows =
-          ledger_.zeros({sums.extent[0], sums.extent[1], sums.extent[3], target.extent[3]});
+          buffers_.zeros({sums.extent[0], sums.extent[1], sums.extent[3], target.extent[3]});
       sum_rows<Real>(
           back_end_.space,
           RowsOfQueries<Real>{sums, flow == Flow::score ? staged.q : gradients_.d_out, scale},
           rows);
-      ledger_.deliver(rows, target, in_use);
+      buffers_.deliver(rows, target, in_use);
     }
   }
 
   Array sink_terms() const {
     Array terms =
-        ledger_.zeros({1, problem_.query_batches(), problem_.heads(), problem_.queries()});
+        buffers_.zeros({1, problem_.query_batches(), problem_.heads(), problem_.queries()});
     if (problem_.is_ragged()) terms.stride[1] = 0;
     return terms;
   }
 
   /// First over the queries, and then over the items.
   void close_sinks() {
-    const std::int64_t items = problem_.query_batches();
-    const Array by_item = ledger_.room({1, items, problem_.heads(), 1});
-    transfer<Real>(back_end_.space, gradients_.sink_terms, by_item, false);
-    ledger_.deliver(packed_array(static_cast<Real*>(by_item.data), {1, 1, items, problem_.heads()}),
+    const std::int64_t sequences = problem_.query_batches();
+    const Array by_sequence = buffers_.room({1, sequences, problem_.heads(), 1});
+    transfer<Real>(back_end_.space, gradients_.sink_terms, by_sequence, false);
+    buffers_.deliver(packed_array(static_cast<Real*>(by_sequence.data), {1, 1, sequences, problem_.heads()}),
                     wanted_.sinks);
   }
 
@@ -287,7 +287,7 @@ class BackwardPass {
   Fused& fused_;
   const Wanted& wanted_;
   WorkspaceLease& lease_;
-  Ledger<Space, Real> ledger_;
+  GradientBuffers<Space, Real> buffers_;
   Gradients gradients_;
 };
 

@@ -21,8 +21,8 @@ struct SumByPosition {
     const std::int64_t index = first_task + team.league_rank();
     const std::int64_t row = index / gradient.extent[0];
     const std::int64_t block = index % gradient.extent[0];
-    const std::int64_t batch = side == Side::queries ? problem.item_with(block, row) : block;
-    const Tokens own = tokens_of(problem.item(batch), side);
+    const std::int64_t batch = side == Side::queries ? problem.sequence_with(block, row) : block;
+    const Tokens own = tokens_of(problem.sequence(batch), side);
     if (!own.rows.contains(row)) return;
     const auto position = static_cast<std::int64_t>(modular(own.offset) + modular(row));
     if (position < 0 || position >= table.extent[2]) return;
@@ -34,11 +34,11 @@ struct SumByPosition {
     const double factor = scale.value();
     auto* const sums = scratch_of<double>(team, scratch_bytes());
     across_lanes(team, width, [&](std::int64_t f) { sums[f] = table.real(0, 0, position, f); });
-    for (std::int64_t item = batch; item < problem.batches(); ++item) {
-      const std::int64_t token = row_at(item, position);
+    for (std::int64_t sequence = batch; sequence < problem.batches(); ++sequence) {
+      const std::int64_t token = row_at(sequence, position);
       for (std::int64_t head = 0; token >= 0 && head < gradient.extent[1]; ++head) {
         across_lanes(team, width, [&](std::int64_t f) {
-          sums[f] += factor * gradient.real(item, head, token, f);
+          sums[f] += factor * gradient.real(sequence, head, token, f);
         });
       }
     }
@@ -46,8 +46,8 @@ struct SumByPosition {
   }
 
   /// The row in use that has this position in an item, or -1.
-  KOKKOS_FUNCTION std::int64_t row_at(std::int64_t item, std::int64_t position) const {
-    const Tokens tokens = tokens_of(problem.item(item), side);
+  KOKKOS_FUNCTION std::int64_t row_at(std::int64_t sequence, std::int64_t position) const {
+    const Tokens tokens = tokens_of(problem.sequence(sequence), side);
     const auto row = static_cast<std::int64_t>(modular(position) - modular(tokens.offset));
     return tokens.rows.contains(row) ? row : -1;
   }

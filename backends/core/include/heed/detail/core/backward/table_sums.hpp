@@ -26,13 +26,13 @@ class ExactSum {
   static constexpr int words = flags + 1;
 
   KOKKOS_FUNCTION static void add(std::int64_t* sum, Real term) {
-    const auto bits = bit_cast<BitsOf<Real>>(magnitude(term));
+    const auto bits = bit_cast<BitsOf<Real>>(abs(term));
     const int field = static_cast<int>(bits >> fraction_bits);
     if (field == top_field) {
       Kokkos::atomic_or(sum + flags, std::int64_t{is_nan(term) ? 3 : term > 0 ? 1 : 2});
       return;
     }
-    const int power = greater(field - 1, 0);
+    const int power = max(field - 1, 0);
     std::uint64_t digits = bits - (static_cast<BitsOf<Real>>(power) << fraction_bits);
     sum += power / piece_bits;
     for (int shift = power % piece_bits; digits != 0;

@@ -25,15 +25,15 @@ struct Transfer {
     const std::int64_t b = row / to.extent[2] % to.extent[1];
     const std::int64_t c = row % to.extent[2];
     const std::int64_t first = index % runs * run;
-    const std::int64_t end = lesser(first + run, to.extent[3]);
-    if (!from.given() && (to.stride[3] == 1 || run == 1)) {
+    const std::int64_t end = min(first + run, to.extent[3]);
+    if (!from.is_present() && (to.stride[3] == 1 || run == 1)) {
       memset(to.at(a, b, c, first), 0, static_cast<std::size_t>((end - first) * to.element_size));
       return;
     }
     const bool sums = terms(0) * terms(1) * terms(2) * terms(3) != 1;
     const double factor = scale.value();
     for (std::int64_t d = first; d < end; ++d) {
-      const double term = !from.given() ? 0 : factor * (sums ? sum(a, b, c, d) : entry(a, b, c, d));
+      const double term = !from.is_present() ? 0 : factor * (sums ? sum(a, b, c, d) : entry(a, b, c, d));
       to.set_real(a, b, c, d, adds ? to.real(a, b, c, d) + term : term);
     }
   }
@@ -44,7 +44,7 @@ struct Transfer {
 
   KOKKOS_FUNCTION double entry(std::int64_t a, std::int64_t b, std::int64_t c,
                                std::int64_t d) const {
-    if (from.element != Element::int64) return from.real(a, b, c, d);
+    if (from.element != element_of<std::int64_t>) return from.real(a, b, c, d);
     return ExactSum<Real>::value(static_cast<const std::int64_t*>(from.at(a, b, c, d)));
   }
 
@@ -82,7 +82,7 @@ void transfer(const Space& space, const Array& from, const Array& to, bool adds,
               LossScale scale = {}) {
   static const std::string label = "heed::gradient";
   if (to.size() == 0) return;
-  const Transfer<Real> kernel{from, from.given() ? to : with_rows_joined(to), adds,
+  const Transfer<Real> kernel{from, from.is_present() ? to : with_rows_joined(to), adds,
                               is_host_space<Space> ? 4096 : 1, scale};
   const std::int64_t rows = to.size() / kernel.to.extent[3];
   for_each_index(label, space, rows * divide_up(kernel.to.extent[3], kernel.run), kernel);

@@ -53,17 +53,17 @@ void check_quantizable(const Problem& part, Side side);
 void for_each_region(const Problem& problem, bool readable, FunctionRef<void(const Region&)> visit);
 
 /// What is wrong at the first pair of a region, in the words of an Error.
-std::string misread_text(const Region& pair, const Misread& misread);
+std::string out_of_range_text(const Region& pair, const OutOfRange& out_of_range);
 
-class MisreadError : public Error {
+class OutOfRangeError : public Error {
  public:
   using Error::Error;
 };
 
 /// What a formula's own code does in a search for misreads.
-struct MisreadSearch {
+struct OutOfRangeSearch {
   /// Bounds over a region. The number is Table::longest_scan.
-  FunctionRef<Misread(const Region&, std::int32_t)> bound;
+  FunctionRef<OutOfRange(const Region&, std::int32_t)> bound;
   /// Tries each pair. Without it, only the edges of a call are searched, where most mistakes show.
   FunctionRef<void(const Region&)> look = {};  // NOLINT(readability-redundant-member-init)
   /// If one of these is false, the last batch item, or the last head, stands for all.
@@ -71,8 +71,8 @@ struct MisreadSearch {
   bool by_head;
 };
 
-/// Throws MisreadError if it finds one.
-void refuse_misreads(const Problem& problem, bool readable, const MisreadSearch& search);
+/// Throws OutOfRangeError if it finds one.
+void refuse_out_of_range(const Problem& problem, bool readable, const OutOfRangeSearch& search);
 
 /// An operand, as its stages see it when they are checked.
 struct OperandUse {

@@ -9,7 +9,7 @@
 
 namespace heed::detail {
 
-/// Tries each pair of a region, and throws MisreadError.
+/// Tries each pair of a region, and throws OutOfRangeError.
 template <class Fused>
 void try_each_pair(const Fused& fused, const Region& region) {
   using Real = typename Fused::Real;
@@ -20,23 +20,23 @@ void try_each_pair(const Fused& fused, const Region& region) {
       pair.heads = {head, head + 1};
       for (std::int64_t query = region.queries.begin; query < region.queries.end; ++query) {
         for (std::int64_t key = region.keys.begin; key < region.keys.end; ++key) {
-          const Misread misread = misread_of_formula(fused.score, fused.mask, fused.weight,
+          const OutOfRange out_of_range = out_of_range_in_formula(fused.score, fused.mask, fused.weight,
                                                      Exactly<Real>{pair.point<Real>(query, key)});
-          if (!misread.happens.lo) continue;
+          if (!out_of_range.happens.lo) continue;
           pair.queries = {query, query + 1};
-          throw MisreadError(misread_text(pair.with_keys({key, key + 1}), misread));
+          throw OutOfRangeError(out_of_range_text(pair.with_keys({key, key + 1}), out_of_range));
         }
       }
     }
   }
 }
 
-/// Throws MisreadError. If the tables are `Readable` it finds every misread, except those that
+/// Throws OutOfRangeError. If the tables are `Readable` it finds every misread, except those that
 /// depend on the score, which only a back end can work out.
 template <bool Readable, class Fused>
 void check_lookups(const Problem& problem, Fused fused) {
   using Real = typename Fused::Real;
-  const auto misread_in = [&fused](const Region& region, std::int32_t longest_scan) {
+  const auto bound_in = [&fused](const Region& region, std::int32_t longest_scan) {
     const auto limit = [&]<class Op>([[maybe_unused]] Op& op) {
       if constexpr (is_table<Op>) {
         op.contents = Readable ? Contents::entries : Contents::anything;
@@ -46,14 +46,14 @@ void check_lookups(const Problem& problem, Fused fused) {
     for_each_op(fused.score, limit);
     for_each_op(fused.mask, limit);
     for_each_op(fused.weight, limit);
-    return misread_of_formula(fused.score, fused.mask, fused.weight, region.box<Real>());
+    return out_of_range_in_formula(fused.score, fused.mask, fused.weight, region.box<Real>());
   };
-  MisreadSearch search{.bound = misread_in,
-                       .by_batch = misread_depends_on<Fused, Input::batch>,
-                       .by_head = misread_depends_on<Fused, Input::head, Input::kv_head>};
+  OutOfRangeSearch search{.bound = bound_in,
+                       .by_batch = range_check_reads<Fused, Input::batch>,
+                       .by_head = range_check_reads<Fused, Input::head, Input::kv_head>};
   [[maybe_unused]] const auto look = [&fused](const auto& region) { try_each_pair(fused, region); };
-  if constexpr (Readable && !misread_depends_on<Fused, Input::score>) search.look = look;
-  refuse_misreads(problem, Readable, search);
+  if constexpr (Readable && !range_check_reads<Fused, Input::score>) search.look = look;
+  refuse_out_of_range(problem, Readable, search);
 }
 
 }  // namespace heed::detail

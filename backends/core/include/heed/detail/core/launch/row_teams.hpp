@@ -47,13 +47,13 @@ template <class Real, class Team, class Value>
 KOKKOS_FUNCTION Real max_across_lanes([[maybe_unused]] const Team& team, std::int64_t count,
                                       const Value& value) {
   Real found = 0;
-  const auto take = [&](std::int64_t n, Real& so_far) { so_far = greater(so_far, value(n)); };
+  const auto take = [&](std::int64_t n, Real& so_far) { so_far = max(so_far, value(n)); };
   if constexpr (is_lone_thread<Team>) {
     for (std::int64_t n = 0; n < count; ++n) take(n, found);
   } else {
     Kokkos::parallel_reduce(Kokkos::ThreadVectorRange(team, count), take, Kokkos::Max<Real>(found));
   }
-  return greater(found, Real{0});
+  return max(found, Real{0});
 }
 
 template <class Team, class Action>

@@ -17,7 +17,7 @@ void launch_teams(const std::string& label, Functor functor, std::int64_t tasks,
   constexpr std::int64_t most_teams = 1 << 22;  // HIP counts a grid's threads in 32 bits
   for (; functor.first_task < tasks; functor.first_task += most_teams) {
     gpu::launch_capturable(
-        label, policy_for(static_cast<int>(lesser(tasks - functor.first_task, most_teams))),
+        label, policy_for(static_cast<int>(min(tasks - functor.first_task, most_teams))),
         functor);
   }
 }

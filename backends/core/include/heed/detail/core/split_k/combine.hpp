@@ -11,7 +11,7 @@ namespace heed::detail {
 /// A team of one warp writes one row of a problem's output and lse, which may be where the first
 /// part is.
 template <class Member, class Real>
-KOKKOS_FUNCTION void join_parts(const Member& team, const Parts<Real>& parts,
+KOKKOS_FUNCTION void combine_partials(const Member& team, const Parts<Real>& parts,
                                 const Problem& problem, std::int64_t batch, std::int64_t head,
                                 std::int64_t row) {
   constexpr int run = HEED_DETAIL_ON_DEVICE ? 4 : 256;
@@ -19,7 +19,7 @@ KOKKOS_FUNCTION void join_parts(const Member& team, const Parts<Real>& parts,
   across_lanes(team, divide_up(width, run), [&](std::int64_t index) {
     const std::int64_t left = width - index * run;
     // A lane may read past the width, as a part is padded.
-    const std::int64_t count = HEED_DETAIL_ON_DEVICE ? run : lesser<std::int64_t>(left, run);
+    const std::int64_t count = HEED_DETAIL_ON_DEVICE ? run : min<std::int64_t>(left, run);
     Real sums[run] = {};
     for (std::int64_t n = 0; n < parts.count(); ++n) {
       const Real share = parts.share(n);
@@ -31,7 +31,7 @@ KOKKOS_FUNCTION void join_parts(const Member& team, const Parts<Real>& parts,
     }
   });
   team.team_barrier();
-  in_one_lane(team, [&] { problem.write_lse(batch, head, row, parts.peak(), parts.total()); });
+  in_one_lane(team, [&] { problem.write_statistics(batch, head, row, parts.peak(), parts.total()); });
 }
 
 }  // namespace heed::detail

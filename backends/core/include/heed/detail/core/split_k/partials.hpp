@@ -10,22 +10,22 @@
 namespace heed::detail {
 
 /// A part is its normalised output, followed by its peak and its total (see Problem::totals).
-HEED_DETAIL_FUNCTION std::int64_t part_pitch(std::int64_t width) { return round_up(width + 2, 4); }
+HEED_DETAIL_FUNCTION std::int64_t partial_pitch(std::int64_t width) { return round_up(width + 2, 4); }
 
 /// Has a problem write parts to `memory`, which has room for those of an output of these extents.
 template <class Real>
-void write_parts_to(Problem& problem, Real* memory, std::int64_t items, std::int64_t heads,
+void write_partials_to(Problem& problem, Real* memory, std::int64_t sequences, std::int64_t heads,
                     std::int64_t rows) {
   const std::int64_t width = problem.v.extent[3];
-  problem.out = packed_array(memory, {items, heads, rows, part_pitch(width)});
+  problem.out = packed_array(memory, {sequences, heads, rows, partial_pitch(width)});
   problem.out.extent[3] = width;
   problem.lse = problem.totals = {};
   if (problem.pointwise || memory == nullptr) return;
   const auto* const stride = problem.out.stride;
   problem.lse = {memory + width,
-                 {1, items, heads, rows},
+                 {1, sequences, heads, rows},
                  {0, stride[0], stride[1], stride[2]},
-                 element_of<Real>(),
+                 element_of<Real>,
                  sizeof(Real),
                  3};
   problem.totals = problem.lse;
@@ -44,7 +44,7 @@ class Parts {
         width_(problem.v.extent[3]),
         pointwise_(problem.pointwise) {
     if (pointwise_) return;
-    for (std::int64_t n = 0; n < count; ++n) peak_ = greater(peak_, part(n)[width_]);
+    for (std::int64_t n = 0; n < count; ++n) peak_ = max(peak_, part(n)[width_]);
     for (std::int64_t n = 0; n < count; ++n) total_ += weight(n);
   }
 

@@ -13,15 +13,15 @@ inline constexpr std::int64_t few_queries = 8;
 inline constexpr std::int64_t most_decoded_queries = 64;
 
 HEED_DETAIL_FUNCTION bool may_decode(const Problem& problem) {
-  return problem.stop == Stop::output && problem.q.given();
+  return problem.stop == Stop::output && problem.q.is_present();
 }
 
 /// Whether an item goes to the decode kernel, and not to that for prompts.
-HEED_DETAIL_FUNCTION bool is_decoded(const Problem& problem, const Region& item) {
+HEED_DETAIL_FUNCTION bool is_decoded(const Problem& problem, const Region& sequence) {
   constexpr std::int64_t long_cache = 512;
-  const std::int64_t queries = item.queries.size();
+  const std::int64_t queries = sequence.queries.size();
   return may_decode(problem) && (queries <= few_queries || (queries <= most_decoded_queries &&
-                                                            item.keys.size() >= long_cache));
+                                                            sequence.keys.size() >= long_cache));
 }
 
 /// The keys of one split. It grows as the root of the length, and so does the work of merging.
@@ -37,7 +37,7 @@ HEED_DETAIL_FUNCTION std::int64_t split_length(std::int64_t keys, std::int64_t l
 inline std::int64_t most_splits(std::int64_t capacity, std::int64_t least, std::int64_t chunks) {
   const std::int64_t longest = split_length(capacity, least, 1);
   const std::int64_t when_shorter = longest > least ? longest / 8 : 1;
-  return greater(divide_up(capacity, longest), when_shorter) + chunks - 1;
+  return max(divide_up(capacity, longest), when_shorter) + chunks - 1;
 }
 
 }  // namespace heed::detail

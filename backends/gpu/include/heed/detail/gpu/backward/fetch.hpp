@@ -11,7 +11,7 @@
 namespace heed::detail::gpu {
 
 /// As TileFetch, for the tiles of K and V; or if `Transposed`, of Q and the output's gradient.
-template <class Form, class Fused, class Kind, bool Transposed>
+template <class Form, class Fused, class Traits, bool Transposed>
 class GradientFetch {
   using Machine = typename Form::machine_type;
 
@@ -39,15 +39,15 @@ class GradientFetch {
   }
 
   HEED_DETAIL_KERNEL void start(const Tile& tile, Address buffer) {
-    if constexpr (!Kind::given) first_.start(tile.first_key, tile.keys, buffer);
-    if constexpr (Kind::stop == Stop::output)
+    if constexpr (!Traits::given_scores) first_.start(tile.first_key, tile.keys, buffer);
+    if constexpr (Traits::stop == Stop::output)
       second_.start(tile.first_key, tile.keys, buffer + ScratchLayout<Form>::tile);
     DistanceRows<Form, Transposed>(machine_, buffer).fill(fused_.score, pairs_, tile.first_key);
   }
 
   HEED_DETAIL_KERNEL void finish([[maybe_unused]] Address buffer) {
-    if constexpr (!Kind::given) first_.finish(buffer);
-    if constexpr (Kind::stop == Stop::output) second_.finish(buffer + ScratchLayout<Form>::tile);
+    if constexpr (!Traits::given_scores) first_.finish(buffer);
+    if constexpr (Traits::stop == Stop::output) second_.finish(buffer + ScratchLayout<Form>::tile);
   }
 
  private:

@@ -31,7 +31,7 @@ struct BackwardCall {
   RowStates<typename Fused::Real> states;
 };
 
-template <class Form, class Fused, class Derived, class Kind, Side Of>
+template <class Form, class Fused, class Derived, class Traits, Side Of>
 class Backward {
   using Machine = typename Form::machine_type;
   using T = typename Form::Element;
@@ -39,16 +39,16 @@ class Backward {
   using Layout = ScratchLayout<Form>;
 
   static constexpr bool transposed = Of != Side::queries;
-  static constexpr bool has_values = Kind::stop == Stop::output;
-  static constexpr bool softmax = Kind::stop != Stop::scores && !Kind::pointwise;
+  static constexpr bool has_values = Traits::stop == Stop::output;
+  static constexpr bool softmax = Traits::stop != Stop::scores && !Traits::pointwise;
   /// The tile that the last product reads.
   static constexpr Address factor_tile = Of == Side::values ? Layout::tile : 0;
 
-  using Fragments = ScoreFragments<Form, Fused, Kind, transposed>;
+  using Fragments = ScoreFragments<Form, Fused, Traits, transposed>;
   using Scores = typename Fragments::Scores;
   using Sums = Real[Form::rows][Form::features];
   using Scaling = WeightScalingFor<Form, Of == Side::values && softmax && !Fused::changes_weights>;
-  using Stream = TileStream<Form, GradientFetch<Form, Fused, Kind, transposed>>;
+  using Stream = TileStream<Form, GradientFetch<Form, Fused, Traits, transposed>>;
 
  public:
   /// The team's rows are the task's queries, or else its keys, which then meet all their heads.
@@ -105,7 +105,7 @@ class Backward {
   /// A query that is not in use stands for the last that is.
   HEED_DETAIL_KERNEL RowState<Real>& state(std::int64_t query) const {
     return call_.states.at(problem_, pairs_.batches.begin, pairs_.heads.begin,
-                           lesser(query, pairs_.queries.end - 1));
+                           min(query, pairs_.queries.end - 1));
   }
   HEED_DETAIL_KERNEL RowState<Real>& state_of_row(int r) const {
     return state(pairs_.queries.begin + scores_.row(r));
@@ -117,7 +117,7 @@ class Backward {
                       TileCopy<Form>(machine_, {operand, pairs_.batches.begin, own_head()}), rows(),
                       registers);
     };
-    if constexpr (!Kind::given) load(transposed ? problem_.k : problem_.q, scores_.own_rows());
+    if constexpr (!Traits::given_scores) load(transposed ? problem_.k : problem_.q, scores_.own_rows());
     if constexpr (has_values && Of != Side::values)
       load(transposed ? problem_.v : call_.gradients.d_out, second_rows_);
   }
@@ -153,11 +153,11 @@ class Backward {
     for (bool more = tiles.next(); more; more = tiles.next()) {
       Scores s;
       const bool keeps = derive(tiles.tile(), tiles.buffer(), !guarded, s);
-      if constexpr (Kind::given && Of == Side::queries) {
+      if constexpr (Traits::given_scores && Of == Side::queries) {
         if (keeps) write_scores(tiles.tile(), s);
       } else {
         if (guarded) zero_irregular(tiles.buffer() + factor_tile);
-        if (keeps && (transposed || call_.gradients.of(Of).given())) {
+        if (keeps && (transposed || call_.gradients.of(Of).is_present())) {
           scaling.apply(s, sums);
           Form::accumulate(machine_, s, tiles.buffer() + factor_tile, sums);
         }
@@ -186,7 +186,7 @@ class Backward {
       Fragments::for_each_pair(
           [&](int r, int i) { weights[r][i] = weight(weights[r][i], state_at(r, i)); });
     }
-    if constexpr (Of == Side::values || (Of == Side::queries && Fused::adds_rows)) {
+    if constexpr (Of == Side::values || (Of == Side::queries && Fused::has_value_term)) {
       copy(weights, result);
       scores_.reweight(tile, result);
       if constexpr (Of == Side::queries) {
@@ -241,7 +241,7 @@ class Backward {
     } else {
       scores_.template load<Real>(call_.gradients.d_out, tile, s);
     }
-    if constexpr (Fused::adds_rows) {
+    if constexpr (Fused::has_value_term) {
       Fragments::for_each_pair([&](int r, int i) {
         s[r][i] = value_of(call_.derived.gain, scores_.point(tile, r, i, s[r][i]));
       });
@@ -263,7 +263,7 @@ class Backward {
 
   HEED_DETAIL_KERNEL void write_scores(const Tile& tile, const Scores& s) const {
     const Array& to = call_.gradients.of(Side::queries);
-    if (!to.given() || !Form::writes_scores(machine_.lane())) return;
+    if (!to.is_present() || !Form::writes_scores(machine_.lane())) return;
     Fragments::for_each_pair([&](int r, int i) {
       if (!scores_.is_in_use(tile, r, i)) return;
       to.set_real(pairs_.batches.begin, pairs_.heads.begin, pairs_.queries.begin + scores_.row(r),
@@ -274,7 +274,7 @@ class Backward {
   /// Returns whether the thread's sums are all finite.
   HEED_DETAIL_KERNEL bool write(const Sums& sums) const {
     const Array& to = call_.gradients.of(Of);
-    if ((Kind::given && Of == Side::queries) || !to.given()) return true;
+    if ((Traits::given_scores && Of == Side::queries) || !to.is_present()) return true;
     return to.element_size == sizeof(T) ? write_as<T>(to, sums) : write_as<Real>(to, sums);
   }
 
@@ -307,7 +307,7 @@ class Backward {
 };
 
 /// What a launch runs for each block of rows of some items and heads.
-template <class Form, class Fused, class Derived, class Kind, Side Of>
+template <class Form, class Fused, class Derived, class Traits, Side Of>
 struct BackwardTeam {
   static constexpr int team_rows = Form::warps * Form::warp_rows;
 
@@ -333,7 +333,7 @@ struct BackwardTeam {
     }
     if ((Of == Side::queries ? pairs.queries : pairs.keys).empty()) return;
     Task task = uniform(machine, Task{pairs, 0});
-    Backward<Form, Fused, Derived, Kind, Of>(machine, call, task).run(derives);
+    Backward<Form, Fused, Derived, Traits, Of>(machine, call, task).run(derives);
   }
 
   BackwardCall<Fused, Derived> call;

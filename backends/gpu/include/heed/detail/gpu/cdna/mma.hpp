@@ -14,7 +14,7 @@ namespace heed::detail::gpu {
 /// 16, and the four keys or features from 4 (l / 16), in operands and results alike, so weights
 /// stay in their lanes on the way from one product to the other. With a tile's rows padded, the 16
 /// rows of 8 bytes that are read together cover all 32 banks.
-template <class Machine, class T, int Width, Role For = Role::prompt>
+template <class Machine, class T, int Width, Role For = Role::prefill>
 class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * Width + 8, For> {
   static constexpr int steps = slice_width<Width> / 16;
   using Fragment = Pack<T, 4>;
@@ -23,7 +23,7 @@ class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * 
   using Element = T;
   using Real = float;
 
-  static constexpr int rows = Width <= 128 && For == Role::prompt ? 2 : 1;
+  static constexpr int rows = Width <= 128 && For == Role::prefill ? 2 : 1;
 
   static constexpr int width = slice_width<Width>;
   static constexpr int lanes = 64;

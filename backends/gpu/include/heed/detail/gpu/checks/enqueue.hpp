@@ -28,15 +28,15 @@ void enqueue_settings_check(const Space& space, const Problem& problem, Workspac
                                lease.fault_slot(space)));
 }
 
-template <class Space, class Steps>
+template <class Space, class Transforms>
 void enqueue_positions_check([[maybe_unused]] const Space& space, const Problem& problem, Side side,
-                             const Steps& steps, [[maybe_unused]] WorkspaceLease& lease) {
+                             const Transforms& transforms, [[maybe_unused]] WorkspaceLease& lease) {
   if (side != Side::queries && problem.skips_cache_steps) return;
-  for_each_step(steps, [&]([[maybe_unused]] const auto& step) {
-    if constexpr (requires { step.position_use(); }) {
-      if (!CheckPositions::is_needed(problem, step.position_use())) return;
+  for_each_transform(transforms, [&]([[maybe_unused]] const auto& transform) {
+    if constexpr (requires { transform.position_use(); }) {
+      if (!CheckPositions::is_needed(problem, transform.position_use())) return;
       for_each_index(check_label(), space, problem.batches() * threads_per_sequence,
-                     CheckPositions(problem, side, step.position_use(), lease.fault_slot(space)));
+                     CheckPositions(problem, side, transform.position_use(), lease.fault_slot(space)));
     }
   });
 }
@@ -47,13 +47,13 @@ template <class T, class Space, class Fused>
 void enqueue_formula_check([[maybe_unused]] const Space& space,
                            [[maybe_unused]] const Problem& problem, const Fused& fused,
                            [[maybe_unused]] WorkspaceLease& lease) {
-  using Check = CheckFormula<decltype(fused.with_steps(Unchanged{}, Unchanged{}, Unchanged{}))>;
+  using Check = CheckFormula<decltype(fused.with_transforms(NoTransform{}, NoTransform{}, NoTransform{}))>;
   if constexpr (Check::is_possible) {
-    Check check(problem, fused.with_steps(Unchanged{}, Unchanged{}, Unchanged{}));
+    Check check(problem, fused.with_transforms(NoTransform{}, NoTransform{}, NoTransform{}));
     if (!check.is_needed()) return;
     if constexpr (Check::needs_scores) {
-      const auto of_scores = fused.with_steps(fused.steps.queries, fused.steps.keys, Unchanged{});
-      do_steps_first<typename Fused::Real, T, false>(space, check.problem, of_scores.steps, lease);
+      const auto of_scores = fused.with_transforms(fused.transforms.queries, fused.transforms.keys, NoTransform{});
+      apply_transforms<typename Fused::Real, T, false>(space, check.problem, of_scores.transforms, lease);
     }
     check.faults = lease.fault_slot(space);
     // On AMD the functions that it calls may need more registers than a block of 1024 threads has.
@@ -62,20 +62,20 @@ void enqueue_formula_check([[maybe_unused]] const Space& space,
 }
 
 /// For an operand that runs alone, and so stands as Q.
-template <class Space, class Steps>
-void enqueue_operand_checks(const Space& space, const Problem& problem, const Steps& steps,
+template <class Space, class Transforms>
+void enqueue_operand_checks(const Space& space, const Problem& problem, const Transforms& transforms,
                             WorkspaceLease& lease) {
   enqueue_settings_check(space, problem, lease);
-  enqueue_positions_check(space, problem, Side::queries, steps, lease);
+  enqueue_positions_check(space, problem, Side::queries, transforms, lease);
 }
 
 /// All three, for a pipeline.
 template <class T, class Space, class Fused>
 void enqueue_checks(const Space& space, const Problem& problem, const Fused& fused,
                     WorkspaceLease& lease) {
-  enqueue_operand_checks(space, problem, fused.steps.queries, lease);
-  enqueue_positions_check(space, problem, Side::keys, fused.steps.keys, lease);
-  enqueue_positions_check(space, problem, Side::values, fused.steps.values, lease);
+  enqueue_operand_checks(space, problem, fused.transforms.queries, lease);
+  enqueue_positions_check(space, problem, Side::keys, fused.transforms.keys, lease);
+  enqueue_positions_check(space, problem, Side::values, fused.transforms.values, lease);
   enqueue_formula_check<T>(space, problem, fused, lease);
 }
 

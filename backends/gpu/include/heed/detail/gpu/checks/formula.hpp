@@ -19,10 +19,10 @@ namespace heed::detail::gpu {
 
 template <class Tree>
 inline constexpr std::size_t label_count = 0;
-template <class T, class Op, class... Operands>
-inline constexpr std::size_t label_count<Node<T, Op, Operands...>> =
+template <class T, class Op, class... Children>
+inline constexpr std::size_t label_count<Node<T, Op, Children...>> =
     (std::size_t{is_table<Op> || std::same_as<Op, Confine>} + ... +
-     label_count<typename Operands::tree_type>);
+     label_count<typename Children::tree_type>);
 
 /// `Fused` has no steps. A thread takes a block of a head's queries with a part of their keys.
 template <class Fused>
@@ -31,7 +31,7 @@ class CheckFormula {
   using Score = typename Fused::score_type;
   using Mask = typename Fused::mask_type;
   using Weight = typename Fused::weight_type;
-  using Row = typename Fused::row_type;
+  using Row = typename Fused::value_row_type;
 
  public:
   static constexpr bool is_possible =
@@ -86,7 +86,7 @@ class CheckFormula {
     visit(fused.score);
     visit(fused.mask);
     visit(fused.weight);
-    if constexpr (Fused::adds_rows) visit(fused.row);
+    if constexpr (Fused::has_value_term) visit(fused.value_row);
   }
 
   static Label label_of(const TableInfo& table) {
@@ -99,10 +99,10 @@ class CheckFormula {
   template <bool Exact>
   HEED_DETAIL_FUNCTION static Suspect suspect_in(const Fused& fused,
                                                  const Probe<Real, Exact>& probe) {
-    Suspect found = misread_of_formula(fused.score, fused.mask, fused.weight, probe);
-    if constexpr (Fused::adds_rows) {
+    Suspect found = out_of_range_in_formula(fused.score, fused.mask, fused.weight, probe);
+    if constexpr (Fused::has_value_term) {
       found = likelier(
-          only_where(misread_of(fused.row, probe), [&] { return bounds_of(fused.mask, probe); }),
+          only_where(out_of_range_in(fused.value_row, probe), [&] { return bounds_of(fused.mask, probe); }),
           found);
     }
     return found;
@@ -120,7 +120,7 @@ class CheckFormula {
   }
   /// Of the keys: enough to fill a device, and no more, so that a sparse mask costs little.
   HEED_DETAIL_FUNCTION std::int64_t parts() const {
-    return lesser(divide_up(problem.keys(), 4 * block_size), divide_up(1 << 16, row_blocks()));
+    return min(divide_up(problem.keys(), 4 * block_size), divide_up(1 << 16, row_blocks()));
   }
 
   /// The run of keys doubles when bounds clear it, and halves when they do not.
@@ -158,7 +158,7 @@ class CheckFormula {
   HEED_DETAIL_FUNCTION Real score_at(const Point<Real>& at, std::int64_t query,
                                      std::int64_t key) const {
     const std::int64_t batch = at[Input::batch];
-    if (!problem.q.given()) return problem.scores.real<Real>(batch, at[Input::head], query, key);
+    if (!problem.q.is_present()) return problem.scores.real<Real>(batch, at[Input::head], query, key);
     const Stored keys = problem.stored(Side::keys);
     const RowSlot slot = keys.slot(batch, key);
     Real sum = 0;

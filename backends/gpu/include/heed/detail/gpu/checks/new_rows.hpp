@@ -42,7 +42,7 @@ class NewRowsCheck {
   NewRowsCheck(const Space& space, const Problem& problem, Side side, WorkspaceLease& lease)
       : rules_(problem, "append", lease.fault_slot(space)), side_(side) {
     const std::int64_t rows = problem.query_batches() * problem.queries();
-    if (!problem.stored(Side::keys).storage.pages.given() || rows < 2) return;
+    if (!problem.stored(Side::keys).storage.pages.is_present() || rows < 2) return;
     owners_.numbers = lease.take<std::uint32_t>(space, problem.k.extent[0] * problem.k.extent[2]);
     for_each_index(check_label(), space, rows, ClaimSlots{problem, owners_});
   }
@@ -68,7 +68,7 @@ class NewRowsCheck {
       const std::int64_t other = owners_.of(problem, row);
       rules_.faults->report(
           {DeviceFault::Cause::shared_slot, SettingRules::page_table_of(side_), row.batch,
-           problem.item_with(other / problem.queries(), other % problem.queries()), 0, 0, row.key});
+           problem.sequence_with(other / problem.queries(), other % problem.queries()), 0, 0, row.key});
     }
   }
 
@@ -77,9 +77,9 @@ class NewRowsCheck {
     rules_.expect_queries(problem, batch);
     const std::int64_t length = problem.key_lengths.get(batch, 0);
     if (length == 0) return;
-    const Region item = problem.item(batch);
-    rules_.expect(rules_.key_lengths, batch, length, item.queries.size(), problem.keys());
-    if (!item.empty()) rules_.expect_offset(rules_.key_offsets, tokens_of(item, Side::keys));
+    const Region sequence = problem.sequence(batch);
+    rules_.expect(rules_.key_lengths, batch, length, sequence.queries.size(), problem.keys());
+    if (!sequence.empty()) rules_.expect_offset(rules_.key_offsets, tokens_of(sequence, Side::keys));
   }
 
   SettingRules rules_;

@@ -12,7 +12,7 @@ namespace heed::detail::gpu {
 /// `threads_per_sequence` indices for each sequence.
 struct CheckPositions {
   static bool is_needed(const Problem& problem, const PositionUse& use) {
-    return use.positions.given() || (use.table != nullptr && problem.varies_by_item());
+    return use.positions.is_present() || (use.table != nullptr && problem.varies_by_sequence());
   }
 
   CheckPositions(const Problem& given, Side of, const PositionUse& use, FaultSlot* slot)
@@ -26,10 +26,10 @@ struct CheckPositions {
 
   HEED_DETAIL_FUNCTION void operator()(std::int64_t index) const {
     const std::int64_t thread = index % threads_per_sequence;
-    const Region item = problem.item(index / threads_per_sequence);
-    if (item.empty()) return;
-    const Tokens tokens = tokens_of(item, side);
-    if (positions.given()) {
+    const Region sequence = problem.sequence(index / threads_per_sequence);
+    if (sequence.empty()) return;
+    const Tokens tokens = tokens_of(sequence, side);
+    if (positions.is_present()) {
       for (std::int64_t row = tokens.rows.begin + thread; row < tokens.rows.end;
            row += threads_per_sequence) {
         if (!expect(tokens.batch, row, positions.integer(row, tokens.batch))) return;

@@ -39,12 +39,12 @@ class SettingRules {
 
   /// That a sequence's rows of Q follow those of the one before, and hold its queries.
   HEED_DETAIL_FUNCTION void expect_queries(const Problem& problem, std::int64_t batch) const {
-    std::int64_t rows = problem.queries_of_all_shards();
+    std::int64_t rows = problem.total_queries();
     if (problem.is_ragged()) {
       if (batch == 0) expect(starts, 0, problem.query_starts.integer(0), 0, 0);
       expect(starts, batch + 1, problem.query_starts.integer(batch + 1), problem.first_row(batch),
              problem.queries());
-      rows = greater<std::int64_t>(problem.first_row(batch + 1) - problem.first_row(batch), 0);
+      rows = max<std::int64_t>(problem.first_row(batch + 1) - problem.first_row(batch), 0);
     }
     expect(query_lengths, batch, problem.query_lengths.get(batch, 0), 0, rows);
   }
@@ -80,37 +80,37 @@ struct CheckSettings {
             culprit_named(stage, given.stop == Stop::operand ? "offset" : "query_offset")) {}
 
   static bool is_needed(const Problem& problem) {
-    return problem.varies_by_item() || problem.stored(Side::keys).storage.pages.given() ||
-           problem.stored(Side::values).storage.pages.given();
+    return problem.varies_by_sequence() || problem.stored(Side::keys).storage.pages.is_present() ||
+           problem.stored(Side::values).storage.pages.is_present();
   }
 
   HEED_DETAIL_FUNCTION void operator()(std::int64_t index) const {
     const std::int64_t batch = index / threads_per_sequence;
     const std::int64_t thread = index % threads_per_sequence;
-    const std::int64_t capacity = problem.keys_of_all_shards();
+    const std::int64_t capacity = problem.total_keys();
     const std::int64_t length = problem.key_lengths.get(batch, 0);
     if (thread == 0) {
       rules.expect(rules.key_lengths, batch, length, 0, capacity);
       rules.expect(key_starts, batch, problem.key_starts.get(batch, 0), 0, capacity);
       rules.expect_queries(problem, batch);
     }
-    const Region item = problem.item(batch);
-    if (item.empty() || length > capacity) return;  // the length is then the cause to name
+    const Region sequence = problem.sequence(batch);
+    if (sequence.empty() || length > capacity) return;  // the length is then the cause to name
     if (thread == 0) {
-      rules.expect_offset(rules.key_offsets, tokens_of(item, Side::keys));
-      rules.expect_offset(query_offsets, tokens_of(item, Side::queries));
+      rules.expect_offset(rules.key_offsets, tokens_of(sequence, Side::keys));
+      rules.expect_offset(query_offsets, tokens_of(sequence, Side::queries));
     }
-    check_pages(Side::keys, item, thread);
-    check_pages(Side::values, item, thread);
+    check_pages(Side::keys, sequence, thread);
+    check_pages(Side::values, sequence, thread);
   }
 
-  HEED_DETAIL_FUNCTION void check_pages(Side side, const Region& item, std::int64_t thread) const {
+  HEED_DETAIL_FUNCTION void check_pages(Side side, const Region& sequence, std::int64_t thread) const {
     const Stored cache = problem.stored(side);
-    if (!cache.storage.pages.given()) return;
+    if (!cache.storage.pages.is_present()) return;
     const std::int64_t page_size = cache.entries.extent[2];
-    for (std::int64_t n = item.keys.begin / page_size + thread; n * page_size < item.keys.end;
+    for (std::int64_t n = sequence.keys.begin / page_size + thread; n * page_size < sequence.keys.end;
          n += threads_per_sequence) {
-      if (!rules.expect_page(cache, side, item.batches.begin, n)) return;
+      if (!rules.expect_page(cache, side, sequence.batches.begin, n)) return;
     }
   }
 

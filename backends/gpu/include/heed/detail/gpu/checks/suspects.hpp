@@ -21,10 +21,10 @@ inline constexpr bool may_overflow = std::integral<T> && requires { requires Op:
 /// Whether some values of its inputs and tables would make a tree fault.
 template <class Tree>
 inline constexpr bool may_fault = false;
-template <class T, class Op, class... Operands>
-inline constexpr bool may_fault<Node<T, Op, Operands...>> =
+template <class T, class Op, class... Children>
+inline constexpr bool may_fault<Node<T, Op, Children...>> =
     ((is_table<Op> || std::same_as<Op, Confine> || may_overflow<T, Op>) || ... ||
-     may_fault<typename Operands::tree_type>);
+     may_fault<typename Children::tree_type>);
 
 /// What a kernel knows of a table or a Confine, whose own names lie in host memory.
 struct Label {
@@ -72,8 +72,8 @@ HEED_DETAIL_FUNCTION bool is_quick_to_bound(const Table& table, Interval<Indices
   constexpr int rank = sizeof...(Indices);
   const double lengths[] = {static_cast<double>(indices.hi) - static_cast<double>(indices.lo)...};
   double entries = 1;
-  for (int axis = 0; axis < (table.pyramids != nullptr ? rank - 1 : rank); ++axis)
-    entries *= lesser(lengths[axis] + 1, static_cast<double>(table.extent[axis]));
+  for (int axis = 0; axis < (table.min_max_trees != nullptr ? rank - 1 : rank); ++axis)
+    entries *= min(lengths[axis] + 1, static_cast<double>(table.extent[axis]));
   return entries <= 512;
 }
 
@@ -86,18 +86,18 @@ HEED_DETAIL_FUNCTION Interval<T> bounds_of(const Variable<Which, T>& variable,
 // The search asks for a subtree's bounds once for each node above it. Inlined, those copies would
 // take longer to compile than the attention kernel.
 
-template <class T, class Op, class... Operands, class Real>
+template <class T, class Op, class... Children, class Real>
 [[gnu::noinline]] KOKKOS_FUNCTION Interval<T> bounds_of(
-    const Node<T, Op, Operands...>& node, [[maybe_unused]] const Probe<Real, false>& probe) {
+    const Node<T, Op, Children...>& node, [[maybe_unused]] const Probe<Real, false>& probe) {
   if constexpr (std::same_as<Op, Then>) {
-    return bounds_of(operand<1>(node), following(operand<0>(node), probe));
+    return bounds_of(child<1>(node), following(child<0>(node), probe));
   } else {
     return [&](auto... operands) {
       if constexpr (is_table<Op>) {
         if (!is_quick_to_bound(node.op, operands...)) return Interval<T>::everything();
       }
       return node.op.bounds(operands...);
-    }(bounds_of(operand<Operands::index>(node), probe)...);
+    }(bounds_of(child<Children::index>(node), probe)...);
   }
 }
 
@@ -125,8 +125,8 @@ HEED_DETAIL_FUNCTION Suspect outside(Interval<T> x, std::int64_t end, DeviceFaul
   return {is_outside(x, end), cause, label, name, place, x.lo, end - 1};
 }
 
-template <class T, class Op, class... Operands, class Real, bool Exact>
-HEED_DETAIL_FUNCTION Suspect own_misread([[maybe_unused]] const Node<T, Op, Operands...>& node,
+template <class T, class Op, class... Children, class Real, bool Exact>
+HEED_DETAIL_FUNCTION Suspect own_out_of_range([[maybe_unused]] const Node<T, Op, Children...>& node,
                                          [[maybe_unused]] const Probe<Real, Exact>& probe) {
   using Cause = DeviceFault::Cause;
   Suspect found;
@@ -137,14 +137,14 @@ HEED_DETAIL_FUNCTION Suspect own_misread([[maybe_unused]] const Node<T, Op, Oper
       found =
           likelier(found, outside(index, node.op.extent[axis], Cause::index, label, nullptr, axis));
     };
-    (check_axis(Operands::index, bounds_of(operand<Operands::index>(node), probe)), ...);
+    (check_axis(Children::index, bounds_of(child<Children::index>(node), probe)), ...);
   } else if constexpr (std::same_as<Op, Confine>) {
     const Label* const label = probe.label_of(node.op.stage);
     found = likelier(
         outside(probe.range_of(Input::k_pos), node.op.end, Cause::setting, label, "k_pos"),
         outside(probe.range_of(Input::q_pos), node.op.end, Cause::setting, label, "q_pos"));
   } else if constexpr (may_overflow<T, Op>) {
-    const bool may = node.op.bounds(bounds_of(operand<Operands::index>(node), probe)...).irregular;
+    const bool may = node.op.bounds(bounds_of(child<Children::index>(node), probe)...).irregular;
     found = {{Exact && may, may}, Cause::overflow, nullptr, "cast<int>", 8 * sizeof(T)};
     if constexpr (requires { Op::name; }) found.name = Op::name;
   }
@@ -154,7 +154,7 @@ HEED_DETAIL_FUNCTION Suspect own_misread([[maybe_unused]] const Node<T, Op, Oper
 }  // namespace heed::detail::gpu
 
 template <class Real, bool Exact>
-struct heed::detail::MisreadRules<heed::detail::gpu::Probe<Real, Exact>> {
+struct heed::detail::OutOfRangeRules<heed::detail::gpu::Probe<Real, Exact>> {
   using Finding = gpu::Suspect;
   template <class Tree>
   static constexpr bool needs_score = score_steers<Tree>;

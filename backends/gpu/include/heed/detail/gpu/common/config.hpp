@@ -21,7 +21,7 @@
 namespace heed::detail::gpu {
 
 /// The kernel that a form is sized for.
-enum class Role { prompt, decode, backward };
+enum class Role { prefill, decode, backward };
 
 /// Bytes from the start of team scratch.
 using Address = std::uint32_t;

@@ -17,19 +17,19 @@ namespace heed::detail::gpu {
 
 template <class Tree>
 inline constexpr bool is_worth_a_row = false;
-template <std::floating_point T, class Op, class... Operands>
-inline constexpr bool is_worth_a_row<Node<T, Op, Operands...>> =
-    dependence_of<Node<T, Op, Operands...>>() == Dependence::distance &&
-    cost_of<Node<T, Op, Operands...>> > 2;
+template <std::floating_point T, class Op, class... Children>
+inline constexpr bool is_worth_a_row<Node<T, Op, Children...>> =
+    dependence_of<Node<T, Op, Children...>>() == Dependence::distance &&
+    cost_of<Node<T, Op, Children...>> > 2;
 
 /// The rows that a tree would take: all of them, or those of its operands before one.
 template <class Tree, std::size_t Before = 64>
 inline constexpr int rows_wanted = 0;
-template <class T, class Op, class... Operands, std::size_t Before>
-inline constexpr int rows_wanted<Node<T, Op, Operands...>, Before> =
-    is_worth_a_row<Node<T, Op, Operands...>>
+template <class T, class Op, class... Children, std::size_t Before>
+inline constexpr int rows_wanted<Node<T, Op, Children...>, Before> =
+    is_worth_a_row<Node<T, Op, Children...>>
         ? 1
-        : (0 + ... + (Operands::index < Before ? rows_wanted<typename Operands::tree_type> : 0));
+        : (0 + ... + (Children::index < Before ? rows_wanted<typename Children::tree_type> : 0));
 
 /// The rows of one buffer. A tree's parts take them in order, from `Row`, until none is left. If
 /// `Transposed`, the team's rows are keys.
@@ -56,8 +56,8 @@ class DistanceRows {
       HEED_DETAIL_ROLLED
       for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane()) % Form::copying_threads;
            n < Layout::distances; n += Form::copying_threads) {
-        const int row = greater(last_row - n, 0);
-        const std::int64_t column = std::int64_t{first_key} + greater(n - last_row, 0);
+        const int row = max(last_row - n, 0);
+        const std::int64_t column = std::int64_t{first_key} + max(n - last_row, 0);
         const auto at = Transposed ? pairs.point<Real>(column, pairs.keys.begin + row)
                                    : pairs.point<Real>(pairs.queries.begin + row, column);
         machine_.store(entry(Row, n - last_row), value_of(tree, at));
@@ -86,24 +86,24 @@ class DistanceRows {
     return first_ + row * Layout::distance_row + (last_row + distance) * int{sizeof(Real)};
   }
 
-  template <int Row, class T, class Op, class... Operands>
-  HEED_DETAIL_KERNEL void fill_operands(const Node<T, Op, Operands...>& node, const Region& pairs,
+  template <int Row, class T, class Op, class... Children>
+  HEED_DETAIL_KERNEL void fill_operands(const Node<T, Op, Children...>& node, const Region& pairs,
                                         int first_key) const {
-    (fill<Row + rows_wanted<Node<T, Op, Operands...>, Operands::index>>(
-         operand<Operands::index>(node), pairs, first_key),
+    (fill<Row + rows_wanted<Node<T, Op, Children...>, Children::index>>(
+         child<Children::index>(node), pairs, first_key),
      ...);
   }
 
-  template <int Row, class T, class Op, class... Operands>
-  HEED_DETAIL_KERNEL T of_operands(const Node<T, Op, Operands...>& node, Point<Real> at,
+  template <int Row, class T, class Op, class... Children>
+  HEED_DETAIL_KERNEL T of_operands(const Node<T, Op, Children...>& node, Point<Real> at,
                                    int distance) const {
-    using Tree = Node<T, Op, Operands...>;
+    using Tree = Node<T, Op, Children...>;
     if constexpr (std::same_as<Op, Then>) {
-      at.score = value<Row>(operand<0>(node), at, distance);
-      return value<Row + rows_wanted<Tree, 1>>(operand<1>(node), at, distance);
+      at.score = value<Row>(child<0>(node), at, distance);
+      return value<Row + rows_wanted<Tree, 1>>(child<1>(node), at, distance);
     } else {
-      return node.op.value(value<Row + rows_wanted<Tree, Operands::index>>(
-          operand<Operands::index>(node), at, distance)...);
+      return node.op.value(value<Row + rows_wanted<Tree, Children::index>>(
+          child<Children::index>(node), at, distance)...);
     }
   }
 

@@ -110,7 +110,7 @@ class RowSoftmax {
 
   HEED_DETAIL_KERNEL Real total(int r) const { return total_[r]; }
 
-  // As Problem::write_lse takes them.
+  // As Problem::write_statistics takes them.
   HEED_DETAIL_KERNEL Real peak(int r) const { return peak_[r] * unit_; }
   HEED_DETAIL_KERNEL Real total_below_peak(int r) const {
     return exact ? total_[r] : total_[r] / weight(r, peak_[r]);
@@ -141,7 +141,7 @@ class RowSoftmax {
 
   HEED_DETAIL_KERNEL Real rate() const { return unit_ * std::numbers::log2e_v<Real>; }
   HEED_DETAIL_KERNEL bool is_huge(Real peak) const {
-    return exact || magnitude(peak) * rate() > 1024;
+    return exact || abs(peak) * rate() > 1024;
   }
   HEED_DETAIL_KERNEL Real base(Real peak) const { return is_huge(peak) ? peak : 0; }
   HEED_DETAIL_KERNEL Real shift(Real peak) const { return is_huge(peak) ? 0 : peak * rate(); }

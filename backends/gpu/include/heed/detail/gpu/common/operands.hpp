@@ -15,15 +15,15 @@
 
 namespace heed::detail::gpu {
 
-template <class Form, class Kind>
+template <class Form, class Traits>
 using CacheCopy =
-    std::conditional_t<Kind::caching == Caching::plain, TileCopy<Form>, SlotCopy<Form, CacheRows>>;
+    std::conditional_t<Traits::caching == Caching::plain, TileCopy<Form>, SlotCopy<Form, CacheRows>>;
 
 /// For the head of K or V that a region's heads read.
-template <class Form, class Kind, Side Of>
-HEED_DETAIL_KERNEL CacheCopy<Form, Kind> cache_of(typename Form::machine_type& machine,
+template <class Form, class Traits, Side Of>
+HEED_DETAIL_KERNEL CacheCopy<Form, Traits> cache_of(typename Form::machine_type& machine,
                                                   const Problem& problem, const Region& pairs) {
-  if constexpr (Kind::caching == Caching::plain) {
+  if constexpr (Traits::caching == Caching::plain) {
     return {machine, {problem.operand(Of), pairs.batches.begin, kv_head_of(pairs)}};
   } else {
     return {machine,

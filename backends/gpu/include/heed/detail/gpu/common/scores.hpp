@@ -16,14 +16,14 @@ namespace heed::detail::gpu {
 /// A thread's part of the final scores of its team's rows with each tile: the product, or the given
 /// scores, with the fused expressions applied where they lie. If `Transposed`, the team's rows are
 /// keys, and what a tile calls its keys are queries.
-template <class Form, class Fused, class Kind, bool Transposed = false>
+template <class Form, class Fused, class Traits, bool Transposed = false>
 class ScoreFragments {
   using Machine = typename Form::machine_type;
   using Real = typename Form::Real;
 
-  static constexpr bool given = Kind::given;
+  static constexpr bool given = Traits::given_scores;
   static constexpr bool stacked = Form::role == Role::decode;
-  static constexpr Real masked = Kind::pointwise ? 0 : lowest<Real>;
+  static constexpr Real masked = Traits::pointwise ? 0 : lowest<Real>;
   static constexpr bool mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
 
  public:
@@ -143,13 +143,13 @@ class ScoreFragments {
   HEED_DETAIL_KERNEL void for_each_value_row(const Tile& tile, const Scores& weights,
                                              const Visit& visit) const {
     const Region pairs = pairs_.with_keys({tile.first_key, tile.first_key + tile.keys});
-    const Interval<std::int32_t> rows = bounds_of(fused_.row, pairs.template box<Real>());
+    const Interval<std::int32_t> rows = bounds_of(fused_.value_row, pairs.template box<Real>());
     HEED_DETAIL_ROLLED
     for (int named = rows.lo; named <= rows.hi; ++named) {
       const Tile here{opaque(tile.first_key), tile.keys, tile.full};
       Real sums[Form::rows] = {};
       for_each_pair([&](int r, int i) {
-        sums[r] += value_of(fused_.row, point(here, r, i, 0)) == named ? weights[r][i] : 0;
+        sums[r] += value_of(fused_.value_row, point(here, r, i, 0)) == named ? weights[r][i] : 0;
       });
       HEED_DETAIL_UNROLL
       for (Real& sum : sums)
@@ -172,10 +172,10 @@ class ScoreFragments {
   }
 
   HEED_DETAIL_KERNEL bool leaves_scale() const {
-    constexpr bool may = Form::role == Role::prompt && Form::on_matrix_cores && !given &&
-                         !Fused::changes_scores && !mask_reads_scores && !Kind::pointwise &&
-                         Kind::stop == Stop::output;
-    return may && !problem_.sinks.given() && Real{0x1p-20} <= scale_ && scale_ <= 1;
+    constexpr bool may = Form::role == Role::prefill && Form::on_matrix_cores && !given &&
+                         !Fused::changes_scores && !mask_reads_scores && !Traits::pointwise &&
+                         Traits::stop == Stop::output;
+    return may && !problem_.sinks.is_present() && Real{0x1p-20} <= scale_ && scale_ <= 1;
   }
 
   /// Each index is that of the thread's first pair plus a constant, so that the compiler finds the
@@ -228,7 +228,7 @@ class ScoreFragments {
 
   /// One that is not in use stands for the last that is.
   HEED_DETAIL_KERNEL int stacked_row(int r) const {
-    return task_.first_row + lesser(row(r), task_.rows - 1);
+    return task_.first_row + min(row(r), task_.rows - 1);
   }
   HEED_DETAIL_KERNEL int stack_height() const { return static_cast<int>(pairs_.queries.size()); }
 

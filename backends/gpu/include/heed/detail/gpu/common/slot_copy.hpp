@@ -59,7 +59,7 @@ class SlotCopy {
   using Place = typename Places::Place;
   static constexpr int per_chunk = Places::per_chunk;
   static constexpr int turns = Places::turns;
-  static constexpr Element own_element = element_of<T>();
+  static constexpr Element own_element = element_of<T>;
 
  public:
   HEED_DETAIL_KERNEL SlotCopy(Machine& machine, const Source& source)
@@ -70,7 +70,7 @@ class SlotCopy {
     if (!Places::takes_part(machine_)) return;
     if (is_direct()) return copy_chunks(first_row, rows, tile, wanted);
     if constexpr (std::is_same_v<Source, CacheRows>) {
-      if (is_in_packs() && entries().element == Element::int8)
+      if (is_in_packs() && entries().element == element_of<std::int8_t>)
         return widen<std::int8_t>(first_row, rows, tile, wanted);
       if (is_in_packs() && entries().element_size == 2)
         return widen<std::uint16_t>(first_row, rows, tile, wanted);
@@ -178,7 +178,7 @@ class SlotCopy {
     return scale * static_cast<Real>(x);
   }
   HEED_DETAIL_KERNEL Real widened(std::uint16_t bits, Real) const {
-    return entries().element == Element::float16 ? static_cast<float>(bit_cast<float16>(bits))
+    return entries().element == element_of<float16> ? static_cast<float>(bit_cast<float16>(bits))
                                                  : static_cast<float>(bit_cast<bfloat16>(bits));
   }
 

@@ -19,12 +19,12 @@ namespace heed::detail::gpu {
 ///
 /// Under a decaying bias a row's greatest scores are near its own position. So the first tile is a
 /// preview of those keys, which only raises the peaks: the weights of a far split then come out 0.
-template <class Form, class Fused, class Kind>
+template <class Form, class Fused, class Traits>
 class SplitStream {
   using Machine = typename Form::machine_type;
   using Real = typename Form::Real;
   using Layout = ScratchLayout<Form>;
-  static constexpr bool previews = reads_key<typename Fused::score_type> && !Kind::pointwise;
+  static constexpr bool previews = reads_key<typename Fused::score_type> && !Traits::pointwise;
   static_assert(Form::tile_keys <= 32);
 
  public:
@@ -35,7 +35,7 @@ class SplitStream {
         fetch_(machine, problem, fused, task.pairs, attempt),
         tile_(fetch_.find()) {
     if (previews && tile_.keys > 0 && !task.near_keys.empty()) {
-      const int keys = lesser(static_cast<int>(task.near_keys.size()), int{Form::tile_keys});
+      const int keys = min(static_cast<int>(task.near_keys.size()), int{Form::tile_keys});
       after_preview_ = tile_;
       tile_ = {static_cast<int>(task.near_keys.end) - keys, keys, false};
     }
@@ -113,7 +113,7 @@ class SplitStream {
 
   Machine& machine_;
   int rows_;
-  TileFetch<Form, Fused, Kind> fetch_;
+  TileFetch<Form, Fused, Traits> fetch_;
   Tile tile_;
   Tile after_preview_{};
 };

@@ -17,10 +17,10 @@ namespace heed::detail::gpu {
 HEED_DETAIL_FUNCTION Region clamped_item(const Problem& problem, std::int64_t batch,
                                          std::int64_t head) {
   constexpr std::int64_t most = highest<std::int32_t>;
-  Region item = problem.item(batch, head);
-  item.query_offset = clamped(item.query_offset, -most, most - (item.queries.end - 1));
-  item.key_offset = clamped(item.key_offset, -most, most - (item.keys.end - 1));
-  return item;
+  Region sequence = problem.sequence(batch, head);
+  sequence.query_offset = clamped(sequence.query_offset, -most, most - (sequence.queries.end - 1));
+  sequence.key_offset = clamped(sequence.key_offset, -most, most - (sequence.keys.end - 1));
+  return sequence;
 }
 
 HEED_DETAIL_FUNCTION std::int64_t tasks_per_head(const Problem& problem, int team_rows) {
@@ -48,7 +48,7 @@ HEED_DETAIL_FUNCTION Task task_of(const Problem& problem, int team_rows, std::in
   constexpr std::int64_t group = 16;
   const std::int64_t per_head = tasks_per_head(problem, team_rows);
   const std::int64_t first_head = index / (group * per_head) * group;
-  const std::int64_t heads = lesser(group, problem.query_batches() * problem.heads() - first_head);
+  const std::int64_t heads = min(group, problem.query_batches() * problem.heads() - first_head);
   const std::int64_t within = index - first_head * per_head;
   const std::int64_t head = first_head + within % heads;
   RowBlock block =

@@ -11,11 +11,11 @@
 namespace heed::detail::gpu {
 
 /// Finds a task's tiles, and puts in a buffer what each needs: K, V and the rows of distances.
-template <class Form, class Fused, class Kind>
+template <class Form, class Fused, class Traits>
 class TileFetch {
   using Machine = typename Form::machine_type;
   using Layout = ScratchLayout<Form>;
-  static constexpr bool has_values = Kind::stop == Stop::output;
+  static constexpr bool has_values = Traits::stop == Stop::output;
 
  public:
   HEED_DETAIL_KERNEL TileFetch(Machine& machine, const Problem& problem, const Fused& fused,
@@ -23,7 +23,7 @@ class TileFetch {
       : machine_(machine),
         fused_(fused),
         pairs_(pairs),
-        keys_(cache_of<Form, Kind, Side::keys>(machine, problem, pairs)),
+        keys_(cache_of<Form, Traits, Side::keys>(machine, problem, pairs)),
         values_(machine, problem, pairs, attempt),
         walk_(pairs.keys) {}
 
@@ -34,19 +34,19 @@ class TileFetch {
     });
   }
 
-  HEED_DETAIL_KERNEL CacheCopy<Form, Kind>& keys() { return keys_; }
-  HEED_DETAIL_KERNEL ValueTiles<Form, Kind>& values() { return values_; }
+  HEED_DETAIL_KERNEL CacheCopy<Form, Traits>& keys() { return keys_; }
+  HEED_DETAIL_KERNEL ValueTiles<Form, Traits>& values() { return values_; }
 
   // As those of TileCopy, for all that a buffer holds.
 
   HEED_DETAIL_KERNEL void start(const Tile& tile, Address buffer) {
-    if constexpr (!Kind::given) keys_.start(tile.first_key, tile.keys, buffer);
+    if constexpr (!Traits::given_scores) keys_.start(tile.first_key, tile.keys, buffer);
     if constexpr (has_values) values_.start(tile.first_key, tile.keys, buffer + Layout::tile);
     DistanceRows<Form>(machine_, buffer).fill(fused_.score, pairs_, tile.first_key);
   }
 
   HEED_DETAIL_KERNEL void finish([[maybe_unused]] Address buffer) {
-    if constexpr (!Kind::given) keys_.finish(buffer);
+    if constexpr (!Traits::given_scores) keys_.finish(buffer);
     if constexpr (has_values) values_.finish(buffer + Layout::tile);
   }
 
@@ -54,8 +54,8 @@ class TileFetch {
   Machine& machine_;
   const Fused& fused_;
   const Region& pairs_;
-  CacheCopy<Form, Kind> keys_;
-  ValueTiles<Form, Kind> values_;
+  CacheCopy<Form, Traits> keys_;
+  ValueTiles<Form, Traits> values_;
   TileWalk<Form> walk_;
 };
 

@@ -49,8 +49,8 @@ class PolledWalk {
   HEED_DETAIL_KERNEL Tile next(typename Form::machine_type& machine, Range keys,
                                const CoverageIn& coverage_in) {
     const auto keys_of = [&](std::int64_t first, std::int64_t end) {
-      return Range{keys.begin + greater<std::int64_t>(first, 0) * Form::tile_keys,
-                   lesser(keys.begin + end * Form::tile_keys, keys.end)};
+      return Range{keys.begin + max<std::int64_t>(first, 0) * Form::tile_keys,
+                   min(keys.begin + end * Form::tile_keys, keys.end)};
     };
     for (std::int64_t run = 1; kept_ == 0;) {
       if (unseen_ <= 0) return {};
@@ -58,7 +58,7 @@ class PolledWalk {
       const Coverage mine = end > 0 ? coverage_in(keys_of(end - run, end)) : Coverage::empty;
       const std::uint32_t kept = machine.ballot(mine != Coverage::empty);
       if (kept == 0) {
-        unseen_ = static_cast<int>(greater<std::int64_t>(unseen_ - voters * run, 0));
+        unseen_ = static_cast<int>(max<std::int64_t>(unseen_ - voters * run, 0));
         run *= voters;
       } else if (run > 1) {
         unseen_ -= static_cast<int>(lowest_bit(kept) * run);
@@ -73,7 +73,7 @@ class PolledWalk {
     kept_ &= kept_ - 1;
     const int first =
         static_cast<int>(keys.begin) + (unseen_ + voters - 1 - voter) * Form::tile_keys;
-    return {first, lesser(static_cast<int>(keys.end - first), int{Form::tile_keys}),
+    return {first, min(static_cast<int>(keys.end - first), int{Form::tile_keys}),
             (full_ >> voter & 1) != 0};
   }
 

@@ -20,7 +20,7 @@ enum class Attempt { plain, guarded, shrunk };
 
 template <class Real>
 HEED_DETAIL_KERNEL bool is_finite(Real x) {
-  return magnitude(x) < highest<Real>;
+  return abs(x) < highest<Real>;
 }
 
 /// No sum of float16 values overflows a float.
@@ -35,7 +35,7 @@ HEED_DETAIL_KERNEL Real scale_of(Attempt attempt) {
 }
 
 /// The tiles of V in one attempt. With care, an entry that is not finite is 0 in scratch.
-template <class Form, class Kind>
+template <class Form, class Traits>
 class ValueTiles {
   using T = typename Form::Element;
   using Real = typename Form::Real;
@@ -43,7 +43,7 @@ class ValueTiles {
  public:
   HEED_DETAIL_KERNEL ValueTiles(typename Form::machine_type& machine, const Problem& problem,
                                 const Region& pairs, Attempt attempt)
-      : copy_(cache_of<Form, Kind, Side::values>(machine, problem, pairs)), attempt_(attempt) {}
+      : copy_(cache_of<Form, Traits, Side::values>(machine, problem, pairs)), attempt_(attempt) {}
 
   template <class Wanted = EveryRow>
   HEED_DETAIL_KERNEL void start(int first_key, int keys, Address tile, Wanted wanted = {}) {
@@ -59,13 +59,13 @@ class ValueTiles {
   }
 
  private:
-  CacheCopy<Form, Kind> copy_;
+  CacheCopy<Form, Traits> copy_;
   Attempt attempt_;
 };
 
 /// The entries that ValueTiles leaves out are added apart, to just the rows that weigh them. All
 /// other bits are those of a plain attempt.
-template <class Form, class Kind>
+template <class Form, class Traits>
 class LeftOut {
   using Machine = typename Form::machine_type;
   using Real = typename Form::Real;
@@ -111,7 +111,7 @@ class LeftOut {
 
  private:
   HEED_DETAIL_KERNEL void note_key(int key, Real sign, std::uint32_t weighs) {
-    const auto v = cache_of<Form, Kind, Side::values>(machine_, problem_, pairs_);
+    const auto v = cache_of<Form, Traits, Side::values>(machine_, problem_, pairs_);
     Entries column = 0;  // feature 0 of the rows that weigh the key
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) column |= Entries{weighs >> r & 1} << (r * Form::features);

@@ -65,7 +65,7 @@ class WeightScaling {
 
   HEED_DETAIL_KERNEL float scale(int r) const {
     const int exponent = static_cast<int>(bit_cast<std::uint32_t>(largest_[r]) >> 23 & 255) - 127;
-    return bit_cast<float>(static_cast<std::uint32_t>(lesser(11 - exponent, 126) + 127) << 23);
+    return bit_cast<float>(static_cast<std::uint32_t>(min(11 - exponent, 126) + 127) << 23);
   }
 
   HEED_DETAIL_KERNEL static float reciprocal(float power_of_two) {

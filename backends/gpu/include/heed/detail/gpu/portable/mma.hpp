@@ -19,7 +19,7 @@ namespace heed::detail::gpu {
 /// features, 32 to each, so registers do not grow with the width. They all have every score of the
 /// row. With a tile's rows padded, lanes that load different queries, or store different keys, use
 /// different banks.
-template <class Machine, class T, int Width, Role For = Role::prompt>
+template <class Machine, class T, int Width, Role For = Role::prefill>
 class PortableForm : public StagedCopy<Machine, 4>,
                      public WarpProducts<Machine, Width * sizeof(T) + chunk_bytes, For> {
   static constexpr int per_chunk = chunk_bytes / static_cast<int>(sizeof(T));

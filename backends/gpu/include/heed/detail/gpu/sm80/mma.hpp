@@ -16,12 +16,12 @@ namespace heed::detail::gpu {
 /// pass holds more arrays of scores.
 template <class Machine, class T, int Width, Role For>
 using WarpFragments =
-    NvidiaFragments<Machine, T, slice_width<Width>, Width == 64 && For == Role::prompt ? 2 : 1,
+    NvidiaFragments<Machine, T, slice_width<Width>, Width == 64 && For == Role::prefill ? 2 : 1,
                     (Width <= (For == Role::backward ? 64 : 128) ? 32 : 16)>;
 
 /// A Form, as attention.hpp describes it. With a tile's rows padded, the 8 rows of 16 bytes that
 /// ldmatrix reads together cover all 32 banks.
-template <class Machine, class T, int Width, Role For = Role::prompt>
+template <class Machine, class T, int Width, Role For = Role::prefill>
 class NvidiaForm : public WarpFragments<Machine, T, Width, For>,
                    public WarpProducts<Machine, 2 * Width + 16, For> {
   using Base = WarpFragments<Machine, T, Width, For>;

@@ -16,17 +16,17 @@
 namespace heed::detail::gpu {
 
 /// The size of its scratch is part of its name, for tools that read a compiled kernel.
-template <class Form, class Fused, class Kind, int ScratchBytes>
+template <class Form, class Fused, class Traits, int ScratchBytes>
 __global__ __launch_bounds__((Form::warps + Form::product_warps) * Form::lanes,
                              1) void supplied_kernel(const __grid_constant__ Problem problem,
                                                      const __grid_constant__ Fused fused,
                                                      unsigned long long* claimed) {
   extern __shared__ __align__(1024) char block_scratch[];
   typename Form::machine_type machine(block_scratch);
-  run_supplied<Form, Kind>(machine, problem, fused, {blockIdx.x, gridDim.x, claimed});
+  run_supplied<Form, Traits>(machine, problem, fused, {blockIdx.x, gridDim.x, claimed});
 }
 
-template <class Form, class Kind, class Fused>
+template <class Form, class Traits, class Fused>
 void launch_supplied(const Kokkos::Cuda& space, const std::string& label, const Problem& problem,
                      const Fused& fused, WorkspaceLease& lease) {
   const auto check = [&](cudaError_t status) {
@@ -34,12 +34,12 @@ void launch_supplied(const Kokkos::Cuda& space, const std::string& label, const 
   };
   const std::int64_t tasks = task_count(problem, Form::warps * Form::warp_rows);
   const std::int64_t teams =
-      lesser<std::int64_t>(tasks, space.cuda_device_prop().multiProcessorCount);
+      min<std::int64_t>(tasks, space.cuda_device_prop().multiProcessorCount);
   if (teams == 0) return;
   auto* const counter = lease.take<unsigned long long>(space, 1);
   auto* claimed = tasks > teams ? counter : nullptr;
   constexpr int bytes = ScratchLayout<Form>::bytes;
-  const auto kernel = supplied_kernel<Form, Fused, Kind, bytes>;
+  const auto kernel = supplied_kernel<Form, Fused, Traits, bytes>;
   check(cudaSetDevice(space.cuda_device()));
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
   if (claimed != nullptr) check(cudaMemsetAsync(claimed, 0, sizeof *claimed, space.cuda_stream()));

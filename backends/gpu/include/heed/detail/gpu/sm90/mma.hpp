@@ -25,7 +25,7 @@ class HopperForm : public WarpgroupFragments<Machine, T, Width, Plain> {
   using Base::steps, Base::tile_keys;
   using typename Base::Left, typename Base::Output, typename Base::Queries, typename Base::Scores;
 
-  static constexpr Role role = Role::prompt;
+  static constexpr Role role = Role::prefill;
   static constexpr int warps = Width == 64 ? 12 : 8;
   static constexpr int product_warps = 4;
   static constexpr int slices = 1;

@@ -22,7 +22,7 @@ struct TaskSource {
   unsigned long long* claimed;  ///< counts from 0 those taken since; null if there are no more
 };
 
-template <class Form, class Fused, class Kind>
+template <class Form, class Fused, class Traits>
 class Supplier {
   using Machine = typename Form::machine_type;
   static constexpr int team_rows = Form::warps * Form::warp_rows;
@@ -100,7 +100,7 @@ class Supplier {
     fetch_rows<Form, team_rows>(queries_of<Form>(machine_, problem_, job.task),
                                 own_rows<Form>(job.task), 0, ring_.buffer());
     ring_.send(job);
-    TileFetch<Form, Fused, Kind> fetch(machine_, problem_, fused_, job.task.pairs, job.attempt);
+    TileFetch<Form, Fused, Traits> fetch(machine_, problem_, fused_, job.task.pairs, job.attempt);
     HEED_DETAIL_ROLLED
     while (true) {
       const Tile tile = fetch.find();
@@ -120,13 +120,13 @@ class Supplier {
 };
 
 /// Every thread of a team calls this: those of `Form::warps`, and then the supplier's.
-template <class Form, class Kind, class Fused>
+template <class Form, class Traits, class Fused>
 HEED_DETAIL_KERNEL void run_supplied(typename Form::machine_type& machine, const Problem& problem,
                                      const Fused& fused, const TaskSource& source) {
   Ring<Form> ring(machine);
   if (machine.warp() >= Form::warps) {
     machine.template give_up_registers<Form::supplier_registers>();
-    Supplier<Form, Fused, Kind>(machine, problem, fused, ring, source).run();
+    Supplier<Form, Fused, Traits>(machine, problem, fused, ring, source).run();
   } else {
     machine.template take_registers<Form::registers>();
     std::uint32_t pending = 0;
@@ -138,7 +138,7 @@ HEED_DETAIL_KERNEL void run_supplied(typename Form::machine_type& machine, const
       }
       Job job = ring.job();
       job.task.pairs.first_key_index = problem.key_shard.first;
-      Attention<Form, Fused, Kind> attention(machine, problem, fused, job.task);
+      Attention<Form, Fused, Traits> attention(machine, problem, fused, job.task);
       attention.load_queries(ring.buffer());
       pending = attention.attend(ring, job.attempt, pending);
       if (pending != 0 && job.attempt != last_attempt<typename Form::Element>)
