@@ -37,9 +37,8 @@ set_target_properties(
 
 add_subdirectory(dsl)
 add_subdirectory(backends)
-add_subdirectory(problems)
 add_subdirectory(bench)
-add_subdirectory(mpi)
+add_subdirectory(bindings/mpi)
 
 # Only heed_add_kernel needs DLPack. The tests need that too.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -49,7 +48,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     find_package(dlpack CONFIG QUIET)
   endif()
   if(TARGET dlpack::dlpack)
-    add_subdirectory(kernel)
+    add_subdirectory(bindings/c)
   endif()
 endif()
 include(cmake/HeedKernel.cmake)

@@ -9,7 +9,6 @@ install(
   EXPORT heed_targets
   FILE_SET dsl
   FILE_SET backends
-  FILE_SET problems
   INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 if(TARGET heed_kernel)
   install(

@@ -1,10 +1,11 @@
 # The tile arithmetic, compiled once for each Highway target. It needs no Kokkos, so it can be
 # cross-compiled and tested alone, and it never goes through a GPU compiler.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/lookup_check\\.cpp$") # which does need Kokkos
 
 add_library(heed_cpu OBJECT ${sources})
 target_compile_features(heed_cpu PUBLIC cxx_std_20)
-target_include_directories(heed_cpu PUBLIC .. ../../include ../../../dsl/include)
+target_include_directories(heed_cpu PUBLIC .. include ../core/include ../../dsl/include)
 target_link_libraries(heed_cpu PUBLIC hwy::hwy)
 set_target_properties(heed_cpu PROPERTIES POSITION_INDEPENDENT_CODE ON)
 

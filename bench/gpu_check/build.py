@@ -92,7 +92,7 @@ def libraries_to_carry(binaries: Iterable[Path]) -> dict[str, Path]:
 
 def copy_driver(folder: Path) -> None:
     """Put the launcher and the Python packages into `folder`."""
-    for package in ("bench/gpu_check", "bench/peers", "python/heed"):
+    for package in ("bench/gpu_check", "bench/peers", "bindings/python/heed"):
         target = folder / "python" / Path(package).name
         shutil.copytree(ROOT / package, target, ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "gpu-check").write_text(LAUNCHER, encoding="utf-8")

@@ -76,9 +76,9 @@ std::vector<Row> rows_of(const Family& family, const Options& options) {
   for (const Element type : chosen_types(family, options)) {
     for (const Shape& shape : options.shapes) {
       if (shape.width > family.head_dim_limit) {
-        fail("--width",
-             {"found ", shape.width, ", but the sweep '", family.name,
-              "' was compiled for at most ", family.head_dim_limit, "; see its .head_widths<...>()"});
+        fail("--width", {"found ", shape.width, ", but the sweep '", family.name,
+                         "' was compiled for at most ", family.head_dim_limit,
+                         "; see its .head_widths<...>()"});
       }
       for (const Combination& combination : family.combinations) {
         if (combination.type != type) continue;

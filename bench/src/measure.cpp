@@ -9,8 +9,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "heed/dsl/error.hpp"
 #include "heed/detail/dsl/support/function_ref.hpp"
+#include "heed/dsl/error.hpp"
 #include "loops.hpp"
 
 namespace heed::detail::bench {

@@ -25,9 +25,7 @@ struct DrawNormal {
   std::uint64_t seed;
 };
 
-std::uint8_t size_of(Element element) {
-  return element == element_of<double> ? 8 : element == element_of<float> ? 4 : 2;
-}
+std::uint8_t size_of(Element element) { return info_of(element).size; }
 
 double bytes_of(Element element, const std::int64_t (&extent)[4]) {
   double bytes = size_of(element);

@@ -24,10 +24,12 @@ constexpr int usual_unfused_gib = on_gpu ? 16 : 4;
 template <class T, std::size_t N>
 using Spellings = std::array<std::pair<const char*, T>, N>;
 
-constexpr Spellings<Element, 4> type_spellings{{{"float", element_of<float>},
-                                                {"double", element_of<double>},
-                                                {"float16", element_of<float16>},
-                                                {"bfloat16", element_of<bfloat16>}}};
+template <class... Ts>
+constexpr Spellings<Element, sizeof...(Ts)> spellings_of(TypeList<Ts...>) {
+  return {{{std::get<ElementRow<Ts>>(element_table).name, element_of<Ts>}...}};
+}
+
+constexpr auto type_spellings = spellings_of(FloatingTypes{});
 constexpr Spellings<bool, 2> layout_spellings{{{"head_major", false}, {"token_major", true}}};
 
 template <class T>

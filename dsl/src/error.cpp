@@ -1,8 +1,11 @@
 #include "heed/dsl/error.hpp"
 
+#include <cmath>
 #include <utility>
 
+#include "heed/detail/dsl/stages/settings.hpp"
 #include "heed/detail/dsl/tree/text.hpp"
+#include "heed/detail/dsl/tree/wrapping.hpp"
 
 namespace heed::detail {
 
@@ -28,6 +31,19 @@ int checked_count(std::string_view stage, const char* name, std::int64_t count, 
   if (count < least) fail(stage, {name, " is ", count, ", expected at least ", least});
   if (!std::in_range<int>(count)) fail(stage, {name, " is ", count, ", expected less than 2^31"});
   return static_cast<int>(count);
+}
+
+double checked_scale(double scale, double largest) {
+  if (std::abs(scale) <= largest) return scale;
+  fail("Scores",
+       {"scale is ", scale, ", expected a number that is finite in the accumulation type"});
+}
+
+void fail_wrapping(const char* stage, const Text& culprit, int bits) {
+  fail(stage,
+       {culprit.words, " may not fit in ", bits, " bits on these inputs, expected no overflow; ",
+        bits == 32 ? "widen an operand with cast<std::int64_t>, or clamp it"
+                   : "clamp an operand, or use floating point"});
 }
 
 }  // namespace heed::detail

@@ -85,12 +85,4 @@ Text table_text(const TableInfo& table, std::initializer_list<Text> indices) {
   return {"lookup(" + std::string(table.name) + ", " + joined(indices) + ")"};
 }
 
-std::string shape_text(const Array& array) {
-  std::string words;
-  for (int axis = 4 - array.rank; axis < 4; ++axis) {
-    words += (words.empty() ? "" : ", ") + std::to_string(array.extent[axis]);
-  }
-  return "(" + words + ")";
-}
-
 }  // namespace heed::detail

@@ -84,5 +84,5 @@ provide() {
 use_headers() {
   local kokkos=$1/include
   [[ -f $kokkos/Kokkos_Core.hpp ]] || kokkos+=/kokkos
-  includes=(-I"$root"/{dsl,backends,problems,kernel,bench,mpi}/include -isystem "$kokkos")
+  includes=(-I"$root"/{dsl,backends{,/core,/cpu,/gpu,/reference},bindings/{c,mpi},bench}/include -isystem "$kokkos")
 }

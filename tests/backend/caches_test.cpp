@@ -226,15 +226,14 @@ TEST_F(Append, OnADeviceLeavesOutARowThatHasNoPlace) {
   const auto x = tensor_of<float>(rows);
   pages(0, 1) = -1;
   lengths(1) = 10;
-  const detail::Problem unchecked =
+  const detail::AppendJob unchecked =
       detail::appended(x, Paged(k_pool, pages))
-          .describe(detail::array_of(lengths), detail::array_of(starts));
+          .job(detail::Side::keys, detail::array_of(lengths), detail::array_of(starts));
   OnPortable::with(0, [&]<class BackEnd>(const BackEnd& back_end) {
     Workspace workspace;
     detail::WorkspaceLease lease(&workspace);
-    detail::write_cache(back_end.space,
-                        detail::prepare_append<float>(back_end, unchecked, detail::Side::keys,
-                                                      detail::NoTransform{}, lease));
+    detail::write_cache(back_end.space, detail::prepare_append<float>(
+                                            back_end, unchecked, detail::NoTransform{}, lease));
     if constexpr (!BackEnd::reads_views) {
       EXPECT_THROW(check_faults(back_end.space, workspace), Error);
     }

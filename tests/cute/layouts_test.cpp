@@ -5,8 +5,8 @@
 #include <cute/tensor.hpp>
 
 #include "emulator/hardware.hpp"
-#include "heed/detail/gpu/sm90/mma.hpp"
 #include "heed/detail/gpu/sm80/mma.hpp"
+#include "heed/detail/gpu/sm90/mma.hpp"
 
 namespace heed::test::emulator {
 namespace {

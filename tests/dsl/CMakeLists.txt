@@ -23,7 +23,7 @@ if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
 else()
   add_test(NAME dsl.reordering
            COMMAND "${CMAKE_CXX_COMPILER}" ${reordering} -E -x c++
-                   "${PROJECT_SOURCE_DIR}/dsl/include/heed/dsl/support/config.hpp")
+                   "${PROJECT_SOURCE_DIR}/dsl/include/heed/detail/dsl/support/config.hpp")
   set_tests_properties(dsl.reordering PROPERTIES PASS_REGULAR_EXPRESSION
                                                  "error[^\n]*with -fno-associative-math")
 endif()

@@ -4,9 +4,9 @@
 
 #include <cstdint>
 
-#include "heed/dsl/language.hpp"
 #include "heed/detail/core/problem.hpp"
 #include "heed/detail/dsl/tree/lower.hpp"
+#include "heed/dsl/language.hpp"
 
 namespace heed::test {
 

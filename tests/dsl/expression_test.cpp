@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "dsl/evaluation.hpp"
-#include "heed/detail/dsl/tree/dependence.hpp"
 #include "heed/detail/core/tile_walk.hpp"
+#include "heed/detail/dsl/tree/dependence.hpp"
 
 namespace heed::test {
 namespace {

@@ -124,7 +124,19 @@ struct BackEnd {
   using Space = Kokkos::DefaultHostExecutionSpace;
   static constexpr bool reads_views = false;
   static constexpr bool sums_in_place = false;
+  static constexpr int gradient_padding = 1;
   static constexpr bool widens_operands = false;
+
+  template <class T, class Fused>
+  void check(const detail::Problem& problem, const Fused& fused,
+             detail::WorkspaceLease& lease) const {
+    real().template check<T>(problem, fused, lease);
+  }
+
+  template <class Job, class Transforms>
+  auto check(const Job& job, const Transforms& transforms, detail::WorkspaceLease& lease) const {
+    return real().check(job, transforms, lease);
+  }
 
   template <class Traits, int HeadDimLimit, class Fused>
   void run(const detail::Problem& problem, const Fused& fused,
@@ -135,12 +147,13 @@ struct BackEnd {
   template <class Traits, int HeadDimLimit, class Fused, class Derived>
   void backward(const detail::Problem& problem, const detail::Gradients& gradients,
                 const Fused& fused, const Derived& derived, detail::WorkspaceLease& lease) const {
-    real().template backward<Traits, HeadDimLimit>(problem, gradients, erased(fused), derived, lease);
+    real().template backward<Traits, HeadDimLimit>(problem, gradients, erased(fused), derived,
+                                                   lease);
   }
 
-  template <class Real, class Steps>
-  void transform(const detail::Problem& problem, const Steps& steps) const {
-    real().template transform<Real>(problem, steps);
+  template <class Real, class Transforms>
+  void transform(const detail::OperandJob& job, const Transforms& transforms) const {
+    real().template transform<Real>(job, transforms);
   }
 
   gpu::BackEndOn<Space, Device<Gpu>> real() const { return {space, {{}, options}}; }

@@ -386,6 +386,7 @@ TEST(Kernel, StaysWithinItsOperandsOnSettingsThatItReports) {
 TEST(Kernel, DealsOutEveryRowOnceAndLongRowsFirst) {
   detail::Problem problem;
   problem.q = problem.k = {.extent = {70'000, 3, 300, 64}, .rank = 4};
+  detail::complete_shape(problem);
   const std::int64_t tasks = gpu::task_count(problem, 128);
   std::vector<int> rows(70'000UL * 3);
   for (std::int64_t index = 0; index < tasks; ++index) {

@@ -63,7 +63,7 @@ class Faults : public testing::Test {
 
   std::string fault_of_append(const auto& rows, const auto& cache,
                               const detail::Array& starts = {}) {
-    detail::append_parts(gpu, detail::array_of(lengths), starts, detail::appended(rows, cache));
+    detail::append_on(gpu, detail::array_of(lengths), starts, detail::appended(rows, cache));
     return reported();
   }
 

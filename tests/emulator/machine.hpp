@@ -12,8 +12,8 @@
 
 #include "emulator/memory.hpp"
 #include "emulator/team.hpp"
-#include "heed/dsl/float16.hpp"
 #include "heed/detail/gpu/common/config.hpp"
+#include "heed/dsl/float16.hpp"
 
 namespace heed::test::emulator {
 

@@ -125,12 +125,11 @@ TEST(AppendQuantized, RefusesARowThatNoScaleHolds) {
 TEST(AppendQuantized, SaturatesOnAGpu) {
   const QuantizedRow<float, float16> cache(1e7);
   OnPortable::with(0, [&](const auto& back_end) {
-    const auto problem = detail::appended(cache.row, Quantized(cache.entries, cache.scales))
-                             .describe(detail::array_of(cache.length), {});
+    const auto job = detail::appended(cache.row, Quantized(cache.entries, cache.scales))
+                         .job(detail::Side::keys, detail::array_of(cache.length), {});
     detail::WorkspaceLease lease(nullptr);
     detail::write_cache(back_end.space,
-                        detail::prepare_append<float>(back_end, problem, detail::Side::keys,
-                                                      detail::NoTransform{}, lease));
+                        detail::prepare_append<float>(back_end, job, detail::NoTransform{}, lease));
   });
   EXPECT_EQ(cache.stored(0), 127 * 65504.);
   EXPECT_NEAR(cache.stored(1), -1e7 / 3, 65504 / 2.);

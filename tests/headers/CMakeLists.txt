@@ -2,10 +2,9 @@
 # parsing it fifty times would take minutes.
 get_target_property(of_dsl heed HEADER_SET_dsl)
 get_target_property(of_backends heed HEADER_SET_backends)
-get_target_property(of_problems heed HEADER_SET_problems)
 
-set(headers ${of_dsl} ${of_backends} ${of_problems})
-list(FILTER headers INCLUDE REGEX "/include/heed/((problems|dsl|dsl/stages|dsl/variants)/)?[^/]*$")
+set(headers ${of_dsl} ${of_backends})
+list(FILTER headers INCLUDE REGEX "/include/heed/((dsl|dsl/stages|dsl/variants)/)?[^/]*$")
 
 add_library(heed_headers_alone OBJECT)
 foreach(header IN LISTS headers)

@@ -12,7 +12,7 @@ add_test(NAME kernel.interface COMMAND heed_kernel_interface)
 # It links neither library, and loads both.
 find_package(Threads REQUIRED)
 add_executable(heed_kernel_process process.c)
-target_include_directories(heed_kernel_process PRIVATE "${PROJECT_SOURCE_DIR}/kernel/include")
+target_include_directories(heed_kernel_process PRIVATE "${PROJECT_SOURCE_DIR}/bindings/c/include")
 target_link_libraries(heed_kernel_process PRIVATE dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(heed_kernel_process PROPERTIES LINKER_LANGUAGE CXX)
 add_test(NAME kernel.process COMMAND heed_kernel_process $<TARGET_FILE:windowed> $<TARGET_FILE:mixed>)
@@ -33,4 +33,4 @@ add_test(
 set(dlpack_headers "$<TARGET_PROPERTY:dlpack::dlpack,INTERFACE_INCLUDE_DIRECTORIES>")
 set_tests_properties(
   kernel.mistakes PROPERTIES ENVIRONMENT
-  "CPATH=${PROJECT_SOURCE_DIR}/kernel/include:$<JOIN:${dlpack_headers},:>")
+  "CPATH=${PROJECT_SOURCE_DIR}/bindings/c/include:$<JOIN:${dlpack_headers},:>")

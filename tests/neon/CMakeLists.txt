@@ -11,5 +11,5 @@ heed_require(hwy hwy::hwy)
 
 set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
 enable_testing()
-add_subdirectory(../../backends/src/cpu cpu)
+add_subdirectory(../../backends/cpu cpu)
 add_subdirectory(../tiles tiles)

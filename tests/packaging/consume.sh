@@ -24,7 +24,7 @@ use_repository() {
   export GIT_CONFIG_GLOBAL=/dev/null
   unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE
   mkdir heed
-  cp -R "$root"/{CMakeLists.txt,cmake,dsl,backends,problems,kernel,bench,mpi} heed
+  cp -R "$root"/{CMakeLists.txt,cmake,dsl,backends,bindings,bench} heed
   git -C heed init --quiet --initial-branch=main
   git -C heed add .
   git -C heed -c user.name=test -c user.email=test@example.invalid commit --quiet --message=Heed
@@ -59,7 +59,7 @@ if commands 'consumer/alibi.cpp' | grep -E ' -(W|O|march)'; then
   die "Heed passed its own flags on to the consumer"
 fi
 if [[ $route == fetch ]]; then
-  commands 'src/cpu/.*\.cpp' | grep -c -e ' -O2 ' >/dev/null ||
+  commands 'cpu/src/tile_ops\.cpp' | grep -c -e ' -O2 ' >/dev/null ||
     die "the tile arithmetic is not optimised when the parent project has no build type"
 fi
 

@@ -23,7 +23,7 @@ inline constexpr const char* gpu_name = form_name<
 template <class Form>
 Launch launch_of() {
   using detail::gpu::Role;
-  constexpr Kernel kernel = Form::role == Role::prefill   ? Kernel::prefill
+  constexpr Kernel kernel = Form::role == Role::prefill  ? Kernel::prefill
                             : Form::role == Role::decode ? Kernel::decode
                                                          : Kernel::backward;
   return {kernel, form_name<Form>, Form::width};

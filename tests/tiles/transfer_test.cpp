@@ -17,8 +17,8 @@ using detail::cpu::Matrix;
 template <class T>
 Matrix matrix_in(std::vector<T>& memory, Index rows, Index columns, Index row_stride,
                  Index column_stride) {
-  return {memory.data(), detail::element_of<T>, sizeof(T), rows, columns, row_stride,
-          column_stride};
+  return {memory.data(), detail::element_of<T>, sizeof(T), rows, columns,
+          row_stride,    column_stride};
 }
 
 template <class T>

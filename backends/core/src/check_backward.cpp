@@ -11,12 +11,13 @@
 namespace heed::detail {
 
 void check_backward(const Problem& problem, const Array& d_out, const Array& d_lse,
-                    std::span<const Target> promised) {
-  for (const Target& wanted : promised) {
-    const auto is_wanted = [&](const Target& target) {
+                    std::span<const GradientTarget> targets,
+                    std::span<const GradientTarget> promised) {
+  for (const GradientTarget& wanted : promised) {
+    const auto is_wanted = [&](const GradientTarget& target) {
       return is_same_array(target.array, wanted.array);
     };
-    if (std::any_of(problem.targets, problem.targets + problem.target_count, is_wanted)) continue;
+    if (std::ranges::any_of(targets, is_wanted)) continue;
     fail("backward",
          {wanted.name, " is given, expected a gradient only for what the pipeline reads"});
   }
@@ -25,8 +26,7 @@ void check_backward(const Problem& problem, const Array& d_out, const Array& d_l
   if (d_lse.is_present())
     expect_shape("backward", "d_lse", d_lse, std::to_array(problem.lse.extent), problem.lse.rank,
                  "that of lse");
-  const std::span targets(problem.targets, static_cast<std::size_t>(problem.target_count));
-  for (const Target& target : targets) {
+  for (const GradientTarget& target : targets) {
     const auto refuse = [&](const Phrase& other, const char* expected) {
       fail("backward",
            {"the gradient of ", target.name, " overlaps ", other, ", expected ", expected});
@@ -35,7 +35,7 @@ void check_backward(const Problem& problem, const Array& d_out, const Array& d_l
     if (may_overlap(target.array, problem.out)) refuse("out", "separate memory");
     if (may_overlap(target.array, d_out)) refuse("d_out", "separate memory");
     if (may_overlap(target.array, d_lse)) refuse("d_lse", "separate memory");
-    for (const Target& other : targets) {
+    for (const GradientTarget& other : targets) {
       if (is_same_array(target.array, other.array) || !may_overlap(target.array, other.array))
         continue;
       refuse(concatenate({"that of ", other.name}), "the very same View or separate memory");

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <vector>
 
-#include "heed/detail/core/checks/checks.hpp"
 #include "heed/detail/core/append/quantize.hpp"
+#include "heed/detail/core/checks/checks.hpp"
 #include "heed/dsl/error.hpp"
 
 namespace heed::detail {
@@ -20,28 +20,28 @@ void expect_per_sequence(const char* name, const Array& array, std::int64_t coun
 }
 
 /// The keys that an item gains. One of length 0 is idle, and gains none.
-Range new_keys(const Problem& problem, std::int64_t batch) {
-  const std::int64_t length = problem.key_lengths.get(batch, 0);
-  return {length == 0 ? 0 : length - problem.sequence(batch).queries.size(), length};
+Range new_keys(const AppendJob& job, std::int64_t batch) {
+  const std::int64_t length = job.key_lengths.get(batch, 0);
+  return {length == 0 ? 0 : length - job.sequence(batch).queries.size(), length};
 }
 
 /// That no slot of a pool is written twice, as it would be in a page that items still share.
-void check_slots_apart(const Problem& problem, const char* name) {
+void check_slots_apart(const AppendJob& job) {
   struct Run {
     std::int64_t page;
     Range slots;
     std::int64_t batch;
   };
-  const auto& [pool, storage] = problem.stored(Side::keys);
+  const auto& [pool, storage] = job.cache();
   const std::int64_t page_size = pool.extent[2];
-  if (!storage.pages.is_present() || page_size == 0 || problem.q.size() == 0) return;
+  if (!storage.pages.is_present() || page_size == 0 || job.rows.size() == 0) return;
   // It is kept, with room for wherever the rows may fall, so that a step allocates nothing.
   thread_local std::vector<Run> runs;
   runs.clear();
-  runs.reserve(static_cast<std::size_t>(problem.query_batches() * problem.queries() / page_size +
-                                        2 * problem.batches()));
-  for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
-    const Range keys = new_keys(problem, batch);
+  runs.reserve(static_cast<std::size_t>(job.query_batches() * job.queries() / page_size +
+                                        2 * job.batches()));
+  for (std::int64_t batch = 0; batch < job.batches(); ++batch) {
+    const Range keys = new_keys(job, batch);
     for (std::int64_t key = keys.begin; key < keys.end; key += runs.back().slots.size()) {
       const std::int64_t slot = key % page_size;
       runs.push_back({storage.pages.integer(key / page_size, batch),
@@ -60,40 +60,40 @@ void check_slots_apart(const Problem& problem, const char* name) {
       "append",
       {"batch item ", first,
        first == second ? " twice writes" : concatenate({" and batch item ", second, " both write"}),
-       " slot ", clash[1].slots.begin, " of page ", clash->page, " of ", name,
+       " slot ", clash[1].slots.begin, " of page ", clash->page, " of ", job.name(),
        ", expected a slot of its own for each new row; copy a shared page before appending to it"});
 }
 
-void check_new_rows(const Problem& problem, const char* name, bool readable) {
-  const Array& rows = problem.q;
-  const Stored cache = problem.stored(Side::keys);
-  if (problem.is_ragged()) {
-    expect_shape("append", "starts", problem.query_starts, {1, 1, 1, cache.sequences() + 1}, 1,
+void check_new_rows(const AppendJob& job, bool readable) {
+  const char* const name = job.name();
+  const Array& rows = job.rows;
+  const Stored cache = job.cache();
+  if (job.is_ragged()) {
+    expect_shape("append", "starts", job.query_starts, {1, 1, 1, cache.sequences() + 1}, 1,
                  "one for each batch item of the cache, and the end of the last");
   }
   expect_shape("append", name, rows,
-               {problem.is_ragged() ? 1 : cache.sequences(), cache.entries.extent[1], rows.extent[2],
+               {job.is_ragged() ? 1 : cache.sequences(), cache.entries.extent[1], rows.extent[2],
                 cache.entries.extent[3]},
                4, "the batch of its cache, or 1 if ragged, and its heads and width");
   if (rows.extent[3] > max_head_dim) {
-    fail("append",
-         {name, " has head width ", rows.extent[3], ", expected at most ", max_head_dim});
+    fail("append", {name, " has head width ", rows.extent[3], ", expected at most ", max_head_dim});
   }
   if (std::max(cache.rows(), rows.extent[2]) > highest<std::int32_t>) {
     fail("append", {name, " or its cache has ", std::max(cache.rows(), rows.extent[2]),
                     " rows, expected fewer than 2^31"});
   }
-  if (problem.batches() == 0 && rows.size() > 0)
+  if (job.batches() == 0 && rows.size() > 0)
     fail("append", {"the cache of ", name, " has no batch item"});
-  check_stored("append", name, cache, {cache.sequences(), rows.extent[1], cache.rows(), rows.extent[3]},
-               4, "");
-  expect_per_sequence("cache_lengths", problem.key_lengths.values, cache.sequences());
-  expect_per_sequence("offset", problem.key_offsets.values, cache.sequences());
+  check_stored("append", name, cache,
+               {cache.sequences(), rows.extent[1], cache.rows(), rows.extent[3]}, 4, "");
+  expect_per_sequence("cache_lengths", job.key_lengths.values, cache.sequences());
+  expect_per_sequence("offset", job.key_offsets.values, cache.sequences());
   if (!readable) return;
-  check_starts("append", problem);
-  for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
-    const std::int64_t added = problem.sequence(batch).queries.size();
-    const std::int64_t length = problem.key_lengths.get(batch, 0);
+  check_starts("append", job);
+  for (std::int64_t batch = 0; batch < job.batches(); ++batch) {
+    const std::int64_t added = job.sequence(batch).queries.size();
+    const std::int64_t length = job.key_lengths.get(batch, 0);
     if (length == 0) continue;
     if (length < added || length > cache.rows()) {
       fail("append",
@@ -102,9 +102,9 @@ void check_new_rows(const Problem& problem, const char* name, bool readable) {
     }
     check_pages(name, cache, batch, {length - added, length});
     expect_positions("append", "offset",
-                     {batch, {length - added, length}, problem.key_offsets.get(batch, 0)});
+                     {batch, {length - added, length}, job.key_offsets.get(batch, 0)});
   }
-  check_slots_apart(problem, name);
+  check_slots_apart(job);
 }
 
 }  // namespace
@@ -126,7 +126,8 @@ void check_stored(const char* stage, const char* name, const Stored& operand,
                  {1, entries.extent[0], entries.extent[1], entries.extent[2]}, 3,
                  "one for each row");
   }
-  if (storage.pages.is_present() && entries.extent[0] == 0 && whole.extent[0] * whole.extent[2] > 0) {
+  if (storage.pages.is_present() && entries.extent[0] == 0 &&
+      whole.extent[0] * whole.extent[2] > 0) {
     fail("Paged", {"the pool of ", name, " has 0 pages, expected at least 1"});
   }
 }
@@ -146,7 +147,8 @@ void check_pages(const Problem& problem) {
   const Stored k = problem.stored(Side::keys);
   const Stored v = problem.stored(Side::values);
   if (!k.storage.pages.is_present() && !v.storage.pages.is_present()) return;
-  const bool alike = k.storage.pages.is_present() && is_same_array(k.storage.pages, v.storage.pages) &&
+  const bool alike = k.storage.pages.is_present() &&
+                     is_same_array(k.storage.pages, v.storage.pages) &&
                      k.entries.extent[0] == v.entries.extent[0];
   for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
     const Region sequence = problem.sequence(batch);
@@ -156,68 +158,65 @@ void check_pages(const Problem& problem) {
   }
 }
 
-void check_starts(const char* stage, const Problem& problem) {
-  if (!problem.is_ragged()) return;
-  for (std::int64_t batch = 0, before = 0; batch <= problem.batches(); ++batch) {
-    const std::int64_t start = problem.query_starts.integer(batch);
+void check_starts(const char* stage, const Batch& sequences) {
+  if (!sequences.is_ragged()) return;
+  for (std::int64_t batch = 0, before = 0; batch <= sequences.batches(); ++batch) {
+    const std::int64_t start = sequences.query_starts.integer(batch);
     if (batch == 0 && start != 0)
       fail(stage, {"starts is ", start, " for batch item 0, expected 0"});
-    if (start < before || start > problem.queries()) {
+    if (start < before || start > sequences.queries()) {
       fail(stage, {"starts ends batch item ", batch - 1, " at row ", start, ", expected ", before,
-                   " to ", problem.queries(), ", the number of rows"});
+                   " to ", sequences.queries(), ", the number of rows"});
     }
-    if (batch > 0 && problem.query_lengths.get(batch - 1, 0) > start - before) {
+    if (batch > 0 && sequences.query_lengths.get(batch - 1, 0) > start - before) {
       fail(stage,
-           {problem.query_lengths.setter, " is ", problem.query_lengths.get(batch - 1, 0),
+           {sequences.query_lengths.setter, " is ", sequences.query_lengths.get(batch - 1, 0),
             " for batch item ", batch - 1, ", expected at most its ", start - before, " rows"});
     }
     before = start;
   }
 }
 
-void check_quantizable(const Problem& part, Side side) {
-  const Array& rows = part.q;
-  const Array& scales = part.stored(Side::keys).storage.scales;
+void check_quantizable(const AppendJob& job) {
+  const Array& rows = job.rows;
+  const Array& scales = job.storage.scales;
+  if (!scales.is_present()) return;
   const double most = max_quantized * largest_finite_of(scales.element);
-  if (!scales.is_present() || largest_finite_of(rows.element) <= most) return;
-  for (std::int64_t batch = 0; batch < part.batches(); ++batch) {
-    const Range added = new_keys(part, batch).empty() ? Range{} : part.sequence(batch).queries;
-    for (std::int64_t head = 0; head < part.heads(); ++head) {
+  if (largest_finite_of(rows.element) <= most) return;
+  for (std::int64_t batch = 0; batch < job.batches(); ++batch) {
+    const Range added = new_keys(job, batch).empty() ? Range{} : job.sequence(batch).queries;
+    for (std::int64_t head = 0; head < job.heads(); ++head) {
       for (std::int64_t row = added.begin; row < added.end; ++row) {
         for (std::int64_t feature = 0; feature < rows.extent[3]; ++feature) {
           const double entry = rows.real(batch, head, row, feature);
           if (!std::isfinite(entry) || std::abs(entry) <= most) continue;
-          fail("append",
-               {side == Side::keys ? "k" : "v", " has ", entry, " in row ", row, " of head ", head,
-                " for batch item ", batch, ", expected a size up to ", most,
-                ", which is 127 times the largest scale; give the scales a wider type"});
+          fail("append", {job.name(), " has ", entry, " in row ", row, " of head ", head,
+                          " for batch item ", batch, ", expected a size up to ", most,
+                          ", which is 127 times the largest scale; give the scales a wider type"});
         }
       }
     }
   }
 }
 
-void check_append(std::span<const Problem> parts, bool readable) {
-  const char* const names[] = {"k", "v"};
-  for (std::size_t n = 0; n < parts.size(); ++n) {
-    const Problem& part = parts[n];
-    check_new_rows(part, names[n], readable);
-    if (part.queries() != parts[0].queries()) {
+void check_append(std::span<const AppendJob> jobs, bool readable) {
+  for (const AppendJob& job : jobs) {
+    check_new_rows(job, readable);
+    if (job.queries() != jobs[0].queries()) {
       fail("append",
-           {"v has ", part.queries(), " new rows, expected the ", parts[0].queries(), " of k"});
+           {"v has ", job.queries(), " new rows, expected the ", jobs[0].queries(), " of k"});
     }
-    for (const Array* written : {&part.k, &part.stored(Side::keys).storage.scales}) {
+    for (const Array* written : {&job.entries, &job.storage.scales}) {
       bool overlaps = may_overlap_itself(*written);
-      for (const Problem& other : parts) {
-        const Storage& storage = other.stored(Side::keys).storage;
+      for (const AppendJob& other : jobs) {
         for (const Array* array :
-             {&other.q, &other.k, &storage.scales, &storage.pages, &other.key_lengths.values,
-              &other.key_offsets.values, &other.query_starts}) {
+             {&other.rows, &other.entries, &other.storage.scales, &other.storage.pages,
+              &other.key_lengths.values, &other.key_offsets.values, &other.query_starts}) {
           overlaps = overlaps || (array != written && may_overlap(*written, *array));
         }
       }
       if (overlaps) {
-        fail("append", {"the cache of ", names[n],
+        fail("append", {"the cache of ", job.name(),
                         " overlaps itself or another argument, expected separate memory"});
       }
     }

@@ -2,25 +2,29 @@
 
 #include <cstdint>
 
-#include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/core/checks/operand_use.hpp"
 #include "heed/dsl/error.hpp"
 
 namespace heed::detail {
 
-const char* OperandUse::name() const {
-  if (problem.stop == Stop::operand) return "the operand";
-  return side == Side::queries ? "q" : side == Side::keys ? "k" : "v";
+void OperandInScope::expect_apart(const char* stage, const char* name, const Array& table) const {
+  CheckScope scope = scope_;
+  scope.readable = true;  // nothing is read, and an empty table is the stage's to judge
+  check_table(scope, describe_table(table, stage, name, {}));
 }
 
-void check_positions(const OperandUse& use, const char* stage, const Array& positions) {
-  const TableAxis rows = use.side == Side::queries ? TableAxis::queries : TableAxis::keys;
-  Problem of_shard = use.problem;  // they go with the operand's own rows
-  of_shard.key_shard = {};
-  check_table(of_shard, describe_table(positions, stage, "positions", {TableAxis::batches, rows}),
-              use.readable);
-  if (!use.readable) return;
-  for_each_region(use.problem, true, [&](const Region& region) {
-    const Range in_use = tokens_of(region, use.side).rows;
+void OperandInScope::expect_positions(const char* stage, const Array& positions) const {
+  const TableAxis rows = side_ == Side::queries ? TableAxis::queries : TableAxis::keys;
+  Batch own_rows = scope_.batch;  // positions go with the rows that the operand holds
+  own_rows.shape.keys = RowWindow::whole(own_rows.keys());
+  CheckScope scope(own_rows, scope_.readable);
+  scope.out = scope_.out;
+  scope.lse = scope_.lse;
+  scope.gradients = scope_.gradients;
+  check_table(scope, describe_table(positions, stage, "positions", {TableAxis::batches, rows}));
+  if (!scope_.readable) return;
+  for_each_region(scope_.batch, true, [&](const Region& region) {
+    const Range in_use = tokens_of(region, side_).rows;
     for (std::int64_t batch = region.batches.begin; batch < region.batches.end; ++batch) {
       for (std::int64_t row = in_use.begin; row < in_use.end; ++row) {
         const std::int64_t position = positions.integer(row, batch);
@@ -32,23 +36,22 @@ void check_positions(const OperandUse& use, const char* stage, const Array& posi
   });
 }
 
-void check_position_table(const OperandUse& use, const char* stage, const char* name,
-                          const Array& table, const Array& positions) {
-  const auto& [problem, side, readable] = use;
+void OperandInScope::expect_table_rows(const char* stage, const char* name, const Array& table,
+                                       const Array& positions) const {
   const std::int64_t length = table.extent[2];
-  if (length == 0 && problem.operand(side).size() > 0) {
-    fail(stage, {name, " has 0 rows, expected one for each position of ", use.name()});
+  if (length == 0 && operand_.size() > 0) {
+    fail(stage, {name, " has 0 rows, expected one for each position of ", name_});
   }
-  check_table(problem, describe_table(table, stage, name, {}), true);
-  if (!readable && (positions.is_present() || problem.varies_by_sequence())) return;
+  expect_apart(stage, name, table);
+  if (!scope_.readable && (positions.is_present() || scope_.batch.varies_by_sequence())) return;
 
   const auto expect_row = [&](std::int64_t batch, std::int64_t position) {
     if (0 <= position && position < length) return;
     fail(stage, {name, " has ", length, " rows, expected one for position ", position, " of ",
-                 use.name(), " in batch item ", batch});
+                 name_, " in batch item ", batch});
   };
-  for_each_region(problem, readable, [&](const Region& region) {
-    const Tokens tokens = tokens_of(region, use.side);
+  for_each_region(scope_.batch, scope_.readable, [&](const Region& region) {
+    const Tokens tokens = tokens_of(region, side_);
     if (!positions.is_present()) {
       expect_row(tokens.batch, tokens.offset + tokens.rows.end - 1);
       expect_row(tokens.batch, tokens.offset + tokens.rows.begin);

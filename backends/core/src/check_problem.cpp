@@ -15,14 +15,9 @@ namespace {
 
 constexpr std::int64_t max_position = highest<std::int32_t>;
 
-std::array<const PerSequence*, 5> settings_of(const Problem& problem) {
-  return {&problem.query_offsets, &problem.key_offsets, &problem.key_starts, &problem.key_lengths,
-          &problem.query_lengths};
-}
-
-/// What errors call the stage that holds Q and the settings.
-const char* source_name(const Problem& problem) {
-  return problem.stop == Stop::operand ? "run" : "Scores";
+std::array<const PerSequence*, 5> settings_of(const Batch& batch) {
+  return {&batch.query_offsets, &batch.key_offsets, &batch.key_starts, &batch.key_lengths,
+          &batch.query_lengths};
 }
 
 void expect_head_dim(const char* stage, const char* name, const Array& array, std::int64_t most) {
@@ -30,11 +25,11 @@ void expect_head_dim(const char* stage, const char* name, const Array& array, st
   fail(stage, {name, " has head width ", array.extent[3], ", expected at most ", most});
 }
 
-void expect_output(const Problem& problem, const char* why) {
-  if (!problem.out.is_present()) return;
-  expect_shape("run", "out", problem.out,
-               {problem.query_batches(), problem.heads(), problem.queries(), problem.columns()},
-               problem.source().rank, why);
+void expect_output(const Array& out, const Batch& batch, std::int64_t columns, int rank,
+                   const char* why) {
+  if (!out.is_present()) return;
+  expect_shape("run", "out", out, {batch.query_batches(), batch.heads(), batch.queries(), columns},
+               rank, why);
 }
 
 void check_ragged_shapes(const Problem& problem) {
@@ -59,8 +54,7 @@ void check_shapes(const Problem& problem) {
   const int rank = problem.source().rank;
   const bool computed = problem.q.is_present();
 
-  if (std::max({batches, heads, problem.total_queries(), problem.total_keys()}) >
-      max_position) {
+  if (std::max({batches, heads, problem.total_queries(), problem.total_keys()}) > max_position) {
     fail("Scores", {"there are ", batches, " batch items, ", heads, " heads, ", queries,
                     " queries and ", keys, " keys, expected fewer than 2^31 of each"});
   }
@@ -84,7 +78,7 @@ void check_shapes(const Problem& problem) {
                  computed ? "the batch, heads and keys of k" : "the batch and keys of the scores");
     expect_head_dim("Values", "v", problem.v, problem.head_dim_limit);
   }
-  expect_output(problem,
+  expect_output(problem.out, problem, problem.columns(), rank,
                 problem.stop == Stop::output
                     ? "a row for each query, with the width of v"
                     : "with no Values stage, a row for each query and a column for each key");
@@ -97,11 +91,6 @@ void check_shapes(const Problem& problem) {
   }
 }
 
-void check_lone_operand(const Problem& problem) {
-  expect_head_dim("run", "the operand", problem.q, max_head_dim);
-  expect_output(problem, "that of the operand");
-}
-
 void expect_counts(const PerSequence& setting, std::int64_t most, const char* of) {
   const Array& counts = setting.values;
   for (std::int64_t batch = 0; counts.is_present() && batch < counts.extent[3]; ++batch) {
@@ -112,56 +101,52 @@ void expect_counts(const PerSequence& setting, std::int64_t most, const char* of
   }
 }
 
-void expect_all_positions(const Problem& problem, const Region& region) {
-  expect_positions("Scores", "key_offset", tokens_of(region, Side::keys));
-  expect_positions(source_name(problem), problem.stop == Stop::operand ? "offset" : "query_offset",
-                   tokens_of(region, Side::queries));
-}
-
-void expect_apart(const Problem& problem, const char* stage, const char* name, const Array& input) {
+void expect_apart(const CheckScope& scope, const char* stage, const char* name,
+                  const Array& input) {
   const auto refuse = [&](const char* writer, const char* output) {
     fail(writer, {output, " overlaps ", name, " of ", stage, ", expected separate memory"});
   };
-  if (may_overlap(problem.out, input)) refuse("run", "out");
-  if (&input != &problem.lse && may_overlap(problem.lse, input)) refuse("Softmax", "lse");
-  for (const Target& target :
-       std::span(problem.targets, static_cast<std::size_t>(problem.target_count))) {
+  const auto overlaps = [&](const Array* output) {
+    return output != nullptr && output != &input && may_overlap(*output, input);
+  };
+  if (overlaps(scope.out)) refuse("run", "out");
+  if (overlaps(scope.lse)) refuse("Softmax", "lse");
+  for (const GradientTarget& target : scope.gradients) {
     if (may_overlap(target.array, input))
       refuse("backward", concatenate({"the gradient of ", target.name}).c_str());
   }
 }
 
-void check_overlap(const Problem& problem) {
-  expect_apart(problem, source_name(problem), problem.stop == Stop::operand ? "the operand" : "q",
-               problem.q);
-  expect_apart(problem, "Scores", "k", problem.k);
-  expect_apart(problem, "Scores", "the scores", problem.scores);
-  expect_apart(problem, "Values", "v", problem.v);
-  expect_apart(problem, "Softmax", "lse", problem.lse);
-  expect_apart(problem, "Softmax", "sinks", problem.sinks);
-  expect_apart(problem, "Scores", "ragged", problem.query_starts);
+void expect_distinct_entries(const char* stage, const char* name, const Array& output) {
+  if (may_overlap_itself(output))
+    fail(stage, {name, " overlaps itself, expected strides that keep its entries apart"});
+}
+
+void expect_per_sequence(const char* stage, const PerSequence& setting, const Batch& batch) {
+  if (!setting.values.is_present()) return;
+  expect_shape(stage, setting.setter, setting.values, {1, 1, 1, batch.batches()}, 1,
+               "an entry for each batch item");
+}
+
+void check_overlap(const Problem& problem, const CheckScope& scope) {
+  expect_apart(scope, "Scores", "q", problem.q);
+  expect_apart(scope, "Scores", "k", problem.k);
+  expect_apart(scope, "Scores", "the scores", problem.scores);
+  expect_apart(scope, "Values", "v", problem.v);
+  expect_apart(scope, "Softmax", "lse", problem.lse);
+  expect_apart(scope, "Softmax", "sinks", problem.sinks);
+  expect_apart(scope, "Scores", "ragged", problem.query_starts);
   for (const Side side : {Side::keys, Side::values}) {
-    expect_apart(problem, "Paged", "page_table", problem.stored(side).storage.pages);
-    expect_apart(problem, "Quantized", "scales", problem.stored(side).storage.scales);
+    expect_apart(scope, "Paged", "page_table", problem.stored(side).storage.pages);
+    expect_apart(scope, "Quantized", "scales", problem.stored(side).storage.scales);
   }
-  for (const PerSequence* setting : settings_of(problem)) {
-    expect_apart(problem, source_name(problem), setting->setter, setting->values);
-  }
-  const char* const advice = " overlaps itself, expected strides that keep its entries apart";
-  if (may_overlap_itself(problem.out)) fail("run", {"out", advice});
-  if (may_overlap_itself(problem.lse)) fail("Softmax", {"lse", advice});
+  for (const PerSequence* setting : settings_of(problem))
+    expect_apart(scope, "Scores", setting->setter, setting->values);
+  expect_distinct_entries("run", "out", problem.out);
+  expect_distinct_entries("Softmax", "lse", problem.lse);
 }
 
 }  // namespace
-
-void expect_shape(const char* stage, const char* name, const Array& array,
-                  const std::array<std::int64_t, 4>& extents, int rank, const char* why) {
-  if (std::ranges::equal(array.extent, extents)) return;
-  Array expected{.rank = static_cast<std::uint8_t>(rank)};
-  std::ranges::copy(extents, expected.extent);
-  fail(stage,
-       {name, " has shape ", shape_text(array), ", expected ", shape_text(expected), ": ", why});
-}
 
 void expect_positions(const char* stage, const char* name, const Tokens& tokens) {
   const auto [batch, rows, offset] = tokens;
@@ -170,30 +155,53 @@ void expect_positions(const char* stage, const char* name, const Tokens& tokens)
                " rows, expected every position to be below 2^31 in size"});
 }
 
-void check_problem(const Problem& problem, bool readable) {
-  if (problem.stop == Stop::operand) {
-    check_lone_operand(problem);
-  } else {
-    check_shapes(problem);
-  }
-  for (const PerSequence* setting : settings_of(problem)) {
-    if (!setting->values.is_present()) continue;
-    expect_shape(source_name(problem), setting->setter, setting->values,
-                 {1, 1, 1, problem.batches()}, 1, "an entry for each batch item");
-  }
-  check_overlap(problem);
-  if (readable) {
+void check_lone_operand(const OperandJob& job, bool readable) {
+  const CheckScope scope(job, readable);
+  expect_head_dim("run", "the operand", job.from, max_head_dim);
+  expect_output(job.to, job, job.from.extent[3], job.from.rank, "that of the operand");
+  expect_per_sequence("run", job.query_offsets, job);
+  expect_apart(scope, "run", "the operand", job.from);
+  expect_apart(scope, "run", "offset", job.query_offsets.values);
+  expect_distinct_entries("run", "out", job.to);
+  for_each_region(job, readable, [](const Region& region) {
+    expect_positions("run", "offset", tokens_of(region, Side::queries));
+  });
+}
+
+void check_problem(const Problem& problem, const CheckScope& scope) {
+  check_shapes(problem);
+  for (const PerSequence* setting : settings_of(problem))
+    expect_per_sequence("Scores", *setting, problem);
+  check_overlap(problem, scope);
+  if (scope.readable) {
     expect_counts(problem.key_lengths, problem.total_keys(), "keys");
     expect_counts(problem.key_starts, problem.total_keys(), "keys");
     expect_counts(problem.query_lengths, problem.total_queries(), "queries");
     check_starts("Scores", problem);
     check_pages(problem);
   }
-  for_each_region(problem, readable,
-                  [&](const Region& region) { expect_all_positions(problem, region); });
+  for_each_region(problem, scope.readable, [](const Region& region) {
+    expect_positions("Scores", "key_offset", tokens_of(region, Side::keys));
+    expect_positions("Scores", "query_offset", tokens_of(region, Side::queries));
+  });
 }
 
-void check_table(const Problem& problem, const TableInfo& table, bool readable) {
+void check_confined(const CheckScope& scope, const Confine& op) {
+  if (!scope.readable && scope.batch.varies_by_sequence()) return;
+  for_each_region(scope.batch, scope.readable, [&](const Region& region) {
+    for (const Side side : {Side::queries, Side::keys}) {
+      const auto [batch, rows, offset] = tokens_of(region, side);
+      for (const std::int64_t position : {offset + rows.begin, offset + rows.end - 1}) {
+        if (0 <= position && position < op.end) continue;
+        fail(op.stage,
+             {side == Side::queries ? "q_pos" : "k_pos", " reaches ", position, " in batch item ",
+              batch, ", expected 0 to ", op.end - 1, ", as ", op.limit, " is ", op.end});
+      }
+    }
+  });
+}
+
+void check_table(const CheckScope& scope, const TableInfo& table) {
   std::array<std::int64_t, 4> expected{};
   const char* matches[4] = {};
   for (int axis = 0; axis < 4; ++axis) {
@@ -206,22 +214,22 @@ void check_table(const Problem& problem, const TableInfo& table, bool readable) 
         expected[static_cast<std::size_t>(axis)] = table.array.extent[axis];
         break;
       case TableAxis::batches:
-        match(problem.batches(), "batch item");
+        match(scope.batch.batches(), "batch item");
         break;
       case TableAxis::heads:
-        match(problem.heads(), "head");
+        match(scope.batch.heads(), "head");
         break;
       case TableAxis::queries:
-        match(problem.queries(), "query");
+        match(scope.batch.queries(), "query");
         break;
       case TableAxis::keys:
-        match(problem.total_keys(), "key");
+        match(scope.batch.total_keys(), "key");
         break;
       case TableAxis::key_features:
-        match(problem.q.extent[3], "feature of k");
+        match(scope.key_head_dim, "feature of k");
         break;
       case TableAxis::value_features:
-        match(problem.v.extent[3], "feature of v");
+        match(scope.value_head_dim, "feature of v");
         break;
     }
   }
@@ -233,39 +241,39 @@ void check_table(const Problem& problem, const TableInfo& table, bool readable) 
     expect_shape(table.stage, table.name, table.array, expected, table.array.rank,
                  ("one for each " + why + (table.broadcasts ? ", or one for all" : "")).c_str());
   }
-  expect_apart(problem, table.stage, table.name, table.array);
+  expect_apart(scope, table.stage, table.name, table.array);
   const bool of_vectors =
       table.axes[3] == TableAxis::key_features || table.axes[3] == TableAxis::value_features;
-  if (!readable && !of_vectors && table.array.size() == 0) {
-    for_each_region(problem, readable, [&](const Region&) {
+  if (!scope.readable && !of_vectors && table.array.size() == 0) {
+    for_each_region(scope.batch, false, [&](const Region&) {
       fail(table.stage,
            {table.name, " has shape ", shape_text(table.array), ", expected an entry to read"});
     });
   }
 }
 
-void for_each_region(const Problem& problem, bool readable,
+void for_each_region(const Batch& sequences, bool readable,
                      FunctionRef<void(const Region&)> visit) {
-  if (readable && problem.varies_by_sequence()) {
-    for (std::int64_t batch = 0; batch < problem.batches(); ++batch) {
-      if (const Region region = problem.sequence(batch); !region.empty()) visit(region);
+  if (readable && sequences.varies_by_sequence()) {
+    for (std::int64_t batch = 0; batch < sequences.batches(); ++batch) {
+      if (const Region region = sequences.sequence(batch); !region.empty()) visit(region);
     }
     return;
   }
-  if (!problem.varies_by_sequence()) {
-    Region region = problem.sequence(0);
-    region.batches = {0, problem.batches()};
+  if (!sequences.varies_by_sequence()) {
+    Region region = sequences.sequence(0);
+    region.batches = {0, sequences.batches()};
     if (!region.empty()) visit(region);
     return;
   }
-  Problem uniform = problem;
+  Batch uniform = sequences;
   uniform.query_starts = {};
   for (PerSequence* setting : {&uniform.query_offsets, &uniform.key_offsets, &uniform.key_starts,
-                           &uniform.key_lengths, &uniform.query_lengths}) {
+                               &uniform.key_lengths, &uniform.query_lengths}) {
     if (setting->values.is_present()) *setting = {};
   }
   for_each_region(uniform, readable, [&](Region region) {
-    region.batches = {0, problem.batches()};
+    region.batches = {0, sequences.batches()};
     if (!region.empty()) visit(region);
   });
 }

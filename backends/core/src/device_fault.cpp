@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <string>
 
-#include "heed/dsl/error.hpp"
 #include "heed/detail/core/launch/capture.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed::detail {
 namespace {
@@ -29,8 +29,8 @@ std::string cause_text(const DeviceFault& fault) {
                           " the same slot as a new row of batch item ", fault.found,
                           ", expected a slot of its own"});
     case DeviceFault::Cause::position:
-      return concatenate(
-          {name, " gets position ", fault.found, " for row ", fault.place, " of ", sequence, range});
+      return concatenate({name, " gets position ", fault.found, " for row ", fault.place, " of ",
+                          sequence, range});
     case DeviceFault::Cause::index:
       return concatenate({"lookup reads index ", fault.found, " on axis ", fault.place, " of ",
                           name, range, ",", pair});
@@ -51,7 +51,7 @@ std::string fault_text(const DeviceFault& fault) {
 
 FaultSlot* FaultLog::slot() {
   if (!slot_) {
-    [[maybe_unused]] const gpu::RelaxedCapture relaxed;
+    [[maybe_unused]] const RelaxedCapture relaxed;
     void* const memory =
         Kokkos::SharedHostPinnedSpace().allocate(fault_slot_label, sizeof(FaultSlot));
     slot_.reset(new (memory) FaultSlot);

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "heed/detail/dsl/support/array.hpp"
+#include "heed/detail/core/checks/overlap.hpp"
 
 namespace heed::detail {
 namespace {

@@ -73,7 +73,7 @@ void* WorkspaceLease::take_bytes(std::uint32_t instance, std::size_t bytes,
   // At least doubling, so that a cache that grows by a token at a time seldom allocates, and so
   // that all the outgrown blocks together are smaller than the newest.
   const std::size_t size = std::max(bytes, 2 * room);
-  [[maybe_unused]] const gpu::RelaxedCapture relaxed;
+  [[maybe_unused]] const RelaxedCapture relaxed;
   Workspace::Block grown{request,
                          memory.name,
                          size,

@@ -33,7 +33,8 @@ void for_each_run(const Stored& operand, const Region& region, const Visit& visi
   const Array& entries = operand.entries;
   if (region.keys.empty()) return;
   const std::int64_t head = region.heads.begin / region.heads_per_kv_head;
-  std::int64_t page = operand.storage.pages.is_present() ? region.keys.begin / entries.extent[2] : 0;
+  std::int64_t page =
+      operand.storage.pages.is_present() ? region.keys.begin / entries.extent[2] : 0;
   for (std::int64_t first = 0; first < region.keys.size(); ++page) {
     const RowSlot slot{operand.block(region.batches.begin, page),
                        region.keys.begin + first - page * entries.extent[2]};
@@ -71,7 +72,8 @@ void clear_unused_rows(const Context<Real>& context, Region task, Range rows) {
   task.queries = {task.queries.within(rows).end, rows.end};
   fill_output(context, task, {0, problem.out.extent[3]}, Real{0});
   for (std::int64_t row = task.queries.begin; row < task.queries.end; ++row) {
-    problem.write_statistics(task.batches.begin, task.heads.begin, row, -largest_finite<Real>, Real{0});
+    problem.write_statistics(task.batches.begin, task.heads.begin, row, -largest_finite<Real>,
+                             Real{0});
   }
 }
 

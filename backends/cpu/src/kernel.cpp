@@ -12,11 +12,10 @@
 #include "cpu/src/elementwise_worker.hpp"
 #include "cpu/src/matrix_worker.hpp"
 #include "cpu/src/norms.hpp"
-#include "cpu/src/operand_worker.hpp"
 #include "cpu/src/scratch.hpp"
 #include "cpu/src/tile_ops.hpp"
-#include "heed/detail/core/split_k/splits.hpp"
 #include "heed/detail/core/row_blocks.hpp"
+#include "heed/detail/core/split_k/splits.hpp"
 
 namespace heed::detail::cpu {
 namespace {
@@ -53,9 +52,8 @@ Plan make_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
       problem.keys(), 1, elementwise ? max_lanes<Lanes::keys> : max_lines<Lanes::queries>);
   if (problem.batches() == 0 || problem.heads() == 0 || problem.queries() == 0) return plan;
   plan.blocks_per_head = divide_up(problem.queries(), plan.block_rows);
-  const bool streams = elementwise || problem.stop == Stop::operand;
   plan.tasks_per_head =
-      streams ? plan.blocks_per_head : tasks_per_head<Real>(problem, plan, threads);
+      elementwise ? plan.blocks_per_head : tasks_per_head<Real>(problem, plan, threads);
   plan.task_blocks = divide_up(plan.blocks_per_head, plan.tasks_per_head);
   if (problem.is_ragged())
     plan.tasks_per_head = row_block_count(problem, plan.task_blocks * plan.block_rows);
@@ -93,8 +91,6 @@ template <class Real, class Use>
 void with_worker(const Context<Real>& context, Scratch<Real>& scratch, const Use& use) {
   if (context.problem.stop == Stop::output) {
     use(AttentionWorker<Real>(context, scratch));
-  } else if (context.problem.stop == Stop::operand) {
-    use(OperandWorker<Real>(context, scratch));
   } else if (is_elementwise(context.problem)) {
     use(ElementwiseWorker<Real>(context, scratch));
   } else {
@@ -130,7 +126,8 @@ Choice Kernel<Real>::choice() const {
 
 template <class Real>
 std::int64_t Kernel<Real>::shared_count() const {
-  return functions_.score_bounds && plan_.tasks > 0 ? Norms<Real>::shared_count(problem_, plan_) : 0;
+  return functions_.score_bounds && plan_.tasks > 0 ? Norms<Real>::shared_count(problem_, plan_)
+                                                    : 0;
 }
 
 template <class Real>

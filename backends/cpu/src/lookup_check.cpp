@@ -3,8 +3,8 @@
 #include <new>
 #include <tuple>
 
-#include "heed/detail/cpu/lookup_check.hpp"
 #include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/cpu/lookup_check.hpp"
 
 namespace heed::detail::cpu {
 
@@ -33,7 +33,7 @@ Problem ScoreInspector<Real>::without_output(Problem problem) {
   };
   problem.replace(Side::values, no_columns(problem.batches(), problem.kv_heads(), problem.keys()));
   problem.out = no_columns(problem.query_batches(), problem.heads(), problem.queries());
-  problem.lse = problem.totals = problem.sinks = problem.value_table = {};
+  problem.lse = problem.max_and_sum = problem.sinks = problem.value_table = {};
   problem.stop = Stop::output;
   problem.pointwise = false;
   return problem;

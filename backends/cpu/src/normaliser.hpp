@@ -52,12 +52,13 @@ class Normaliser {
   }
 
   void write_statistics() const {
-    if (!context_.problem.lse.is_present()) return;
+    if (!context_.problem.wants_statistics()) return;
     const Region& pairs = task_.pairs;
     for (std::int64_t row = 0; row < pairs.queries.size(); ++row) {
       const SoftmaxState<Real> sums = state(row / task_.block_rows, row % task_.block_rows);
-      context_.problem.write_statistics(pairs.batches.begin, pairs.heads.begin, pairs.queries.begin + row,
-                                 double{*sums.peak}, double{*sums.total} / room_);
+      context_.problem.write_statistics(pairs.batches.begin, pairs.heads.begin,
+                                        pairs.queries.begin + row, double{*sums.peak},
+                                        double{*sums.total} / room_);
     }
   }
 

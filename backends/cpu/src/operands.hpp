@@ -17,13 +17,15 @@ class Operands {
   Operands(const Context<Real>& context, Scratch<Real>& scratch) : context_(context) {
     for (std::size_t side = 0; side < prepared_.size(); ++side) {
       const RowFunction<Real>& function = context.functions.transforms[side];
-      if (function.transforms == nullptr || (side > 0 && context.problem.skips_cache_steps)) continue;
+      if (function.transforms == nullptr || context.problem.storage[side].is_transformed) continue;
       prepared_[side] = scratch.take_bytes(static_cast<std::int64_t>(function.bytes));
       if (prepared_[side] != nullptr) function.prepare(function.transforms, prepared_[side]);
     }
   }
 
-  bool has_transforms(Side side) const { return prepared_[static_cast<std::size_t>(side)] != nullptr; }
+  bool has_transforms(Side side) const {
+    return prepared_[static_cast<std::size_t>(side)] != nullptr;
+  }
 
   /// Where a region's rows of an operand lie, before any steps. Of pages it gives no row.
   Matrix matrix(Side side, const Region& region) const {
@@ -42,7 +44,7 @@ class Operands {
     if (!has_transforms(side)) return;
     const auto index = static_cast<std::size_t>(side);
     context_.functions.transforms[index].apply(prepared_[index], tokens_of(region, side), to.data,
-                                        to.pitch, context_.ops.isa);
+                                               to.pitch, context_.ops.isa);
   }
 
   /// The rows where they lie, if they are packed and need no change, or else loaded into `buffer`.

@@ -142,7 +142,7 @@ class ScoreTiles {
     if (partial) keep = {keep_[skipped] + lane, keep_.pitch};
     if (partial && context_.functions.mask_reads_scores) mask_(tile, pairs, sources, keep);
     if (modify_) modify_(tile, pairs, sources, scores);
-    if (partial) ops.mask(keep, keys, queries, problem.pointwise ? 0 : lowest<Real>, scores);
+    if (partial) ops.mask(keep, keys, queries, problem.template masked_score<Real>(), scores);
   }
 
   const Context<Real>& context_;

@@ -8,8 +8,8 @@
 #include <cstdint>
 
 #include "cpu/src/scratch.hpp"
-#include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/core/tile_walk.hpp"
+#include "heed/detail/cpu/kernel.hpp"
 
 namespace heed::detail::cpu {
 

@@ -1,11 +1,11 @@
 #pragma once
 
+#include "heed/detail/result.hpp"
 #include "heed/dsl/stages/scores.hpp"
 #include "heed/dsl/stages/softmax.hpp"
 #include "heed/dsl/stages/values.hpp"
 #include "heed/dsl/variants/alibi_bias.hpp"
 #include "heed/dsl/variants/causal_mask.hpp"
-#include "heed/detail/result.hpp"
 #include "heed/run.hpp"
 
 namespace heed {

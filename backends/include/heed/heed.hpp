@@ -2,10 +2,13 @@
 
 // All of Heed.
 
+#include "heed/alibi_attention.hpp"
 #include "heed/append.hpp"
 #include "heed/backward.hpp"
 #include "heed/draw.hpp"
+#include "heed/dsl/authoring.hpp"
 #include "heed/dsl/language.hpp"
+#include "heed/dsl/operand_stage.hpp"
 #include "heed/dsl/stages/cache.hpp"
 #include "heed/dsl/stages/scores.hpp"
 #include "heed/dsl/stages/softmax.hpp"
@@ -31,9 +34,8 @@
 #include "heed/explain.hpp"
 #include "heed/instruction_set.hpp"
 #include "heed/merge.hpp"
-#include "heed/alibi_attention.hpp"
-#include "heed/relative_position_attention.hpp"
 #include "heed/reference.hpp"
+#include "heed/relative_position_attention.hpp"
 #include "heed/run.hpp"
 #include "heed/verify.hpp"
 #include "heed/workspace.hpp"

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
+#include "heed/detail/result.hpp"
 #include "heed/dsl/stages/scores.hpp"
 #include "heed/dsl/variants/relative_bias.hpp"
-#include "heed/detail/result.hpp"
 #include "heed/run.hpp"
 
 namespace heed {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/core/checks/lookup_search.hpp"
 #include "heed/detail/reference/audit.hpp"
 #include "reference/src/reference_row.hpp"
 #include "reference/src/scatter.hpp"
@@ -21,9 +22,9 @@ constexpr std::int64_t no_row = highest<std::int64_t>;
 
 /// Rows are numbered through all items and heads.
 struct RowPlace {
-  RowPlace(const Problem& problem, std::int64_t row)
-      : batch(
-            problem.sequence_with(row / problem.queries() / problem.heads(), row % problem.queries())),
+  RowPlace(const Batch& problem, std::int64_t row)
+      : batch(problem.sequence_with(row / problem.queries() / problem.heads(),
+                                    row % problem.queries())),
         head(row / problem.queries() % problem.heads()),
         query(row % problem.queries()) {}
 
@@ -45,8 +46,8 @@ class Findings {
  public:
   /// Returns whether it is the first bad element. `place()` names it.
   template <class Place>
-  bool judge(std::int64_t row, const Array& array, double found, const ErrorInterval<double>& expected,
-             const Place& place) {
+  bool judge(std::int64_t row, const Array& array, double found,
+             const ErrorInterval<double>& expected, const Place& place) {
     ++elements_;
     const double lo = stored(array, expected.lo);
     const double hi = stored(array, expected.hi);
@@ -135,9 +136,9 @@ void judge_row(const Audit& audit, const ReferenceRow& reference, std::int64_t r
   }
   if (const std::int64_t key = is_first ? reference.misjudged_key() : -1; key >= 0) {
     const Region sequence = problem.sequence(at.batch);
-    findings.add_cause(concatenate({"the mask's bounds contradict its value at q_pos ",
-                                    sequence.query_offset + at.query, ", k_pos ", sequence.key_offset + key,
-                                    ", so those of a function in it are too narrow"}));
+    findings.add_cause(concatenate(
+        {"the mask's bounds contradict its value at q_pos ", sequence.query_offset + at.query,
+         ", k_pos ", sequence.key_offset + key, ", so those of a function in it are too narrow"}));
   }
 }
 
@@ -182,7 +183,8 @@ Verdict compare(const Audit& audit, std::int64_t most_pairs) {
       const std::int64_t row = sample.empty() ? turn : sample[static_cast<std::size_t>(turn)];
       const RowPlace at(problem, row);
       Region pairs = problem.sequence(at.batch, at.head);
-      if (const auto [out_of_range, key] = worker.reference.score(pairs, at.query); out_of_range.happens.lo) {
+      if (const auto [out_of_range, key] = worker.reference.score(pairs, at.query);
+          out_of_range.happens.lo) {
         pairs.queries.begin = at.query;
         pairs.keys.begin = key;
         worker.out_of_range_row = row;
@@ -196,33 +198,34 @@ Verdict compare(const Audit& audit, std::int64_t most_pairs) {
   });
 
   const auto first = std::ranges::min_element(workers, {}, &Worker::out_of_range_row);
-  if (first != workers.end() && first->out_of_range_row != no_row) return {false, first->out_of_range};
+  if (first != workers.end() && first->out_of_range_row != no_row)
+    return {false, first->out_of_range};
   Findings all;
   for (const Worker& worker : workers) all.merge(worker.findings);
   return all.verdict(
       sample.empty() ? "" : concatenate({" in ", grouped(count), " of ", counted(rows, "row")}));
 }
 
-Verdict compare_operand(const Problem& problem, const Array& expected) {
+Verdict compare_operand(const OperandJob& job, const Array& expected) {
   const double rounding =
-      8 * (problem.q.element == element_of<double> ? epsilon<double> : epsilon<float>);
+      8 * (job.from.element == element_of<double> ? epsilon<double> : epsilon<float>);
   Findings findings;
-  for (std::int64_t row = 0; row < problem.batches() * problem.heads() * problem.queries(); ++row) {
-    const RowPlace at(problem, row);
+  for (std::int64_t row = 0; row < job.batches() * job.heads() * job.queries(); ++row) {
+    const RowPlace at(job, row);
     const auto entry = [&](const Array& x, std::int64_t f) {
       return x.real(at.batch, at.head, at.query, f);
     };
     double size = 0;  // a step may pass one entry's error on to another
-    for (std::int64_t f = 0; f < problem.columns(); ++f) {
-      for (const double x : {entry(problem.q, f), entry(expected, f)}) {
+    for (std::int64_t f = 0; f < job.from.extent[3]; ++f) {
+      for (const double x : {entry(job.from, f), entry(expected, f)}) {
         if (std::isfinite(x)) size = max(size, std::abs(x));
       }
     }
-    for (std::int64_t f = 0; f < problem.columns(); ++f) {
+    for (std::int64_t f = 0; f < job.from.extent[3]; ++f) {
       ErrorInterval<double> exact{entry(expected, f)};
       exact.widen(rounding * size);
-      findings.judge(row, problem.out, entry(problem.out, f), exact, [&] {
-        return element_text("out", problem.q.rank, {at.batch, at.head, at.query, f});
+      findings.judge(row, job.to, entry(job.to, f), exact, [&] {
+        return element_text("out", job.from.rank, {at.batch, at.head, at.query, f});
       });
     }
   }

@@ -92,7 +92,7 @@ TileCounts count_tiles(const Survey& survey, std::int64_t budget) {
   Int128 pairs = 0;
   for_each_region(problem, true, [&](const Region& region) {
     const std::int64_t sequences = std::min(region.batches.end, survey.batches.end) -
-                               std::max(region.batches.begin, survey.batches.begin);
+                                   std::max(region.batches.begin, survey.batches.begin);
     const std::int64_t heads = std::max<std::int64_t>(sequences, 0) * survey.heads.size();
     pairs += Int128{heads} * area_of(region);
     if (pairs > highest<std::int64_t>) fail("Scores", {"there are 2^63 pairs or more to count"});
@@ -113,7 +113,7 @@ TileCounts count_tiles(const Survey& survey, std::int64_t budget) {
   for (std::int64_t turn = 0; turn < strips; ++turn) {
     const std::int64_t index = order[turn];
     Region strip = problem.sequence(survey.batches.begin + index / blocks / heads,
-                                survey.heads.begin + index / blocks % heads);
+                                    survey.heads.begin + index / blocks % heads);
     const std::int64_t first = strip.queries.begin + index % blocks * tiling.queries;
     strip.queries = {first, std::min(first + tiling.queries, strip.queries.end)};
     if (strip.empty()) continue;

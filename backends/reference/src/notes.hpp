@@ -11,11 +11,18 @@
 #include <utility>
 #include <vector>
 
-#include "heed/dsl/error.hpp"
 #include "heed/detail/reference/account.hpp"
+#include "heed/dsl/error.hpp"
 #include "reference/src/words.hpp"
 
 namespace heed::detail {
+
+/// Empty unless the CPU reads the array slowly.
+inline std::string stride_note(const char* name, const Array& array) {
+  if (array.extent[3] <= 1 || array.stride[3] == 1 || array.size() == 0) return {};
+  return concatenate({"The last axis of ", name, " has stride ", array.stride[3],
+                      ", so it is read an entry at a time. In a heed::Tensor it is contiguous."});
+}
 
 class Notes {
  public:
@@ -26,7 +33,8 @@ class Notes {
           {"The pipeline stops at the weights, so each score is computed twice: for the row's sum, "
            "and then to be written."});
     }
-    if (account.decoded_sequences > 0 && !(account.transforms[1].empty() && account.transforms[2].empty())) {
+    if (account.decoded_sequences > 0 &&
+        !(account.transforms[1].empty() && account.transforms[2].empty())) {
       add(
           {"The stages on k or v are done again in every step. With append, each row goes through "
            "them once."});
@@ -125,13 +133,9 @@ class Notes {
       add({"AVX2 is not available, so vectors are narrow."});
 #endif
     for (const auto& [name, array] : operands()) {
-      if (array->extent[3] > 1 && array->stride[3] != 1 && array->size() > 0) {
-        add({"The last axis of ", name, " has stride ", array->stride[3],
-             ", so it is read an entry at a time. In a heed::Tensor it is contiguous."});
-      }
+      if (const std::string note = stride_note(name, *array); !note.empty()) add({note});
     }
-    const bool queries_on_lanes =
-        problem_.stop != Stop::operand && (problem_.q.is_present() || problem_.stop != Stop::scores);
+    const bool queries_on_lanes = problem_.q.is_present() || problem_.stop != Stop::scores;
     if (!has_prefill()) return;
     if (queries_on_lanes && problem_.queries() < cpu.choice.lanes) {
       add({"Queries lie along the vector lanes, so only ", problem_.queries(), " of ",

@@ -46,11 +46,12 @@ class ReferenceRow {
       const ErrorInterval<bool> kept = audit_.mask(point);
       if (kept.hi && !audit_.mask_reads_scores) point.score = source(key);
       sources_[static_cast<std::size_t>(key)] = point.at.score = point.score.value;
-      const OutOfRange out_of_range = audit_.out_of_range ? audit_.out_of_range(point.at) : OutOfRange{};
+      const OutOfRange out_of_range =
+          audit_.out_of_range ? audit_.out_of_range(point.at) : OutOfRange{};
       if (out_of_range.happens.lo) return {out_of_range, key};
       if (!kept.hi) continue;
       ErrorInterval<double> score = audit_.score(point);
-      const double masked = problem_.pointwise ? 0 : lowest<double>;
+      const double masked = problem_.masked_score<double>();
       if (!kept.lo) score.admit(masked);
       if (!kept.value) score.value = masked;
       kept_.push_back({key, score});
@@ -151,7 +152,7 @@ class ReferenceRow {
 
   /// The query's scaled product with a row.
   ErrorInterval<double> product(const Array& rows, std::int64_t sequence, std::int64_t of_head,
-                           std::int64_t row) const {
+                                std::int64_t row) const {
     double sum = 0;
     double rounded = 0;  // the sizes of all that is rounded on the way, in any likely order
     double term_squares = 0;
@@ -189,7 +190,8 @@ class ReferenceRow {
     audit_.reference(problem, ((problem.is_ragged() ? 0 : batch()) * problem.heads() + head()) *
                                       problem.queries() +
                                   row_);
-    std::ranges::transform(expected_, out_.begin(), [](double x) { return ErrorInterval<double>{x}; });
+    std::ranges::transform(expected_, out_.begin(),
+                           [](double x) { return ErrorInterval<double>{x}; });
     lse_ = {lse};
   }
 
@@ -268,8 +270,8 @@ class ReferenceRow {
       add_errors(problem_.v, batch(), kv_head(), key, error,
                  audit_.transforms_v ? weight.value : 0);
       if (!problem_.value_table.is_present()) continue;
-      add_errors(problem_.value_table, 0, head(), audit_.value_row(sequence_.point<double>(row_, key)),
-                 error, 0);
+      add_errors(problem_.value_table, 0, head(),
+                 audit_.value_row(sequence_.point<double>(row_, key)), error, 0);
     }
     for (std::size_t f = 0; terms > 0 && f < out_.size(); ++f) {
       if (std::isfinite(expected_[f])) {

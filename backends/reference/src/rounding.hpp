@@ -10,13 +10,6 @@
 
 namespace heed::detail {
 
-/// The spacing of an element type's numbers just above 1.
-inline double spacing_of(Element element) {
-  if (element == element_of<float16>) return 0x1p-10;
-  if (element == element_of<bfloat16>) return 0x1p-7;
-  return element == element_of<float> ? epsilon<float> : epsilon<double>;
-}
-
 /// All but `least`, `tiny` and `run` are relative errors.
 struct Rounding {
   explicit Rounding(const Audit& audit) {
@@ -25,7 +18,7 @@ struct Rounding {
     least = wide ? least_normal<double> : least_normal<float>;
     tiny = 4 * least;
     // A GPU holds the weights, and the results of steps, in the element type.
-    const double held = audit.on_device ? spacing_of(audit.element) / 2 : 0;
+    const double held = audit.on_device ? info_of(audit.element).epsilon / 2 : 0;
     transforms = 4 * arithmetic + held;
     weights = 4 * arithmetic + held;
     if (audit.on_device && audit.element == element_of<float16>) {
@@ -44,11 +37,11 @@ struct Rounding {
   }
 
   double arithmetic;
-  double least;      ///< the least normal number of the accumulation type
-  double transforms;      ///< of an operand's entry after its stages
-  double weights;    ///< of a weight on its way to the product with V
-  double tiny;       ///< a weight may be off by this, beside a greatest of 1
-  std::int64_t run;  ///< this many keys are summed apart, and then added to the rest
+  double least;       ///< the least normal number of the accumulation type
+  double transforms;  ///< of an operand's entry after its stages
+  double weights;     ///< of a weight on its way to the product with V
+  double tiny;        ///< a weight may be off by this, beside a greatest of 1
+  std::int64_t run;   ///< this many keys are summed apart, and then added to the rest
 };
 
 }  // namespace heed::detail

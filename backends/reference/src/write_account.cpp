@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "heed/dsl/error.hpp"
 #include "heed/detail/reference/account.hpp"
+#include "heed/dsl/error.hpp"
 #include "reference/src/notes.hpp"
 #include "reference/src/words.hpp"
 
@@ -19,12 +19,11 @@ namespace {
 using Lines = std::vector<std::string>;
 
 Lines operand_lines(const Problem& problem) {
-  static constexpr std::array types{"float", "double", "float16", "bfloat16", "int8"};
-  std::string line = types[static_cast<std::size_t>(problem.source().element)];
+  std::string line = info_of(problem.source().element).name;
   const auto add = [&](const char* name, const Array& array) {
     if (array.is_present()) line += concatenate({", ", name, " ", shape_text(array)});
   };
-  add(problem.stop == Stop::operand ? "x" : "q", problem.q);
+  add("q", problem.q);
   add("k", problem.k);
   add("s", problem.scores);
   add("v", problem.v);
@@ -34,8 +33,8 @@ Lines operand_lines(const Problem& problem) {
     if (!cache.entries.is_present() ||
         (cache.storage.is_plain() && cache.entries.element == problem.source().element))
       continue;
-    lines.push_back(concatenate({side == Side::keys ? "k" : "v", " holds ",
-                                 types[static_cast<std::size_t>(cache.entries.element)]}));
+    lines.push_back(concatenate(
+        {side == Side::keys ? "k" : "v", " holds ", info_of(cache.entries.element).name}));
     if (cache.storage.pages.is_present())
       lines.back() += concatenate({", in pages, for up to ", cache.rows(), " tokens an item"});
   }
@@ -44,17 +43,20 @@ Lines operand_lines(const Problem& problem) {
   return lines;
 }
 
+/// Such as "rope(q)".
+std::string transformed(std::string value, const std::vector<const char*>& transforms) {
+  for (const char* transform : transforms) value = concatenate({transform, "(", value, ")"});
+  return value;
+}
+
 Lines formula_lines(const Account& account) {
   const Problem& problem = account.problem;
   Lines lines;
   for (std::size_t side = 0; side < std::size(account.transforms); ++side) {
-    const bool alone = problem.stop == Stop::operand;
-    const std::string name = alone ? "x" : std::string(1, "qkv"[side]);
-    std::string value = name;
-    for (const char* transform : account.transforms[side]) value = concatenate({transform, "(", value, ")"});
-    if (value != name) lines.push_back(concatenate({alone ? "out" : name, " = ", value}));
+    const std::string name(1, "qkv"[side]);
+    if (!account.transforms[side].empty())
+      lines.push_back(name + " = " + transformed(name, account.transforms[side]));
   }
-  if (problem.stop == Stop::operand) return lines;
 
   lines.push_back("score = " + source_text(problem).words);
   for (const std::string& stage : account.score) {
@@ -62,8 +64,9 @@ Lines formula_lines(const Account& account) {
         (problem.pointwise && &stage == &account.score.back() ? "weight = " : "score = ") + stage);
   }
   if (problem.stop != Stop::scores && !problem.pointwise) {
-    lines.push_back(concatenate({problem.lse.is_present() ? "weight, lse" : "weight", " = softmax(score",
-                                 problem.sinks.is_present() ? ", sinks)" : ")"}));
+    lines.push_back(
+        concatenate({problem.lse.is_present() ? "weight, lse" : "weight", " = softmax(score",
+                     problem.sinks.is_present() ? ", sinks)" : ")"}));
   }
   for (const std::string& stage : account.weight) lines.push_back("weight = " + stage);
   if (problem.stop != Stop::output) {
@@ -88,15 +91,18 @@ Lines hoisted_lines(const Account& account) {
   return lines;
 }
 
+Lines cpu_lines(const cpu::Choice& choice, const char* space, int threads) {
+  return {concatenate({choice.worker, " on ", space, ": ", counted(choice.plan.tasks, "task"),
+                       " for ", counted(threads, "thread")}),
+          concatenate({"instruction set ", choice.target,
+                       choice.isa == cpu::Isa::avx512 ? " (AVX-512)" : "", ", ",
+                       counted(choice.lanes, "lane")})};
+}
+
 Lines back_end_lines(const Account& account) {
   if (account.on_cpu) {
     const CpuAccount& cpu = account.cpu;
-    Lines lines{concatenate({cpu.choice.worker, " on ", account.space, ": ",
-                             counted(cpu.choice.plan.tasks, "task"), " for ",
-                             counted(cpu.threads, "thread")}),
-                concatenate({"instruction set ", cpu.choice.target,
-                             cpu.choice.isa == cpu::Isa::avx512 ? " (AVX-512)" : "", ", ",
-                             counted(cpu.choice.lanes, "lane")})};
+    Lines lines = cpu_lines(cpu.choice, account.space, cpu.threads);
     if (cpu.far_tiles == FarTiles::skipped) {
       lines.emplace_back("it also skips any far tile whose weights are too small to change a bit");
     }
@@ -167,18 +173,30 @@ Text source_text(const Problem& problem) {
 }
 
 void write_account(const Account& account, std::ostream& to) {
-  const bool has_pairs = account.problem.stop != Stop::operand;
   std::string page;
   write_section("operands", operand_lines(account.problem), page);
   write_section("formula", formula_lines(account), page);
-  if (has_pairs) {
-    write_section("mask", {account.mask.empty() ? "none" : account.mask}, page);
-    write_section("hoisted", hoisted_lines(account), page);
-  }
+  write_section("mask", {account.mask.empty() ? "none" : account.mask}, page);
+  write_section("hoisted", hoisted_lines(account), page);
   write_section("kernel", kernel_lines(account), page);
-  if (has_pairs) write_section("tiles", tile_lines(account), page);
+  write_section("tiles", tile_lines(account), page);
   const Notes notes(account);
   for (const std::string& note : notes.all()) write_section("slow", {note}, page);
+  to << page << std::flush;
+}
+
+void write_account(const OperandAccount& account, std::ostream& to) {
+  const Array& x = account.operand;
+  std::string page;
+  write_section("operands", {concatenate({info_of(x.element).name, ", x ", shape_text(x)})}, page);
+  write_section("formula", {"out = " + transformed("x", account.transforms)}, page);
+  write_section("kernel",
+                account.cpu ? cpu_lines(*account.cpu, account.space, account.threads)
+                            : Lines{concatenate({"operand stages on ", account.space,
+                                                 ": a team takes a block of rows"})},
+                page);
+  if (const std::string note = stride_note("x", x); account.cpu && !note.empty())
+    write_section("slow", {note}, page);
   to << page << std::flush;
 }
 

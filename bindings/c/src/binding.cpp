@@ -11,18 +11,22 @@
 #include <utility>
 
 #include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/core/describe.hpp"
 #include "heed/detail/dsl/stages/settings.hpp"
-#include "heed/dsl/error.hpp"
 #include "heed/detail/kernel/runtime.hpp"
+#include "heed/dsl/error.hpp"
 #include "values.hpp"
 
 namespace heed::detail::exported {
 namespace {
 
 // A number must fit the first of its parameter's types.
-constexpr std::span<const DLDataType> reals = dlpack_types<double, float, float16, bfloat16>;
-constexpr std::span<const DLDataType> cached =
-    dlpack_types<double, float, float16, bfloat16, std::int8_t>;
+template <class... Ts>
+constexpr std::span<const DLDataType> double_first(TypeList<float, double, Ts...>) {
+  return dlpack_types<double, float, Ts...>;
+}
+constexpr std::span<const DLDataType> reals = double_first(FloatingTypes{});
+constexpr std::span<const DLDataType> cached = double_first(CacheTypes{});
 constexpr std::span<const DLDataType> integers =
     dlpack_types<std::int64_t, std::int32_t, std::int16_t, std::int8_t, std::uint64_t,
                  std::uint32_t, std::uint16_t, std::uint8_t>;
@@ -113,7 +117,8 @@ void Call::describe(Problem& problem, bool reads_query_position) const {
                     "cache_lengths for a cache, or add query_lengths or query_offset"});
   }
   problem.lse = call[Common::lse].array;
-  problem.skips_cache_steps = call[Common::new_k].given;
+  for (const Side side : {Side::keys, Side::values})
+    problem.storage[static_cast<int>(side)].is_transformed = call[Common::new_k].given;
 }
 
 Binding::Binding(Summary summary)

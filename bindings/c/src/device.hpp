@@ -4,16 +4,16 @@
 
 #include <deque>
 
-#include "heed/dsl/error.hpp"
 #include "heed/detail/core/launch/capture.hpp"
 #include "heed/detail/kernel/runtime.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed::detail::exported {
 
 #if defined(HEED_DETAIL_GPU)
 
-using gpu::expect_success;
-using gpu::Stream;
+using expect_success;
+using Stream;
 
 /// Makes a device the thread's current one, for a time.
 class CurrentDevice {
@@ -39,7 +39,7 @@ inline void check_launch() { expect_success(HEED_DETAIL_GPU(GetLastError)()); }
 inline Space instance_on(void* stream) { return Space(static_cast<Stream>(stream)); }
 
 inline bool is_being_captured(void* stream) {
-  return gpu::is_being_captured(static_cast<Stream>(stream));
+  return is_being_captured(static_cast<Stream>(stream));
 }
 
 inline void wait_for(void* stream) {
@@ -99,10 +99,10 @@ class Relays {
   /// A relay belongs to a capture until that ends, so captures at the same time need one each.
   const Relay& free_for(Stream captured) {
     for (const Relay& relay : relays_) {
-      if (!gpu::is_being_captured(relay.stream) || capture_id(relay.stream) == capture_id(captured))
+      if (!is_being_captured(relay.stream) || capture_id(relay.stream) == capture_id(captured))
         return relay;
     }
-    const gpu::RelaxedCapture relaxed;
+    const RelaxedCapture relaxed;
     add();
     return relays_.back();
   }

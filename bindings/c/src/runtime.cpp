@@ -134,7 +134,7 @@ class Runtime {
     lock.unlock();
     const std::scoped_lock process(heed_process_mutex_v1);
     lock.lock();
-    [[maybe_unused]] const gpu::RelaxedCapture relaxed;
+    [[maybe_unused]] const RelaxedCapture relaxed;
     open(device);
     expect_open(kernel, device);
     Lane& lane = lanes_[key];

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "heed/dsl/error.hpp"
 #include "heed/detail/kernel/runtime.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed::detail::exported {
 namespace {
@@ -53,17 +53,14 @@ std::string kinds_text(std::uint32_t kinds) {
   return one_of(words, [](const std::string& word) { return word; });
 }
 
+/// Of a type that a parameter lists.
 Element element_for(DLDataType type) {
-  const bool is_signed = type.code == kDLInt;
-  if (type.code == kDLBfloat) return element_of<bfloat16>;
-  if (type.code == kDLFloat) {
-    if (type.bits == 16) return element_of<float16>;
-    return type.bits == 32 ? element_of<float> : element_of<double>;
+  for (int row = 0; row < static_cast<int>(Element::unlisted); ++row) {
+    const ElementInfo info = info_of(static_cast<Element>(row));
+    if (static_cast<std::uint8_t>(info.encoding) == type.code && 8 * info.size == type.bits)
+      return static_cast<Element>(row);
   }
-  if (type.bits == 8) return is_signed ? element_of<std::int8_t> : Element::uint8;
-  if (type.bits == 16) return is_signed ? Element::int16 : Element::uint16;
-  if (type.bits == 32) return is_signed ? Element::int32 : Element::uint32;
-  return element_of<std::int64_t>;
+  return type.code == bool_code ? element_of<bool> : element_of<std::uint64_t>;
 }
 
 void check_tensor(const char* kernel, const heed_parameter& parameter, const DLTensor& tensor,

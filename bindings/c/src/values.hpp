@@ -17,7 +17,8 @@ template <class Items, class Text>
 std::string one_of(const Items& sequences, const Text& text) {
   std::string all;
   std::size_t left = std::size(sequences);
-  for (const auto& sequence : sequences) all += text(sequence) + (--left > 1 ? ", " : left == 1 ? " or " : "");
+  for (const auto& sequence : sequences)
+    all += text(sequence) + (--left > 1 ? ", " : left == 1 ? " or " : "");
   return all;
 }
 

@@ -177,11 +177,11 @@ void Group::place(Problem& problem, bool shards_queries, bool readable) {
                    ", expected ", term_text(first.values[n]), " as on rank 0"});
     }
     key_starts_.push_back(key_starts_.back() + said.keys);
-    if (shards_queries && rank < rank_) problem.query_shard.first += said.queries;
-    if (shards_queries && rank != rank_) problem.query_shard.others += said.queries;
+    if (shards_queries && rank < rank_) problem.shape.queries.first += said.queries;
+    if (shards_queries && rank != rank_) problem.shape.queries.total += said.queries;
     ++rank;
   }
-  problem.key_shard = {keys_of(rank_).begin, key_starts_.back() - mine.keys};
+  problem.shape.keys = {keys_of(rank_).begin, mine.keys, key_starts_.back()};
 }
 
 Range Group::keys_of(int rank) const {

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlparse
 
 
 def _origins(package: Path) -> list[Path]:
-    """Where python/ may be: round the package, or where pip records that it installed it from."""
+    """Where bindings/python may be: round the package, or where pip records that it installed it from."""
     records = package.parent.glob("heed-*.dist-info/direct_url.json")
     urls = [urlparse(json.loads(record.read_text())["url"]) for record in records]
     return [package.parent, *(Path(unquote(url.path)) for url in urls if url.scheme == "file")]
@@ -15,7 +15,7 @@ def _origins(package: Path) -> list[Path]:
 
 @functools.cache
 def checkout() -> Path | None:
-    roots = (origin.parent for origin in _origins(Path(__file__).resolve().parent))
+    roots = (origin.parent.parent for origin in _origins(Path(__file__).resolve().parent))
     return next((root for root in roots if (root / "cmake/HeedKernel.cmake").is_file()), None)
 
 

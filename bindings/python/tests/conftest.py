@@ -5,7 +5,7 @@ import pytest
 
 import heed
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -29,7 +29,7 @@ LEFT_PADDED = (torch.arange(7) >= torch.tensor([[0], [3]])).long()
 
 @pytest.fixture(autouse=True)
 def inference(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples/models")
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "examples/models")
     with torch.no_grad():
         yield
 

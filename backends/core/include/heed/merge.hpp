@@ -6,8 +6,8 @@
 #include <string>
 
 #include "heed/detail/core/checks/checks.hpp"
-#include "heed/detail/dsl/support/view.hpp"
 #include "heed/detail/core/launch/row_teams.hpp"
+#include "heed/detail/dsl/support/view.hpp"
 
 namespace heed {
 namespace detail {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "heed/detail/core/device_fault.hpp"
-#include "heed/detail/dsl/support/function_ref.hpp"
 #include "heed/detail/core/launch/parallel_for.hpp"
+#include "heed/detail/dsl/support/function_ref.hpp"
 
 namespace heed {
 namespace detail {

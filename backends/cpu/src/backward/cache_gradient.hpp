@@ -23,7 +23,8 @@ class CacheGradient {
         factor_(factor),
         width_(round_up(gradient.extent[3], context.ops.lanes)),
         rows_(scratch.take_spread(
-            gradient.is_present() ? context.plan.task_blocks * context.plan.block_rows : 0, width_)) {}
+            gradient.is_present() ? context.plan.task_blocks * context.plan.block_rows : 0,
+            width_)) {}
 
   explicit operator bool() const { return gradient_.is_present(); }
 

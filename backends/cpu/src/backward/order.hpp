@@ -32,7 +32,8 @@ class BackwardTasks {
     const auto [batch, rows] =
         row_block(problem_, plan_.task_blocks * plan_.block_rows, kv_head / problem_.kv_heads(),
                   plan_.tasks_per_head - 1 - turn / sharers);
-    Region region = problem_.sequence(batch, kv_head % problem_.kv_heads() * sharers + turn % sharers);
+    Region region =
+        problem_.sequence(batch, kv_head % problem_.kv_heads() * sharers + turn % sharers);
     region.queries = rows;
     return region;
   }

@@ -144,7 +144,8 @@ class BackwardWorker {
       d_values_.add(panel, reweight_ ? spare_ : weights);
       tables_.add(Flow::value, panel, reweight_ ? spare_ : weights, weights);
     }
-    if (!(d_source().is_present() || d_keys_ || tables_.any(Flow::score) || tables_.any(Flow::weight)))
+    if (!(d_source().is_present() || d_keys_ || tables_.any(Flow::score) ||
+          tables_.any(Flow::weight)))
       return;
 
     if (!std::exchange(loaded_, true)) load_tile(tile);

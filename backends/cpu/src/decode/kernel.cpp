@@ -19,7 +19,8 @@ constexpr std::int64_t tasks_per_thread = 8;
 template <class Visit>
 void for_each_decoded(const Problem& problem, const Visit& visit) {
   for (std::int64_t batch = 0; problem.heads() > 0 && batch < problem.batches(); ++batch) {
-    if (const Region sequence = problem.sequence(batch); is_decoded(problem, sequence)) visit(DecodeSequence(sequence));
+    if (const Region sequence = problem.sequence(batch); is_decoded(problem, sequence))
+      visit(DecodeSequence(sequence));
   }
 }
 
@@ -32,18 +33,21 @@ Range kept_keys(const FormulaFunctions<Real>& functions, const Region& sequence)
   const KeyTile first = KeptTiles<Heading::forward>(sequence.keys, decode_tile).next(coverage);
   if (!first) return none;
   const KeyTile last =
-      KeptTiles<Heading::backward>({first.keys.begin, sequence.keys.end}, decode_tile).next(coverage);
+      KeptTiles<Heading::backward>({first.keys.begin, sequence.keys.end}, decode_tile)
+          .next(coverage);
   return {first.keys.begin, std::max(first.keys.end, last.keys.end)};
 }
 
 }  // namespace
 
 template <class Real>
-DecodeKernel<Real>::DecodeKernel(const Problem& problem, const FormulaFunctions<Real>& functions, int threads)
+DecodeKernel<Real>::DecodeKernel(const Problem& problem, const FormulaFunctions<Real>& functions,
+                                 int threads)
     : problem_(problem), functions_(functions), threads_(threads) {
   plan_.tile_keys = decode_tile;
   for_each_decoded(problem, [&](const DecodeSequence& sequence) {
-    const std::int64_t splits = most_splits(problem.keys(), least_split, sequence.chunks) / sequence.chunks;
+    const std::int64_t splits =
+        most_splits(problem.keys(), least_split, sequence.chunks) / sequence.chunks;
     ++sequence_count_;
     group_count_ += sequence.groups();
     if (splits > 1) part_count_ += sequence.rows() * splits;
@@ -75,7 +79,7 @@ void DecodeKernel<Real>::share(std::byte* memory) {
   for_each_decoded(problem_, [&](DecodeSequence sequence) {
     sequence.narrow(kept_keys(functions_, sequence.pairs));
     sequence.widen_groups(problem_, sequence.groups() * sequence.splits /
-                                    divide_up(tasks_per_thread * threads_, sequence_count_));
+                                        divide_up(tasks_per_thread * threads_, sequence_count_));
     sequence.first_task = plan_.tasks;
     sequence.first_group = groups;
     sequence.first_part = parts;

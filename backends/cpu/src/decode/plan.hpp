@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/core/split_k/splits.hpp"
+#include "heed/detail/cpu/kernel.hpp"
 
 namespace heed::detail::cpu {
 

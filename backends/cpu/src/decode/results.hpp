@@ -41,15 +41,15 @@ class DecodeResults {
         __atomic_add_fetch(finished_ + task.group, 1, __ATOMIC_ACQ_REL) < task.splits)
       return;
     for (std::int64_t row = 0; row < task.rows(); ++row) {
-      const Parts<Real> parts(context_.problem, parts_[task.first_part + row * task.splits],
-                              task.splits, parts_.pitch);
+      const Partials<Real> parts(context_.problem, parts_[task.first_part + row * task.splits],
+                                 task.splits, parts_.pitch);
       join(parts, buffer);
       write_output(task, row, buffer, parts.peak(), parts.total());
     }
   }
 
  private:
-  void join(const Parts<Real>& parts, Real* sums) const {
+  void join(const Partials<Real>& parts, Real* sums) const {
     const std::int64_t width = round_up(width_, context_.ops.lanes);
     std::fill_n(sums, width, Real{0});
     std::array<const void*, decode_tile> rows{};
@@ -73,7 +73,8 @@ class DecodeResults {
     const std::int64_t query = pairs.queries.begin + row % pairs.queries.size();
     context_.ops.store({values, 0}, matrix_of(context_.problem.out, pairs.batches.begin, head,
                                               {query, query + 1}, {0, width_}));
-    context_.problem.write_statistics(pairs.batches.begin, head, query, double{peak}, double{total});
+    context_.problem.write_statistics(pairs.batches.begin, head, query, double{peak},
+                                      double{total});
   }
 
   const Context<Real>& context_;

@@ -77,7 +77,7 @@ class DecodeScores {
     multiply(tile, next);
     if (partial && !masks_first) apply_to_heads(mask_, tile, scores_, keep_);
     if (modify_) apply_to_heads(modify_, tile, scores_, scores_);
-    const Real masked = problem.pointwise ? 0 : lowest<Real>;
+    const Real masked = problem.template masked_score<Real>();
     if (partial) context_.ops.mask(keep_, rows_, keys, masked, scores_);
     for (std::int64_t row = 0; keys % context_.ops.lanes != 0 && row < rows_; ++row) {
       std::fill(scores_[row] + keys, scores_[row] + round_up(keys, context_.ops.lanes), masked);

@@ -180,9 +180,8 @@ class DecodeWorker {
         const auto named = static_cast<std::int64_t>(named_[row][key]);
         context_.ops.load(matrix_of(table, 0, head, {named, named + 1}, {0, table.extent[3]}),
                           table_row_);
-        ops_.mix(
-            {{&sum, 0}, 1, {&copy, 1, element_of<Real>}, values_.width(), outputs_.from(row)},
-            {});
+        ops_.mix({{&sum, 0}, 1, {&copy, 1, element_of<Real>}, values_.width(), outputs_.from(row)},
+                 {});
         sum = 0;
       }
     }

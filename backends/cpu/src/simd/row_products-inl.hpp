@@ -29,17 +29,12 @@ inline constexpr bool widens_in_products =
 /// Calls `use` with the type of a list's entries. Returns false if there is no code for it.
 template <class Real, class Use>
 HWY_INLINE bool with_entry_type(Element element, const Use& use) {
-  const auto attempt = [&]<class T>(std::type_identity<T> type) HWY_ATTR {
-    if constexpr (std::same_as<T, Real> || widens_in_products<Real, T>) {
-      if (element != element_of<T>) return false;
-      use(type);
-      return true;
-    } else {
-      return false;
-    }
-  };
-  return attempt(std::type_identity<Real>{}) || attempt(std::type_identity<float16>{}) ||
-         attempt(std::type_identity<bfloat16>{}) || attempt(std::type_identity<std::int8_t>{});
+  return visit_element(
+      CacheTypes{}, element, [&]<class T>([[maybe_unused]] std::type_identity<T> type) HWY_ATTR {
+        constexpr bool has_code = std::same_as<T, Real> || widens_in_products<Real, T>;
+        if constexpr (has_code) use(type);
+        return has_code;
+      });
 }
 
 template <class Real>

@@ -85,16 +85,16 @@ void move_matrix(const Matrix matrix, Rows<Real> buffer) {
   }
 }
 
-/// Integers are only ever loaded, and doubles never meet a float kernel.
 template <Direction Way, class Real>
 void move_any_matrix(const Matrix& matrix, Rows<Real> buffer) {
-  if (matrix.element == element_of<float16>) return move_matrix<Way, float16>(matrix, buffer);
-  if (matrix.element == element_of<bfloat16>) return move_matrix<Way, bfloat16>(matrix, buffer);
-  if (matrix.element == element_of<float>) return move_matrix<Way, float>(matrix, buffer);
-  if constexpr (Way == Direction::load) {
-    if (matrix.element == element_of<std::int8_t>) return move_matrix<Way, std::int8_t>(matrix, buffer);
-  }
-  move_matrix<Way, Real>(matrix, buffer);
+  using Types = std::conditional_t<Way == Direction::load, CacheTypes, FloatingTypes>;
+  visit_element(Types{}, matrix.element, [&]<class T>(std::type_identity<T>) HWY_ATTR {
+    if constexpr (sizeof(T) <= sizeof(Real)) {
+      move_matrix<Way, T>(matrix, buffer);
+    } else {
+      abort_on_element(matrix.element);  // the checks keep doubles from a float kernel
+    }
+  });
 }
 
 template <class Real>

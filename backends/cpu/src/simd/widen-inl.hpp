@@ -22,10 +22,12 @@ inline constexpr bool has_float16_instructions =
     HWY_ARCH_ARM_A64 ? HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
                      : HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
+/// Whether `load_vector` has a case for T. Any other type is converted one entry at a time.
 template <class Real, class T>
 inline constexpr bool converts_in_vectors =
     std::same_as<Real, T> ||
-    (std::same_as<Real, float> && (!std::same_as<T, float16> || has_float16_instructions));
+    (std::same_as<Real, float> && (std::same_as<T, bfloat16> || std::same_as<T, std::int8_t> ||
+                                   (std::same_as<T, float16> && has_float16_instructions)));
 
 template <class Real, class T>
 HWY_INLINE Vector<Real> load_vector(const T* from) {

@@ -1,76 +1,11 @@
 #pragma once
 
-#include <boost/hana/fold_left.hpp>
-#include <boost/hana/for_each.hpp>
-#include <cstdint>
 #include <iostream>
 #include <string>
-#include <vector>
 
-#include "heed/dsl/stages/scores.hpp"
-#include "heed/detail/reference/drawing.hpp"
-#include "heed/detail/reference/surveyor.hpp"
+#include "heed/detail/reference/draw.hpp"
 
 namespace heed {
-namespace detail {
-
-template <class BackEnd, class Piped>
-std::string paint_on(const BackEnd& back_end, const Piped& pipeline, const DrawOptions& options,
-                     Medium medium) {
-  return with_survey<true>(
-      back_end, pipeline, [&]<class Fused>(const Survey& survey, const Fused& fused) {
-        const auto bias = [&](const Region& sequence, std::int64_t query, std::int64_t key) -> double {
-          return value_of(fused.score, sequence.point<typename Fused::Real>(query, key));
-        };
-        return paint(survey, Fused::changes_scores ? BiasAt(bias) : BiasAt(), options, medium);
-      });
-}
-
-/// The score and mask stages of a variant, behind operands of zeros.
-template <class Space, class Stages>
-auto with_stand_ins(const Space& space, const Stages& variant, const DrawOptions& options) {
-  std::vector<const TableInfo*> tables;
-  hana::for_each(variant.stages, [&]<class S>([[maybe_unused]] const S& stage) {
-    if constexpr (S::kind < StageKind::normaliser) {
-      for_each_op(stage.tree, [&]<class Op>([[maybe_unused]] const Op& op) {
-        if constexpr (is_lookup<Op>) tables.push_back(&op.info);
-      });
-    }
-  });
-  const StandInShape shape = stand_in_shape(tables, options);
-  const auto zeros = [&](std::int64_t rows) {
-    return Tensor<float, typename Space::memory_space>(
-        Kokkos::view_alloc(space, "heed::draw"), shape.batches, shape.heads, rows, shape.width);
-  };
-  return hana::fold_left(variant.stages,
-                         pipeline_of(Scores(zeros(shape.queries), zeros(shape.keys))),
-                         []<class S>(const auto& before, [[maybe_unused]] const S& stage) {
-                           if constexpr (S::kind < StageKind::normaliser) {
-                             return before | stage;
-                           } else {
-                             return before;
-                           }
-                         });
-}
-
-template <class Space, class Given>
-std::string picture_of([[maybe_unused]] const Space& space, [[maybe_unused]] const Given& given,
-                       [[maybe_unused]] DrawOptions options, [[maybe_unused]] Medium medium) {
-  if constexpr (!Pipeable<Given>) {
-    static_assert(never<Given>,
-                  "heed: draw and to_svg take a pipeline, or stages such as CausalMask(); wrap an "
-                  "expression in Mask(...) or Bias(...).");
-  } else if constexpr (!PipelineOf<Given>::refused && PipelineOf<Given>::first != StageKind::source) {
-    const auto pipeline = with_stand_ins(space, pipeline_of(given), options);
-    options.tokens = 0;
-    return picture_of(space, pipeline, options, medium);
-  } else if constexpr (is_runnable<Space, Given>()) {
-    return paint_on(BackEndOf<Space>{space}, pipeline_of(given), options, medium);
-  }
-  return {};
-}
-
-}  // namespace detail
 
 /// Prints, for one head, which pairs the mask keeps, the bias, and the class of each tile. It takes
 /// a pipeline, or stages alone with `options.tokens`. Its time and memory hardly grow with the

@@ -7,8 +7,8 @@
 
 #include <mpi.h>
 
-#include "heed/heed.hpp"
 #include "heed/detail/mpi/sharded.hpp"
+#include "heed/heed.hpp"
 
 namespace heed {
 namespace detail::mpi {

@@ -106,18 +106,4 @@ class Half {
 using float16 = detail::two_byte::Half<detail::two_byte::Binary16>;
 using bfloat16 = detail::two_byte::Half<detail::two_byte::Brain16>;
 
-namespace detail {
-
-template <class T>
-concept NarrowFloat = std::same_as<T, float16> || std::same_as<T, bfloat16>;
-
-/// The element types of operands.
-template <class T>
-concept Floating = std::same_as<T, float> || std::same_as<T, double> || NarrowFloat<T>;
-
-/// The type in which operands of type T are accumulated.
-template <class T>
-using AccumulatorOf = std::conditional_t<std::same_as<T, double>, double, float>;
-
-}  // namespace detail
 }  // namespace heed

@@ -2,6 +2,7 @@
 
 // The language of variants: expressions, and the stages that take them.
 
+#include "heed/dsl/error.hpp"
 #include "heed/dsl/expression.hpp"
 #include "heed/dsl/ops/arithmetic.hpp"
 #include "heed/dsl/ops/call.hpp"
@@ -16,4 +17,3 @@
 #include "heed/dsl/stages/mask.hpp"
 #include "heed/dsl/stages/modify.hpp"
 #include "heed/dsl/stages/reweight.hpp"
-#include "heed/dsl/error.hpp"

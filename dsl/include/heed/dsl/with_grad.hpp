@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "heed/detail/core/checks/checks.hpp"
 #include "heed/detail/dsl/ops/convert.hpp"
 #include "heed/detail/dsl/support/view.hpp"
 

@@ -14,8 +14,8 @@
 
 #include "heed/detail/benchmark/measure.hpp"
 #include "heed/detail/benchmark/unfused.hpp"
-#include "heed/dsl/stages/values.hpp"
 #include "heed/detail/reference/surveyor.hpp"
+#include "heed/dsl/stages/values.hpp"
 #include "heed/run.hpp"
 #include "heed/verify.hpp"
 

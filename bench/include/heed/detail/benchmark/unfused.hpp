@@ -31,7 +31,8 @@ template <class S>
 consteval bool needs_operands() {
   if constexpr (requires { S::tree; }) {
     using Tree = decltype(S::tree);
-    return S::kind == StageKind::value_term || !projects_only<Tree, void> || reads<Tree, Input::kv_head>;
+    return S::kind == StageKind::value_term || !projects_only<Tree, void> ||
+           reads<Tree, Input::kv_head>;
   } else {
     return false;
   }

@@ -5,12 +5,12 @@
 #include <boost/hana/fold_left.hpp>
 #include <concepts>
 
-#include "heed/dsl/ops/logic.hpp"
 #include "heed/detail/dsl/pipeline.hpp"
 #include "heed/detail/dsl/stages/operand.hpp"
 #include "heed/detail/dsl/transforms.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
 #include "heed/detail/dsl/tree/lower.hpp"
+#include "heed/dsl/ops/logic.hpp"
 
 namespace heed::detail {
 
@@ -34,34 +34,36 @@ struct Formula {
   static constexpr bool masks = !std::same_as<Mask, Node<bool, KeepAll>>;
   static constexpr bool changes_weights = !std::same_as<Weight, ScoreVariable<Real>>;
   static constexpr bool has_value_term = !std::same_as<Row, Absent>;
-  static constexpr bool has_expressions = changes_scores || masks || changes_weights || has_value_term;
+  static constexpr bool has_expressions =
+      changes_scores || masks || changes_weights || has_value_term;
 
   template <class Other>
   Formula<Other, Mask, Weight, Row, Transforms> with_score(const Other& other) const {
-    return {other, mask, weight, row, transforms};
+    return {other, mask, weight, value_row, transforms};
   }
   template <class Other>
   Formula<Score, Other, Weight, Row, Transforms> with_mask(const Other& other) const {
-    return {score, other, weight, row, transforms};
+    return {score, other, weight, value_row, transforms};
   }
   template <class Other>
   Formula<Score, Mask, Other, Row, Transforms> with_weight(const Other& other) const {
-    return {score, mask, other, row, transforms};
+    return {score, mask, other, value_row, transforms};
   }
   template <class Other>
   Formula<Score, Mask, Weight, Other, Transforms> with_value_row(const Other& other) const {
     return {score, mask, weight, other, transforms};
   }
   template <class Q, class K, class V>
-  Formula<Score, Mask, Weight, Row, OperandTransforms<Q, K, V>> with_transforms(const Q& q, const K& k,
-                                                                      const V& v) const {
-    return {score, mask, weight, row, {q, k, v}};
+  Formula<Score, Mask, Weight, Row, OperandTransforms<Q, K, V>> with_transforms(const Q& q,
+                                                                                const K& k,
+                                                                                const V& v) const {
+    return {score, mask, weight, value_row, {q, k, v}};
   }
 
   Score score;    ///< of the source's score, and taking in a pointwise normaliser
   Mask mask;      ///< likewise of the source's score
   Weight weight;  ///< of the weight, which it calls `score`, and to which it is proportional
-  Row row;        ///< of Problem::value_table
+  Row value_row;  ///< the row of its table that a value term adds to a pair's value
   Transforms transforms;
 };
 
@@ -73,10 +75,11 @@ struct FuseStage {
   auto operator()(const Fused& fused, [[maybe_unused]] const Next& stage) const {
     using Real = typename Fused::Real;
     if constexpr (Next::kind == StageKind::source) {
-      return fused.with_transforms(transforms_of<Real>(stage.queries()), transforms_of<Real>(stage.keys()),
-                              NoTransform{});
+      return fused.with_transforms(transforms_of<Real>(stage.queries()),
+                                   transforms_of<Real>(stage.keys()), NoTransform{});
     } else if constexpr (Next::kind == StageKind::output) {
-      return fused.with_transforms(fused.transforms.queries, fused.transforms.keys, transforms_of<Real>(stage.v));
+      return fused.with_transforms(fused.transforms.queries, fused.transforms.keys,
+                                   transforms_of<Real>(stage.v));
     } else if constexpr (!requires { stage.tree; }) {
       return fused;
     } else if constexpr (Next::kind == StageKind::value_term) {

@@ -77,7 +77,8 @@ consteval Joint joint(StageKind left, StageKind right) {
   }
   if (right < StageKind::normaliser) return Joint::late_score;
   if (right == StageKind::normaliser) return Joint::two_normalisers;
-  return left == StageKind::value_term && right != StageKind::output ? Joint::after_value_term : Joint::sound;
+  return left == StageKind::value_term && right != StageKind::output ? Joint::after_value_term
+                                                                     : Joint::sound;
 }
 
 template <class Left, class Right>

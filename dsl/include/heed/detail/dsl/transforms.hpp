@@ -1,26 +1,25 @@
 #pragma once
 
-// What a back end sees of the stages on an operand: steps, each of which changes a row in place.
-//
-// A step cuts the features into groups that share no entry, and has
-//
-//   name                                   for `explain`
-//   groups()                               how many
-//   of_group(g), of_token(tokens, row)     whatever depends on the group alone, or on the row alone
-//   apply(entries, g, of_group, of_token)  changes one group, by entries.get(f) and .set(f, x)
-//   transposed()                           the step that takes a gradient back through it; or else,
-//   gradient                               if it only adds a row of a table, that table's
-//   position_use()                         if some positions are errors, which
-//
-// So a back end may take the groups of a row in any order, or all at once. If `of_token` gives
-// rows of tables, its `is_packed()` says whether their strides are 1.
+// What the stages on an operand become in a kernel: transforms, each of which changes a row of Q, K
+// or V in place. heed/dsl/operand_stage.hpp lists the members of one.
 
 #include <concepts>
 #include <cstdint>
 
-#include "heed/detail/core/problem.hpp"
+#include "heed/detail/dsl/support/array.hpp"
+#include "heed/detail/dsl/support/range.hpp"
 
 namespace heed::detail {
+
+/// The greatest head dim of Q, K and V.
+inline constexpr std::int64_t max_head_dim = 1024;
+
+/// Some rows of an operand, in one sequence.
+struct Tokens {
+  std::int64_t batch;
+  Range rows;
+  std::int64_t offset;  ///< the position of row 0
+};
 
 struct NoTransform {};
 
@@ -42,7 +41,7 @@ inline constexpr bool has_transforms = !std::same_as<Transforms, NoTransform>;
 HEED_DETAIL_FOR_EITHER_SIDE
 template <class Transforms, class Visit>
 HEED_DETAIL_FUNCTION void for_each_transform([[maybe_unused]] const Transforms& transforms,
-                                        [[maybe_unused]] const Visit& visit) {
+                                             [[maybe_unused]] const Visit& visit) {
   if constexpr (is_composed<Transforms>) {
     for_each_transform(transforms.first, visit);
     for_each_transform(transforms.second, visit);

@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "heed/dsl/language.hpp"
+#include "heed/dsl/authoring.hpp"
 
-namespace heed::detail {
+namespace heed::builtin {
+
+using namespace authoring;
 
 /// The index into a table of `length` entries for the distances from -max_dist to +max_dist, key
 /// minus query.
@@ -22,4 +24,4 @@ inline auto clipped_distance(const char* stage, std::size_t length, std::int64_t
   return clamp(k_pos - q_pos, -reach, reach) + reach;
 }
 
-}  // namespace heed::detail
+}  // namespace heed::builtin

@@ -2,6 +2,7 @@
 
 // The three sources of RoPE's angles. Each has
 //
+//   within_reach<Space>    as the stage has
 //   pairs()                how many pairs it is for, or -1 for any number
 //   check(use, positions)  throws Error if it cannot serve an operand
 //   lower()                its form in a kernel, whose turn<Real>(t, of_pair(t, pairs),
@@ -10,32 +11,34 @@
 #include <cmath>
 #include <cstdint>
 
-#include "heed/detail/core/checks/checks.hpp"
-#include "heed/detail/dsl/transforms.hpp"
-#include "heed/dsl/error.hpp"
-#include "heed/detail/variants/sincos.hpp"
-#include "heed/detail/dsl/support/view.hpp"
+#include "heed/dsl/math.hpp"
+#include "heed/dsl/operand_stage.hpp"
 
-namespace heed::detail {
+namespace heed::builtin {
+
+using namespace authoring;
 
 /// An angle is the position times a frequency, in double whatever the operand.
 struct ByFrequency {
-  HEED_DETAIL_FUNCTION static double of_position(std::int64_t position) {
+  KOKKOS_FUNCTION static double of_position(std::int64_t position) {
     return static_cast<double>(position);
   }
 
   template <class Real>
-  HEED_DETAIL_FUNCTION static Turn<Real> turn(int, double frequency, double position) {
-    return turn_by<Real>(position * frequency);
+  KOKKOS_FUNCTION static math::CosSin<Real> turn(int, double frequency, double position) {
+    return math::cos_sin<Real>(position * frequency);
   }
 };
 
 struct GeometricAngles : ByFrequency {
+  template <class Space>
+  static constexpr bool within_reach = true;
+
   static std::int64_t pairs() { return -1; }
   static void check(const OperandUse&, const Array&) {}
   GeometricAngles lower() const { return *this; }
 
-  HEED_DETAIL_FUNCTION double of_pair(int t, int pairs) const {
+  KOKKOS_FUNCTION double of_pair(int t, int pairs) const {
     return std::exp2(-log2_theta * t / pairs);
   }
 
@@ -43,9 +46,12 @@ struct GeometricAngles : ByFrequency {
 };
 
 template <class View>
-struct GivenFrequencies {
+struct FrequencyAngles {
+  template <class Space>
+  static constexpr bool within_reach = reaches<Space, View>;
+
   struct Lowered : ByFrequency {
-    HEED_DETAIL_FUNCTION double of_pair(int t, int) const {
+    KOKKOS_FUNCTION double of_pair(int t, int) const {
       return static_cast<double>(data[t * stride]);
     }
 
@@ -55,7 +61,7 @@ struct GivenFrequencies {
 
   std::int64_t pairs() const { return array_of(view).extent[3]; }
   void check(const OperandUse& use, const Array&) const {
-    check_table(use.problem, describe_table(array_of(view), "Rope", "frequencies", {}), true);
+    use.expect_apart("Rope", "frequencies", array_of(view));
   }
   Lowered lower() const { return {{}, data_of(view), array_of(view).stride[3]}; }
 
@@ -63,7 +69,10 @@ struct GivenFrequencies {
 };
 
 template <class Cosines, class Sines>
-struct GivenTurns {
+struct TableAngles {
+  template <class Space>
+  static constexpr bool within_reach = reaches<Space, Cosines> && reaches<Space, Sines>;
+
   struct Lowered {
     struct Rows {
       typename PositionTable<ElementOf<Cosines>>::Row cos;
@@ -72,13 +81,13 @@ struct GivenTurns {
       bool is_packed() const { return cos.is_packed() && sin.is_packed(); }
     };
 
-    HEED_DETAIL_FUNCTION static Absent of_pair(int, int) { return {}; }
-    HEED_DETAIL_FUNCTION Rows of_position(std::int64_t position) const {
+    KOKKOS_FUNCTION static Absent of_pair(int, int) { return {}; }
+    KOKKOS_FUNCTION Rows of_position(std::int64_t position) const {
       return {cos.row(position), sin.row(position)};
     }
 
     template <class Real>
-    HEED_DETAIL_FUNCTION static Turn<Real> turn(int t, Absent, const Rows& rows) {
+    KOKKOS_FUNCTION static math::CosSin<Real> turn(int t, Absent, const Rows& rows) {
       return {rows.cos.template at<Real>(t), rows.sin.template at<Real>(t)};
     }
 
@@ -90,8 +99,8 @@ struct GivenTurns {
   void check(const OperandUse& use, const Array& positions) const {
     expect_shape("Rope", "sin", array_of(sin), std::to_array(array_of(cos).extent), 2,
                  "that of cos");
-    check_position_table(use, "Rope", "cos", array_of(cos), positions);
-    check_position_table(use, "Rope", "sin", array_of(sin), positions);
+    use.expect_table_rows("Rope", "cos", array_of(cos), positions);
+    use.expect_table_rows("Rope", "sin", array_of(sin), positions);
   }
   Lowered lower() const {
     return {PositionTable<ElementOf<Cosines>>(array_of(cos)),
@@ -102,10 +111,4 @@ struct GivenTurns {
   Sines sin;
 };
 
-template <class Space, class View>
-inline constexpr bool reaches<Space, GivenFrequencies<View>> = reaches<Space, View>;
-template <class Space, class Cosines, class Sines>
-inline constexpr bool reaches<Space, GivenTurns<Cosines, Sines>> =
-    reaches<Space, Cosines> && reaches<Space, Sines>;
-
-}  // namespace heed::detail
+}  // namespace heed::builtin

@@ -3,8 +3,8 @@
 #include <concepts>
 #include <type_traits>
 
-#include "heed/dsl/expression.hpp"
 #include "heed/detail/dsl/tree/lower.hpp"
+#include "heed/dsl/expression.hpp"
 
 namespace heed {
 namespace detail {

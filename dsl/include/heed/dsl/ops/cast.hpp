@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <string>
 
 #include "heed/dsl/expression.hpp"
 
@@ -10,9 +11,9 @@ namespace detail {
 /// Rounds to a narrower floating-point type, and widens again.
 template <class Narrow>
 struct RoundTo {
-  static constexpr const char* name = std::same_as<Narrow, float>     ? "cast<float>"
-                                      : std::same_as<Narrow, float16> ? "cast<float16>"
-                                                                      : "cast<bfloat16>";
+  static Text text(const Text& x) {
+    return operation_text(std::string("cast<") + info_of(element_of<Narrow>).name + ">", {x});
+  }
 
   template <class T>
   HEED_DETAIL_FUNCTION static T value(T x) {

@@ -5,9 +5,9 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "heed/dsl/expression.hpp"
 #include "heed/detail/dsl/ops/table.hpp"
 #include "heed/detail/dsl/support/view.hpp"
+#include "heed/dsl/expression.hpp"
 
 namespace heed {
 namespace detail {
@@ -114,21 +114,6 @@ auto lookup(const detail::Lookup<View>& table, const Indices&... indices) {
     return Expression(detail::make_number<T>(0));
   }
 }
-
-namespace detail {
-
-/// `lookup` with as many of the last indices as the table has axes.
-template <class View, class First, class... Rest>
-auto lookup_from_right(const Lookup<View>& table, [[maybe_unused]] const First& first,
-                       const Rest&... rest) {
-  if constexpr (sizeof...(Rest) >= View::rank) {
-    return lookup_from_right(table, rest...);
-  } else {
-    return lookup(table, first, rest...);
-  }
-}
-
-}  // namespace detail
 
 /// The entry of a View of rank 1 to 4. Indices are clamped, so that a read on a masked pair or in a
 /// branch not taken is harmless; any other that is out of range is an Error.

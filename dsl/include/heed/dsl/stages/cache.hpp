@@ -5,7 +5,6 @@
 #include <concepts>
 #include <cstdint>
 
-#include "heed/detail/core/storage.hpp"
 #include "heed/detail/dsl/support/view.hpp"
 
 namespace heed {
@@ -16,18 +15,13 @@ template <class View, class Scales, class Pages>
 struct Cache {
   using view_type = View;
 
-  Array array() const { return array_of(entries); }
-  Storage storage() const { return {array_of(pages), array_of(scales)}; }
-
   View entries;
   Scales scales;
   Pages pages;
 };
 
 template <class T>
-concept AnyCache = requires(const T& x) {
-  { x.storage() } -> std::same_as<Storage>;
-};
+concept AnyCache = requires(const T& x) { x.entries, x.scales, x.pages; };
 
 template <class Space, class View, class Scales, class Pages>
 inline constexpr bool reaches<Space, Cache<View, Scales, Pages>> =

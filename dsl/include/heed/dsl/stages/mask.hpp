@@ -2,8 +2,8 @@
 
 #include <concepts>
 
-#include "heed/dsl/ops/logic.hpp"
 #include "heed/detail/dsl/stages/formula_stage.hpp"
+#include "heed/dsl/ops/logic.hpp"
 
 namespace heed {
 

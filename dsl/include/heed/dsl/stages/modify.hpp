@@ -2,8 +2,8 @@
 
 #include <concepts>
 
-#include "heed/dsl/ops/arithmetic.hpp"
 #include "heed/detail/dsl/stages/formula_stage.hpp"
+#include "heed/dsl/ops/arithmetic.hpp"
 
 namespace heed {
 namespace detail {

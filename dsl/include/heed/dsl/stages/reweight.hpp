@@ -1,8 +1,8 @@
 #pragma once
 
-#include "heed/dsl/ops/arithmetic.hpp"
 #include "heed/detail/dsl/stages/formula_stage.hpp"
 #include "heed/dsl/error.hpp"
+#include "heed/dsl/ops/arithmetic.hpp"
 
 namespace heed {
 namespace detail {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/hana/append.hpp>
-#include <boost/hana/for_each.hpp>
 #include <cmath>
 #include <concepts>
 #include <cstdint>
@@ -34,7 +33,8 @@ class ScoreSource {
  public:
   using operand_type = ViewIn<First>;
   using keys_type = Keys;
-  static constexpr StageKind kind = std::same_as<First, Absent> ? StageKind::refused : StageKind::source;
+  static constexpr StageKind kind =
+      std::same_as<First, Absent> ? StageKind::refused : StageKind::source;
   static constexpr bool computes_scores = !std::same_as<Keys, Absent>;
 
   /// Whether it is unknown if the queries are padded like the keys, or are the last of them.
@@ -136,20 +136,10 @@ class ScoreSource {
     return with<Setter::head_dim_limit>(std::integral_constant<int, Width>{});
   }
 
-  void describe(Problem& problem) const {
-    (computes_scores ? problem.q : problem.scores) = array_of(first_);
-    describe_operand(problem, Side::keys, keys_);
-    problem.scale = scale_;
-    hana::for_each(settings_, [&](const auto& setting) { setting.describe(problem); });
-  }
-
-  void check(const Problem& problem, bool readable) const {
-    stages_of(first_).check({problem, Side::queries, readable});
-    if (!problem.skips_cache_steps) stages_of(keys_).check({problem, Side::keys, readable});
-  }
-
   const First& queries() const { return first_; }
   const Keys& keys() const { return keys_; }
+  double scale_factor() const { return scale_; }
+  const hana::tuple<Settings...>& settings() const { return settings_; }
 
  private:
   template <Setter Which, class Value>
@@ -197,8 +187,8 @@ template <class Queries, class Keys>
     return ScoreSource<Absent, Absent>({}, {}, 1);
   } else if constexpr (!detail::FloatingView<Bare<Queries>, 4> || !detail::CacheOperand<Keys, 4>) {
     static_assert(detail::never<Queries>,
-                  "heed: Scores(q, k) takes rank-4 Views, (batch, head, position, feature), of "
-                  "float, double, heed::float16 or heed::bfloat16; k may be Paged or Quantized.");
+                  "heed: Scores(q, k) takes rank-4 Views, (batch, head, position, feature), "
+                  "of " HEED_DETAIL_FLOATING_TYPES "; k may be Paged or Quantized.");
     return ScoreSource<Absent, Absent>({}, {}, 1);
   } else if constexpr (!detail::Widens<Keys, detail::ElementOf<Bare<Queries>>>) {
     static_assert(detail::never<Queries>, "heed: k is double only if q is; convert q or k.");
@@ -218,8 +208,8 @@ template <class View>
     return ScoreSource<View, Absent>(scores, {}, 1);
   } else {
     static_assert(detail::never<View>,
-                  "heed: Scores(s) takes a View of rank 2 or 4, of float, double, heed::float16 or "
-                  "heed::bfloat16.");
+                  "heed: Scores(s) takes a View of rank 2 or 4, of " HEED_DETAIL_FLOATING_TYPES
+                  ".");
     return ScoreSource<Absent, Absent>({}, {}, 1);
   }
 }

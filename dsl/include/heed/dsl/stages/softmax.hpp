@@ -1,7 +1,6 @@
 #pragma once
 
 #include "heed/detail/dsl/pipeline.hpp"
-#include "heed/detail/core/problem.hpp"
 #include "heed/detail/dsl/support/view.hpp"
 
 namespace heed {
@@ -49,13 +48,8 @@ class SoftmaxStage {
     }
   }
 
-  void describe(Problem& problem) const {
-    problem.sinks = array_of(sinks_);
-    problem.lse = array_of(lse_);
-    problem.stop = Stop::weights;
-  }
-
-  Array sink_gradient() const { return gradient_of(sinks_); }
+  const Lse& lse_view() const { return lse_; }
+  const Sinks& sink_logits() const { return sinks_; }
 
  private:
   Lse lse_;

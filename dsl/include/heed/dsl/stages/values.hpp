@@ -3,7 +3,6 @@
 #include <concepts>
 
 #include "heed/detail/dsl/pipeline.hpp"
-#include "heed/detail/core/problem.hpp"
 #include "heed/detail/dsl/stages/operand.hpp"
 #include "heed/detail/dsl/support/view.hpp"
 
@@ -18,15 +17,6 @@ struct ValuesStage {
 
   template <class Space>
   static constexpr bool within_reach = reaches<Space, View>;
-
-  void describe(Problem& problem) const {
-    describe_operand(problem, Side::values, v);
-    problem.stop = Stop::output;
-  }
-
-  void check(const Problem& problem, bool readable) const {
-    if (!problem.skips_cache_steps) stages_of(v).check({problem, Side::values, readable});
-  }
 
   View v;
 };
@@ -43,8 +33,8 @@ template <class View>
     return detail::ValuesStage<View>{v};
   } else {
     static_assert(detail::never<View>,
-                  "heed: Values takes a rank-4 View, (batch, head, position, feature), of float, "
-                  "double, heed::float16 or heed::bfloat16; it may be Paged or Quantized.");
+                  "heed: Values takes a rank-4 View, (batch, head, position, feature), "
+                  "of " HEED_DETAIL_FLOATING_TYPES "; it may be Paged or Quantized.");
     return detail::Refused{};
   }
 }

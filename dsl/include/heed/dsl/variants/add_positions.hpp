@@ -4,25 +4,26 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "heed/detail/dsl/stages/operand.hpp"
-#include "heed/dsl/error.hpp"
+#include "heed/dsl/operand_stage.hpp"
 
 namespace heed {
-namespace detail {
+namespace builtin {
+
+using namespace authoring;
 
 template <class Real, class Entry>
 struct AddRow {
   using Row = typename PositionTable<Entry>::Row;
   static constexpr const char* name = "add_positions";
 
-  HEED_DETAIL_FUNCTION int groups() const { return width; }
-  HEED_DETAIL_FUNCTION static Absent of_group(int) { return {}; }
-  HEED_DETAIL_FUNCTION Row of_token(const Tokens& tokens, std::int64_t row) const {
+  KOKKOS_FUNCTION int groups() const { return width; }
+  KOKKOS_FUNCTION static Absent of_group(int) { return {}; }
+  KOKKOS_FUNCTION Row of_token(const Tokens& tokens, std::int64_t row) const {
     return table.row(position_of(tokens, row));
   }
 
   template <class Entries>
-  HEED_DETAIL_FUNCTION static void apply(const Entries& x, int feature, Absent, const Row& row) {
+  KOKKOS_FUNCTION static void apply(const Entries& x, int feature, Absent, const Row& row) {
     x.set(feature, x.get(feature) + row.template at<Real>(feature));
   }
 
@@ -40,11 +41,11 @@ struct AddPositionsStage : OperandStage {
   static constexpr bool reads_offset = true;
 
   void check(const OperandUse& use) const {
-    if (array_of(table).extent[3] != use.width()) {
-      fail("AddPositions", {"table has width ", table.extent(1), ", expected ", use.width(),
+    if (array_of(table).extent[3] != use.head_dim()) {
+      fail("AddPositions", {"table has width ", table.extent(1), ", expected ", use.head_dim(),
                             ", that of ", use.name()});
     }
-    check_position_table(use, "AddPositions", "table", array_of(table), {});
+    use.expect_table_rows("AddPositions", "table", array_of(table), {});
   }
 
   template <class Real>
@@ -56,19 +57,19 @@ struct AddPositionsStage : OperandStage {
   View table;
 };
 
-}  // namespace detail
+}  // namespace builtin
 
 /// On an operand: each token gains row `position` of a table (positions, features), in every head.
 /// The table is learned (Gehring et al. 2017, "Convolutional Sequence to Sequence Learning"), or is
 /// a `sinusoidal_table`.
 template <class View>
 [[nodiscard]] auto AddPositions([[maybe_unused]] const View& table) {
-  if constexpr (detail::FloatingView<View, 2>) {
-    return detail::AddPositionsStage<View>{{}, table};
+  if constexpr (authoring::FloatingView<View, 2>) {
+    return builtin::AddPositionsStage<View>{{}, table};
   } else {
-    static_assert(detail::never<View>,
+    static_assert(authoring::never<View>,
                   "heed: AddPositions takes a floating-point View of shape (positions, features).");
-    return detail::NoStage{};
+    return authoring::NoStage{};
   }
 }
 
@@ -77,8 +78,8 @@ template <class View>
 template <class T = float, class Space = Kokkos::DefaultExecutionSpace>
 [[nodiscard]] Kokkos::View<T**, Kokkos::LayoutRight, Space> sinusoidal_table(std::int64_t positions,
                                                                              std::int64_t width) {
-  const int rows = detail::checked_count("sinusoidal_table", "positions", positions, 0);
-  const int columns = detail::checked_count("sinusoidal_table", "width", width, 0);
+  const int rows = authoring::checked_count("sinusoidal_table", "positions", positions, 0);
+  const int columns = authoring::checked_count("sinusoidal_table", "width", width, 0);
   Kokkos::View<T**, Kokkos::LayoutRight, Space> table("heed::sinusoidal_table", rows, columns);
   const auto on_host = Kokkos::create_mirror_view(table);
   for (int even = 0; even < columns; even += 2) {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "heed/dsl/language.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
@@ -14,14 +14,14 @@ namespace heed {
 template <class Slopes>
 [[nodiscard]] auto AlibiBias([[maybe_unused]] const Slopes& slopes) {
   using namespace placeholders;
-  if constexpr (detail::FloatingView<Slopes, 1>) {
+  if constexpr (authoring::FloatingView<Slopes, 1>) {
     const auto slope = lookup(named_table("AlibiBias", "slopes", slopes, {TableAxis::heads}), head);
     return Bias(-slope * abs(q_pos - k_pos));
   } else {
     static_assert(
-        detail::never<Slopes>,
+        authoring::never<Slopes>,
         "heed: AlibiBias takes a rank-1 floating-point View, with a slope for each head.");
-    return detail::Refused{};
+    return authoring::Refused{};
   }
 }
 
@@ -29,7 +29,7 @@ template <class Slopes>
 /// fall geometrically from 2^(-8/n) to 2^-8, and the rest are every other one of those for 2n.
 template <class T = float, class Space = Kokkos::DefaultExecutionSpace>
 [[nodiscard]] Kokkos::View<T*, Space> alibi_slopes(std::int64_t heads) {
-  if (heads < 0) detail::fail("alibi_slopes", {"heads is ", heads, ", expected at least 0"});
+  if (heads < 0) authoring::fail("alibi_slopes", {"heads is ", heads, ", expected at least 0"});
   const Kokkos::View<T*, Space> slopes("heed::alibi_slopes", static_cast<std::size_t>(heads));
   const auto on_host = Kokkos::create_mirror_view(slopes);
   const auto n = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(heads)));

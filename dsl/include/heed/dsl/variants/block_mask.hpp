@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "heed/dsl/language.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
@@ -13,16 +13,16 @@ template <class View>
 [[nodiscard]] auto BlockMask([[maybe_unused]] const View& blocks,
                              [[maybe_unused]] std::int64_t size) {
   using namespace placeholders;
-  if constexpr (detail::IntegerView<View, 2, 3, 4>) {
+  if constexpr (authoring::IntegerView<View, 2, 3, 4>) {
     using enum TableAxis;
-    const int side = detail::checked_count("BlockMask", "size", size, 1);
+    const int side = authoring::checked_count("BlockMask", "size", size, 1);
     const auto table = named_table("BlockMask", "blocks", blocks, {batches, heads, any, any});
     return Mask(cast<bool>(
-        detail::lookup_from_right(table.broadcast(), batch, head, q_pos / side, k_pos / side)));
+        authoring::lookup_from_right(table.broadcast(), batch, head, q_pos / side, k_pos / side)));
   } else {
-    static_assert(detail::never<View>,
+    static_assert(authoring::never<View>,
                   "heed: BlockMask takes a View of bool or integers, of rank 2 to 4.");
-    return detail::Refused{};
+    return authoring::Refused{};
   }
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 #include <cstdint>
 
-#include "heed/dsl/language.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
@@ -11,7 +12,7 @@ namespace heed {
 /// the query, as in its decoder.
 enum class Buckets { two_way, one_way };
 
-namespace detail {
+namespace builtin {
 
 /// The bucket of a distance that is not negative. The first half of the buckets take one distance
 /// each, and the rest grow geometrically.
@@ -25,16 +26,16 @@ class DistanceBucket {
         last_(buckets - 1),
         rate_((buckets - exact_) / std::log(static_cast<double>(max_dist) / exact_)) {}
 
-  HEED_DETAIL_FUNCTION int value(int distance) const {
+  KOKKOS_FUNCTION int value(int distance) const {
     if (distance < exact_) return distance;
     // Some distances lie exactly on an edge. This is more than the rounding that could put them
     // below it.
-    constexpr double nudge = 1 + 16 * epsilon<double>;
+    constexpr double nudge = 1 + 16 * DBL_EPSILON;
     const double steps = rate_ * std::log(static_cast<double>(distance) / exact_ * nudge) * nudge;
-    return static_cast<int>(min<double>(exact_ + std::floor(steps), last_));
+    return static_cast<int>(Kokkos::min<double>(exact_ + std::floor(steps), last_));
   }
 
-  HEED_DETAIL_FUNCTION Interval<int> bounds(Interval<int> distance) const {
+  KOKKOS_FUNCTION Interval<int> bounds(Interval<int> distance) const {
     return {value(distance.lo), value(distance.hi)};
   }
 
@@ -44,7 +45,7 @@ class DistanceBucket {
   double rate_;
 };
 
-}  // namespace detail
+}  // namespace builtin
 
 /// Adds T5's learned bias for each bucket of distances (Raffel et al. 2020, "Exploring the Limits
 /// of Transfer Learning"). `table` is (buckets, heads), as T5 stores it; two-way, its second half
@@ -54,21 +55,21 @@ template <class Table>
                                 [[maybe_unused]] Buckets direction = Buckets::two_way,
                                 [[maybe_unused]] std::int64_t max_dist = 128) {
   using namespace placeholders;
-  if constexpr (detail::FloatingView<Table, 2>) {
+  if constexpr (authoring::FloatingView<Table, 2>) {
     const char* const stage = "BucketedBias";
     const int ways = direction == Buckets::two_way ? 2 : 1;
     const int buckets =
-        detail::checked_count(stage, "the number of buckets", table.extent(0), 2 * ways) / ways;
-    const detail::DistanceBucket bucket(
-        buckets, detail::checked_count(stage, "max_dist", max_dist, buckets / 2 + 1));
+        authoring::checked_count(stage, "the number of buckets", table.extent(0), 2 * ways) / ways;
+    const builtin::DistanceBucket bucket(
+        buckets, authoring::checked_count(stage, "max_dist", max_dist, buckets / 2 + 1));
     const auto ahead = k_pos - q_pos;
     const auto distance = max(-ahead, (ways - 1) * ahead);  // one-way, later keys are at 0
     const auto entry = where(ahead > 0, (ways - 1) * buckets, 0) + call(bucket, max(distance, 0));
     return Bias(lookup(named_table(stage, "table", table, {TableAxis::heads}), entry, head));
   } else {
-    static_assert(detail::never<Table>,
+    static_assert(authoring::never<Table>,
                   "heed: BucketedBias takes a floating-point View of shape (buckets, heads).");
-    return detail::Refused{};
+    return authoring::Refused{};
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <concepts>
 
-#include "heed/dsl/language.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
@@ -10,7 +10,7 @@ namespace heed {
 /// attention of Parmar et al. 2018, "Image Transformer"; with CausalMask, Llama 4's).
 [[nodiscard]] auto ChunkMask(std::integral auto size) {
   using namespace placeholders;
-  const int length = detail::checked_count("ChunkMask", "size", size, 1);
+  const int length = authoring::checked_count("ChunkMask", "size", size, 1);
   return Mask(q_pos / length == k_pos / length);
 }
 

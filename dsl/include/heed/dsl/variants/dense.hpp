@@ -1,9 +1,11 @@
 #pragma once
 
-#include "heed/dsl/language.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
-namespace detail {
+namespace builtin {
+
+using namespace authoring;
 
 template <class View>
 auto dense_entry(const char* stage, const char* argument, const View& view) {
@@ -13,32 +15,32 @@ auto dense_entry(const char* stage, const char* argument, const View& view) {
   return lookup_from_right(table.broadcast(), batch, head, q_index, k_index);
 }
 
-}  // namespace detail
+}  // namespace builtin
 
 /// Keeps the pairs whose entry is true or not 0, as a boolean `attn_mask` does in PyTorch's
 /// scaled_dot_product_attention. `kept` is indexed by row number, (batch, head, query, key), and is
 /// broadcast from the right as in NumPy: it has rank 2 to 4, and any extent may be 1.
 template <class View>
 [[nodiscard]] auto DenseMask([[maybe_unused]] const View& kept) {
-  if constexpr (detail::IntegerView<View, 2, 3, 4>) {
-    return Mask(cast<bool>(detail::dense_entry("DenseMask", "mask", kept)));
+  if constexpr (authoring::IntegerView<View, 2, 3, 4>) {
+    return Mask(cast<bool>(builtin::dense_entry("DenseMask", "mask", kept)));
   } else {
-    static_assert(detail::never<View>,
+    static_assert(authoring::never<View>,
                   "heed: DenseMask takes a View of bool or integers, of rank 2 to 4; an additive "
                   "mask belongs in DenseBias.");
-    return detail::Refused{};
+    return authoring::Refused{};
   }
 }
 
 /// Adds a pair's entry, as a floating-point `attn_mask` does. It is indexed as for DenseMask.
 template <class View>
 [[nodiscard]] auto DenseBias([[maybe_unused]] const View& bias) {
-  if constexpr (detail::FloatingView<View, 2, 3, 4>) {
-    return Bias(detail::dense_entry("DenseBias", "bias", bias));
+  if constexpr (authoring::FloatingView<View, 2, 3, 4>) {
+    return Bias(builtin::dense_entry("DenseBias", "bias", bias));
   } else {
-    static_assert(detail::never<View>,
+    static_assert(authoring::never<View>,
                   "heed: DenseBias takes a floating-point View of rank 2 to 4.");
-    return detail::Refused{};
+    return authoring::Refused{};
   }
 }
 

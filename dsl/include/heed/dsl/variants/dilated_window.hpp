@@ -2,7 +2,7 @@
 
 #include <concepts>
 
-#include "heed/dsl/language.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
@@ -10,8 +10,8 @@ namespace heed {
 /// (Beltagy et al. 2020, "Longformer"). `size` is a distance, and not a number of kept keys.
 [[nodiscard]] auto DilatedWindow(std::integral auto size, std::integral auto dilation) {
   using namespace placeholders;
-  const int reach = detail::checked_count("DilatedWindow", "size", size, 1);
-  const int step = detail::checked_count("DilatedWindow", "dilation", dilation, 1);
+  const int reach = authoring::checked_count("DilatedWindow", "size", size, 1);
+  const int step = authoring::checked_count("DilatedWindow", "dilation", dilation, 1);
   return Mask(abs(q_pos - k_pos) < reach && (q_pos - k_pos) % step == 0);
 }
 

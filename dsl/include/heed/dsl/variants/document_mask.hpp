@@ -4,10 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "heed/dsl/language.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
-namespace detail {
+namespace builtin {
+
+using namespace authoring;
 
 /// The id of a token, from a View of shape (tokens) or (batch, tokens).
 template <class Ids, class Token>
@@ -27,7 +29,7 @@ auto refuse_ids() {
   return Refused{};
 }
 
-}  // namespace detail
+}  // namespace builtin
 
 /// Keeps the pairs within one document, for sequences packed end to end (Krell et al. 2021,
 /// "Efficient Sequence Packing without Cross-contamination"). `ids` has an integer for each
@@ -35,11 +37,11 @@ auto refuse_ids() {
 template <class Ids>
 [[nodiscard]] auto DocumentMask([[maybe_unused]] const Ids& ids) {
   using namespace placeholders;
-  if constexpr (detail::IntegerView<Ids, 1, 2>) {
-    return Mask(detail::document_of("ids", ids, TableAxis::any, q_pos) ==
-                detail::document_of("ids", ids, TableAxis::any, k_pos));
+  if constexpr (authoring::IntegerView<Ids, 1, 2>) {
+    return Mask(builtin::document_of("ids", ids, TableAxis::any, q_pos) ==
+                builtin::document_of("ids", ids, TableAxis::any, k_pos));
   } else {
-    return detail::refuse_ids<Ids>();
+    return builtin::refuse_ids<Ids>();
   }
 }
 
@@ -48,11 +50,11 @@ template <class QueryIds, class KeyIds>
 [[nodiscard]] auto DocumentMask([[maybe_unused]] const QueryIds& q_ids,
                                 [[maybe_unused]] const KeyIds& k_ids) {
   using namespace placeholders;
-  if constexpr (detail::IntegerView<QueryIds, 1, 2> && detail::IntegerView<KeyIds, 1, 2>) {
-    return Mask(detail::document_of("q_ids", q_ids, TableAxis::queries, q_index) ==
-                detail::document_of("k_ids", k_ids, TableAxis::keys, k_index));
+  if constexpr (authoring::IntegerView<QueryIds, 1, 2> && authoring::IntegerView<KeyIds, 1, 2>) {
+    return Mask(builtin::document_of("q_ids", q_ids, TableAxis::queries, q_index) ==
+                builtin::document_of("k_ids", k_ids, TableAxis::keys, k_index));
   } else {
-    return detail::refuse_ids<QueryIds>();
+    return builtin::refuse_ids<QueryIds>();
   }
 }
 
@@ -61,17 +63,17 @@ template <class QueryIds, class KeyIds>
 /// lie in the same space. It allocates and fences, so call it once for all layers.
 template <class View>
 [[nodiscard]] auto document_ids(const View& cumulative_lengths) {
-  static_assert(detail::IntegerView<View, 1>,
+  static_assert(authoring::IntegerView<View, 1>,
                 "heed: document_ids takes a rank-1 View of integers.");
   const char* const name = "document_ids";
   const auto edges = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), cumulative_lengths);
   if (edges.size() == 0)
-    detail::fail(name, {"there are 0 cumulative lengths, expected at least 1"});
+    authoring::fail(name, {"there are 0 cumulative lengths, expected at least 1"});
   if (edges(0) != 0)
-    detail::fail(name, {"the first cumulative length is ", edges(0), ", expected 0"});
+    authoring::fail(name, {"the first cumulative length is ", edges(0), ", expected 0"});
   int tokens = 0;
   for (std::size_t n = 1; n < edges.size(); ++n) {
-    tokens = detail::checked_count(name, "a cumulative length", edges(n), tokens);
+    tokens = authoring::checked_count(name, "a cumulative length", edges(n), tokens);
   }
   Kokkos::View<int*, typename View::device_type> ids("heed::document_ids", tokens);
   const auto on_host = Kokkos::create_mirror_view(ids);

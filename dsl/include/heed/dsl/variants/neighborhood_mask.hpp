@@ -3,8 +3,7 @@
 #include <concepts>
 #include <cstdint>
 
-#include "heed/dsl/language.hpp"
-#include "heed/detail/dsl/ops/confine.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
@@ -15,20 +14,19 @@ namespace heed {
                                     std::integral auto kernel) {
   using namespace placeholders;
   const char* const stage = "NeighborhoodMask";
-  const int rows = detail::checked_count(stage, "height", height, 1);
-  const int columns = detail::checked_count(stage, "width", width, 1);
-  const int side = detail::checked_count(stage, "kernel", kernel, 1);
+  const int rows = authoring::checked_count(stage, "height", height, 1);
+  const int columns = authoring::checked_count(stage, "width", width, 1);
+  const int side = authoring::checked_count(stage, "kernel", kernel, 1);
   if (side > rows || side > columns) {
-    detail::fail(stage, {"kernel is ", side, ", expected at most the height ", rows,
-                         " and the width ", columns});
+    authoring::fail(stage, {"kernel is ", side, ", expected at most the height ", rows,
+                            " and the width ", columns});
   }
   const auto near = [side](const auto& query, const auto& key, int extent) {
     const auto first = clamp(query - side / 2, 0, extent - side);
     return first <= key && key < first + side;
   };
-  const detail::Confine on_grid{stage, "height * width", std::int64_t{rows} * columns};
-  return Mask(
-      detail::operation<bool, bool>(on_grid, near(q_pos / columns, k_pos / columns, rows) &&
+  return Mask(authoring::for_positions_below(stage, "height * width", std::int64_t{rows} * columns,
+                                             near(q_pos / columns, k_pos / columns, rows) &&
                                                  near(q_pos % columns, k_pos % columns, columns)));
 }
 

@@ -1,17 +1,20 @@
 #pragma once
 
-#include "heed/dsl/language.hpp"
+#include <cmath>
+#include <concepts>
+
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
 /// Weighs each pair by `sigmoid(score + bias)` (Ramapuram et al. 2025, "Theory, Analysis, and Best
 /// Practices for Sigmoid Self-Attention", who set the bias to minus the log of the length). The
 /// bias is a number or an expression.
-template <detail::Term Shift = double>
+template <authoring::Term Shift = double>
 [[nodiscard]] auto Sigmoid(const Shift& bias = {}) {
   if constexpr (std::floating_point<Shift>) {
-    if (detail::is_nan(bias))
-      detail::fail("Sigmoid", {"bias is ", static_cast<double>(bias), ", expected a number"});
+    if (std::isnan(bias))
+      authoring::fail("Sigmoid", {"bias is ", static_cast<double>(bias), ", expected a number"});
   }
   return Activation(sigmoid(placeholders::score + bias));
 }

@@ -2,7 +2,7 @@
 
 #include <concepts>
 
-#include "heed/dsl/language.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
@@ -13,15 +13,15 @@ template <class Length>
 [[nodiscard]] auto PrefixMask([[maybe_unused]] const Length& length) {
   using namespace placeholders;
   if constexpr (std::integral<Length>) {
-    return Mask(k_pos < detail::checked_count("PrefixMask", "length", length, 0));
-  } else if constexpr (detail::IntegerView<Length, 1>) {
+    return Mask(k_pos < authoring::checked_count("PrefixMask", "length", length, 0));
+  } else if constexpr (authoring::IntegerView<Length, 1>) {
     return Mask(k_pos <
                 lookup(named_table("PrefixMask", "length", length, {TableAxis::batches}), batch));
   } else {
-    static_assert(detail::never<Length>,
+    static_assert(authoring::never<Length>,
                   "heed: PrefixMask takes an integer, or a rank-1 View of integers with one for "
                   "each batch item.");
-    return detail::Refused{};
+    return authoring::Refused{};
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "heed/dsl/language.hpp"
 #include "heed/detail/variants/clipped_distance.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
@@ -14,17 +14,17 @@ template <class Table>
 [[nodiscard]] auto RelativeBias([[maybe_unused]] const Table& table,
                                 [[maybe_unused]] std::int64_t max_dist) {
   using namespace placeholders;
-  if constexpr (detail::FloatingView<Table, 1, 2>) {
+  if constexpr (authoring::FloatingView<Table, 1, 2>) {
     const auto entry =
-        detail::clipped_distance("RelativeBias", table.extent(Table::rank - 1), max_dist);
+        builtin::clipped_distance("RelativeBias", table.extent(Table::rank - 1), max_dist);
     const auto biases =
         named_table("RelativeBias", "table", table, {TableAxis::heads, TableAxis::any});
-    return Bias(detail::lookup_from_right(biases, head, entry));
+    return Bias(authoring::lookup_from_right(biases, head, entry));
   } else {
-    static_assert(detail::never<Table>,
+    static_assert(authoring::never<Table>,
                   "heed: RelativeBias takes a floating-point View of shape (2 * max_dist + 1) or "
                   "(heads, 2 * max_dist + 1).");
-    return detail::Refused{};
+    return authoring::Refused{};
   }
 }
 

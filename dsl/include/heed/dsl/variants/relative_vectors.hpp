@@ -2,10 +2,8 @@
 
 #include <cstdint>
 
-#include "heed/dsl/language.hpp"
-#include "heed/detail/dsl/ops/projection.hpp"
-#include "heed/detail/dsl/stages/value_term.hpp"
 #include "heed/detail/variants/clipped_distance.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
@@ -18,16 +16,16 @@ namespace heed {
 template <class Table>
 [[nodiscard]] auto RelativeKeys([[maybe_unused]] const Table& table,
                                 [[maybe_unused]] std::int64_t max_dist) {
-  if constexpr (detail::FloatingView<Table, 2, 3>) {
+  if constexpr (authoring::FloatingView<Table, 2, 3>) {
     using enum TableAxis;
-    return Bias(detail::query_product(
+    return Bias(authoring::query_product(
         named_table("RelativeKeys", "table", table, {heads, any, key_features}),
-        detail::clipped_distance("RelativeKeys", table.extent(Table::rank - 2), max_dist)));
+        builtin::clipped_distance("RelativeKeys", table.extent(Table::rank - 2), max_dist)));
   } else {
-    static_assert(detail::never<Table>,
+    static_assert(authoring::never<Table>,
                   "heed: RelativeKeys takes a floating-point View of shape (2 * max_dist + 1, "
                   "features), or that for each head.");
-    return detail::Refused{};
+    return authoring::Refused{};
   }
 }
 
@@ -35,19 +33,19 @@ template <class Table>
 template <class Table>
 [[nodiscard]] auto RelativeValues([[maybe_unused]] const Table& table,
                                   [[maybe_unused]] std::int64_t max_dist) {
-  if constexpr (detail::FloatingView<Table, 2, 3>) {
+  if constexpr (authoring::FloatingView<Table, 2, 3>) {
     using enum TableAxis;
     if (max_dist >= (1 << 23)) {  // a row's number passes through a float
-      detail::fail("RelativeValues", {"max_dist is ", max_dist, ", expected 0 to 2^23 - 1"});
+      authoring::fail("RelativeValues", {"max_dist is ", max_dist, ", expected 0 to 2^23 - 1"});
     }
-    return detail::value_term(
+    return authoring::ValueTerm(
         named_table("RelativeValues", "table", table, {heads, any, value_features}),
-        detail::clipped_distance("RelativeValues", table.extent(Table::rank - 2), max_dist));
+        builtin::clipped_distance("RelativeValues", table.extent(Table::rank - 2), max_dist));
   } else {
-    static_assert(detail::never<Table>,
+    static_assert(authoring::never<Table>,
                   "heed: RelativeValues takes a floating-point View of shape (2 * max_dist + 1, "
                   "features), or that for each head.");
-    return detail::Refused{};
+    return authoring::Refused{};
   }
 }
 

@@ -1,14 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <concepts>
 #include <cstdint>
 
-#include "heed/detail/dsl/stages/operand.hpp"
 #include "heed/detail/variants/rope_angles.hpp"
+#include "heed/dsl/operand_stage.hpp"
 
 namespace heed {
-namespace detail {
+namespace builtin {
+
+using namespace authoring;
 
 template <bool Adjacent>
 struct Pairing {};
@@ -18,17 +21,17 @@ template <class Real, bool Adjacent, class Angles, bool OwnPositions, bool Back 
 struct TurnPairs {
   static constexpr const char* name = "rope";
 
-  HEED_DETAIL_FUNCTION int groups() const { return pairs; }
-  HEED_DETAIL_FUNCTION auto of_group(int t) const { return angles.of_pair(t, pairs); }
-  HEED_DETAIL_FUNCTION auto of_token(const Tokens& tokens, std::int64_t row) const {
+  KOKKOS_FUNCTION int groups() const { return pairs; }
+  KOKKOS_FUNCTION auto of_group(int t) const { return angles.of_pair(t, pairs); }
+  KOKKOS_FUNCTION auto of_token(const Tokens& tokens, std::int64_t row) const {
     return angles.of_position(OwnPositions ? positions.integer(row, tokens.batch)
                                            : position_of(tokens, row));
   }
 
   template <class Entries, class OfPair, class OfPosition>
-  HEED_DETAIL_FUNCTION void apply(const Entries& entries, int t, const OfPair& of_pair,
-                                  const OfPosition& of_position) const {
-    Turn<Real> turn = Angles::template turn<Real>(t, of_pair, of_position);
+  KOKKOS_FUNCTION void apply(const Entries& entries, int t, const OfPair& of_pair,
+                             const OfPosition& of_position) const {
+    math::CosSin<Real> turn = Angles::template turn<Real>(t, of_pair, of_position);
     if constexpr (Back) turn.sin = -turn.sin;
     const int first = Adjacent ? 2 * t : t;
     const int second = first + (Adjacent ? 1 : pairs);
@@ -59,7 +62,8 @@ template <bool Adjacent, class Angles, class Positions>
 class RopeStage : public OperandStage {
  public:
   template <class Space>
-  static constexpr bool within_reach = reaches<Space, Angles> && reaches<Space, Positions>;
+  static constexpr bool within_reach =
+      Angles::template within_reach<Space> && reaches<Space, Positions>;
   static constexpr bool reads_offset = std::same_as<Positions, Absent>;
 
   RopeStage(const Angles& angles, const Positions& positions, int width)
@@ -87,7 +91,7 @@ class RopeStage : public OperandStage {
     static_assert(!has_gradient<View>,
                   "heed: the frequencies of Rope cannot have a gradient; pass the plain View.");
     if constexpr (FloatingView<View, 1>) {
-      return with(GivenFrequencies<View>{view});
+      return with(FrequencyAngles<View>{view});
     } else {
       static_assert(
           never<View>,
@@ -104,7 +108,7 @@ class RopeStage : public OperandStage {
     static_assert(!has_gradient<Cosines> && !has_gradient<Sines>,
                   "heed: the tables of Rope cannot have a gradient; pass the plain Views.");
     if constexpr (FloatingView<Cosines, 2> && FloatingView<Sines, 2>) {
-      return with(GivenTurns<Cosines, Sines>{cos, sin});
+      return with(TableAngles<Cosines, Sines>{cos, sin});
     } else {
       static_assert(never<Cosines>,
                     "heed: tables takes two floating-point Views of shape (positions, pairs).");
@@ -127,16 +131,16 @@ class RopeStage : public OperandStage {
 
   void check(const OperandUse& use) const {
     const std::int64_t given = angles_.pairs();
-    const std::int64_t turned = turned_of(use.width());
+    const std::int64_t turned = turned_of(use.head_dim());
     if (given >= 0 && turned != 2 * given) {
       fail("Rope",
            {"width is ", turned, ", expected ", 2 * given, " for angles of ", given, " pairs"});
     }
-    if (turned % 2 != 0 || turned > use.width()) {
-      fail("Rope", {"width is ", turned, ", expected an even number of at most ", use.width(),
+    if (turned % 2 != 0 || turned > use.head_dim()) {
+      fail("Rope", {"width is ", turned, ", expected an even number of at most ", use.head_dim(),
                     ", the head width of ", use.name()});
     }
-    if constexpr (!reads_offset) check_positions(use, "Rope", own_positions());
+    if constexpr (!reads_offset) use.expect_positions("Rope", own_positions());
     angles_.check(use, own_positions());
   }
 
@@ -151,7 +155,7 @@ class RopeStage : public OperandStage {
   Array own_positions() const {
     Array array = array_of(positions_);
     if (array.extent[2] == 1) {
-      array.rank = min<std::uint8_t>(array.rank, 1);
+      array.rank = std::min<std::uint8_t>(array.rank, 1);
       array.stride[2] = 0;
     }
     return array;
@@ -172,26 +176,26 @@ class RopeStage : public OperandStage {
   int width_;  ///< -1 unless it was set
 };
 
-}  // namespace detail
+}  // namespace builtin
 
 /// Which features RoPE turns together. Models differ, and the wrong choice fails silently.
 struct Pairs {
-  static constexpr detail::Pairing<true> adjacent{};  ///< 2t and 2t + 1: RoFormer, GPT-J
-  static constexpr detail::Pairing<false>
+  static constexpr builtin::Pairing<true> adjacent{};  ///< 2t and 2t + 1: RoFormer, GPT-J
+  static constexpr builtin::Pairing<false>
       halves{};  ///< t and t + width / 2: GPT-NeoX, Hugging Face's Llama
 };
 
 /// On an operand: rotary position embedding (Su et al. 2021, "RoFormer"). Each pair of features
 /// (x, y) becomes (x cos - y sin, x sin + y cos), for an angle that grows with the position.
 template <bool Adjacent>
-[[nodiscard]] auto Rope(detail::Pairing<Adjacent>) {
-  return detail::RopeStage<Adjacent, detail::GeometricAngles, detail::Absent>({}, {}, -1)
+[[nodiscard]] auto Rope(builtin::Pairing<Adjacent>) {
+  return builtin::RopeStage<Adjacent, builtin::GeometricAngles, authoring::Absent>({}, {}, -1)
       .theta(10000);
 }
 
 template <class... Others>
 auto Rope(const Others&...) {
-  static_assert(detail::never<Others...>,
+  static_assert(authoring::never<Others...>,
                 "heed: Rope takes just its pairing; write Rope(Pairs::adjacent) or "
                 "Rope(Pairs::halves), and then any setters.");
   return Rope(Pairs::halves);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <limits>
 
-#include "heed/dsl/language.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
@@ -11,8 +13,9 @@ namespace heed {
 /// Hugging Face's `sliding_window = size`, and FlashAttention's `window_size = (size - 1, 0)`.
 [[nodiscard]] inline auto SlidingWindow(std::int64_t size) {
   using namespace placeholders;
-  if (size < 1) detail::fail("SlidingWindow", {"size is ", size, ", expected at least 1"});
-  const auto reach = static_cast<int>(detail::min<std::int64_t>(size - 1, detail::highest<int>));
+  if (size < 1) authoring::fail("SlidingWindow", {"size is ", size, ", expected at least 1"});
+  const auto reach =
+      static_cast<int>(std::min<std::int64_t>(size - 1, std::numeric_limits<int>::max()));
   return Mask(abs(q_pos - k_pos) <= reach);
 }
 

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "heed/dsl/language.hpp"
+#include "heed/dsl/authoring.hpp"
 
 namespace heed {
 
@@ -13,7 +13,7 @@ namespace heed {
   using namespace placeholders;
   const bool valid =
       cap >= std::numeric_limits<float>::min() && cap <= std::numeric_limits<float>::max();
-  if (!valid) detail::fail("SoftCap", {"cap is ", cap, ", expected a positive, finite float"});
+  if (!valid) authoring::fail("SoftCap", {"cap is ", cap, ", expected a positive, finite float"});
   return Modify(cap * tanh(score * (1 / cap)));
 }
 

@@ -7,7 +7,8 @@
 #include <concepts>
 #include <cstdint>
 
-#include "heed/detail/dsl/pipeline_traits.hpp"
+#include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/dsl/support/view.hpp"
 
 namespace heed::detail {
 
@@ -21,7 +22,7 @@ Box<Real> box_of_any_settings(const Problem& problem) {
   all.queries = {0, problem.queries()};
   all.keys = {0, problem.keys()};
   all.heads_per_kv_head = problem.heads() / problem.kv_heads();
-  all.first_key_index = problem.key_shard.first;
+  all.first_key_index = problem.shape.keys.first;
   const auto positions = [](const PerSequence& offset, std::int64_t first, std::int64_t last) {
     if (offset.values.is_present()) return Interval<std::int32_t>::everything();
     return spanning<std::int32_t>(false, wider(offset.number) + first, wider(offset.number) + last);

@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <string>
 
+#include "heed/detail/core/launch/parallel_for.hpp"
 #include "heed/detail/dsl/ops/table.hpp"
 #include "heed/detail/dsl/tree/cost.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
-#include "heed/detail/core/launch/parallel_for.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed::detail {
@@ -57,12 +57,12 @@ void attach_min_max_trees(const Space&, Variable<Which, T>&, WorkspaceLease&) {}
 /// lasts. A table that is read at one place in each head needs none.
 template <class Space, class T, class Op, class... Children>
 void attach_min_max_trees([[maybe_unused]] const Space& space,
-                     [[maybe_unused]] Node<T, Op, Children...>& node,
-                     [[maybe_unused]] WorkspaceLease& lease) {
+                          [[maybe_unused]] Node<T, Op, Children...>& node,
+                          [[maybe_unused]] WorkspaceLease& lease) {
   if constexpr (dependence_of<Node<T, Op, Children...>>() != Dependence::nothing) {
     if constexpr (is_table<Op>)
-      build_min_max_trees(space, node.op, has_entry_for_each_pair<typename Children::tree_type...>(),
-                     lease);
+      build_min_max_trees(space, node.op,
+                          has_entry_for_each_pair<typename Children::tree_type...>(), lease);
     (attach_min_max_trees(space, static_cast<Children&>(node).tree, lease), ...);
   }
 }

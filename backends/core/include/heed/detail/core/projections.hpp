@@ -1,55 +1,66 @@
 #pragma once
 
-// Works out the products of Q with a table's rows (dsl/ops/projection.hpp), as the scores of a
-// problem in which the table stands for K.
+// A formula may read the product of a query with a row of a table (dsl/ops/projection.hpp). All of
+// a call's products are worked out first, as the scores of a plain problem whose K is the table.
 
 #include <algorithm>
 #include <cstdint>
 
+#include "heed/detail/core/index_ranges.hpp"
 #include "heed/detail/dsl/fuse.hpp"
 #include "heed/detail/dsl/ops/projection.hpp"
-#include "heed/detail/core/index_ranges.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed::detail {
 
-inline Problem projection_problem(Problem problem, const Array& table) {
-  problem.positioned_keys = problem.total_keys();
-  problem.key_shard = {};
-  problem.replace(Side::keys, table);
-  problem.replace(Side::values, {});
-  problem.k.extent[0] = problem.batches();
-  problem.totals = problem.lse = problem.sinks = problem.value_table = {};
-  problem.stop = Stop::scores;
-  problem.pointwise = false;
+template <class Fused>
+inline constexpr bool has_projections =
+    reads_projection<typename Fused::score_type> || reads_projection<typename Fused::mask_type>;
+
+/// The scores of `q`, which has the query rows of `call`, with every row of a table. No position
+/// plays a part in them.
+inline Problem products_with(const Problem& call, const Array& q, const Array& table,
+                             double scale) {
+  Problem problem;
+  problem.shape = call.shape;
+  problem.shape.kv_heads = table.extent[1];
+  problem.shape.keys = RowWindow::whole(table.extent[2]);
+  problem.query_starts = call.query_starts;
+  problem.query_lengths = call.query_lengths;
+  problem.q = q;
+  problem.k = table;
+  problem.k.extent[0] = call.batches();
+  problem.scale = scale;
+  problem.head_dim_limit = call.head_dim_limit;
   return problem;
 }
 
-/// With those rows of the table that `row` can name.
-template <class Space, class Real, class Row, class Transforms, class RunScores>
-void project(const Space& space, const Problem& problem, Projected<Real>& op, const Row& row,
-             const Transforms& of_queries, WorkspaceLease& lease, const RunScores& run_scores) {
+/// Points `op` at the products of `q` with those rows of its table that `row` can name.
+/// `run_scores(problem, formula)` runs a problem that stops at the scores.
+template <class Space, class Real, class Row, class RunScores>
+void project(const Space& space, const Problem& call, const Array& q, double scale,
+             Projected<Real>& op, const Row& row, WorkspaceLease& lease,
+             const RunScores& run_scores) {
   const Array& table = op.info->array;
-  const Range rows = range_of_index<Space, Real>(problem, row, table.extent[2]);
+  const Range rows = range_of_index<Space, Real>(call, row, table.extent[2]);
   op.first_row = static_cast<std::int32_t>(rows.begin);
-  Problem products = projection_problem(problem, slice(table, rows_in(table, rows)));
-  const std::int64_t extents[] = {problem.query_batches(), problem.heads(), problem.queries(),
-                                  products.keys()};
-  products.out = packed_array<Real>(nullptr, extents);
+  Problem products = products_with(call, q, slice(table, rows_in(table, rows)), scale);
+  products.out = packed_array<Real>(
+      nullptr, {call.query_batches(), call.heads(), call.queries(), rows.size()});
   products.out.data = lease.take<Real>(space, products.out.size());
-  run_scores(products, PlainFormula<Real>{}.with_transforms(of_queries, NoTransform{}, NoTransform{}));
+  run_scores(products, PlainFormula<Real>{});
   op.data = static_cast<const Real*>(products.out.data);
   std::ranges::copy(products.out.extent, op.extent);
   std::ranges::copy(products.out.stride, op.stride);
 }
 
-/// Points a formula at its products, which `run_scores(problem, formula)` puts in the workspace.
+/// The same for each projection in a formula. `q` has been through its transforms.
 template <class Space, class Fused, class RunScores>
-void attach_projections(const Space& space, const Problem& problem, Fused& fused,
+void attach_projections(const Space& space, const Problem& call, const Array& q, Fused& fused,
                         WorkspaceLease& lease, const RunScores& run_scores) {
   const auto attach = [&]([[maybe_unused]] auto& node) {
     if constexpr (is_projected<decltype(node.op)>)
-      project(space, problem, node.op, child<3>(node), fused.transforms.queries, lease, run_scores);
+      project(space, call, q, call.scale, node.op, child<3>(node), lease, run_scores);
   };
   for_each_node(fused.score, attach);
   for_each_node(fused.mask, attach);

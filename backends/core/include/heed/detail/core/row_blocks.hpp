@@ -4,14 +4,14 @@
 
 #include <cstdint>
 
-#include "heed/detail/core/problem.hpp"
+#include "heed/detail/core/batch.hpp"
 
 namespace heed::detail {
 
-/// For each of Problem::query_batches. It needs no look at the starts, so some blocks are empty.
-HEED_DETAIL_FUNCTION std::int64_t row_block_count(const Problem& problem, std::int64_t block_rows) {
-  return problem.is_ragged() ? problem.queries() / block_rows + problem.batches()
-                             : divide_up(problem.queries(), block_rows);
+/// For each of Batch::query_batches. It needs no look at the starts, so some blocks are empty.
+HEED_DETAIL_FUNCTION std::int64_t row_block_count(const Batch& sequences, std::int64_t block_rows) {
+  return sequences.is_ragged() ? sequences.queries() / block_rows + sequences.batches()
+                               : divide_up(sequences.queries(), block_rows);
 }
 
 struct RowBlock {
@@ -19,18 +19,18 @@ struct RowBlock {
   Range rows;  ///< in use or not
 };
 
-HEED_DETAIL_FUNCTION RowBlock row_block(const Problem& problem, std::int64_t block_rows,
+HEED_DETAIL_FUNCTION RowBlock row_block(const Batch& sequences, std::int64_t block_rows,
                                         std::int64_t query_batch, std::int64_t index) {
   std::int64_t batch = query_batch;
-  if (problem.is_ragged()) {
+  if (sequences.is_ragged()) {
     // Each item before wastes at most one block.
     const auto first_block = [&](std::int64_t sequence) {
-      return problem.first_row(sequence) / block_rows + sequence;
+      return sequences.first_row(sequence) / block_rows + sequence;
     };
-    batch = problem.last_sequence(first_block, index);
+    batch = sequences.last_sequence(first_block, index);
     index -= first_block(batch);
   }
-  const Range all = problem.rows_of(batch);
+  const Range all = sequences.rows_of(batch);
   const std::int64_t first = all.begin + index * block_rows;
   return {batch, Range{first, first + block_rows}.within(all)};
 }

@@ -15,6 +15,8 @@ struct Storage {
   Array pages;   ///< (item, n): the block that holds the item's n-th run of rows
   Array scales;  ///< (0, block, head, slot): the factor on a row of integers
 
+  bool is_transformed = false;  ///< whether the rows have been through their operand stages already
+
   HEED_DETAIL_FUNCTION bool is_plain() const { return !pages.is_present() && !scales.is_present(); }
 };
 

@@ -5,16 +5,20 @@
 #include <Kokkos_Core.hpp>
 #include <string>
 
+#include "heed/detail/core/append/rows.hpp"
+#include "heed/detail/core/back_end.hpp"
+#include "heed/detail/core/kernel_traits.hpp"
+#include "heed/detail/core/min_max_trees.hpp"
 #include "heed/detail/cpu/backward_kernel.hpp"
 #include "heed/detail/cpu/decode_kernel.hpp"
 #include "heed/detail/cpu/derivative.hpp"
+#include "heed/detail/cpu/formula_functions.hpp"
 #include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/cpu/lookup_check.hpp"
-#include "heed/detail/cpu/formula_functions.hpp"
+#include "heed/detail/cpu/operand_kernel.hpp"
 #include "heed/detail/cpu/workers.hpp"
 #include "heed/detail/dsl/ops/projection.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
-#include "heed/detail/core/min_max_trees.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed::detail::cpu {
@@ -34,8 +38,8 @@ inline constexpr Lanes axis_of = Traits::elementwise ? Lanes::keys : Lanes::quer
 
 /// Whether the score's bounds could show that far tiles change nothing.
 template <class Traits, class Score>
-inline constexpr bool may_fade =
-    Traits::stop == Stop::output && !Traits::given_scores && reads_key<Score> && !reads_matrix<Score>;
+inline constexpr bool may_fade = Traits::stop == Stop::output && !Traits::given_scores &&
+                                 reads_key<Score> && !reads_matrix<Score>;
 
 inline bool has_far_tiles(const Problem& problem) {
   return problem.keys() > std::int64_t{2} * max_lines<Lanes::queries>;
@@ -45,30 +49,46 @@ template <class Space>
 struct BackEnd {
   static constexpr bool reads_views = true;
   static constexpr bool sums_in_place = true;
+  static constexpr int gradient_padding = widest_vector;
   static constexpr bool widens_operands = true;
+
+  template <class, class Fused>
+  void check(const Problem& problem, const Fused& fused, WorkspaceLease&) const {
+    check_lookups_by_score(space, problem, fused);
+  }
+
+  template <class Transforms>
+  static void check(const OperandJob&, const Transforms&, WorkspaceLease&) {}
+
+  template <class Transforms>
+  static NoAppendCheck check(const AppendJob& job, const Transforms&, WorkspaceLease&) {
+    check_quantizable(job);
+    return {};
+  }
 
   template <class Traits, int, class Fused>
   void run(const Problem& problem, Fused fused, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     using Score = typename Fused::score_type;
     static const std::string label = "heed::attention";
-    check_lookups_by_score(space, problem, fused);
     if constexpr (Traits::stop == Stop::output && !Traits::given_scores) {
       if (!decode(problem, fused, lease)) return;
     }
-    with_functions<axis_of<Traits>, Space>({space, problem, &lease}, fused, [&](FormulaFunctions<Real>& stages) {
-      [[maybe_unused]] const BoundsOver<Real, Score> score_bounds{fused.score};
-      if constexpr (may_fade<Traits, Score>) {
-        if (has_far_tiles(problem)) {
-          attach_min_max_trees(space, fused.score, lease);
-          stages.score_bounds = score_bounds;
-        }
-      }
-      stages.between_tasks = between_tasks;
-      Kernel<Real> kernel(problem, stages, space.concurrency());
-      if (kernel.shared_count() > 0) kernel.share(lease.take<Real>(space, kernel.shared_count()));
-      launch(label, space, kernel);
-    });
+    with_functions<axis_of<Traits>, Space>(
+        {space, problem, &lease}, fused, [&](FormulaFunctions<Real>& stages) {
+          [[maybe_unused]] const BoundsOver<Real, Score> score_bounds{fused.score};
+          if constexpr (may_fade<Traits, Score>) {
+            if (has_far_tiles(problem)) {
+              attach_min_max_trees(space, fused.score, lease);
+              stages.score_bounds = score_bounds;
+            }
+          }
+          stages.between_tasks = between_tasks;
+          Kernel<Real> kernel(problem, stages, space.concurrency());
+          if (kernel.shared_count() > 0)
+            kernel.share(lease.take<Real>(space, kernel.shared_count()));
+          launch(label, space, kernel);
+        });
   }
 
   /// Returns whether any item is left.
@@ -77,10 +97,11 @@ struct BackEnd {
     using Real = typename Fused::Real;
     static const std::string label = "heed::decode";
     bool needs_prefill = true;
-    with_functions<Lanes::keys, Space>({space, problem, nullptr}, fused, [&](FormulaFunctions<Real>& stages) {
-      stages.between_tasks = between_tasks;
-      needs_prefill = launch_decode(label, space, problem, stages, lease);
-    });
+    with_functions<Lanes::keys, Space>(
+        {space, problem, nullptr}, fused, [&](FormulaFunctions<Real>& stages) {
+          stages.between_tasks = between_tasks;
+          needs_prefill = launch_decode(label, space, problem, stages, lease);
+        });
     return needs_prefill;
   }
 
@@ -101,11 +122,9 @@ struct BackEnd {
   }
 
   template <class Real, class Transforms>
-  void transform(const Problem& problem, const Transforms& transforms) const {
+  void transform(const OperandJob& job, const Transforms& transforms) const {
     static const std::string label = "heed::operand";
-    FormulaFunctions<Real> stages;
-    stages.transforms[0] = row_function<Real>(transforms);
-    Kernel<Real> kernel(problem, stages, space.concurrency());
+    OperandKernel<Real> kernel(job, row_function<Real>(transforms), space.concurrency());
     launch(label, space, kernel);
   }
 
@@ -115,3 +134,13 @@ struct BackEnd {
 };
 
 }  // namespace heed::detail::cpu
+
+namespace heed::detail {
+
+template <class Space>
+  requires is_host_space<Space>
+struct BackEndFor<Space> {
+  using type = cpu::BackEnd<Space>;
+};
+
+}  // namespace heed::detail

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <span>
 
-#include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/core/backward/gradients.hpp"
+#include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
 
 namespace heed::detail::cpu {
@@ -36,7 +36,8 @@ struct DerivativeFunctions {
 template <class Real>
 class BackwardKernel {
  public:
-  BackwardKernel(const Problem& problem, const Gradients& gradients, const FormulaFunctions<Real>& functions,
+  BackwardKernel(const Problem& problem, const Gradients& gradients,
+                 const FormulaFunctions<Real>& functions,
                  const DerivativeFunctions<Real>& derivative, int threads);
 
   int workers() const { return workers_; }

@@ -7,10 +7,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "heed/detail/cpu/backward_kernel.hpp"
-#include "heed/detail/cpu/formula_functions.hpp"
 #include "heed/detail/core/backward/differentiate.hpp"
 #include "heed/detail/core/backward/table_sums.hpp"
+#include "heed/detail/cpu/backward_kernel.hpp"
+#include "heed/detail/cpu/formula_functions.hpp"
 
 namespace heed::detail::cpu {
 
@@ -51,7 +51,7 @@ void with_derivative(const Derived& derived, const Use& use) {
                      add_line<Real, Read>};
   });
   use(DerivativeFunctions<Real>{unless_one<Real>(derived.slope), unless_one<Real>(derived.gain),
-                           tables});
+                                tables});
 }
 
 }  // namespace heed::detail::cpu

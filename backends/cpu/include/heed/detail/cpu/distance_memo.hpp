@@ -8,9 +8,9 @@
 #include <cstring>
 #include <type_traits>
 
+#include "heed/detail/core/checks/checks.hpp"
 #include "heed/detail/cpu/clones.hpp"
 #include "heed/detail/cpu/hoist.hpp"
-#include "heed/detail/core/checks/checks.hpp"
 #include "heed/detail/dsl/tree/cost.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
 #include "heed/workspace.hpp"
@@ -83,8 +83,8 @@ struct Recall {
     const Grid<Real, Axis> grid = tile;
     const auto at = [&](int i) {
       const int distance = min(first + i, grid.lanes - 1);
-      return bit_cast<Bits>(static_cast<Whole>(
-          value_of(tree, grid.point(max(-distance, 0), max(distance, 0)))));
+      return bit_cast<Bits>(
+          static_cast<Whole>(value_of(tree, grid.point(max(-distance, 0), max(distance, 0)))));
     };
     HEED_DETAIL_SIMD(lanes)
     for (int i = 0; i < run_length; ++i) bits[i] = at(i);
@@ -135,8 +135,9 @@ class DistanceMemos {
   Recall<typename Tree::type> make_recall() {
     using Bits = BitsOf<typename Tree::type>;
     if (lease_ == nullptr) return {};
-    const bool by_sequence = reads<Tree, Input::batch> ||
-                         (reads<Tree, Input::q_index, Input::k_index> && problem_.varies_by_sequence());
+    const bool by_sequence =
+        reads<Tree, Input::batch> ||
+        (reads<Tree, Input::q_index, Input::k_index> && problem_.varies_by_sequence());
     const bool by_head = reads<Tree, Input::head, Input::kv_head>;
     const std::int64_t heads = by_head ? problem_.heads() : 1;
     const std::int64_t lines = (by_sequence ? problem_.batches() : 1) * heads;
@@ -147,7 +148,8 @@ class DistanceMemos {
     Bits* const memory = lease_->take<Bits>(space_, lines * length);
     std::memset(memory, 0xff, static_cast<std::size_t>(lines * length) * sizeof(Bits));
     budget_ -= lines * length;
-    return {memory, by_sequence ? heads * length : 0, by_head ? length : 0, {first, first + length}};
+    return {
+        memory, by_sequence ? heads * length : 0, by_head ? length : 0, {first, first + length}};
   }
 
   Range distances_in_use() const {

@@ -2,12 +2,12 @@
 
 // From a formula to the functions that the CPU's kernels call.
 
+#include "heed/detail/core/tile_walk.hpp"
 #include "heed/detail/cpu/distance_memo.hpp"
 #include "heed/detail/cpu/evaluate.hpp"
 #include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/cpu/row_transforms.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
-#include "heed/detail/core/tile_walk.hpp"
 
 namespace heed::detail::cpu {
 
@@ -47,7 +47,8 @@ void with_functions(DistanceMemos<Axis, Space> memos, const Fused& fused, const 
   if constexpr (Fused::masks) functions.mask = tile_function<Axis, Real>(mask);
   if constexpr (Fused::changes_weights) functions.weight = tile_function<Axis, Real>(weight);
 
-  [[maybe_unused]] const BoundsOver<Real, typename Fused::value_row_type> row_bounds{fused.value_row};
+  [[maybe_unused]] const BoundsOver<Real, typename Fused::value_row_type> row_bounds{
+      fused.value_row};
   if constexpr (Fused::has_value_term) {
     functions.row = tile_function<Axis, Real>(fused.value_row);
     functions.row_bounds = row_bounds;

@@ -8,8 +8,8 @@
 #include <cstdint>
 
 #include "heed/detail/core/problem.hpp"
-#include "heed/detail/dsl/support/function_ref.hpp"
 #include "heed/detail/core/tile_walk.hpp"
+#include "heed/detail/dsl/support/function_ref.hpp"
 
 namespace heed::detail::cpu {
 
@@ -67,10 +67,10 @@ struct RowFunction {
 template <class Real>
 struct FormulaFunctions {
   RowFunction<Real> transforms[3];  ///< for each Side
-  TileFunction<Real> modify;   ///< gives the final scores
-  TileFunction<Real> mask;     ///< gives 1 for a kept pair and else 0
-  TileFunction<Real> weight;   ///< gives the final weights
-  TileFunction<Real> row;      ///< gives a row of Problem::value_table
+  TileFunction<Real> modify;        ///< gives the final scores
+  TileFunction<Real> mask;          ///< gives 1 for a kept pair and else 0
+  TileFunction<Real> weight;        ///< gives the final weights
+  TileFunction<Real> row;           ///< gives a row of Problem::value_table
   FunctionRef<Coverage(const Region&)> coverage;
   FunctionRef<Interval<std::int32_t>(const Region&)> row_bounds;
   /// Of the final scores, from those of the source. Only if far tiles may be worth skipping.

@@ -7,10 +7,11 @@
 #include <mutex>
 #include <string>
 
+#include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/core/checks/lookup_search.hpp"
 #include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/cpu/row_transforms.hpp"
 #include "heed/detail/cpu/workers.hpp"
-#include "heed/detail/core/checks/checks.hpp"
 
 namespace heed::detail::cpu {
 
@@ -53,8 +54,8 @@ extern template class ScoreInspector<double>;
 /// It does nothing unless the formula's type and its bounds leave such a misread possible.
 template <class Space, class Fused>
 void check_lookups_by_score([[maybe_unused]] const Space& space,
-                              [[maybe_unused]] const Problem& given,
-                              [[maybe_unused]] const Fused& fused) {
+                            [[maybe_unused]] const Problem& given,
+                            [[maybe_unused]] const Fused& fused) {
   if constexpr (range_check_reads<Fused, Input::score>) {
     using Real = typename Fused::Real;
     static const std::string label = "heed::check_lookups";

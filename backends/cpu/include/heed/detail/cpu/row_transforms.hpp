@@ -18,11 +18,13 @@ template <class Transform>
 class PreparedTransform {
  public:
   explicit PreparedTransform(const Transform& transform) : transform_(transform) {
-    for (int group = 0; group < transform.groups(); ++group) of_groups_[group] = transform.of_group(group);
+    for (int group = 0; group < transform.groups(); ++group)
+      of_groups_[group] = transform.of_group(group);
   }
 
   template <int VectorBytes, class Real>
-  static void run(const PreparedTransform& self, const Tokens& tokens, Real* rows, std::int64_t pitch) {
+  static void run(const PreparedTransform& self, const Tokens& tokens, Real* rows,
+                  std::int64_t pitch) {
     [[maybe_unused]] constexpr int lanes = VectorBytes / static_cast<int>(sizeof(Real));
     const Transform transform = self.transform_;  // a copy, which the stores below cannot alias
     const int groups = transform.groups();

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <string>
 
-#include "heed/detail/cpu/decode_kernel.hpp"
 #include "heed/detail/core/launch/parallel_for.hpp"
+#include "heed/detail/cpu/decode_kernel.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed::detail::cpu {

@@ -139,8 +139,8 @@ class Attention {
     if constexpr (decodes) {
       return SplitStream<Form, Fused, Traits>(machine_, problem_, fused_, task_, attempt);
     } else {
-      return TileStream<Form, TileFetch<Form, Fused, Traits>>(machine_, problem_, fused_, task_.pairs,
-                                                            attempt);
+      return TileStream<Form, TileFetch<Form, Fused, Traits>>(machine_, problem_, fused_,
+                                                              task_.pairs, attempt);
     }
   }
 
@@ -256,14 +256,14 @@ class Attention {
   }
 
   HEED_DETAIL_KERNEL void write_statistics(const Normaliser& softmax) const {
-    if (!problem_.lse.is_present() || Form::feature(opaque(machine_.lane()), 0) != 0) return;
+    if (!problem_.wants_statistics() || Form::feature(opaque(machine_.lane()), 0) != 0) return;
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Form::rows; ++r) {
       if (scores_.row(r) >= task_.rows) continue;
       const bool in_use = scores_.row(r) < scores_.rows_in_use();
       problem_.write_statistics(task_.pairs.batches.begin, output_head(), query(r),
-                         in_use ? softmax.peak(r) : -largest_finite<Real>,
-                         in_use ? softmax.total_below_peak(r) : 0);
+                                in_use ? softmax.peak(r) : -largest_finite<Real>,
+                                in_use ? softmax.total_below_peak(r) : 0);
     }
   }
 

@@ -7,13 +7,16 @@
 #include <string>
 #include <type_traits>
 
+#include "heed/detail/core/kernel_traits.hpp"
+#include "heed/detail/core/launch/teams.hpp"
+#include "heed/detail/core/operand_pass.hpp"
 #include "heed/detail/gpu/attention.hpp"
 #include "heed/detail/gpu/backward/kernel.hpp"
+#include "heed/detail/gpu/checks/enqueue.hpp"
+#include "heed/detail/gpu/checks/new_rows.hpp"
 #include "heed/detail/gpu/decode.hpp"
 #include "heed/detail/gpu/elementwise.hpp"
 #include "heed/detail/gpu/select_mma.hpp"
-#include "heed/detail/core/operand_pass.hpp"
-#include "heed/detail/core/launch/teams.hpp"
 
 namespace heed::detail::gpu {
 
@@ -22,14 +25,32 @@ template <class Space, class Device>
 struct BackEndOn {
   static constexpr bool reads_views = false;
   static constexpr bool sums_in_place = false;
+  static constexpr int gradient_padding = 1;
   static constexpr bool widens_operands = false;
+
+  template <class T, class Fused>
+  void check(const Problem& problem, const Fused& fused, WorkspaceLease& lease) const {
+    enqueue_checks<T>(space, problem, fused, lease);
+  }
+
+  template <class Transforms>
+  void check(const OperandJob& job, const Transforms& transforms, WorkspaceLease& lease) const {
+    enqueue_operand_checks(space, job, transforms, lease);
+  }
+
+  template <class Transforms>
+  NewRowsCheck check(const AppendJob& job, const Transforms& transforms,
+                     WorkspaceLease& lease) const {
+    enqueue_positions_check(space, job, Side::queries, transforms, lease);
+    return {space, job, lease};
+  }
 
   /// `HeadDimLimit` is as for `with_form`. Steps are a kernel of their own, as many teams read each
   /// row of K and V.
   template <class Traits, int HeadDimLimit, class Fused>
   void run(Problem problem, const Fused& given, WorkspaceLease& lease) const {
-    apply_transforms<typename Fused::Real, typename Traits::Element, false>(space, problem, given.transforms,
-                                                                        lease);
+    apply_transforms<typename Fused::Real, typename Traits::Element, false>(
+        space, problem, given.transforms, lease);
     const auto fused = given.with_transforms(NoTransform{}, NoTransform{}, NoTransform{});
     if constexpr (Traits::elementwise) {
       run_elementwise<Traits>(problem, fused);
@@ -42,8 +63,8 @@ struct BackEndOn {
   }
 
   template <class Real, class Transforms>
-  void transform(const Problem& problem, const Transforms& transforms) const {
-    transform_operand<Real>(space, problem, Side::queries, transforms, problem.out);
+  void transform(const OperandJob& job, const Transforms& transforms) const {
+    transform_operand<Real>(space, job, transforms);
   }
 
   template <class Traits, int HeadDimLimit, class Fused, class Derived>
@@ -101,7 +122,7 @@ struct BackEndOn {
 
   template <class Traits, int HeadDimLimit, class Fused>
   void prefill(const Problem& problem, const Fused& fused,
-                   [[maybe_unused]] WorkspaceLease& lease) const {
+               [[maybe_unused]] WorkspaceLease& lease) const {
     using Out = typename Traits::Out;
     if constexpr (Traits::caching == Caching::either) {
       if (problem.has_stored_cache())
@@ -113,8 +134,8 @@ struct BackEndOn {
       with_form<Device, Traits, Role::prefill, HeadDimLimit>(
           problem, [&]<class Form>(std::type_identity<Form>) {
             if constexpr (Form::has_supplier) {
-              device.template launch_supplied<Form, Traits>(space, attention_label(), problem, fused,
-                                                          lease);
+              device.template launch_supplied<Form, Traits>(space, attention_label(), problem,
+                                                            fused, lease);
             } else {
               device.template launch<Form>(space, attention_label(),
                                            PrefillTeam<Form, Fused, Traits>{problem, fused},
@@ -129,22 +150,23 @@ struct BackEndOn {
     using Real = typename Fused::Real;
     using ToPartials =
         typename Traits::template With<Real, Traits::caching == Caching::plain ? Caching::plain
-                                                                           : Caching::stored>;
+                                                                               : Caching::stored>;
     static const std::string label = "heed::decode";
-    with_form<Device, ToPartials, Role::decode, HeadDimLimit>(problem, [&]<class Form>(
-                                                                      std::type_identity<Form>) {
-      const auto slots = decode_slots<Form>(problem);
-      const std::int64_t heads = problem.batches() * problem.kv_heads();
-      Problem split = problem;
-      write_partials_to(
-          split, lease.take<Real>(space, heads * slots.parts() * partial_pitch(problem.v.extent[3])),
-          problem.batches(), problem.kv_heads(), slots.parts());
-      device.template launch<Form>(space, label,
-                                   DecodeTeam<Form, Fused, ToPartials>{split, fused, slots},
-                                   heads * slots.count(), slots.team_rows() / Form::warp_rows);
-      const CombinePartials<Real> join{problem, slots, split.out};
-      for_each_row(label, join, problem.batches() * problem.heads() * join.rows());
-    });
+    with_form<Device, ToPartials, Role::decode, HeadDimLimit>(
+        problem, [&]<class Form>(std::type_identity<Form>) {
+          const auto slots = decode_slots<Form>(problem);
+          const std::int64_t heads = problem.batches() * problem.kv_heads();
+          Problem split = problem;
+          write_partials_to(
+              split,
+              lease.take<Real>(space, heads * slots.parts() * partial_pitch(problem.v.extent[3])),
+              problem.batches(), problem.kv_heads(), slots.parts());
+          device.template launch<Form>(space, label,
+                                       DecodeTeam<Form, Fused, ToPartials>{split, fused, slots},
+                                       heads * slots.count(), slots.team_rows() / Form::warp_rows);
+          const CombinePartials<Real> join{problem, slots, split.out};
+          for_each_row(label, join, problem.batches() * problem.heads() * join.rows());
+        });
   }
 
   /// Items or heads that add to the same sums go in launches of their own, one after another.
@@ -161,7 +183,8 @@ struct BackEndOn {
       for (std::int64_t head = 0; head < problem.heads(); head += heads) {
         team.batches = {batch, batch + sequences};
         team.heads = {head, head + heads};
-        device.template launch<Form>(space, backward_label(), team, sequences * heads * team.blocks());
+        device.template launch<Form>(space, backward_label(), team,
+                                     sequences * heads * team.blocks());
       }
     }
   }

@@ -7,10 +7,10 @@
 #include <Kokkos_Core.hpp>
 #include <cstdint>
 
+#include "heed/detail/core/split_k/combine.hpp"
+#include "heed/detail/core/split_k/splits.hpp"
 #include "heed/detail/gpu/attention.hpp"
 #include "heed/detail/gpu/common/task.hpp"
-#include "heed/detail/core/split_k/splits.hpp"
-#include "heed/detail/core/split_k/combine.hpp"
 
 namespace heed::detail::gpu {
 
@@ -55,8 +55,10 @@ class DecodeSlots {
     if (!is_decoded(problem, sequence) || split >= splits(sequence)) return {sequence, 0};
     const std::int64_t first_row = index % count_ % teams * team_rows_;
     const std::int64_t first_key = sequence.keys.begin + split * split_keys(sequence);
-    const std::int64_t first_head = index / count_ % problem.kv_heads() * sequence.heads_per_kv_head;
-    Region pairs = sequence.with_keys(Range{first_key, first_key + split_keys(sequence)}.within(sequence.keys));
+    const std::int64_t first_head =
+        index / count_ % problem.kv_heads() * sequence.heads_per_kv_head;
+    Region pairs = sequence.with_keys(
+        Range{first_key, first_key + split_keys(sequence)}.within(sequence.keys));
     pairs.heads = {first_head, first_head + sequence.heads_per_kv_head};
     return {pairs,
             static_cast<int>(min(stack_of(sequence) - first_row, team_rows_)),
@@ -80,8 +82,9 @@ class DecodeSlots {
   HEED_DETAIL_FUNCTION static Range near_keys(const Region& sequence, Range split) {
     constexpr std::int64_t count = 4;
     if (sequence.keys.empty()) return {};
-    const std::int64_t own = clamped(sequence.query_offset + sequence.queries.begin - sequence.key_offset,
-                                     sequence.keys.begin, sequence.keys.end - 1);
+    const std::int64_t own =
+        clamped(sequence.query_offset + sequence.queries.begin - sequence.key_offset,
+                sequence.keys.begin, sequence.keys.end - 1);
     if (split.contains(own)) return {};
     return Range{own + 1 - count, own + 1}.within(sequence.keys);
   }
@@ -130,8 +133,9 @@ struct CombinePartials {
     const bool in_use = query < sequence.queries.size();
     const std::int64_t row =
         in_use ? head % sequence.heads_per_kv_head * sequence.queries.size() + query : 0;
-    const Parts<Real> of_row(
-        problem, static_cast<const Real*>(parts.at(batch, head / sequence.heads_per_kv_head, row, 0)),
+    const Partials<Real> of_row(
+        problem,
+        static_cast<const Real*>(parts.at(batch, head / sequence.heads_per_kv_head, row, 0)),
         in_use ? slots.splits(sequence) : 0, DecodeSlots::stack_of(sequence) * parts.stride[2]);
     combine_partials(team, of_row, problem, batch, head, all.begin + query);
   }
@@ -154,7 +158,7 @@ inline bool needs_decode_kernel(const Problem& problem) {
 inline bool needs_prefill_kernel(const Problem& problem) {
   if (!may_decode(problem)) return true;
   return problem.varies_by_sequence() ? problem.queries() > few_queries
-                                  : !is_decoded(problem, problem.sequence(0));
+                                      : !is_decoded(problem, problem.sequence(0));
 }
 
 }  // namespace heed::detail::gpu

@@ -6,14 +6,15 @@
 #include <cstdint>
 #include <string>
 
+#include "heed/detail/core/back_end.hpp"
+#include "heed/detail/core/launch/teams.hpp"
 #include "heed/detail/gpu/back_end.hpp"
-#include "heed/detail/gpu/sm90/launch.hpp"
-#include "heed/detail/gpu/sm80/arch.hpp"
 #include "heed/detail/gpu/cdna/arch.hpp"
-#include "heed/detail/gpu/sm90/arch.hpp"
 #include "heed/detail/gpu/portable/arch.hpp"
 #include "heed/detail/gpu/select_mma.hpp"
-#include "heed/detail/core/launch/teams.hpp"
+#include "heed/detail/gpu/sm80/arch.hpp"
+#include "heed/detail/gpu/sm90/arch.hpp"
+#include "heed/detail/gpu/sm90/launch.hpp"
 
 namespace heed::detail::gpu {
 
@@ -89,3 +90,13 @@ template <class Space>
 using BackEnd = BackEndOn<Space, DeviceOf<Space>>;
 
 }  // namespace heed::detail::gpu
+
+namespace heed::detail {
+
+template <class Space>
+  requires(!is_host_space<Space>)
+struct BackEndFor<Space> {
+  using type = gpu::BackEnd<Space>;
+};
+
+}  // namespace heed::detail

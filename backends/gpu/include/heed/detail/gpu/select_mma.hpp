@@ -5,10 +5,10 @@
 
 #include "heed/detail/core/problem.hpp"
 #include "heed/detail/gpu/cdna/mma.hpp"
-#include "heed/detail/gpu/sm90/mma.hpp"
-#include "heed/detail/gpu/sm80/mma.hpp"
-#include "heed/detail/gpu/portable/mma.hpp"
 #include "heed/detail/gpu/common/sliced_mma.hpp"
+#include "heed/detail/gpu/portable/mma.hpp"
+#include "heed/detail/gpu/sm80/mma.hpp"
+#include "heed/detail/gpu/sm90/mma.hpp"
 
 namespace heed::detail::gpu {
 

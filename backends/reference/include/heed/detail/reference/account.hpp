@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -62,7 +63,7 @@ struct Account {
   Problem problem;
   const char* space = "";
   std::vector<const char*> transforms[3];  ///< for each Side
-  std::vector<std::string> score;     ///< a line for each stage, and for a pointwise normaliser
+  std::vector<std::string> score;  ///< a line for each stage, and for a pointwise normaliser
   std::vector<std::string> weight;
   std::string mask;
   std::string value_row;
@@ -79,9 +80,19 @@ struct Account {
   Suspect suspect;
 };
 
+/// Of an operand that runs alone.
+struct OperandAccount {
+  Array operand;
+  const char* space = "";
+  std::vector<const char*> transforms;
+  std::optional<cpu::Choice> cpu;  ///< empty on a GPU
+  int threads = 1;
+};
+
 /// The score before any stage.
 Text source_text(const Problem& problem);
 
 void write_account(const Account& account, std::ostream& to);
+void write_account(const OperandAccount& account, std::ostream& to);
 
 }  // namespace heed::detail

@@ -7,11 +7,12 @@
 #include <utility>
 #include <vector>
 
+#include "heed/detail/core/operand_job.hpp"
 #include "heed/detail/core/problem.hpp"
+#include "heed/detail/core/tile_walk.hpp"
 #include "heed/detail/dsl/support/function_ref.hpp"
 #include "heed/detail/dsl/tree/error_interval.hpp"
 #include "heed/detail/dsl/tree/out_of_range.hpp"
-#include "heed/detail/core/tile_walk.hpp"
 
 namespace heed {
 
@@ -47,8 +48,8 @@ struct Audit {
   FunctionRef<ErrorInterval<bool>(const InexactPoint&)> mask;
   FunctionRef<ErrorInterval<double>(const InexactPoint&)> score;
   FunctionRef<ErrorInterval<double>(const InexactPoint&)> weight;
-  FunctionRef<std::int32_t(const Point<double>&)> value_row;  ///< if there is a table of them
-  FunctionRef<OutOfRange(const Point<double>&)> out_of_range;         ///< if there is any table
+  FunctionRef<std::int32_t(const Point<double>&)> value_row;   ///< if there is a table of them
+  FunctionRef<OutOfRange(const Point<double>&)> out_of_range;  ///< if there is any table
   FunctionRef<Coverage(const Region&)> coverage;
 
   int threads = 1;
@@ -62,7 +63,7 @@ struct Audit {
 Verdict compare(const Audit& audit, std::int64_t most_pairs);
 
 /// For an operand that ran alone.
-Verdict compare_operand(const Problem& problem, const Array& expected);
+Verdict compare_operand(const OperandJob& job, const Array& expected);
 
 }  // namespace detail
 }  // namespace heed

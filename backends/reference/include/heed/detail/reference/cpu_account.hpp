@@ -7,11 +7,11 @@
 #include <type_traits>
 #include <utility>
 
+#include "heed/detail/core/split_k/splits.hpp"
 #include "heed/detail/cpu/back_end.hpp"
-#include "heed/dsl/ops/call.hpp"
 #include "heed/detail/dsl/ops/convert.hpp"
 #include "heed/detail/reference/account.hpp"
-#include "heed/detail/core/split_k/splits.hpp"
+#include "heed/dsl/ops/call.hpp"
 
 namespace heed::detail::cpu {
 
@@ -57,8 +57,8 @@ void list_parts([[maybe_unused]] const Node<T, Op, Children...>& tree,
       account.cpu.slow.push_back({text_of(tree).words, dear});
     }
     (list_parts<ChildOf<Children::index, Prepared>>(child<Children::index>(tree),
-                                                      child<Children::index>(attached),
-                                                      within_dear || is_dear, account),
+                                                    child<Children::index>(attached),
+                                                    within_dear || is_dear, account),
      ...);
   }
 }
@@ -99,7 +99,7 @@ void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Acco
   Workspace workspace;
   WorkspaceLease lease(&workspace);
   DistanceMemos<axis_of<Traits>, Space> memos(back_end.space, problem,
-                                            cpu_decodes ? nullptr : &lease);
+                                              cpu_decodes ? nullptr : &lease);
   const auto list = [&](const auto& tree) {
     auto attached = memos.attach(tree);
     using Prepared = typename Evaluator<axis_of<Traits>, Real, decltype(attached)>::Prepared;

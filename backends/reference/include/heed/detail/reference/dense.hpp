@@ -7,9 +7,9 @@
 #include <cmath>
 #include <cstdint>
 
+#include "heed/detail/core/launch/parallel_for.hpp"
 #include "heed/detail/core/problem.hpp"
 #include "heed/detail/dsl/tree/value.hpp"
-#include "heed/detail/core/launch/parallel_for.hpp"
 
 namespace heed::detail {
 
@@ -60,7 +60,8 @@ class DenseRows {
     for (std::int64_t key = 0; key < problem_.keys(); ++key) {
       total += std::exp(score(sequence, query, key) - peak);
     }
-    if (problem_.lse.is_present()) problem_.lse.set_real(0, batch, head, query, peak + std::log(total));
+    if (problem_.lse.is_present())
+      problem_.lse.set_real(0, batch, head, query, peak + std::log(total));
     const auto weight = [&](std::int64_t key) {
       const double s = score(sequence, query, key);
       Point<double> at = sequence.point<double>(query, key);
@@ -91,8 +92,8 @@ class DenseRows {
     const std::int64_t head = sequence.heads.begin;
     double x = problem_.v.real(sequence.batches.begin, head / sequence.heads_per_kv_head, key, f);
     if constexpr (Fused::has_value_term) {
-      x += problem_.value_table.real(0, head, value_of(fused_.value_row, sequence.point<double>(query, key)),
-                                     f);
+      x += problem_.value_table.real(
+          0, head, value_of(fused_.value_row, sequence.point<double>(query, key)), f);
     }
     return x;
   }
@@ -100,7 +101,7 @@ class DenseRows {
   /// The final score of a pair. If it is masked or not in use, that is -inf, or 0 if scores are
   /// weights already.
   KOKKOS_FUNCTION double score(const Region& sequence, std::int64_t query, std::int64_t key) const {
-    const double masked = problem_.pointwise ? 0 : lowest<double>;
+    const double masked = problem_.masked_score<double>();
     if (!sequence.queries.contains(query) || !sequence.keys.contains(key)) return masked;
     Point<double> at = sequence.point<double>(query, key);
     at.score = source_score(problem_, sequence, query, key);

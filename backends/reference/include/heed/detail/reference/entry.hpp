@@ -5,7 +5,7 @@
 #include <Kokkos_Core.hpp>
 #include <type_traits>
 
-#include "heed/run.hpp"
+#include "heed/detail/reference/run.hpp"
 
 namespace heed::detail {
 
@@ -32,9 +32,9 @@ using OutputFor = Tensor<ElementOf<FirstView<Given>>, typename Space::memory_spa
 /// Whether `run` would take it. If not, the compilation stops with `run`'s own sentence.
 template <class Space, class Given>
 consteval bool is_runnable() {
-  constexpr Mistake fault = first_mistake<Space, Given, OutputFor<Space, Given>, false>();
-  if constexpr (fault != Mistake::none) static_cast<void>(&explain_mistake<fault>);
-  return fault == Mistake::none;
+  constexpr Mistake mistake = first_mistake<Space, Given, OutputFor<Space, Given>, false>();
+  if constexpr (mistake != Mistake::none) static_cast<void>(&explain_mistake<mistake>);
+  return mistake == Mistake::none;
 }
 
 /// A stage as a pipeline; a pipeline, or an operand with stages, as it is.

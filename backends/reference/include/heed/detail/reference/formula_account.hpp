@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "heed/dsl/ops/call.hpp"
 #include "heed/detail/dsl/ops/confine.hpp"
-#include "heed/dsl/ops/logic.hpp"
 #include "heed/detail/dsl/ops/table.hpp"
 #include "heed/detail/dsl/transforms.hpp"
 #include "heed/detail/reference/account.hpp"
+#include "heed/dsl/ops/call.hpp"
+#include "heed/dsl/ops/logic.hpp"
 
 namespace heed::detail {
 

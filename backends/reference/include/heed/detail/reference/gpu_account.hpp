@@ -57,7 +57,7 @@ void list_distance_rows(const Node<T, Op, Children...>& tree, int& rows, Account
 /// Calls `use` with the form that `run` would launch, if its kernel has one.
 template <class Traits, int HeadDimLimit, class Space, class Use>
 void with_any_form([[maybe_unused]] const Problem& problem, [[maybe_unused]] const Use& use) {
-  if constexpr (!Traits::elementwise && Traits::stop != Stop::operand) {
+  if constexpr (!Traits::elementwise) {
     if (needs_prefill_kernel(problem))
       return with_form<HardwareOf<Space>, Traits, Role::prefill, HeadDimLimit>(problem, use);
     with_form<HardwareOf<Space>, Traits, Role::decode, HeadDimLimit>(problem, use);

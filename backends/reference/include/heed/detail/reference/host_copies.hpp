@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "heed/detail/core/checks/checks.hpp"
-#include "heed/detail/dsl/ops/projection.hpp"
 #include "heed/detail/core/problem.hpp"
+#include "heed/detail/dsl/ops/projection.hpp"
 
 namespace heed::detail {
 
@@ -30,12 +30,12 @@ class HostCopies {
   /// Throws Error for a length or an offset that a device would have clamped.
   void bring_settings(Problem& problem) {
     for (PerSequence* setting : {&problem.query_offsets, &problem.key_offsets, &problem.key_starts,
-                             &problem.key_lengths, &problem.query_lengths}) {
+                                 &problem.key_lengths, &problem.query_lengths}) {
       bring(setting->values);
     }
     bring(problem.query_starts);
     for (Storage& storage : problem.storage) bring(storage.pages);
-    if constexpr (!BackEnd::reads_views) check_problem(problem, true);
+    if constexpr (!BackEnd::reads_views) check_problem(problem, CheckScope(problem, true));
   }
 
   void bring_source(Problem& problem) {

@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "heed/detail/core/problem.hpp"
-#include "heed/detail/dsl/support/function_ref.hpp"
 #include "heed/detail/core/tile_walk.hpp"
+#include "heed/detail/dsl/support/function_ref.hpp"
 
 namespace heed::detail {
 

@@ -7,8 +7,8 @@
 #include "heed/detail/reference/entry.hpp"
 #include "heed/detail/reference/gpu_account.hpp"
 #include "heed/detail/reference/host_copies.hpp"
+#include "heed/detail/reference/run.hpp"
 #include "heed/detail/reference/survey.hpp"
-#include "heed/reference.hpp"
 
 namespace heed::detail {
 
@@ -64,18 +64,18 @@ auto with_survey(const BackEnd& back_end, const Piped& pipeline, const Use& use)
     }
     return kept;
   };
-  return use(
-      Survey{.problem = problem,
-             .batches = {0, problem.batches()},
-             .heads = {0, problem.heads()},
-             .tiling = tiling,
-             .masks = decltype(fused)::masks,
-             .varies_by_head = reads<Mask, Input::head, Input::kv_head, Input::score>,
-             .varies_by_sequence = reads<Mask, Input::batch, Input::score> || problem.varies_by_sequence(),
-             .pair_cost = reads_scores ? 1 + problem.q.extent[3] : 1,
-             .coverage = coverage,
-             .count_kept = count_kept},
-      fused);
+  return use(Survey{.problem = problem,
+                    .batches = {0, problem.batches()},
+                    .heads = {0, problem.heads()},
+                    .tiling = tiling,
+                    .masks = decltype(fused)::masks,
+                    .varies_by_head = reads<Mask, Input::head, Input::kv_head, Input::score>,
+                    .varies_by_sequence =
+                        reads<Mask, Input::batch, Input::score> || problem.varies_by_sequence(),
+                    .pair_cost = reads_scores ? 1 + problem.q.extent[3] : 1,
+                    .coverage = coverage,
+                    .count_kept = count_kept},
+             fused);
 }
 
 /// The exact counts for the kernel that `run` would enqueue on `space`. It allocates and fences.

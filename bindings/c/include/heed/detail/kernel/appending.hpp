@@ -17,26 +17,23 @@ void append_new_rows(const Space& space, const Piped& pipeline, const Out& out, 
   constexpr bool readable = is_host_space<Space>;
   const auto fused = fuse<Real>(pipeline);
   const Problem whole = checked_problem<readable>(pipeline, fused, out);
-  const auto part = [&](Side side, Common rows) {
-    Problem problem = appending(call[rows].array, whole.stored(side), whole.key_lengths.values,
-                                whole.query_starts);
-    problem.key_offsets = whole.key_offsets;
-    problem.query_lengths = whole.query_lengths;
-    return problem;
+  const auto job = [&](Side side, Common rows) {
+    AppendJob made(side, call[rows].array, whole.stored(side), whole.key_lengths.values,
+                   whole.query_starts);
+    made.key_offsets = whole.key_offsets;
+    made.query_lengths = whole.query_lengths;
+    return made;
   };
-  const Problem parts[] = {part(Side::keys, Common::new_k), part(Side::values, Common::new_v)};
+  const AppendJob jobs[] = {job(Side::keys, Common::new_k), job(Side::values, Common::new_v)};
   const bool has_values = call[Common::new_v].given;
-  check_append(std::span(parts, has_values ? 2 : 1), readable);
-  stages_of(hana::front(pipeline.stages).keys()).check({parts[0], Side::queries, readable});
-  if (has_values)
-    stages_of(hana::back(pipeline.stages).v).check({parts[1], Side::queries, readable});
-
+  check_append(std::span(jobs, has_values ? 2 : 1), readable);
+  check_operand_stages(jobs[0], readable, stages_of(hana::front(pipeline.stages).keys()));
+  if (has_values) check_operand_stages(jobs[1], readable, stages_of(hana::back(pipeline.stages).v));
   WorkspaceLease lease(workspace);
   const BackEndOf<Space> back_end{space};
-  const auto keys = prepare_append<Real>(back_end, parts[0], Side::keys, fused.transforms.keys, lease);
+  const auto keys = prepare_append<Real>(back_end, jobs[0], fused.transforms.keys, lease);
   if (has_values) {
-    write_cache(space,
-                prepare_append<Real>(back_end, parts[1], Side::values, fused.transforms.values, lease));
+    write_cache(space, prepare_append<Real>(back_end, jobs[1], fused.transforms.values, lease));
   }
   write_cache(space, keys);
 }

@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "heed/kernel.hpp"
 #include "heed/detail/kernel/binding.hpp"
 #include "heed/detail/kernel/runtime.hpp"
+#include "heed/kernel.hpp"
 
 namespace heed::detail::exported {
 

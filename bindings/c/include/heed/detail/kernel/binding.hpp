@@ -10,8 +10,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "heed/detail/core/checks/checks.hpp"
 #include "heed/detail/dsl/ops/table.hpp"
-#include "heed/detail/core/problem.hpp"
 #include "heed/detail/dsl/support/function_ref.hpp"
 #include "heed/kernel/interface.h"
 
@@ -22,8 +22,9 @@ inline constexpr std::uint8_t bool_code = 6;
 
 template <class T>
 constexpr DLDataType dlpack_type() {
-  std::uint8_t code = std::same_as<T, bfloat16> ? kDLBfloat : kDLFloat;
-  if (std::integral<T>) code = std::is_signed_v<T> ? kDLInt : kDLUInt;
+  auto code = static_cast<std::uint8_t>(std::is_signed_v<T> ? kDLInt : kDLUInt);
+  if constexpr (Floating<T>)
+    code = static_cast<std::uint8_t>(std::get<ElementRow<T>>(element_table).encoding);
   return {std::same_as<T, bool> ? bool_code : code, 8 * sizeof(T), 1};
 }
 
@@ -113,8 +114,8 @@ struct Call {
   void describe(Problem& problem, bool reads_query_position) const;
 
   std::span<Bound> bound;
-  std::vector<Target> gradients;  ///< those given to be written
-  std::size_t type = 0;           ///< an index into Summary::types
+  std::vector<GradientTarget> gradients;  ///< those given to be written
+  std::size_t type = 0;                   ///< an index into Summary::types
   int device = 0;
 };
 

@@ -17,12 +17,12 @@
 #include <utility>
 #include <vector>
 
-#include "heed/kernel.hpp"
 #include "heed/detail/kernel/appending.hpp"
 #include "heed/detail/kernel/arguments.hpp"
 #include "heed/detail/kernel/binding.hpp"
 #include "heed/detail/kernel/narrowing.hpp"
 #include "heed/detail/kernel/runtime.hpp"
+#include "heed/kernel.hpp"
 
 namespace heed::detail::exported {
 
@@ -107,10 +107,7 @@ inline constexpr bool needs_query_positions<Pipeline<Source, Stages...>> =
 /// choice into the pipeline's type.
 template <class Last>
 struct WithChoices : Last {
-  void describe(Problem& problem) const {
-    Last::describe(problem);
-    call->describe(problem, reads_position);
-  }
+  void add_settings(Problem& problem) const { call->describe(problem, reads_position); }
 
   const Call* call;
   bool reads_position;

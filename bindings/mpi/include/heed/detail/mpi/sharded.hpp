@@ -9,9 +9,9 @@
 #include <thread>
 #include <vector>
 
+#include "heed/detail/core/split_k/combine.hpp"
 #include "heed/detail/mpi/group.hpp"
 #include "heed/run.hpp"
-#include "heed/detail/core/split_k/combine.hpp"
 
 namespace heed::detail::mpi {
 
@@ -22,9 +22,9 @@ struct CombineShards {
   KOKKOS_FUNCTION void operator()(const Member& team) const {
     const std::int64_t index = first_task + team.league_rank();
     const std::int64_t pitch = partial_pitch(to.v.extent[3]);
-    combine_partials(team, Parts<Real>(to, parts + index * pitch, count, rows * pitch), to,
-               index / to.queries() / to.heads(), index / to.queries() % to.heads(),
-               index % to.queries());
+    combine_partials(team, Partials<Real>(to, parts + index * pitch, count, rows * pitch), to,
+                     index / to.queries() / to.heads(), index / to.queries() % to.heads(),
+                     index % to.queries());
   }
 
   Problem to;
@@ -129,11 +129,11 @@ class Sharded {
   /// This rank's K and V go to the queries of others, even if it has none of its own.
   void check_sent() const {
     Problem sent = problem_;
-    sent.q.extent[2] = problem_.total_queries();
-    sent.query_shard = {};
+    sent.shape.queries = RowWindow::whole(problem_.total_queries());
     if (readable) check_pages(sent);
-    stages_of(hana::front(pipeline_.stages).keys()).check({sent, Side::keys, readable});
-    hana::back(pipeline_.stages).check(sent, readable);
+    const CheckScope scope(sent, readable);
+    check_operand_stages(sent, scope, Side::keys, hana::front(pipeline_.stages).keys());
+    check_operand_stages(sent, scope, Side::values, hana::back(pipeline_.stages).v);
   }
 
   void prepare_ring(std::vector<char>& needs) {
@@ -145,8 +145,9 @@ class Sharded {
     for (int rank = 0; rank < group_.size(); ++rank) {
       if (rank == group_.rank()) continue;
       const Problem other = visiting(rank, 0);
-      hana::front(pipeline_.stages).check(other, readable);
-      if constexpr (Fused::has_expressions) check_formula<readable>(other, pipeline_, fused_);
+      const CheckScope scope(other, readable);
+      check_operand_stages(other, scope, Side::queries, hana::front(pipeline_.stages).queries());
+      if constexpr (Fused::has_expressions) check_formula<readable>(scope, pipeline_, fused_);
       needs[static_cast<std::size_t>(rank)] = may_keep_any(other) ? 1 : 0;
       if (needs[static_cast<std::size_t>(rank)] != 0) longest = std::max(longest, other.keys());
     }
@@ -166,13 +167,16 @@ class Sharded {
   Problem visiting(int rank, int turn) const {
     const Range keys = group_.keys_of(rank);
     Problem problem = problem_;
+    Storage transformed;
+    transformed.is_transformed = true;
     for (const Side side : {Side::keys, Side::values}) {
-      problem.replace(side, packed_array(buffers_[turn % 2][side == Side::keys ? 0 : 1],
-                                         {problem_.batches(), problem_.kv_heads(), keys.size(),
-                                          problem_.operand(side).extent[3]}));
+      problem.replace(side,
+                      packed_array(buffers_[turn % 2][side == Side::keys ? 0 : 1],
+                                   {problem_.batches(), problem_.kv_heads(), keys.size(),
+                                    problem_.operand(side).extent[3]}),
+                      transformed);
     }
-    problem.key_shard = {keys.begin, problem_.total_keys() - keys.size()};
-    problem.skips_cache_steps = true;
+    problem.shape.keys = {keys.begin, keys.size(), problem_.total_keys()};
     problem.sinks = {};
     return problem;
   }
@@ -193,7 +197,7 @@ class Sharded {
 
   Problem writing_partial(Problem problem, int part) const {
     write_partials_to(problem, parts_ + part * rows() * pitch(), problem.query_batches(),
-                   problem.heads(), problem.queries());
+                      problem.heads(), problem.queries());
     return problem;
   }
 
@@ -206,7 +210,8 @@ class Sharded {
     if constexpr (readable) back_end.between_tasks = make_progress;
     Fused fused = fused_;
     WorkspaceLease lease(nullptr);
-    run_checked<Traits, head_dim_limit<Piped>()>(back_end, writing_partial(problem, part), fused, lease);
+    run_checked<Traits, head_dim_limit<Piped>()>(back_end, writing_partial(problem, part), fused,
+                                                 lease);
   }
 
   void join(const Problem& to, int count) const {

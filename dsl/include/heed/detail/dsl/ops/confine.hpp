@@ -3,8 +3,6 @@
 #include <cstdint>
 
 #include "heed/dsl/expression.hpp"
-#include "heed/detail/core/problem.hpp"
-#include "heed/dsl/error.hpp"
 
 namespace heed::detail {
 
@@ -17,8 +15,6 @@ struct Confine {
   static Text text(const Text& x) { return x; }
   HEED_DETAIL_FUNCTION static bool value(bool x) { return x; }
   HEED_DETAIL_FUNCTION static Interval<bool> bounds(Interval<bool> x) { return x; }
-
-  void check(const Region& region) const;
 };
 
 }  // namespace heed::detail

@@ -5,8 +5,8 @@
 #include <limits>
 #include <type_traits>
 
-#include "heed/dsl/interval.hpp"
 #include "heed/detail/dsl/tree/text.hpp"
+#include "heed/dsl/interval.hpp"
 
 namespace heed::detail {
 

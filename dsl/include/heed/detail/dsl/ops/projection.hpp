@@ -69,12 +69,4 @@ inline constexpr bool projects_only<Node<Result, Op, Children...>, T> =
 template <class View, class T>
 inline constexpr bool projects_only<Projection<View>, T> = std::same_as<ElementOf<View>, T>;
 
-/// `scale * q·table[row]`, for a table of shape (rows, features) or (heads, rows, features).
-template <class View, class Row>
-auto query_product(const Lookup<View>& table, const Row& row) {
-  using namespace placeholders;
-  return Expression(make_node<Accumulator>(Projection<View>{table}, tree_of(batch), tree_of(head),
-                                           tree_of(q_index), tree_of(row)));
-}
-
 }  // namespace heed::detail

@@ -6,8 +6,8 @@
 #include <cstdint>
 
 #include "heed/detail/dsl/support/array.hpp"
-#include "heed/dsl/interval.hpp"
 #include "heed/detail/dsl/tree/text.hpp"
+#include "heed/dsl/interval.hpp"
 
 namespace heed {
 
@@ -145,7 +145,8 @@ struct Table {
     const Entry* entries = data;
     std::int64_t lines = 1;
     for (int axis = Rank - 2; axis >= 0; min_max_tree /= min_max_trees_along(axis--)) {
-      const std::int64_t first = min_max_tree % min_max_trees_along(axis) * lines_per_min_max_tree(axis);
+      const std::int64_t first =
+          min_max_tree % min_max_trees_along(axis) * lines_per_min_max_tree(axis);
       entries += first * stride[axis];
       lines *= min(lines_per_min_max_tree(axis), extent[axis] - first);
     }
@@ -168,8 +169,8 @@ struct Table {
       bool same = stride[Rank - 1] == 1 &&
                   __builtin_memcmp(first, first + 1, (min_max_fanout - 1) * sizeof(Entry)) == 0;
       for (std::int64_t line = 1; same && line < lines; ++line) {
-        same =
-            __builtin_memcmp(first, first + line * line_stride(), min_max_fanout * sizeof(Entry)) == 0;
+        same = __builtin_memcmp(first, first + line * line_stride(),
+                                min_max_fanout * sizeof(Entry)) == 0;
       }
       return same;
     }
@@ -209,7 +210,8 @@ struct Table {
 
   template <int Axis>
   HEED_DETAIL_FUNCTION Interval<T> bounds_from(const Interval<std::int64_t>* ranges,
-                                               const Entry* entries, std::int64_t min_max_tree) const {
+                                               const Entry* entries,
+                                               std::int64_t min_max_tree) const {
     std::int64_t begin = inside(Axis, ranges[Axis].lo);
     std::int64_t end = inside(Axis, ranges[Axis].hi) + 1;
     Interval<T> found = no_entry();
@@ -233,12 +235,14 @@ struct Table {
         begin /= min_max_fanout;
         end = level_above(end);
       }
-      while (min_max_trees != nullptr && size > min_max_fanout && level_above(begin) < end / min_max_fanout) {
+      while (min_max_trees != nullptr && size > min_max_fanout &&
+             level_above(begin) < end / min_max_fanout) {
         const std::int64_t first = level_above(begin);
         const std::int64_t last = end / min_max_fanout;
         found = scan(found, entries, level, begin, first * min_max_fanout);
         found = scan(found, entries, level, last * min_max_fanout, end);
-        level = level != nullptr ? level + size : min_max_trees + min_max_tree * min_max_tree_size(size);
+        level = level != nullptr ? level + size
+                                 : min_max_trees + min_max_tree * min_max_tree_size(size);
         size = level_above(size);
         begin = first;
         end = last;
@@ -258,6 +262,15 @@ template <class T, class Entry, int Rank>
 inline constexpr bool is_table<LearnedTable<T, Entry, Rank>> = true;
 template <class T, class Entry, int Rank>
 inline constexpr bool is_table<Table<T, Entry, Rank>> = true;
+
+/// A lowered tree, whose tables the host reads if it can, and else takes to hold `assumed`.
+template <bool Readable, class Tree>
+Tree as_seen_from_host(Tree tree, [[maybe_unused]] Contents assumed) {
+  for_each_op(tree, [&]<class Op>([[maybe_unused]] Op& op) {
+    if constexpr (is_table<Op> && !Readable) op.contents = assumed;
+  });
+  return tree;
+}
 
 }  // namespace detail
 }  // namespace heed

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "heed/dsl/ops/lookup.hpp"
 #include "heed/detail/dsl/pipeline.hpp"
-#include "heed/detail/core/problem.hpp"
+#include "heed/dsl/ops/lookup.hpp"
 
 namespace heed::detail {
 
@@ -13,13 +12,6 @@ struct FormulaStage {
 
   template <class Space>
   static constexpr bool within_reach = reaches<Space, Tree>;
-
-  static void describe(Problem& problem)
-    requires(kind == StageKind::normaliser)
-  {
-    problem.stop = Stop::weights;
-    problem.pointwise = true;
-  }
 
   const char* name;
   Tree tree;

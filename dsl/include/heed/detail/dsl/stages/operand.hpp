@@ -7,21 +7,37 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "heed/detail/core/checks/checks.hpp"
 #include "heed/detail/dsl/pipeline.hpp"
-#include "heed/dsl/stages/cache.hpp"
 #include "heed/detail/dsl/stages/settings.hpp"
-#include "heed/detail/dsl/transforms.hpp"
 #include "heed/detail/dsl/support/view.hpp"
+#include "heed/detail/dsl/transforms.hpp"
+#include "heed/dsl/stages/cache.hpp"
 
 namespace heed::detail {
 
-/// The base of an operand stage, which has
-///
-///   within_reach<Space>   as any stage has
-///   reads_offset          whether it uses the operand's positions
-///   check(use)            throws Error if it cannot serve an operand
-///   lower<Real>(width)    its step (steps.hpp)
+/// An operand of a call, as its stages see it when they are checked. Each `expect` throws Error.
+class OperandUse {
+ public:
+  /// As errors call it.
+  virtual const char* name() const = 0;
+  virtual std::int64_t head_dim() const = 0;
+
+  /// That the call does not write to a table.
+  virtual void expect_apart(const char* stage, const char* name, const Array& table) const = 0;
+
+  /// That `positions` has an entry for each row of the operand, or that for each sequence.
+  virtual void expect_positions(const char* stage, const Array& positions) const = 0;
+
+  /// That a table has a row for each position in use: the operand's own, or else those of
+  /// `positions`, if that is present.
+  virtual void expect_table_rows(const char* stage, const char* name, const Array& table,
+                                 const Array& positions) const = 0;
+
+ protected:
+  ~OperandUse() = default;
+};
+
+/// The base of a stage on an operand. heed/dsl/operand_stage.hpp lists the members of one.
 struct OperandStage {};
 
 template <class T>
@@ -56,8 +72,8 @@ struct TwoStages : OperandStage {
   auto lower(std::int64_t width) const {
     const auto one = first.template lower<Real>(width);
     const auto other = second.template lower<Real>(width);
-    return ComposedTransform<std::remove_const_t<decltype(one)>, std::remove_const_t<decltype(other)>>{one,
-                                                                                            other};
+    return ComposedTransform<std::remove_const_t<decltype(one)>,
+                             std::remove_const_t<decltype(other)>>{one, other};
   }
 
   First first;
@@ -141,6 +157,9 @@ concept CacheOperand = AnyCache<Bare<T>> || FloatingView<Bare<T>, Ranks...>;
 template <class Operand, class T>
 concept Widens = std::same_as<T, double> || !std::same_as<ElementOf<ViewIn<Operand>>, double>;
 
+/// Whether K and V are plain Views of Q's type. `either` leaves it to run time.
+enum class Caching { plain, stored, either };
+
 /// Of K or V, beside queries of type `T`.
 template <class Operand, class T>
 consteval Caching caching_of() {
@@ -160,7 +179,7 @@ decltype(auto) stages_of(const T& operand) {
 
 template <AnyCache T>
 Array array_of(const T& cache) {
-  return cache.array();
+  return array_of(cache.entries);
 }
 
 template <class View, class Stages, class Offset>
@@ -176,13 +195,6 @@ Array operand_gradient(const T& operand) {
   } else {
     return {};
   }
-}
-
-template <class T>
-void describe_operand(Problem& problem, Side side, const T& operand) {
-  problem.replace(side, array_of(operand));
-  if constexpr (AnyCache<Bare<T>>)
-    problem.storage[static_cast<int>(side)] = bare(operand).storage();
 }
 
 template <class Real, class T>

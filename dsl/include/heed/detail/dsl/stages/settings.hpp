@@ -5,7 +5,6 @@
 #include <concepts>
 #include <cstdint>
 
-#include "heed/detail/core/problem.hpp"
 #include "heed/detail/dsl/support/view.hpp"
 
 namespace heed::detail {
@@ -23,22 +22,11 @@ enum class Setter {
   head_dim_limit
 };
 
-/// Records a setter's argument, a number or else `values`, in the fields that it stands for.
-void apply_setter(Problem& problem, Setter setter, std::int64_t number, const Array& values);
-
 template <Setter Which, class Value>
 struct Setting {
   static constexpr Setter setter = Which;
   using value_type = Value;
   Value value;
-
-  void describe(Problem& problem) const {
-    if constexpr (std::convertible_to<Value, std::int64_t>) {
-      apply_setter(problem, Which, static_cast<std::int64_t>(value), {});
-    } else {
-      apply_setter(problem, Which, 0, array_of(value));
-    }
-  }
 };
 
 /// Stops the compilation, too, if it is not.

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "heed/detail/core/checks/checks.hpp"
-#include "heed/dsl/ops/lookup.hpp"
 #include "heed/detail/dsl/pipeline.hpp"
+#include "heed/dsl/ops/lookup.hpp"
 
 namespace heed::detail {
 
@@ -16,19 +15,9 @@ struct ValueTermStage {
   template <class Space>
   static constexpr bool within_reach = reaches<Space, View> && reaches<Space, Tree>;
 
-  void describe(Problem& problem) const { problem.value_table = table.info.array; }
-  void check(const Problem& problem, bool readable) const {
-    check_table(problem, table.info, readable);
-  }
-
   const char* name;
   Lookup<View> table;
   Tree tree;
 };
-
-template <class View, class Tree>
-ValueTermStage<View, Tree> value_term(const Lookup<View>& table, const Expression<Tree>& row) {
-  return {table.info.stage, table, tree_of(row)};
-}
 
 }  // namespace heed::detail

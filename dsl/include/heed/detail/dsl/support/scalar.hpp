@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "heed/detail/dsl/support/config.hpp"
-#include "heed/dsl/float16.hpp"
+#include "heed/detail/dsl/support/element.hpp"
 
 namespace heed::detail {
 
@@ -61,15 +61,22 @@ HEED_DETAIL_FUNCTION bool is_nan(T x) {
   return x != x;
 }
 
-// These two return `a` if either argument is NaN.
+/// Not an expression, for which heed::min and heed::max are meant.
 template <class T>
+concept Scalar = !std::is_class_v<T>;
+
+// As std::min and std::max, which device code cannot call. They return `a` if either is NaN.
+
+template <Scalar T>
 HEED_DETAIL_FUNCTION T min(T a, T b) {
   return b < a ? b : a;
 }
-template <class T>
+
+template <Scalar T>
 HEED_DETAIL_FUNCTION T max(T a, T b) {
   return a < b ? b : a;
 }
+
 template <std::integral T>
 HEED_DETAIL_FUNCTION T clamped(T x, T low, T high) {
   return min(max(x, low), high);

@@ -8,14 +8,9 @@
 #include <type_traits>
 
 #include "heed/detail/dsl/support/array.hpp"
+#include "heed/dsl/tensor.hpp"
 
-namespace heed {
-
-/// The usual operand: (batch, head, position, feature), with features contiguous.
-template <class T, class Space = Kokkos::DefaultExecutionSpace>
-using Tensor = Kokkos::View<T****, Kokkos::LayoutRight, Space>;
-
-namespace detail {
+namespace heed::detail {
 
 /// An optional argument that was not given, or one that a static_assert has already refused.
 struct Absent {};
@@ -139,5 +134,4 @@ Array gradient_of([[maybe_unused]] const T& x) {
   }
 }
 
-}  // namespace detail
-}  // namespace heed
+}  // namespace heed::detail

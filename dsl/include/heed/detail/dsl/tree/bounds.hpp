@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "heed/dsl/interval.hpp"
 #include "heed/detail/dsl/tree/node.hpp"
+#include "heed/dsl/interval.hpp"
 
 namespace heed::detail {
 

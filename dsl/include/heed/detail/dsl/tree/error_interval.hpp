@@ -47,7 +47,8 @@ struct InexactPoint {
 // `rounded` is the same tree, lowered as the kernel has it. Its tables are not read.
 
 template <Input Which, class T, class Rounded>
-ErrorInterval<T> error_interval_of(const Variable<Which, T>&, const Rounded&, const InexactPoint& point) {
+ErrorInterval<T> error_interval_of(const Variable<Which, T>&, const Rounded&,
+                                   const InexactPoint& point) {
   if constexpr (Which == Input::score) {
     return point.score;
   } else {
@@ -79,7 +80,7 @@ ErrorInterval<T> error_interval_of_operation(
 
 template <class T, class Op, class... Children, class Rounded>
 ErrorInterval<T> error_interval_of(const Node<T, Op, Children...>& node, const Rounded& rounded,
-                     [[maybe_unused]] const InexactPoint& point) {
+                                   [[maybe_unused]] const InexactPoint& point) {
   if constexpr (std::same_as<Op, Then>) {
     InexactPoint next = point;
     next.score = error_interval_of(child<0>(node), child<0>(rounded), point);

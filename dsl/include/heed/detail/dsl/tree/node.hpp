@@ -12,7 +12,6 @@
 //   drift      optional: how its result follows a shift of all positions (dependence.hpp)
 //   cost       optional: roughly how many additions it is worth, if not one (cost.hpp)
 //   is_scalar  optional: whether, for a result of type T, CPUs have no vector form of it
-//   check      optional: throws Error if it cannot serve a region of pairs (../prepare.hpp)
 //
 // Conversions are nodes too, so an operation sees operands of just the types that it is meant for.
 

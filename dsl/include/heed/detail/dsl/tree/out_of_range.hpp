@@ -5,11 +5,11 @@
 #include <concepts>
 #include <cstdint>
 
-#include "heed/dsl/ops/logic.hpp"
 #include "heed/detail/dsl/ops/table.hpp"
 #include "heed/detail/dsl/tree/bounds.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
 #include "heed/detail/dsl/tree/value.hpp"
+#include "heed/dsl/ops/logic.hpp"
 
 namespace heed::detail {
 
@@ -30,7 +30,8 @@ HEED_DETAIL_FUNCTION Finding likelier(const Finding& a, const Finding& b) {
 /// scan tables.
 template <class Finding, class Condition>
 HEED_DETAIL_FUNCTION Finding only_where(Finding out_of_range, const Condition& condition) {
-  if (out_of_range.happens.hi) out_of_range.happens = And::bounds(out_of_range.happens, condition());
+  if (out_of_range.happens.hi)
+    out_of_range.happens = And::bounds(out_of_range.happens, condition());
   return out_of_range;
 }
 
@@ -118,11 +119,11 @@ Exactly<Real> following(const Tree& before, Exactly<Real> pair) {
 /// That of a node itself, apart from its operands.
 template <class T, class Op, class... Children, class Pairs>
 OutOfRange own_out_of_range([[maybe_unused]] const Node<T, Op, Children...>& node,
-                    [[maybe_unused]] const Pairs& box) {
+                            [[maybe_unused]] const Pairs& box) {
   OutOfRange found;
   if constexpr (is_table<Op>) {
     ((found = likelier(found, out_of_range_on_axis(*node.op.info, Children::index,
-                                              bounds_of(child<Children::index>(node), box)))),
+                                                   bounds_of(child<Children::index>(node), box)))),
      ...);
   }
   return found;
@@ -138,9 +139,10 @@ struct OutOfRangeRules {
 };
 
 /// `of_score` is that of the earlier stages, which counts only where their score is used.
-template <Input Which, class T, class Pairs, class Finding = typename OutOfRangeRules<Pairs>::Finding>
+template <Input Which, class T, class Pairs,
+          class Finding = typename OutOfRangeRules<Pairs>::Finding>
 HEED_DETAIL_FUNCTION Finding out_of_range_in(const Variable<Which, T>&, const Pairs&,
-                                        const Finding& of_score = {}) {
+                                             const Finding& of_score = {}) {
   return Which == Input::score ? of_score : Finding{};
 }
 
@@ -148,8 +150,8 @@ HEED_DETAIL_FOR_EITHER_SIDE
 template <class T, class Op, class... Children, class Pairs,
           class Finding = typename OutOfRangeRules<Pairs>::Finding>
 HEED_DETAIL_FUNCTION Finding out_of_range_in(const Node<T, Op, Children...>& node,
-                                        [[maybe_unused]] const Pairs& box,
-                                        [[maybe_unused]] const Finding& of_score = {}) {
+                                             [[maybe_unused]] const Pairs& box,
+                                             [[maybe_unused]] const Finding& of_score = {}) {
   Finding found;
   if constexpr (std::same_as<Op, Then>) {
     const Finding of_first = out_of_range_in(child<0>(node), box, of_score);
@@ -173,9 +175,10 @@ HEED_DETAIL_FUNCTION Finding out_of_range_in(const Node<T, Op, Children...>& nod
   } else if constexpr (std::same_as<Op, Where>) {
     const auto taken = [&] { return bounds_of(child<0>(node), box); };
     const auto not_taken = [&] { return Not::bounds(taken()); };
-    found = likelier(likelier(only_where(out_of_range_in(child<1>(node), box, of_score), taken),
-                              only_where(out_of_range_in(child<2>(node), box, of_score), not_taken)),
-                     out_of_range_in(child<0>(node), box, of_score));
+    found =
+        likelier(likelier(only_where(out_of_range_in(child<1>(node), box, of_score), taken),
+                          only_where(out_of_range_in(child<2>(node), box, of_score), not_taken)),
+                 out_of_range_in(child<0>(node), box, of_score));
   } else {
     found = own_out_of_range(node, box);
     ((found = likelier(found, out_of_range_in(child<Children::index>(node), box, of_score))), ...);
@@ -187,10 +190,11 @@ HEED_DETAIL_FUNCTION Finding out_of_range_in(const Node<T, Op, Children...>& nod
 template <class Score, class Mask, class Weight, class Pairs,
           class Finding = typename OutOfRangeRules<Pairs>::Finding>
 HEED_DETAIL_FUNCTION Finding out_of_range_in_formula(const Score& score, const Mask& mask,
-                                                const Weight& weight, const Pairs& box) {
+                                                     const Weight& weight, const Pairs& box) {
   const auto kept = [&] { return bounds_of(mask, box); };
-  return likelier(only_where(likelier(out_of_range_in(score, box), out_of_range_in(weight, box)), kept),
-                  out_of_range_in(mask, box));
+  return likelier(
+      only_where(likelier(out_of_range_in(score, box), out_of_range_in(weight, box)), kept),
+      out_of_range_in(mask, box));
 }
 
 }  // namespace heed::detail

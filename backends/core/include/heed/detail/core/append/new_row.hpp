@@ -2,22 +2,23 @@
 
 #include <cstdint>
 
-#include "heed/detail/core/problem.hpp"
+#include "heed/detail/core/append/job.hpp"
 
 namespace heed::detail {
 
-/// Where a row of `append` goes, in a problem whose Q is the new rows and whose K is the cache.
+/// Where a row of `append` goes.
 struct NewRow {
-  HEED_DETAIL_FUNCTION NewRow(const Problem& problem, std::int64_t query_batch, std::int64_t row)
-      : number(query_batch * problem.queries() + row), batch(problem.sequence_with(query_batch, row)) {
-    const Stored cache = problem.stored(Side::keys);
-    const Range added = problem.sequence(batch).queries;
-    const std::int64_t length = problem.key_lengths.get(batch, cache.rows());
+  HEED_DETAIL_FUNCTION NewRow(const AppendJob& job, std::int64_t query_batch, std::int64_t row)
+      : number(query_batch * job.queries() + row), batch(job.sequence_with(query_batch, row)) {
+    const Stored cache = job.cache();
+    const Range added = job.sequence(batch).queries;
+    const std::int64_t length = job.key_lengths.get(batch, cache.rows());
     if (!added.contains(row) || length > cache.rows() || length < added.end - row) return;
     key = length - (added.end - row);
     slot = cache.slot(batch, key);
     const Array& pages = cache.storage.pages;
-    has_slot = !pages.is_present() || pages.integer(key / cache.entries.extent[2], batch) == slot.block;
+    has_slot =
+        !pages.is_present() || pages.integer(key / cache.entries.extent[2], batch) == slot.block;
   }
 
   std::int64_t number;  ///< among all the new rows of a head

@@ -15,15 +15,15 @@ inline constexpr double max_quantized = 127;
 
 /// Of a floating-point element type.
 HEED_DETAIL_FUNCTION double largest_finite_of(Element element) {
-  if (element == element_of<float16>) return 0x1.ffcp15;
-  if (element == element_of<bfloat16>) return 0x1.fep127;
-  return element == element_of<float> ? largest_finite<float> : largest_finite<double>;
+  return visit_element(FloatingTypes{}, element,
+                       []<class T>(std::type_identity<T>) { return largest_element<T>; });
 }
 
 /// The least T that is not below `x`, which is from 0 to the largest finite T.
 template <class T>
 HEED_DETAIL_FUNCTION double rounded_up(double x) {
-  using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, BitsOf<T>>;
+  using Narrow = std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>;
+  using Bits = std::conditional_t<NarrowFloat<T>, Narrow, BitsOf<T>>;
   const auto nearest = static_cast<T>(x);
   const auto steps = static_cast<Bits>(static_cast<double>(nearest) < x);
   return static_cast<double>(bit_cast<T>(static_cast<Bits>(bit_cast<Bits>(nearest) + steps)));
@@ -37,9 +37,9 @@ HEED_DETAIL_FUNCTION Real scale_for(Real size, Element stored) {
   if (size == 0 || size == highest<Real>) return size;
   const double exact = max(size / max_quantized, 0x1p-1074);  // the quotient may underflow
   const double scale = rounded_up<Real>(min(exact, largest_finite_of(stored)));
-  if (stored == element_of<float16>) return static_cast<Real>(rounded_up<float16>(scale));
-  if (stored == element_of<bfloat16>) return static_cast<Real>(rounded_up<bfloat16>(scale));
-  return static_cast<Real>(stored == element_of<float> ? rounded_up<float>(scale) : scale);
+  return visit_element(FloatingTypes{}, stored, [scale]<class T>(std::type_identity<T>) {
+    return static_cast<Real>(rounded_up<T>(scale));
+  });
 }
 
 }  // namespace heed::detail

@@ -10,11 +10,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "heed/detail/dsl/fuse.hpp"
 #include "heed/detail/core/backward/gradients.hpp"
-#include "heed/dsl/ops/arithmetic.hpp"
+#include "heed/detail/dsl/fuse.hpp"
 #include "heed/detail/dsl/ops/projection.hpp"
 #include "heed/detail/dsl/tree/derivative.hpp"
+#include "heed/dsl/ops/arithmetic.hpp"
 
 namespace heed::detail {
 
@@ -101,8 +101,9 @@ auto reads_through(const Tree& node) {
       return make_read<In, Real>(after(child<0>(parent), read.factor),
                                  after(child<0>(parent), read.entry), read.use);
     } else {
-      return make_read<In, Real>(chained<Real>(derivative_in_child<Real, Index>(parent), read.factor),
-                                 read.entry, read.use);
+      return make_read<In, Real>(
+          chained<Real>(derivative_in_child<Real, Index>(parent), read.factor), read.entry,
+          read.use);
     }
   });
 }

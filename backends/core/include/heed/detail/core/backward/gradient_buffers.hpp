@@ -6,8 +6,9 @@
 #include <utility>
 
 #include "heed/detail/core/backward/transfer.hpp"
-#include "heed/detail/core/problem.hpp"
+#include "heed/detail/core/checks/checks.hpp"
 #include "heed/detail/core/index_ranges.hpp"
+#include "heed/detail/core/problem.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed::detail {
@@ -17,13 +18,13 @@ namespace heed::detail {
 template <class Space, class Real>
 class GradientBuffers {
  public:
-  GradientBuffers(const Space& space, std::span<Target> targets, WorkspaceLease& lease)
+  GradientBuffers(const Space& space, std::span<GradientTarget> targets, WorkspaceLease& lease)
       : space_(space), targets_(targets), lease_(lease) {}
 
   /// Returns whether the caller is the first to write it, as it then must.
   bool claim(const Array& gradient) {
     bool is_first = false;
-    for (Target& target : targets_) {
+    for (GradientTarget& target : targets_) {
       if (is_same_array(target.array, gradient)) is_first = !std::exchange(target.written, true);
     }
     return is_first;
@@ -74,14 +75,14 @@ class GradientBuffers {
 
   /// Clears those to which no gradient has flowed.
   void finish() {
-    for (const Target& target : targets_) open(target.array);
+    for (const GradientTarget& target : targets_) open(target.array);
   }
 
   LossScale unscale;  ///< what is delivered is multiplied by this
 
  private:
   const Space& space_;
-  std::span<Target> targets_;
+  std::span<GradientTarget> targets_;
   WorkspaceLease& lease_;
 };
 

@@ -9,8 +9,8 @@
 #include <cstdint>
 #include <string>
 
-#include "heed/detail/core/problem.hpp"
 #include "heed/detail/core/launch/parallel_for.hpp"
+#include "heed/detail/core/problem.hpp"
 
 namespace heed::detail {
 

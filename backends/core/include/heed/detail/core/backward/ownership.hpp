@@ -27,12 +27,13 @@ inline Ownership ownership_of(const Problem& problem, const TableUse& use) {
   const auto has_positions = [&](Input input, std::int64_t offset, Range rows) {
     return !rows.empty() && has_axis(input, {offset, offset + rows.end});
   };
-  return {.by_sequence = problem.query_batches() == 1 || has_axis(Input::batch, {0, problem.batches()}),
-          .by_head = problem.heads() == 1 || has_axis(Input::head, {0, problem.heads()}),
-          .by_row = has_axis(Input::q_index, {0, problem.queries()}) ||
-                    has_positions(Input::q_pos, all.query_offset, all.queries),
-          .by_key = has_axis(Input::k_index, {0, problem.keys()}) ||
-                    has_positions(Input::k_pos, all.key_offset, all.keys)};
+  return {
+      .by_sequence = problem.query_batches() == 1 || has_axis(Input::batch, {0, problem.batches()}),
+      .by_head = problem.heads() == 1 || has_axis(Input::head, {0, problem.heads()}),
+      .by_row = has_axis(Input::q_index, {0, problem.queries()}) ||
+                has_positions(Input::q_pos, all.query_offset, all.queries),
+      .by_key = has_axis(Input::k_index, {0, problem.keys()}) ||
+                has_positions(Input::k_pos, all.key_offset, all.keys)};
 }
 
 }  // namespace heed::detail

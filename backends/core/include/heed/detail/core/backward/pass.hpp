@@ -11,12 +11,13 @@
 #include <span>
 #include <type_traits>
 
+#include "heed/detail/core/backward/differentiate.hpp"
 #include "heed/detail/core/backward/gradient_buffers.hpp"
 #include "heed/detail/core/backward/ownership.hpp"
 #include "heed/detail/core/backward/positions.hpp"
 #include "heed/detail/core/backward/projections.hpp"
-#include "heed/detail/core/backward/differentiate.hpp"
-#include "heed/run.hpp"
+#include "heed/detail/core/operand_pass.hpp"
+#include "heed/detail/core/run.hpp"
 
 namespace heed::detail {
 
@@ -35,7 +36,7 @@ class BackwardPass {
 
  public:
   BackwardPass(const BackEnd& back_end, const Problem& problem, Fused& fused, const Wanted& wanted,
-               std::span<Target> targets, WorkspaceLease& lease)
+               std::span<GradientTarget> targets, WorkspaceLease& lease)
       : back_end_(back_end),
         problem_(problem),
         fused_(fused),
@@ -51,23 +52,11 @@ class BackwardPass {
         d_out.element != element_of<T>) {
       round_incoming();
     }
-    const auto run_scores = products_runner<Traits, Width>(back_end_, lease_);
-    attach_projections(back_end_.space, problem_, fused_, lease_, run_scores);
-    attach_min_max_trees(back_end_.space, fused_.mask, lease_);
-    if constexpr (BackEnd::reads_views) {
-      cpu::check_lookups_by_score(back_end_.space, problem_, fused_);
-    } else {
-      gpu::enqueue_checks<T>(back_end_.space, problem_, fused_, lease_);
-    }
+    prepare_formula<Traits, Width>(back_end_, problem_, fused_, lease_);
     Projected<Real> products{{nullptr, {}, {}, wanted_.value_table}};
     if constexpr (Fused::has_value_term) {
-      Problem of_gradient = problem_;
-      of_gradient.q = gradients_.d_out;
-      of_gradient.scores = {};
-      of_gradient.scale = 1;
-      of_gradient.k = problem_.v;  // for the count of keys
-      of_gradient.storage[1] = problem_.storage[2];
-      project(back_end_.space, of_gradient, products, fused_.value_row, NoTransform{}, lease_, run_scores);
+      project(back_end_.space, problem_, gradients_.d_out, 1, products, fused_.value_row, lease_,
+              products_runner<Traits, Width>(back_end_, lease_));
     }
 
     for_each_side([&](Side side, const auto& transforms) { open_operand(side, transforms); });
@@ -108,7 +97,8 @@ class BackwardPass {
       gradient = room;
     };
     copy(gradients_.d_out, buffers_.template room<T>(gradients_.d_out.extent));
-    if (gradients_.d_lse.is_present()) copy(gradients_.d_lse, buffers_.room(gradients_.d_lse.extent));
+    if (gradients_.d_lse.is_present())
+      copy(gradients_.d_lse, buffers_.room(gradients_.d_lse.extent));
   }
 
   template <class Visit>
@@ -124,11 +114,12 @@ class BackwardPass {
     const Array& target = wanted_.operands[static_cast<int>(side)];
     bool wanted = target.is_present();
     for_each_transform(transforms, [&]([[maybe_unused]] const auto& transform) {
-      if constexpr (requires { transform.gradient; }) wanted = wanted || transform.gradient.is_present();
+      if constexpr (requires { transform.gradient; })
+        wanted = wanted || transform.gradient.is_present();
     });
     if (!wanted) return;
     const bool is_source = side == Side::queries;
-    const std::int64_t multiple = BackEnd::sums_in_place && !is_source ? cpu::widest_vector : 1;
+    const std::int64_t multiple = is_source ? 1 : BackEnd::gradient_padding;
     const bool is_real = target.element == element_of<Real>;
     const bool suits = multiple == 1
                            ? is_real || target.element == element_of<T>
@@ -140,15 +131,15 @@ class BackwardPass {
     Array& gradient = gradients_.operands[static_cast<int>(side)];
     if (is_final && suits && !is_shared && buffers_.claim_in_place(target)) {
       gradient = target;
-      const bool is_all_written =
-          !Traits::given_scores && !problem_.varies_by_sequence() && (is_source || !BackEnd::sums_in_place);
+      const bool is_all_written = !Traits::given_scores && !problem_.varies_by_sequence() &&
+                                  (is_source || !BackEnd::sums_in_place);
       if (!is_all_written || problem_.heads() == 0) buffers_.clear(target);
     } else {
       const Stored operand = problem_.stored(side);
       const Array& shape = is_source ? problem_.source() : operand.entries;
       gradient = buffers_.zeros({is_source ? shape.extent[0] : operand.sequences(), shape.extent[1],
-                                is_source ? shape.extent[2] : operand.rows(), shape.extent[3]},
-                               1, multiple);
+                                 is_source ? shape.extent[2] : operand.rows(), shape.extent[3]},
+                                1, multiple);
     }
   }
 
@@ -171,18 +162,11 @@ class BackwardPass {
     } else if constexpr (requires { transforms.gradient; }) {
       if (!transforms.gradient.is_present()) return;
       buffers_.open(transforms.gradient);
-      add_by_position(back_end_.space, {problem_, side, gradient, transforms.gradient, buffers_.unscale});
+      add_by_position(back_end_.space,
+                      {problem_, side, gradient, transforms.gradient, buffers_.unscale});
     } else if constexpr (has_transforms<Transforms>) {
-      Problem alone = side == Side::queries ? problem_ : Problem{};
-      if (side != Side::queries) {
-        alone.query_offsets = problem_.key_offsets.setter != nullptr ? problem_.key_offsets
-                                                                     : PerSequence{"key_offset", 0, {}};
-        alone.query_lengths = problem_.key_lengths;
-      }
-      alone.q = alone.out = gradient;
-      alone.lse = {};
-      alone.stop = Stop::operand;
-      back_end_.template transform<Real>(alone, transforms.transposed());
+      const OperandJob job{problem_, side, gradient, gradient};
+      back_end_.template transform<Real>(job, transforms.transposed());
     }
   }
 
@@ -253,9 +237,10 @@ class BackwardPass {
       if (!target.is_present()) return;
       Problem staged = problem_;
       if (flow == Flow::score)
-        apply_transforms<Real, Real, false>(
-            back_end_.space, staged,
-            OperandTransforms<decltype(fused_.transforms.queries)>{fused_.transforms.queries, {}, {}}, lease_);
+        apply_transforms<Real, Real, false>(back_end_.space, staged,
+                                            OperandTransforms<decltype(fused_.transforms.queries)>{
+                                                fused_.transforms.queries, {}, {}},
+                                            lease_);
       const Array rows =
           buffers_.zeros({sums.extent[0], sums.extent[1], sums.extent[3], target.extent[3]});
       sum_rows<Real>(
@@ -278,8 +263,9 @@ class BackwardPass {
     const std::int64_t sequences = problem_.query_batches();
     const Array by_sequence = buffers_.room({1, sequences, problem_.heads(), 1});
     transfer<Real>(back_end_.space, gradients_.sink_terms, by_sequence, false);
-    buffers_.deliver(packed_array(static_cast<Real*>(by_sequence.data), {1, 1, sequences, problem_.heads()}),
-                    wanted_.sinks);
+    buffers_.deliver(
+        packed_array(static_cast<Real*>(by_sequence.data), {1, 1, sequences, problem_.heads()}),
+        wanted_.sinks);
   }
 
   const BackEnd& back_end_;

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "heed/detail/core/backward/loss_scale.hpp"
-#include "heed/detail/core/problem.hpp"
 #include "heed/detail/core/launch/row_teams.hpp"
+#include "heed/detail/core/problem.hpp"
 
 namespace heed::detail {
 

@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <string>
 
+#include "heed/detail/core/launch/row_teams.hpp"
 #include "heed/detail/core/problem.hpp"
 #include "heed/detail/dsl/support/view.hpp"
-#include "heed/detail/core/launch/row_teams.hpp"
 
 namespace heed::detail {
 

@@ -8,9 +8,9 @@
 #include <string>
 
 #include "heed/detail/core/backward/loss_scale.hpp"
-#include "heed/detail/dsl/support/view.hpp"
-#include "heed/detail/core/launch/parallel_for.hpp"
 #include "heed/detail/core/backward/table_sums.hpp"
+#include "heed/detail/core/launch/parallel_for.hpp"
+#include "heed/detail/dsl/support/view.hpp"
 
 namespace heed::detail {
 
@@ -33,7 +33,8 @@ struct Transfer {
     const bool sums = terms(0) * terms(1) * terms(2) * terms(3) != 1;
     const double factor = scale.value();
     for (std::int64_t d = first; d < end; ++d) {
-      const double term = !from.is_present() ? 0 : factor * (sums ? sum(a, b, c, d) : entry(a, b, c, d));
+      const double term =
+          !from.is_present() ? 0 : factor * (sums ? sum(a, b, c, d) : entry(a, b, c, d));
       to.set_real(a, b, c, d, adds ? to.real(a, b, c, d) + term : term);
     }
   }

@@ -1,101 +1,75 @@
 #pragma once
 
-// The run-time checks that are the same for every pipeline. Each throws Error. Those that take
-// `readable` look at the contents of Views only if it is true.
+// The run-time checks that are the same for every pipeline. Each throws Error.
+//
+// The contents of Views are `readable` only for a host space: even in shared memory, a device may
+// still be writing them. Where they are not, a check leaves them to the back end.
 
 #include <array>
 #include <cstdint>
 #include <span>
-#include <string>
 
-#include "heed/detail/dsl/ops/table.hpp"
+#include "heed/detail/core/append/job.hpp"
+#include "heed/detail/core/checks/overlap.hpp"
+#include "heed/detail/core/operand_job.hpp"
 #include "heed/detail/core/problem.hpp"
-#include "heed/dsl/error.hpp"
+#include "heed/detail/dsl/ops/confine.hpp"
+#include "heed/detail/dsl/ops/table.hpp"
 #include "heed/detail/dsl/support/function_ref.hpp"
-#include "heed/detail/dsl/tree/out_of_range.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed::detail {
 
-/// Shapes, limits, lengths, offsets and overlap. The output need not be given.
-void check_problem(const Problem& problem, bool readable);
-
-/// That a table has the extents that its stage asked for, and lies apart from the outputs.
-void check_table(const Problem& problem, const TableInfo& table, bool readable);
-
-/// `why` says where the expected extents come from.
-void expect_shape(const char* stage, const char* name, const Array& array,
-                  const std::array<std::int64_t, 4>& extents, int rank, const char* why);
-
-/// The same for K or V, with its scales.
-void check_stored(const char* stage, const char* name, const Stored& operand,
-                  const std::array<std::int64_t, 4>& extents, int rank, const char* why);
-
-/// That the pool has the pages of some rows of one item.
-void check_pages(const char* name, const Stored& operand, std::int64_t batch, Range rows);
-
-/// The same for all the keys in use, of each item that has a query.
-void check_pages(const Problem& problem);
-
-/// That every position is below 2^31 in size. `name` is that of the offset.
-void expect_positions(const char* stage, const char* name, const Tokens& tokens);
-
-/// That the starts of a ragged batch rise from 0, within Q.
-void check_starts(const char* stage, const Problem& problem);
-
-/// The problems of K and of any V. In each, the new rows stand as Q, and their cache as K.
-void check_append(std::span<const Problem> parts, bool readable);
-
-/// That the scales of a Quantized cache can hold those of the new rows of K or V.
-void check_quantizable(const Problem& part, Side side);
-
-/// Calls `visit` with regions, none empty, that together hold every pair in use. Where settings
-/// cannot be read, they are taken to have their defaults.
-void for_each_region(const Problem& problem, bool readable, FunctionRef<void(const Region&)> visit);
-
-/// What is wrong at the first pair of a region, in the words of an Error.
-std::string out_of_range_text(const Region& pair, const OutOfRange& out_of_range);
-
-class OutOfRangeError : public Error {
- public:
-  using Error::Error;
+/// A gradient that `backward` writes.
+struct GradientTarget {
+  const char* name;  ///< of its operand or table
+  Array array;
+  bool written = false;
 };
 
-/// What a formula's own code does in a search for misreads.
-struct OutOfRangeSearch {
-  /// Bounds over a region. The number is Table::longest_scan.
-  FunctionRef<OutOfRange(const Region&, std::int32_t)> bound;
-  /// Tries each pair. Without it, only the edges of a call are searched, where most mistakes show.
-  FunctionRef<void(const Region&)> look = {};  // NOLINT(readability-redundant-member-init)
-  /// If one of these is false, the last batch item, or the last head, stands for all.
-  bool by_batch;
-  bool by_head;
-};
+/// What the tables and settings of a call are checked against.
+struct CheckScope {
+  CheckScope(const Batch& sequences, bool reads_views) : batch(sequences), readable(reads_views) {}
 
-/// Throws OutOfRangeError if it finds one.
-void refuse_out_of_range(const Problem& problem, bool readable, const OutOfRangeSearch& search);
+  CheckScope(const Problem& problem, bool reads_views, std::span<const GradientTarget> targets = {})
+      : batch(problem),
+        readable(reads_views),
+        key_head_dim(problem.q.extent[3]),
+        value_head_dim(problem.v.extent[3]),
+        out(&problem.out),
+        lse(&problem.lse),
+        gradients(targets) {}
 
-/// An operand, as its stages see it when they are checked.
-struct OperandUse {
-  const Problem& problem;
-  Side side;
+  CheckScope(const OperandJob& job, bool reads_views)
+      : batch(job), readable(reads_views), out(&job.to) {}
+
+  const Batch& batch;
   bool readable;
-
-  const char* name() const;
-  std::int64_t width() const { return problem.operand(side).extent[3]; }
+  std::int64_t key_head_dim = 0;
+  std::int64_t value_head_dim = 0;
+  // What the call writes, which no input may overlap.
+  const Array* out = nullptr;
+  const Array* lse = nullptr;
+  std::span<const GradientTarget> gradients;
 };
 
-/// That `positions` has an entry for each row of an operand, or that for each batch item.
-void check_positions(const OperandUse& use, const char* stage, const Array& positions);
+/// Shapes, limits, lengths, offsets and overlap. The output need not be present.
+void check_problem(const Problem& problem, const CheckScope& scope);
 
-/// That a table has a row for each position in use: the operand's own, or else those of
-/// `positions`, if that is given.
-void check_position_table(const OperandUse& use, const char* stage, const char* name,
-                          const Array& table, const Array& positions);
+/// The same for an operand that runs alone.
+void check_lone_operand(const OperandJob& job, bool readable);
 
-/// The shapes of the gradients that come in, and that the problem's targets lie apart from those,
-/// and from each other unless they are the same. They must include those `promised`.
+/// The jobs of K and of any V.
+void check_append(std::span<const AppendJob> jobs, bool readable);
+
+/// That the scales of a Quantized cache can hold those of the new rows.
+void check_quantizable(const AppendJob& job);
+
+/// The shapes of the gradients that come in, and that the targets lie apart from those, and from
+/// each other unless they are the same. They must include those `promised`.
 void check_backward(const Problem& problem, const Array& d_out, const Array& d_lse,
-                    std::span<const Target> promised);
+                    std::span<const GradientTarget> targets,
+                    std::span<const GradientTarget> promised);
 
 /// The result of attention over some of the keys.
 struct Partial {
@@ -105,5 +79,31 @@ struct Partial {
 
 /// That the shapes agree, and that `merged` is one of the others or lies apart from them.
 void check_merge(const Partial& a, const Partial& b, const Partial& merged);
+
+/// That a table has the extents that its stage asked for, and lies apart from the outputs.
+void check_table(const CheckScope& scope, const TableInfo& table);
+
+/// That every position in use is one that the operation allows.
+void check_confined(const CheckScope& scope, const Confine& op);
+
+/// As expect_shape, for K or V with its scales.
+void check_stored(const char* stage, const char* name, const Stored& operand,
+                  const std::array<std::int64_t, 4>& extents, int rank, const char* why);
+
+/// That the pool has the pages of some rows of one sequence.
+void check_pages(const char* name, const Stored& operand, std::int64_t batch, Range rows);
+
+/// The same for all the keys in use, of each sequence that has a query.
+void check_pages(const Problem& problem);
+
+/// That every position is below 2^31 in size. `name` is that of the offset.
+void expect_positions(const char* stage, const char* name, const Tokens& tokens);
+
+/// That the starts of a ragged batch rise from 0, within Q.
+void check_starts(const char* stage, const Batch& sequences);
+
+/// Calls `visit` with regions, none empty, that together hold every pair in use. Where settings
+/// cannot be read, they are taken to have their defaults.
+void for_each_region(const Batch& sequences, bool readable, FunctionRef<void(const Region&)> visit);
 
 }  // namespace heed::detail

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "heed/detail/core/checks/checks.hpp"
+#include "heed/detail/core/checks/lookup_search.hpp"
 #include "heed/detail/dsl/tree/out_of_range.hpp"
 
 namespace heed::detail {
@@ -20,8 +20,8 @@ void try_each_pair(const Fused& fused, const Region& region) {
       pair.heads = {head, head + 1};
       for (std::int64_t query = region.queries.begin; query < region.queries.end; ++query) {
         for (std::int64_t key = region.keys.begin; key < region.keys.end; ++key) {
-          const OutOfRange out_of_range = out_of_range_in_formula(fused.score, fused.mask, fused.weight,
-                                                     Exactly<Real>{pair.point<Real>(query, key)});
+          const OutOfRange out_of_range = out_of_range_in_formula(
+              fused.score, fused.mask, fused.weight, Exactly<Real>{pair.point<Real>(query, key)});
           if (!out_of_range.happens.lo) continue;
           pair.queries = {query, query + 1};
           throw OutOfRangeError(out_of_range_text(pair.with_keys({key, key + 1}), out_of_range));
@@ -34,7 +34,7 @@ void try_each_pair(const Fused& fused, const Region& region) {
 /// Throws OutOfRangeError. If the tables are `Readable` it finds every misread, except those that
 /// depend on the score, which only a back end can work out.
 template <bool Readable, class Fused>
-void check_lookups(const Problem& problem, Fused fused) {
+void check_lookups(const Batch& sequences, Fused fused) {
   using Real = typename Fused::Real;
   const auto bound_in = [&fused](const Region& region, std::int32_t longest_scan) {
     const auto limit = [&]<class Op>([[maybe_unused]] Op& op) {
@@ -49,11 +49,11 @@ void check_lookups(const Problem& problem, Fused fused) {
     return out_of_range_in_formula(fused.score, fused.mask, fused.weight, region.box<Real>());
   };
   OutOfRangeSearch search{.bound = bound_in,
-                       .by_batch = range_check_reads<Fused, Input::batch>,
-                       .by_head = range_check_reads<Fused, Input::head, Input::kv_head>};
+                          .by_batch = range_check_reads<Fused, Input::batch>,
+                          .by_head = range_check_reads<Fused, Input::head, Input::kv_head>};
   [[maybe_unused]] const auto look = [&fused](const auto& region) { try_each_pair(fused, region); };
   if constexpr (Readable && !range_check_reads<Fused, Input::score>) search.look = look;
-  refuse_out_of_range(problem, Readable, search);
+  refuse_out_of_range(sequences, Readable, search);
 }
 
 }  // namespace heed::detail

@@ -15,7 +15,7 @@
 #define HEED_DETAIL_GPU(name) hip##name
 #endif
 
-namespace heed::detail::gpu {
+namespace heed::detail {
 
 #if defined(HEED_DETAIL_GPU)
 
@@ -88,4 +88,4 @@ void launch_capturable(const std::string& label, const Policy& policy, const Fun
   }
 }
 
-}  // namespace heed::detail::gpu
+}  // namespace heed::detail

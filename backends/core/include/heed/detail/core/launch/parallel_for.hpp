@@ -9,8 +9,8 @@
 #include <cstdint>
 #include <string>
 
-#include "heed/detail/dsl/support/view.hpp"
 #include "heed/detail/core/launch/capture.hpp"
+#include "heed/detail/dsl/support/view.hpp"
 
 namespace heed::detail {
 
@@ -38,7 +38,7 @@ void for_each_index(const std::string& label, const Space& space, std::int64_t c
                     const Functor& functor) {
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>, Traits...>;
   if constexpr (!is_host_space<Space>) {
-    gpu::launch_capturable(label, Policy(space, 0, count), functor);
+    launch_capturable(label, Policy(space, 0, count), functor);
   } else if (can_start_threads(space)) {
     Kokkos::parallel_for(label, Policy(space, 0, count), functor);
   } else {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include "heed/detail/dsl/support/scalar.hpp"
 #include "heed/detail/core/launch/capture.hpp"
+#include "heed/detail/dsl/support/scalar.hpp"
 
 namespace heed::detail {
 
@@ -16,9 +16,8 @@ void launch_teams(const std::string& label, Functor functor, std::int64_t tasks,
                   const PolicyFor& policy_for) {
   constexpr std::int64_t most_teams = 1 << 22;  // HIP counts a grid's threads in 32 bits
   for (; functor.first_task < tasks; functor.first_task += most_teams) {
-    gpu::launch_capturable(
-        label, policy_for(static_cast<int>(min(tasks - functor.first_task, most_teams))),
-        functor);
+    launch_capturable(
+        label, policy_for(static_cast<int>(min(tasks - functor.first_task, most_teams))), functor);
   }
 }
 

@@ -3,17 +3,17 @@
 #include <Kokkos_Core.hpp>
 #include <cstdint>
 
-#include "heed/detail/core/split_k/partials.hpp"
 #include "heed/detail/core/launch/row_teams.hpp"
+#include "heed/detail/core/split_k/partials.hpp"
 
 namespace heed::detail {
 
 /// A team of one warp writes one row of a problem's output and lse, which may be where the first
 /// part is.
 template <class Member, class Real>
-KOKKOS_FUNCTION void combine_partials(const Member& team, const Parts<Real>& parts,
-                                const Problem& problem, std::int64_t batch, std::int64_t head,
-                                std::int64_t row) {
+KOKKOS_FUNCTION void combine_partials(const Member& team, const Partials<Real>& parts,
+                                      const Problem& problem, std::int64_t batch, std::int64_t head,
+                                      std::int64_t row) {
   constexpr int run = HEED_DETAIL_ON_DEVICE ? 4 : 256;
   const std::int64_t width = problem.out.extent[3];
   across_lanes(team, divide_up(width, run), [&](std::int64_t index) {
@@ -31,7 +31,8 @@ KOKKOS_FUNCTION void combine_partials(const Member& team, const Parts<Real>& par
     }
   });
   team.team_barrier();
-  in_one_lane(team, [&] { problem.write_statistics(batch, head, row, parts.peak(), parts.total()); });
+  in_one_lane(team,
+              [&] { problem.write_statistics(batch, head, row, parts.peak(), parts.total()); });
 }
 
 }  // namespace heed::detail

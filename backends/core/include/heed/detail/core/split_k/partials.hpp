@@ -10,34 +10,30 @@
 namespace heed::detail {
 
 /// A part is its normalised output, followed by its peak and its total (see Problem::totals).
-HEED_DETAIL_FUNCTION std::int64_t partial_pitch(std::int64_t width) { return round_up(width + 2, 4); }
+HEED_DETAIL_FUNCTION std::int64_t partial_pitch(std::int64_t width) {
+  return round_up(width + 2, 4);
+}
 
 /// Has a problem write parts to `memory`, which has room for those of an output of these extents.
 template <class Real>
 void write_partials_to(Problem& problem, Real* memory, std::int64_t sequences, std::int64_t heads,
-                    std::int64_t rows) {
+                       std::int64_t rows) {
   const std::int64_t width = problem.v.extent[3];
   problem.out = packed_array(memory, {sequences, heads, rows, partial_pitch(width)});
   problem.out.extent[3] = width;
-  problem.lse = problem.totals = {};
+  problem.lse = problem.max_and_sum = {};
   if (problem.pointwise || memory == nullptr) return;
-  const auto* const stride = problem.out.stride;
-  problem.lse = {memory + width,
-                 {1, sequences, heads, rows},
-                 {0, stride[0], stride[1], stride[2]},
-                 element_of<Real>,
-                 sizeof(Real),
-                 3};
-  problem.totals = problem.lse;
-  problem.totals.data = memory + width + 1;
+  problem.max_and_sum = problem.out;
+  problem.max_and_sum.data = memory + width;
+  problem.max_and_sum.extent[3] = 2;
 }
 
 /// The parts of one row, `stride` apart.
 template <class Real>
-class Parts {
+class Partials {
  public:
-  HEED_DETAIL_FUNCTION Parts(const Problem& problem, const Real* first, std::int64_t count,
-                             std::int64_t stride)
+  HEED_DETAIL_FUNCTION Partials(const Problem& problem, const Real* first, std::int64_t count,
+                                std::int64_t stride)
       : first_(first),
         count_(count),
         stride_(stride),

@@ -117,7 +117,8 @@ class Backward {
                       TileCopy<Form>(machine_, {operand, pairs_.batches.begin, own_head()}), rows(),
                       registers);
     };
-    if constexpr (!Traits::given_scores) load(transposed ? problem_.k : problem_.q, scores_.own_rows());
+    if constexpr (!Traits::given_scores)
+      load(transposed ? problem_.k : problem_.q, scores_.own_rows());
     if constexpr (has_values && Of != Side::values)
       load(transposed ? problem_.v : call_.gradients.d_out, second_rows_);
   }

@@ -34,7 +34,8 @@ struct EachRow {
     const std::int64_t index = first_task + team.league_rank();
     const std::int64_t row = index % problem.queries();
     const std::int64_t head = index / problem.queries() % problem.heads();
-    const std::int64_t batch = problem.sequence_with(index / problem.queries() / problem.heads(), row);
+    const std::int64_t batch =
+        problem.sequence_with(index / problem.queries() / problem.heads(), row);
     if (problem.varies_by_sequence() && !problem.sequence(batch).queries.contains(row)) return;
     RowState<Real>& state = states.at(problem, batch, head, row);
     if constexpr (Starts) {

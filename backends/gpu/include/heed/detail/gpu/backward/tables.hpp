@@ -4,9 +4,9 @@
 #include <type_traits>
 
 #include "heed/detail/core/backward/differentiate.hpp"
+#include "heed/detail/core/backward/table_sums.hpp"
 #include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/gpu/common/tile_walk.hpp"
-#include "heed/detail/core/backward/table_sums.hpp"
 
 namespace heed::detail::gpu {
 

@@ -6,8 +6,8 @@
 #include <concepts>
 #include <cstdint>
 
-#include "heed/dsl/float16.hpp"
 #include "heed/detail/gpu/portable/arch.hpp"
+#include "heed/dsl/float16.hpp"
 
 #if defined(KOKKOS_ENABLE_HIP)
 namespace heed::detail::gpu {

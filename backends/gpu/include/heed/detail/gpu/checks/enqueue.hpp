@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <string>
 
+#include "heed/detail/core/launch/parallel_for.hpp"
+#include "heed/detail/core/operand_pass.hpp"
 #include "heed/detail/gpu/checks/formula.hpp"
 #include "heed/detail/gpu/checks/positions.hpp"
 #include "heed/detail/gpu/checks/settings.hpp"
-#include "heed/detail/core/operand_pass.hpp"
-#include "heed/detail/core/launch/parallel_for.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed::detail::gpu {
@@ -21,22 +21,21 @@ inline const std::string& check_label() {
 }
 
 template <class Space>
-void enqueue_settings_check(const Space& space, const Problem& problem, WorkspaceLease& lease) {
-  if (!CheckSettings::is_needed(problem)) return;
-  for_each_index(check_label(), space, problem.batches() * threads_per_sequence,
-                 CheckSettings(problem, problem.stop == Stop::operand ? "run" : "Scores",
-                               lease.fault_slot(space)));
+void enqueue_settings_check(const Space& space, CheckSettings check, WorkspaceLease& lease) {
+  if (!check.is_needed()) return;
+  check.rules.faults = lease.fault_slot(space);
+  for_each_index(check_label(), space, check.sequences.batches() * threads_per_sequence, check);
 }
 
 template <class Space, class Transforms>
-void enqueue_positions_check([[maybe_unused]] const Space& space, const Problem& problem, Side side,
+void enqueue_positions_check([[maybe_unused]] const Space& space, const Batch& sequences, Side side,
                              const Transforms& transforms, [[maybe_unused]] WorkspaceLease& lease) {
-  if (side != Side::queries && problem.skips_cache_steps) return;
   for_each_transform(transforms, [&]([[maybe_unused]] const auto& transform) {
     if constexpr (requires { transform.position_use(); }) {
-      if (!CheckPositions::is_needed(problem, transform.position_use())) return;
-      for_each_index(check_label(), space, problem.batches() * threads_per_sequence,
-                     CheckPositions(problem, side, transform.position_use(), lease.fault_slot(space)));
+      if (!CheckPositions::is_needed(sequences, transform.position_use())) return;
+      for_each_index(
+          check_label(), space, sequences.batches() * threads_per_sequence,
+          CheckPositions(sequences, side, transform.position_use(), lease.fault_slot(space)));
     }
   });
 }
@@ -47,13 +46,16 @@ template <class T, class Space, class Fused>
 void enqueue_formula_check([[maybe_unused]] const Space& space,
                            [[maybe_unused]] const Problem& problem, const Fused& fused,
                            [[maybe_unused]] WorkspaceLease& lease) {
-  using Check = CheckFormula<decltype(fused.with_transforms(NoTransform{}, NoTransform{}, NoTransform{}))>;
+  using Check =
+      CheckFormula<decltype(fused.with_transforms(NoTransform{}, NoTransform{}, NoTransform{}))>;
   if constexpr (Check::is_possible) {
     Check check(problem, fused.with_transforms(NoTransform{}, NoTransform{}, NoTransform{}));
     if (!check.is_needed()) return;
     if constexpr (Check::needs_scores) {
-      const auto of_scores = fused.with_transforms(fused.transforms.queries, fused.transforms.keys, NoTransform{});
-      apply_transforms<typename Fused::Real, T, false>(space, check.problem, of_scores.transforms, lease);
+      const auto of_scores =
+          fused.with_transforms(fused.transforms.queries, fused.transforms.keys, NoTransform{});
+      apply_transforms<typename Fused::Real, T, false>(space, check.problem, of_scores.transforms,
+                                                       lease);
     }
     check.faults = lease.fault_slot(space);
     // On AMD the functions that it calls may need more registers than a block of 1024 threads has.
@@ -61,21 +63,26 @@ void enqueue_formula_check([[maybe_unused]] const Space& space,
   }
 }
 
-/// For an operand that runs alone, and so stands as Q.
+/// For an operand that runs alone.
 template <class Space, class Transforms>
-void enqueue_operand_checks(const Space& space, const Problem& problem, const Transforms& transforms,
+void enqueue_operand_checks(const Space& space, const OperandJob& job, const Transforms& transforms,
                             WorkspaceLease& lease) {
-  enqueue_settings_check(space, problem, lease);
-  enqueue_positions_check(space, problem, Side::queries, transforms, lease);
+  enqueue_settings_check(space, CheckSettings(job), lease);
+  enqueue_positions_check(space, job, job.side, transforms, lease);
 }
 
 /// All three, for a pipeline.
 template <class T, class Space, class Fused>
 void enqueue_checks(const Space& space, const Problem& problem, const Fused& fused,
                     WorkspaceLease& lease) {
-  enqueue_operand_checks(space, problem, fused.transforms.queries, lease);
-  enqueue_positions_check(space, problem, Side::keys, fused.transforms.keys, lease);
-  enqueue_positions_check(space, problem, Side::values, fused.transforms.values, lease);
+  enqueue_settings_check(space, CheckSettings(problem), lease);
+  const auto check_positions = [&](Side side, const auto& transforms) {
+    if (!problem.stored(side).storage.is_transformed)
+      enqueue_positions_check(space, problem, side, transforms, lease);
+  };
+  check_positions(Side::queries, fused.transforms.queries);
+  check_positions(Side::keys, fused.transforms.keys);
+  check_positions(Side::values, fused.transforms.values);
   enqueue_formula_check<T>(space, problem, fused, lease);
 }
 

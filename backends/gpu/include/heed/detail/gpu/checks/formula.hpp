@@ -8,12 +8,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "heed/detail/core/checks/call.hpp"
 #include "heed/detail/core/device_fault.hpp"
-#include "heed/detail/dsl/pipeline_traits.hpp"
-#include "heed/detail/gpu/checks/suspects.hpp"
-#include "heed/detail/gpu/common/task.hpp"
 #include "heed/detail/core/index_ranges.hpp"
 #include "heed/detail/core/row_blocks.hpp"
+#include "heed/detail/gpu/checks/suspects.hpp"
+#include "heed/detail/gpu/common/task.hpp"
 
 namespace heed::detail::gpu {
 
@@ -101,9 +101,9 @@ class CheckFormula {
                                                  const Probe<Real, Exact>& probe) {
     Suspect found = out_of_range_in_formula(fused.score, fused.mask, fused.weight, probe);
     if constexpr (Fused::has_value_term) {
-      found = likelier(
-          only_where(out_of_range_in(fused.value_row, probe), [&] { return bounds_of(fused.mask, probe); }),
-          found);
+      found = likelier(only_where(out_of_range_in(fused.value_row, probe),
+                                  [&] { return bounds_of(fused.mask, probe); }),
+                       found);
     }
     return found;
   }
@@ -158,7 +158,8 @@ class CheckFormula {
   HEED_DETAIL_FUNCTION Real score_at(const Point<Real>& at, std::int64_t query,
                                      std::int64_t key) const {
     const std::int64_t batch = at[Input::batch];
-    if (!problem.q.is_present()) return problem.scores.real<Real>(batch, at[Input::head], query, key);
+    if (!problem.q.is_present())
+      return problem.scores.real<Real>(batch, at[Input::head], query, key);
     const Stored keys = problem.stored(Side::keys);
     const RowSlot slot = keys.slot(batch, key);
     Real sum = 0;

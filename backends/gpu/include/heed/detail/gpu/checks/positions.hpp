@@ -11,12 +11,12 @@ namespace heed::detail::gpu {
 /// The kernel that checks the positions which a step gives to an operand's rows in use, with
 /// `threads_per_sequence` indices for each sequence.
 struct CheckPositions {
-  static bool is_needed(const Problem& problem, const PositionUse& use) {
-    return use.positions.is_present() || (use.table != nullptr && problem.varies_by_sequence());
+  static bool is_needed(const Batch& sequences, const PositionUse& use) {
+    return use.positions.is_present() || (use.table != nullptr && sequences.varies_by_sequence());
   }
 
-  CheckPositions(const Problem& given, Side of, const PositionUse& use, FaultSlot* slot)
-      : problem(given),
+  CheckPositions(const Batch& batch, Side of, const PositionUse& use, FaultSlot* slot)
+      : sequences(batch),
         side(of),
         positions(use.positions),
         least(use.table != nullptr ? 0 : -highest<std::int32_t>),
@@ -26,7 +26,7 @@ struct CheckPositions {
 
   HEED_DETAIL_FUNCTION void operator()(std::int64_t index) const {
     const std::int64_t thread = index % threads_per_sequence;
-    const Region sequence = problem.sequence(index / threads_per_sequence);
+    const Region sequence = sequences.sequence(index / threads_per_sequence);
     if (sequence.empty()) return;
     const Tokens tokens = tokens_of(sequence, side);
     if (positions.is_present()) {
@@ -47,7 +47,7 @@ struct CheckPositions {
     return false;
   }
 
-  Problem problem;
+  Batch sequences;
   Side side;
   Array positions;
   std::int64_t least;

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "heed/detail/core/device_fault.hpp"
+#include "heed/detail/core/operand_job.hpp"
 #include "heed/detail/core/problem.hpp"
 
 namespace heed::detail::gpu {
@@ -17,13 +18,11 @@ inline constexpr std::int64_t threads_per_sequence = 128;
 class SettingRules {
  public:
   SettingRules() = default;
-  SettingRules(const Problem& problem, const char* stage, FaultSlot* slot)
-      : faults(slot),
-        starts(culprit_named(stage, "starts")),
-        query_lengths(culprit_named(stage, problem.query_lengths.setter)),
-        key_lengths(culprit_named(stage, problem.key_lengths.setter)),
-        key_offsets(culprit_named(stage, problem.stop == Stop::operand ? "offset" : "key_offset")) {
-  }
+  SettingRules(const Batch& sequences, const char* stage, const char* key_offset)
+      : starts(culprit_named(stage, "starts")),
+        query_lengths(culprit_named(stage, sequences.query_lengths.setter)),
+        key_lengths(culprit_named(stage, sequences.key_lengths.setter)),
+        key_offsets(culprit_named(stage, key_offset)) {}
 
   HEED_DETAIL_FUNCTION void expect(const Culprit& setting, std::int64_t batch, std::int64_t found,
                                    std::int64_t least, std::int64_t most) const {
@@ -38,15 +37,15 @@ class SettingRules {
   }
 
   /// That a sequence's rows of Q follow those of the one before, and hold its queries.
-  HEED_DETAIL_FUNCTION void expect_queries(const Problem& problem, std::int64_t batch) const {
-    std::int64_t rows = problem.total_queries();
-    if (problem.is_ragged()) {
-      if (batch == 0) expect(starts, 0, problem.query_starts.integer(0), 0, 0);
-      expect(starts, batch + 1, problem.query_starts.integer(batch + 1), problem.first_row(batch),
-             problem.queries());
-      rows = max<std::int64_t>(problem.first_row(batch + 1) - problem.first_row(batch), 0);
+  HEED_DETAIL_FUNCTION void expect_queries(const Batch& sequences, std::int64_t batch) const {
+    std::int64_t rows = sequences.total_queries();
+    if (sequences.is_ragged()) {
+      if (batch == 0) expect(starts, 0, sequences.query_starts.integer(0), 0, 0);
+      expect(starts, batch + 1, sequences.query_starts.integer(batch + 1),
+             sequences.first_row(batch), sequences.queries());
+      rows = max<std::int64_t>(sequences.first_row(batch + 1) - sequences.first_row(batch), 0);
     }
-    expect(query_lengths, batch, problem.query_lengths.get(batch, 0), 0, rows);
+    expect(query_lengths, batch, sequences.query_lengths.get(batch, 0), 0, rows);
   }
 
   /// That the pool has a sequence's n-th page.
@@ -70,31 +69,38 @@ class SettingRules {
   Culprit key_offsets;
 };
 
-/// The kernel for a call of `run` or `backward`, with `threads_per_sequence` indices for each.
+/// The kernel for a call of `run` or `backward`, with `threads_per_sequence` indices for each
+/// sequence.
 struct CheckSettings {
-  CheckSettings(const Problem& given, const char* stage, FaultSlot* faults)
-      : problem(given),
-        rules(given, stage, faults),
-        key_starts(culprit_named(stage, "key_starts")),
-        query_offsets(
-            culprit_named(stage, given.stop == Stop::operand ? "offset" : "query_offset")) {}
+  explicit CheckSettings(const Problem& call)
+      : sequences(call),
+        entries{call.k, call.v},
+        storage{call.stored(Side::keys).storage, call.stored(Side::values).storage},
+        rules(call, "Scores", "key_offset"),
+        key_starts(culprit_named("Scores", "key_starts")),
+        query_offsets(culprit_named("Scores", "query_offset")) {}
 
-  static bool is_needed(const Problem& problem) {
-    return problem.varies_by_sequence() || problem.stored(Side::keys).storage.pages.is_present() ||
-           problem.stored(Side::values).storage.pages.is_present();
+  explicit CheckSettings(const OperandJob& job)
+      : sequences(job),
+        rules(job, "run", "offset"),
+        query_offsets(culprit_named("run", "offset")) {}
+
+  bool is_needed() const {
+    return sequences.varies_by_sequence() || storage[0].pages.is_present() ||
+           storage[1].pages.is_present();
   }
 
   HEED_DETAIL_FUNCTION void operator()(std::int64_t index) const {
     const std::int64_t batch = index / threads_per_sequence;
     const std::int64_t thread = index % threads_per_sequence;
-    const std::int64_t capacity = problem.total_keys();
-    const std::int64_t length = problem.key_lengths.get(batch, 0);
+    const std::int64_t capacity = sequences.total_keys();
+    const std::int64_t length = sequences.key_lengths.get(batch, 0);
     if (thread == 0) {
       rules.expect(rules.key_lengths, batch, length, 0, capacity);
-      rules.expect(key_starts, batch, problem.key_starts.get(batch, 0), 0, capacity);
-      rules.expect_queries(problem, batch);
+      rules.expect(key_starts, batch, sequences.key_starts.get(batch, 0), 0, capacity);
+      rules.expect_queries(sequences, batch);
     }
-    const Region sequence = problem.sequence(batch);
+    const Region sequence = sequences.sequence(batch);
     if (sequence.empty() || length > capacity) return;  // the length is then the cause to name
     if (thread == 0) {
       rules.expect_offset(rules.key_offsets, tokens_of(sequence, Side::keys));
@@ -104,17 +110,21 @@ struct CheckSettings {
     check_pages(Side::values, sequence, thread);
   }
 
-  HEED_DETAIL_FUNCTION void check_pages(Side side, const Region& sequence, std::int64_t thread) const {
-    const Stored cache = problem.stored(side);
+  HEED_DETAIL_FUNCTION void check_pages(Side side, const Region& sequence,
+                                        std::int64_t thread) const {
+    const int which = side == Side::keys ? 0 : 1;
+    const Stored cache{entries[which], storage[which]};
     if (!cache.storage.pages.is_present()) return;
     const std::int64_t page_size = cache.entries.extent[2];
-    for (std::int64_t n = sequence.keys.begin / page_size + thread; n * page_size < sequence.keys.end;
-         n += threads_per_sequence) {
+    for (std::int64_t n = sequence.keys.begin / page_size + thread;
+         n * page_size < sequence.keys.end; n += threads_per_sequence) {
       if (!rules.expect_page(cache, side, sequence.batches.begin, n)) return;
     }
   }
 
-  Problem problem;
+  Batch sequences;
+  Array entries[2];  ///< of K and V
+  Storage storage[2];
   SettingRules rules;
   Culprit key_starts;
   Culprit query_offsets;

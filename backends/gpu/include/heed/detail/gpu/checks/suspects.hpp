@@ -127,7 +127,7 @@ HEED_DETAIL_FUNCTION Suspect outside(Interval<T> x, std::int64_t end, DeviceFaul
 
 template <class T, class Op, class... Children, class Real, bool Exact>
 HEED_DETAIL_FUNCTION Suspect own_out_of_range([[maybe_unused]] const Node<T, Op, Children...>& node,
-                                         [[maybe_unused]] const Probe<Real, Exact>& probe) {
+                                              [[maybe_unused]] const Probe<Real, Exact>& probe) {
   using Cause = DeviceFault::Cause;
   Suspect found;
   if constexpr (is_table<Op>) {

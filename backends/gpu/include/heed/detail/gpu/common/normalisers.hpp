@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "heed/detail/core/softmax_start.hpp"
 #include "heed/detail/dsl/support/scalar.hpp"
 #include "heed/detail/gpu/common/config.hpp"
-#include "heed/detail/core/softmax_start.hpp"
 
 namespace heed::detail::gpu {
 
@@ -140,9 +140,7 @@ class RowSoftmax {
   }
 
   HEED_DETAIL_KERNEL Real rate() const { return unit_ * std::numbers::log2e_v<Real>; }
-  HEED_DETAIL_KERNEL bool is_huge(Real peak) const {
-    return exact || abs(peak) * rate() > 1024;
-  }
+  HEED_DETAIL_KERNEL bool is_huge(Real peak) const { return exact || abs(peak) * rate() > 1024; }
   HEED_DETAIL_KERNEL Real base(Real peak) const { return is_huge(peak) ? peak : 0; }
   HEED_DETAIL_KERNEL Real shift(Real peak) const { return is_huge(peak) ? 0 : peak * rate(); }
 

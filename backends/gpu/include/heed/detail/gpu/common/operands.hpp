@@ -16,13 +16,13 @@
 namespace heed::detail::gpu {
 
 template <class Form, class Traits>
-using CacheCopy =
-    std::conditional_t<Traits::caching == Caching::plain, TileCopy<Form>, SlotCopy<Form, CacheRows>>;
+using CacheCopy = std::conditional_t<Traits::caching == Caching::plain, TileCopy<Form>,
+                                     SlotCopy<Form, CacheRows>>;
 
 /// For the head of K or V that a region's heads read.
 template <class Form, class Traits, Side Of>
 HEED_DETAIL_KERNEL CacheCopy<Form, Traits> cache_of(typename Form::machine_type& machine,
-                                                  const Problem& problem, const Region& pairs) {
+                                                    const Problem& problem, const Region& pairs) {
   if constexpr (Traits::caching == Caching::plain) {
     return {machine, {problem.operand(Of), pairs.batches.begin, kv_head_of(pairs)}};
   } else {

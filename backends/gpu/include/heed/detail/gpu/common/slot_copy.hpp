@@ -72,7 +72,8 @@ class SlotCopy {
     if constexpr (std::is_same_v<Source, CacheRows>) {
       if (is_in_packs() && entries().element == element_of<std::int8_t>)
         return widen<std::int8_t>(first_row, rows, tile, wanted);
-      if (is_in_packs() && entries().element_size == 2)
+      if (is_in_packs() &&
+          (entries().element == element_of<float16> || entries().element == element_of<bfloat16>))
         return widen<std::uint16_t>(first_row, rows, tile, wanted);
     }
     gather(first_row, rows, tile, wanted, [](T x) { return x; });
@@ -179,7 +180,7 @@ class SlotCopy {
   }
   HEED_DETAIL_KERNEL Real widened(std::uint16_t bits, Real) const {
     return entries().element == element_of<float16> ? static_cast<float>(bit_cast<float16>(bits))
-                                                 : static_cast<float>(bit_cast<bfloat16>(bits));
+                                                    : static_cast<float>(bit_cast<bfloat16>(bits));
   }
 
   Machine& machine_;

@@ -5,10 +5,10 @@
 #include <cstdint>
 
 #include "heed/detail/core/problem.hpp"
+#include "heed/detail/core/row_blocks.hpp"
+#include "heed/detail/core/split_k/splits.hpp"
 #include "heed/detail/dsl/support/scalar.hpp"
 #include "heed/detail/gpu/common/config.hpp"
-#include "heed/detail/core/split_k/splits.hpp"
-#include "heed/detail/core/row_blocks.hpp"
 
 namespace heed::detail::gpu {
 

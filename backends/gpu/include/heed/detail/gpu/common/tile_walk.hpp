@@ -6,8 +6,8 @@
 #include <type_traits>
 
 #include "heed/detail/core/problem.hpp"
-#include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/core/tile_walk.hpp"
+#include "heed/detail/gpu/common/config.hpp"
 
 namespace heed::detail::gpu {
 

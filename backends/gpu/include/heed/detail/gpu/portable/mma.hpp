@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
-#include "heed/dsl/float16.hpp"
 #include "heed/detail/dsl/support/scalar.hpp"
 #include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/gpu/common/staged_copy.hpp"
 #include "heed/detail/gpu/common/warp_mma.hpp"
+#include "heed/dsl/float16.hpp"
 
 namespace heed::detail::gpu {
 

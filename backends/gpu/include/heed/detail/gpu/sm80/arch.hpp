@@ -6,8 +6,8 @@
 #include <concepts>
 #include <cstdint>
 
-#include "heed/dsl/float16.hpp"
 #include "heed/detail/gpu/common/memory.hpp"
+#include "heed/dsl/float16.hpp"
 
 #if defined(KOKKOS_ENABLE_CUDA)
 namespace heed::detail::gpu {

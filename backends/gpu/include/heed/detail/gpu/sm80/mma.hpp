@@ -6,8 +6,8 @@
 #include <cstdint>
 
 #include "heed/detail/gpu/common/config.hpp"
-#include "heed/detail/gpu/sm80/fragments.hpp"
 #include "heed/detail/gpu/common/warp_mma.hpp"
+#include "heed/detail/gpu/sm80/fragments.hpp"
 
 namespace heed::detail::gpu {
 

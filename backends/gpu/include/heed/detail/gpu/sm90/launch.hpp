@@ -33,8 +33,7 @@ void launch_supplied(const Kokkos::Cuda& space, const std::string& label, const 
     if (status != cudaSuccess) throw std::runtime_error(label + ": " + cudaGetErrorString(status));
   };
   const std::int64_t tasks = task_count(problem, Form::warps * Form::warp_rows);
-  const std::int64_t teams =
-      min<std::int64_t>(tasks, space.cuda_device_prop().multiProcessorCount);
+  const std::int64_t teams = min<std::int64_t>(tasks, space.cuda_device_prop().multiProcessorCount);
   if (teams == 0) return;
   auto* const counter = lease.take<unsigned long long>(space, 1);
   auto* claimed = tasks > teams ? counter : nullptr;

@@ -9,9 +9,9 @@
 #include "heed/detail/core/problem.hpp"
 #include "heed/detail/gpu/attention.hpp"
 #include "heed/detail/gpu/common/config.hpp"
-#include "heed/detail/gpu/sm90/pipeline.hpp"
 #include "heed/detail/gpu/common/task.hpp"
 #include "heed/detail/gpu/common/tile_fetch.hpp"
+#include "heed/detail/gpu/sm90/pipeline.hpp"
 
 namespace heed::detail::gpu {
 
@@ -137,7 +137,7 @@ HEED_DETAIL_KERNEL void run_supplied(typename Form::machine_type& machine, const
         continue;
       }
       Job job = ring.job();
-      job.task.pairs.first_key_index = problem.key_shard.first;
+      job.task.pairs.first_key_index = problem.shape.keys.first;
       Attention<Form, Fused, Traits> attention(machine, problem, fused, job.task);
       attention.load_queries(ring.buffer());
       pending = attention.attend(ring, job.attempt, pending);

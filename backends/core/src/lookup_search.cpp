@@ -1,5 +1,3 @@
-// The compiled half of the checks on a call's expressions.
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -7,9 +5,8 @@
 #include <string_view>
 
 #include "heed/detail/core/checks/checks.hpp"
-#include "heed/detail/dsl/ops/confine.hpp"
+#include "heed/detail/core/checks/lookup_search.hpp"
 #include "heed/dsl/error.hpp"
-#include "heed/detail/dsl/tree/wrapping.hpp"
 
 namespace heed::detail {
 namespace {
@@ -95,14 +92,14 @@ std::string out_of_range_text(const Region& pair, const OutOfRange& out_of_range
   const TableInfo& table = *out_of_range.table;
   return error_text(
       table.stage,
-      {"lookup reads index ", out_of_range.index, " on axis ", out_of_range.axis, " of ", table.name,
-       ", expected one within its shape ", shape_text(table.array), ", at batch ",
+      {"lookup reads index ", out_of_range.index, " on axis ", out_of_range.axis, " of ",
+       table.name, ", expected one within its shape ", shape_text(table.array), ", at batch ",
        pair.batches.begin, ", head ", pair.heads.begin, ", q_pos ",
        pair.query_offset + pair.queries.begin, ", k_pos ", pair.key_offset + pair.keys.begin});
 }
 
-void refuse_out_of_range(const Problem& problem, bool readable, const OutOfRangeSearch& search) {
-  if (!readable && problem.varies_by_sequence()) return;  // nothing is known to be in use
+void refuse_out_of_range(const Batch& batch, bool readable, const OutOfRangeSearch& search) {
+  if (!readable && batch.varies_by_sequence()) return;  // nothing is known to be in use
   // After the first, a probe scans no more of a table than a vector for its queries and keys.
   const auto probe = [&](const Region& region) {
     constexpr std::int64_t always_scanned = 256;
@@ -110,7 +107,7 @@ void refuse_out_of_range(const Problem& problem, bool readable, const OutOfRange
     return search.bound(
         region, static_cast<std::int32_t>(std::min(most, std::int64_t{highest<std::int32_t>})));
   };
-  for_each_region(problem, readable, [&](Region region) {
+  for_each_region(batch, readable, [&](Region region) {
     if (!search.bound(region, 0).happens.hi) return;
     search_edges(region, nullptr, 0, probe);  // the corners, which no limit may cut short
     for (const Axis along : axes) {
@@ -121,34 +118,6 @@ void refuse_out_of_range(const Problem& problem, bool readable, const OutOfRange
     if (!search.by_head) region.heads.begin = region.heads.end - 1;
     search_all(region, probe, search.look);
   });
-}
-
-void fail_wrapping(const char* stage, const Text& culprit, int bits) {
-  fail(stage,
-       {culprit.words, " may not fit in ", bits, " bits on these inputs, expected no overflow; ",
-        bits == 32 ? "widen an operand with cast<std::int64_t>, or clamp it"
-                   : "clamp an operand, or use floating point"});
-}
-
-void Confine::check(const Region& region) const {
-  for (const Side side : {Side::queries, Side::keys}) {
-    const auto [batch, rows, offset] = tokens_of(region, side);
-    for (const std::int64_t position : {offset + rows.begin, offset + rows.end - 1}) {
-      if (0 <= position && position < end) continue;
-      fail(stage,
-           {side == Side::queries ? "q_pos" : "k_pos", " reaches ", position, " in batch item ",
-            batch, ", expected 0 to ", end - 1, ", as ", limit, " is ", end});
-    }
-  }
-}
-
-TableInfo describe_table(const Array& array, const char* stage, std::string_view name,
-                         std::initializer_list<TableAxis> last_axes) {
-  TableInfo table{.stage = stage, .array = array};
-  (name.empty() ? "table" : name).copy(table.name, sizeof table.name - 1);
-  const auto count = std::min<std::ptrdiff_t>(std::ssize(last_axes), array.rank);
-  std::copy_backward(last_axes.end() - count, last_axes.end(), std::end(table.axes));
-  return table;
 }
 
 }  // namespace heed::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+// What the core asks of a back end. It is a small struct that holds a `space`, and has
+//
+//   reads_views          whether the host may read the contents of Views
+//   widens_operands      whether it computes on operands in the accumulation type, not in theirs
+//   sums_in_place        whether `backward` adds to the gradients of K and V, and does not write
+//   them gradient_padding     the multiple to which the rows of those gradients are padded
+//
+//   check<T>(problem, formula, lease)       finds the faults that checks/ could not. T is the type
+//   check(operand_job, transforms, lease)   of the operands
+//   check(append_job, transforms, lease)    returns the check that the kernel of `append` makes
+//
+//   run<Traits, HeadDimLimit>(problem, formula, lease)
+//   backward<Traits, HeadDimLimit>(problem, gradients, formula, derivative, lease)
+//   transform<Real>(operand_job, transforms)
+
+namespace heed::detail {
+
+/// Each back end specialises this, with its own `type`, for the execution spaces that it serves.
+template <class Space>
+struct BackEndFor;
+
+template <class Space>
+using BackEndOf = typename BackEndFor<Space>::type;
+
+}  // namespace heed::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+// The compiled half of the search for a look-up that is out of range.
+
+#include <cstdint>
+#include <string>
+
+#include "heed/detail/core/batch.hpp"
+#include "heed/detail/dsl/support/function_ref.hpp"
+#include "heed/detail/dsl/tree/out_of_range.hpp"
+#include "heed/dsl/error.hpp"
+
+namespace heed::detail {
+
+/// What is wrong at the first pair of a region, in the words of an Error.
+std::string out_of_range_text(const Region& pair, const OutOfRange& out_of_range);
+
+class OutOfRangeError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What a formula's own code does in a search for misreads.
+struct OutOfRangeSearch {
+  /// Bounds over a region. The number is Table::longest_scan.
+  FunctionRef<OutOfRange(const Region&, std::int32_t)> bound;
+  /// Tries each pair. Without it, only the edges of a call are searched, where most mistakes show.
+  FunctionRef<void(const Region&)> look = {};  // NOLINT(readability-redundant-member-init)
+  /// If one of these is false, the last batch item, or the last head, stands for all.
+  bool by_batch;
+  bool by_head;
+};
+
+/// Throws OutOfRangeError if it finds one.
+void refuse_out_of_range(const Batch& batch, bool readable, const OutOfRangeSearch& search);
+
+}  // namespace heed::detail

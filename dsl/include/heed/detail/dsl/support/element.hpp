@@ -1,0 +1,158 @@
+#pragma once
+
+// The one table of element types, and the one way from a type's run-time code back to the type.
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <limits>
+#include <tuple>
+#include <type_traits>
+
+#include "heed/detail/dsl/support/config.hpp"
+#include "heed/dsl/float16.hpp"
+
+// For the sentences that refuse any other type, which must be string literals.
+#define HEED_DETAIL_FLOATING_TYPES "float, double, heed::float16 or heed::bfloat16"
+
+namespace heed::detail {
+
+/// How a type's bits stand for a number. These are DLPack's codes.
+enum class Encoding : std::uint8_t {
+  signed_integer = 0,
+  unsigned_integer = 1,
+  ieee = 2,
+  brain = 4
+};
+
+struct ElementInfo {
+  const char* name;
+  Encoding encoding;
+  int size;        ///< in bytes
+  double epsilon;  ///< the spacing of its numbers just above 1
+  double largest;  ///< its largest finite number
+};
+
+template <class T>
+struct ElementRow : ElementInfo {
+  using type = T;
+
+  constexpr ElementRow(const char* spelling, Encoding bits, double spacing, double greatest)
+      : ElementInfo{spelling, bits, sizeof(T), spacing, greatest} {}
+
+  constexpr explicit ElementRow(const char* spelling)
+    requires std::integral<T>
+      : ElementRow(spelling,
+                   std::is_signed_v<T> ? Encoding::signed_integer : Encoding::unsigned_integer, 1,
+                   static_cast<double>(std::numeric_limits<T>::max())) {}
+};
+
+/// Q, K, V and the output may have any of the floating-point types. A new one needs only explicit
+/// conversions from any number, and to float and double.
+inline constexpr std::tuple element_table{
+    ElementRow<float>("float", Encoding::ieee, 0x1p-23, 0x1.fffffep127),
+    ElementRow<double>("double", Encoding::ieee, 0x1p-52, 0x1.fffffffffffffp1023),
+    ElementRow<float16>("float16", Encoding::ieee, 0x1p-10, 0x1.ffcp15),
+    ElementRow<bfloat16>("bfloat16", Encoding::brain, 0x1p-7, 0x1.fep127),
+    ElementRow<std::int8_t>("int8"),
+    ElementRow<std::uint8_t>("uint8"),
+    ElementRow<std::int16_t>("int16"),
+    ElementRow<std::uint16_t>("uint16"),
+    ElementRow<std::int32_t>("int32"),
+    ElementRow<std::uint32_t>("uint32"),
+    ElementRow<std::int64_t>("int64")};
+
+template <class... Ts>
+struct TypeList {};
+
+template <class... As, class... Bs>
+constexpr TypeList<As..., Bs...> operator+(TypeList<As...>, TypeList<Bs...>) {
+  return {};
+}
+
+template <bool Integers, class... Ts>
+consteval auto types_in(const std::tuple<ElementRow<Ts>...>&) {
+  return (std::conditional_t < std::integral<Ts> == Integers, TypeList<Ts>, TypeList < >> {} + ...);
+}
+
+using FloatingTypes = decltype(types_in<false>(element_table));
+using IntegerTypes = decltype(types_in<true>(element_table));
+
+/// The types of the entries of K and V. Those of a Quantized cache are int8.
+using CacheTypes = decltype(FloatingTypes{} + TypeList<std::int8_t>{});
+
+/// A row of the table, by its number.
+enum class Element : std::uint8_t {
+  /// Of a type with no row, such as long double. Only `lookup` takes such a View, and it knows the
+  /// type.
+  unlisted = std::tuple_size_v<decltype(element_table)>
+};
+
+/// Any integer type has the row of its size and sign, except that 64 bits are always signed.
+template <class T, class... Ts>
+consteval Element find_element(const std::tuple<ElementRow<Ts>...>&) {
+  constexpr bool is_signed = std::is_signed_v<T> || sizeof(T) == 8;
+  constexpr bool matches[] = {std::same_as<T, Ts> ||
+                              (std::integral<T> && std::integral<Ts> && sizeof(T) == sizeof(Ts) &&
+                               is_signed == std::is_signed_v<Ts>)...};
+  std::size_t row = 0;
+  while (row < sizeof...(Ts) && !matches[row]) ++row;
+  return static_cast<Element>(row);
+}
+
+template <class T>
+inline constexpr Element element_of = find_element<T>(element_table);
+
+/// The element types of operands.
+template <class T>
+concept Floating = !std::integral<T> && element_of<T> != Element::unlisted;
+
+/// Those that are for storage only, and have no arithmetic.
+template <class T>
+concept NarrowFloat = Floating<T> && !std::floating_point<T>;
+
+/// The type in which operands of type T are accumulated.
+template <class T>
+using AccumulatorOf = std::conditional_t<std::same_as<T, double>, double, float>;
+
+/// A plain number, since device code cannot read the table.
+template <class T>
+inline constexpr double largest_element = std::get<ElementRow<T>>(element_table).largest;
+
+/// Ends the program. Types are checked before any kernel starts, so this is a fault of Heed's.
+[[noreturn, gnu::cold]] inline void abort_on_element(Element element) {
+  std::fprintf(stderr, "heed: internal error: no case for element type %d\n",
+               static_cast<int>(element));
+  std::abort();
+}
+
+/// Returns `visit(std::type_identity<T>{})`, where T is the type that `element` stands for. That
+/// must be among those listed: no type is ever read as another.
+HEED_DETAIL_FOR_EITHER_SIDE
+template <class First, class... Rest, class Visit>
+HEED_DETAIL_FUNCTION auto visit_element(TypeList<First, Rest...>, Element element,
+                                        const Visit& visit) {
+  if constexpr (sizeof...(Rest) > 0) {
+    if (element != element_of<First>) return visit_element(TypeList<Rest...>{}, element, visit);
+  } else if (element != element_of<First>) {
+#if defined(__CUDA_ARCH__)
+    __trap();
+#elif HEED_DETAIL_ON_DEVICE
+    __builtin_trap();
+#else
+    abort_on_element(element);
+#endif
+  }
+  return visit(std::type_identity<First>{});
+}
+
+inline ElementInfo info_of(Element element) {
+  return visit_element(FloatingTypes{} + IntegerTypes{}, element,
+                       []<class T>(std::type_identity<T>) -> ElementInfo {
+                         return std::get<ElementRow<T>>(element_table);
+                       });
+}
+
+}  // namespace heed::detail
