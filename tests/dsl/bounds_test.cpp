@@ -232,7 +232,7 @@ TEST(TreeBounds, AreExactForATableWithOrWithoutPyramids) {
   const auto scanned = lowered(read);
   auto summarised = scanned;
   std::vector<Interval<int>> pyramids(3 * static_cast<std::size_t>(min_max_tree_size(9001)));
-  summarised.op.pyramids = pyramids.data();
+  summarised.op.min_max_trees = pyramids.data();
   for (const std::int64_t size : {563, 36, 3}) {
     for (std::int64_t i = 0; i < 3 * size; ++i) summarised.op.summarise(i / size, size, i % size);
   }
@@ -262,7 +262,7 @@ TEST(TreeBounds, AreThoseOfWholeSquaresForASquaredTable) {
     table.data()[grower.between(0, 2 * rows * columns - 1)] = grower.between(-999, 999);
   auto tree = lowered(lookup(table, head + 1, q_pos, k_pos));
   std::vector<Interval<int>> pyramids(10 * static_cast<std::size_t>(min_max_tree_size(columns)));
-  tree.op.pyramids = pyramids.data();
+  tree.op.min_max_trees = pyramids.data();
   tree.op.squared = true;
   for (const std::int64_t size : {44, 3}) {
     for (std::int64_t i = 0; i < 10 * size; ++i) tree.op.summarise(i / size, size, i % size);

@@ -8,7 +8,7 @@
 #include <random>
 #include <vector>
 
-#include "heed/detail/dsl/support/array.hpp"
+#include "heed/detail/core/checks/overlap.hpp"
 
 namespace heed::test {
 namespace {

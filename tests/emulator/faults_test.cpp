@@ -19,19 +19,13 @@ namespace {
 using testing::HasSubstr;
 
 /// A GPU's back end with its checks, which are plain Kokkos, but none of its other kernels.
-struct ChecksAlone {
-  static constexpr bool reads_views = false;
-  static constexpr bool sums_in_place = false;
-  static constexpr bool widens_operands = false;
-
+struct ChecksAlone : BackEnd<OtherGpu> {
   template <class, int>
   void run(const auto&...) const {}
   template <class, int>
   void backward(const auto&...) const {}
   template <class>
   void transform(const auto&...) const {}
-
-  Kokkos::DefaultHostExecutionSpace space;
 };
 
 auto zeros(auto... extents) {

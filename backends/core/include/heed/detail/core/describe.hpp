@@ -44,7 +44,7 @@ void describe([[maybe_unused]] Problem& problem, [[maybe_unused]] const S& stage
     problem.scale = stage.scale_factor();
     hana::for_each(stage.settings(), [&]<class One>(const One& setting) {
       if constexpr (One::setter == Setter::head_dim_limit) {
-        problem.head_dim_limit = min<std::int64_t>(problem.head_dim_limit, setting.value);
+        problem.head_dim_limit = min<std::int64_t>(problem.head_dim_limit, setting.value());
       } else {
         apply_setting(problem, setting);
       }
