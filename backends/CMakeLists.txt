@@ -2,7 +2,7 @@
 set(folders include core/include cpu/include gpu/include reference/include)
 list(TRANSFORM folders APPEND "/*.hpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${patterns})
-file(GLOB sources CONFIGURE_DEPENDS core/src/*.cpp reference/src/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS core/src/*.cpp reference/src/*/*.cpp)
 
 add_subdirectory(cpu)
 
@@ -15,5 +15,6 @@ target_link_libraries(heed PRIVATE hwy::hwy)
 
 # These only put words together, and would take far longer to optimise than they ever run.
 set_source_files_properties(
-  reference/src/svg_text.cpp reference/src/terminal_text.cpp reference/src/write_account.cpp
+  reference/src/draw/svg_text.cpp reference/src/draw/terminal_text.cpp
+  reference/src/explain/write_explanation.cpp
   TARGET_DIRECTORY heed PROPERTIES COMPILE_OPTIONS -O0)

@@ -68,8 +68,8 @@ TEST(Explain, CountsTilesAndPairsAsTheDefinitionDoes) {
     }
     const detail::TileCounts found = detail::count_tiles(Default(), data.pipeline(330));
     EXPECT_EQ(found.empty, expected.empty);
-    EXPECT_EQ(found.partial - found.solid, expected.partial);
-    EXPECT_EQ(found.full + found.solid, expected.full);
+    EXPECT_EQ(found.partial - found.partial_but_full, expected.partial);
+    EXPECT_EQ(found.full + found.partial_but_full, expected.full);
     EXPECT_EQ(found.pairs, expected.pairs);
     EXPECT_EQ(found.kept_pairs, expected.kept_pairs);
     EXPECT_THAT(page, Not(HasSubstr("loose")));
@@ -105,8 +105,9 @@ TEST(Explain, SaysWhatTheCpuKernelHoistsAndChooses) {
 TEST(Explain, SaysWhatTheGpuKernelChooses) {
   const Default space;
   std::ostringstream text;
-  detail::write_account(
-      detail::account_of(detail::gpu::BackEnd<Default>{space}, Windowed(300, 6).pipeline()), text);
+  detail::write_explanation(
+      detail::explanation_of(detail::gpu::BackEnd<Default>{space}, Windowed(300, 6).pipeline()),
+      text);
   const std::string page = unbroken(text.str());
   EXPECT_THAT(page, HasSubstr("for head widths up to 64"));
   EXPECT_THAT(page, HasSubstr("Matrix cores are not used"));
@@ -148,15 +149,15 @@ TEST(Explain, EstimatesWhatIsTooDearToCount) {
   const auto count_kept = [](const detail::Region& pairs) {
     return pairs.queries.size() * ((pairs.keys.end + 2) / 3 - (pairs.keys.begin + 2) / 3);
   };
-  detail::Survey survey{.problem = {},
-                        .batches = {0, 1},
-                        .heads = {0, 1},
-                        .tiling = {32, 64},
-                        .masks = true,
-                        .coverage = coverage,
-                        .count_kept = count_kept};
-  survey.problem.scores = {.extent = {1, 1, 1 << 20, 1 << 20}, .rank = 2};
-  const detail::TileCounts counts = detail::count_tiles(survey, 1 << 20);
+  detail::TiledMask tiled_mask{.problem = {},
+                               .batches = {0, 1},
+                               .heads = {0, 1},
+                               .tiling = {32, 64},
+                               .masks = true,
+                               .coverage = coverage,
+                               .count_kept = count_kept};
+  tiled_mask.problem.scores = {.extent = {1, 1, 1 << 20, 1 << 20}, .rank = 2};
+  const detail::TileCounts counts = detail::count_tiles(tiled_mask, 1 << 20);
   EXPECT_FALSE(counts.exact);
   EXPECT_EQ(counts.partial, Index{1} << 29);
   EXPECT_NEAR(static_cast<double>(counts.kept_pairs) / 0x1p40, 1.0 / 3, 0.01);

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <string>
 
-#include "heed/detail/reference/draw.hpp"
+#include "heed/detail/reference/draw/entry.hpp"
 
 namespace heed {
 
@@ -13,14 +13,14 @@ namespace heed {
 template <detail::ExecutionSpace Space, class Pipeline>
 void draw(const Space& space, const Pipeline& pipeline, const DrawOptions& options = {},
           std::ostream& to = std::cout) {
-  to << detail::picture_of(space, pipeline, options, detail::Medium::terminal) << std::flush;
+  to << detail::picture_of(space, pipeline, options, detail::PictureFormat::terminal) << std::flush;
 }
 
 /// The same picture, as an SVG document.
 template <detail::ExecutionSpace Space, class Pipeline>
 [[nodiscard]] std::string to_svg(const Space& space, const Pipeline& pipeline,
                                  const DrawOptions& options = {}) {
-  return detail::picture_of(space, pipeline, options, detail::Medium::svg);
+  return detail::picture_of(space, pipeline, options, detail::PictureFormat::svg);
 }
 
 /// On the default instance of the first operand's execution space, or else of the default space.

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "heed/detail/reference/explain.hpp"
+#include "heed/detail/reference/explain/entry.hpp"
 
 namespace heed {
 
@@ -13,8 +13,8 @@ template <detail::ExecutionSpace Space, class Pipeline>
 void explain([[maybe_unused]] const Space& space, [[maybe_unused]] const Pipeline& pipeline,
              [[maybe_unused]] std::ostream& to = std::cout) {
   if constexpr (detail::is_runnable<Space, Pipeline>()) {
-    detail::write_account(
-        detail::account_of(detail::BackEndOf<Space>{space}, detail::whole(pipeline)), to);
+    detail::write_explanation(
+        detail::explanation_of(detail::BackEndOf<Space>{space}, detail::as_runnable(pipeline)), to);
   }
 }
 

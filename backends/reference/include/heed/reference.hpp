@@ -1,6 +1,6 @@
 #pragma once
 
-#include "heed/detail/reference/run.hpp"
+#include "heed/detail/reference/dense/run.hpp"
 
 namespace heed {
 
@@ -14,9 +14,9 @@ void run_reference([[maybe_unused]] const Space& space, [[maybe_unused]] const P
   if constexpr (mistake != detail::Mistake::none) {
     detail::explain_mistake<mistake>();
   } else if constexpr (detail::is_staged<Pipeline>) {
-    detail::run_plainly(space, pipeline, out);
+    detail::run_reference_on(space, pipeline, out);
   } else {
-    detail::run_plainly(space, detail::pipeline_of(pipeline), out);
+    detail::run_reference_on(space, detail::pipeline_of(pipeline), out);
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "heed/detail/reference/verify.hpp"
+#include "heed/detail/reference/verify/entry.hpp"
 
 namespace heed {
 

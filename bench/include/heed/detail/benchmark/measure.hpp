@@ -9,8 +9,8 @@
 
 #include "heed/detail/benchmark/operands.hpp"
 #include "heed/detail/benchmark/options.hpp"
-#include "heed/detail/reference/audit.hpp"
-#include "heed/detail/reference/survey.hpp"
+#include "heed/detail/reference/tiles/statistics.hpp"
+#include "heed/detail/reference/verify/verification.hpp"
 
 namespace heed::detail::bench {
 

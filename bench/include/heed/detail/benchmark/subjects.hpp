@@ -14,7 +14,7 @@
 
 #include "heed/detail/benchmark/measure.hpp"
 #include "heed/detail/benchmark/unfused.hpp"
-#include "heed/detail/reference/surveyor.hpp"
+#include "heed/detail/reference/tiles/tiled_mask.hpp"
 #include "heed/dsl/stages/values.hpp"
 #include "heed/run.hpp"
 #include "heed/verify.hpp"

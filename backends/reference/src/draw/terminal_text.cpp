@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "heed/dsl/error.hpp"
-#include "reference/src/picture.hpp"
-#include "reference/src/words.hpp"
+#include "reference/src/draw/picture.hpp"
+#include "reference/src/number_text.hpp"
 
 namespace heed::detail {
 namespace {
@@ -42,7 +42,7 @@ std::string key_text(const Picture& picture) {
       text += concatenate({"  ", figure(picture.bias.lo, 3), " ░▒▓█"});
     if (picture.bias.lo == picture.bias.hi) text += "  █";
     if (picture.has_finite_bias()) text += " " + figure(picture.bias.hi, 3);
-    text += picture.has_irregular_bias() ? "  ! not finite\n" : "\n";
+    text += picture.has_non_finite_bias() ? "  ! not finite\n" : "\n";
   }
   const auto share = [&](std::int64_t count) { return percentage(count, counts.tiles()); };
   return text +

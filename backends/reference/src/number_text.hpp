@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <string>
 
-#include "heed/detail/reference/survey.hpp"
+#include "heed/detail/reference/tiles/statistics.hpp"
 
 namespace heed::detail {
 

@@ -8,10 +8,10 @@
 #include <type_traits>
 
 #include "heed/detail/core/checks/lookup_search.hpp"
-#include "heed/detail/reference/audit.hpp"
-#include "heed/detail/reference/entry.hpp"
+#include "heed/detail/reference/arguments.hpp"
+#include "heed/detail/reference/dense/run.hpp"
 #include "heed/detail/reference/host_copies.hpp"
-#include "heed/detail/reference/run.hpp"
+#include "heed/detail/reference/verify/verification.hpp"
 
 namespace heed::detail {
 
@@ -28,19 +28,19 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
   const auto rounded = fuse<AccumulatorOf<T>>(pipeline);
   auto fused = fuse<double>(pipeline);
   using Fused = decltype(fused);
-  Audit audit;
-  audit.problem = problem_of(pipeline);
-  audit.element = element_of<T>;
-  audit.on_device = !BackEnd::reads_views;
-  audit.transforms_q_or_k = has_transforms<decltype(fused.transforms.queries)> ||
-                            has_transforms<decltype(fused.transforms.keys)>;
-  audit.transforms_v = has_transforms<decltype(fused.transforms.values)>;
-  audit.mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
+  Verification verification;
+  verification.problem = problem_of(pipeline);
+  verification.element = element_of<T>;
+  verification.on_device = !BackEnd::reads_views;
+  verification.transforms_q_or_k = has_transforms<decltype(fused.transforms.queries)> ||
+                                   has_transforms<decltype(fused.transforms.keys)>;
+  verification.transforms_v = has_transforms<decltype(fused.transforms.values)>;
+  verification.mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
 
   Workspace workspace;
   WorkspaceLease lease(&workspace);
-  Problem& problem = audit.problem;
-  prepare_plainly<caching_in<Piped>()>(back_end.space, problem, fused, lease);
+  Problem& problem = verification.problem;
+  prepare_reference<caching_in<Piped>()>(back_end.space, problem, fused, lease);
   problem.out = out;
   HostCopies copies(back_end);
   copies.bring_settings(problem);
@@ -53,7 +53,8 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
     copies.bring_tables(tree);
     for_each_op(tree, [&]<class Op>([[maybe_unused]] const Op& op) {
       if constexpr (is_table<Op>) has_tables = true;
-      if constexpr (is_projected<Op>) copies.bring(audit.vectors.emplace_back(op.info->array));
+      if constexpr (is_projected<Op>)
+        copies.bring(verification.vectors.emplace_back(op.info->array));
     });
   };
   bring(fused.score);
@@ -82,20 +83,20 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
   const auto coverage = [&](const Region& pairs) { return coverage_of<double>(fused.mask, pairs); };
   auto host = host_instance(back_end.space);
   const auto in_parallel = [&](FunctionRef<void(int)> work) {
-    for_each_index("heed::verify", host, audit.threads,
+    for_each_index("heed::verify", host, verification.threads,
                    [work](std::int64_t thread) { work(static_cast<int>(thread)); });
     host.fence("heed::verify");
   };
-  audit.reference = reference;
-  audit.mask = mask;
-  audit.score = score;
-  audit.weight = weight;
-  audit.value_row = value_row;
-  if (has_tables) audit.out_of_range = out_of_range;
-  audit.coverage = coverage;
-  audit.threads = host.concurrency();
-  audit.in_parallel = in_parallel;
-  return compare(audit, most_pairs);
+  verification.reference = reference;
+  verification.mask = mask;
+  verification.score = score;
+  verification.weight = weight;
+  verification.value_row = value_row;
+  if (has_tables) verification.out_of_range = out_of_range;
+  verification.coverage = coverage;
+  verification.threads = host.concurrency();
+  verification.in_parallel = in_parallel;
+  return compare(verification, most_pairs);
 }
 
 /// Every bit set is NaN in each element type.
@@ -107,8 +108,8 @@ struct SetBits {
 
 /// An output for a problem, full of NaN, so that an entry which a kernel leaves out is found.
 template <class T, class Space>
-auto spoilt_output(const Space& space, const Batch& batch, std::int64_t columns,
-                   WorkspaceLease& lease) {
+auto nan_filled_output(const Space& space, const Batch& batch, std::int64_t columns,
+                       WorkspaceLease& lease) {
   const std::int64_t rows = batch.query_batches() * batch.heads() * batch.queries();
   const std::int64_t words = divide_up(rows * columns * std::int64_t{sizeof(T)}, 2);
   auto* const memory = lease.take<std::uint16_t>(space, words);
@@ -118,10 +119,10 @@ auto spoilt_output(const Space& space, const Batch& batch, std::int64_t columns,
 }
 
 /// Runs and waits. Returns the message of any fault that a GPU reports, or else nothing.
-template <class BackEnd, class Given, class Out>
-std::string run_for_fault(const BackEnd& back_end, const Given& given, const Out& out) {
+template <class BackEnd, class Argument, class Out>
+std::string run_for_fault(const BackEnd& back_end, const Argument& argument, const Out& out) {
   Workspace workspace;
-  run_on(back_end, given, out, &workspace);
+  run_on(back_end, argument, out, &workspace);
   try {
     check_faults(back_end.space, workspace);
   } catch (const Error& fault) {
@@ -140,7 +141,7 @@ Verdict verify_on(const BackEnd& back_end, const Piped& pipeline, std::int64_t m
   try {
     const Problem problem =
         checked_problem<BackEnd::reads_views>(pipeline, fuse<AccumulatorOf<T>>(pipeline), Absent{});
-    const auto out = spoilt_output<T>(back_end.space, problem, problem.columns(), lease);
+    const auto out = nan_filled_output<T>(back_end.space, problem, problem.columns(), lease);
     fault = run_for_fault(back_end, pipeline, out);
     result = array_of(out);
   } catch (const OutOfRangeError& refusal) {
@@ -158,11 +159,12 @@ Verdict verify_on(const BackEnd& back_end, const Staged<View, Stages, Offset>& o
   OperandJob job = checked_job<BackEnd::reads_views>(operand, Absent{});
   Workspace workspace;
   WorkspaceLease lease(&workspace);
-  const auto out = spoilt_output<ElementOf<View>>(back_end.space, job, job.from.extent[3], lease);
-  const auto exact = spoilt_output<double>(back_end.space, job, job.from.extent[3], lease);
+  const auto out =
+      nan_filled_output<ElementOf<View>>(back_end.space, job, job.from.extent[3], lease);
+  const auto exact = nan_filled_output<double>(back_end.space, job, job.from.extent[3], lease);
   if (const std::string fault = run_for_fault(back_end, operand, out); !fault.empty())
     throw Error(fault);
-  run_plainly(back_end.space, operand, exact);
+  run_reference_on(back_end.space, operand, exact);
   job.to = array_of(out);
   Array expected = array_of(exact);
 
@@ -177,7 +179,7 @@ Verdict verify_sample([[maybe_unused]] const Space& space,
                       [[maybe_unused]] const Pipeline& pipeline,
                       [[maybe_unused]] std::int64_t most_pairs = sampled_pairs) {
   if constexpr (is_runnable<Space, Pipeline>()) {
-    return verify_on(BackEndOf<Space>{space}, whole(pipeline), most_pairs);
+    return verify_on(BackEndOf<Space>{space}, as_runnable(pipeline), most_pairs);
   } else {
     return {false, {}};
   }

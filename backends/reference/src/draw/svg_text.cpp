@@ -9,8 +9,8 @@
 #include <string>
 
 #include "heed/dsl/error.hpp"
-#include "reference/src/picture.hpp"
-#include "reference/src/words.hpp"
+#include "reference/src/draw/picture.hpp"
+#include "reference/src/number_text.hpp"
 
 namespace heed::detail {
 namespace {
@@ -19,16 +19,16 @@ using Colour = std::uint32_t;  // 0xRRGGBB
 
 constexpr Colour paper = 0xffffff;  // also of rows and keys that are not in use
 constexpr Colour masked = 0xe9ebef;
-constexpr Colour irregular = 0xe0119d;
+constexpr Colour non_finite = 0xe0119d;
 constexpr std::array<Colour, 2> kept_ramp{0xa3bfe0, 0x1d4e89};
 constexpr std::array<Colour, 4> bias_ramp{0x2b1d52, 0x9c3a6b, 0xe8823c, 0xf9de7a};
 constexpr std::array<Colour, 3> tile_colours{masked, 0xf0a33c, 0x1d4e89};  // by Coverage
 constexpr int kept_levels = 10;
 constexpr int bias_levels = 24;
 
-constexpr int side = 256;  // of a panel
-constexpr int gap = 24;
-constexpr int top = 50;
+constexpr int panel_size = 256;  // of a panel
+constexpr int panel_gap = 24;
+constexpr int panel_top = 50;
 
 template <std::size_t Stops>
 Colour along(const std::array<Colour, Stops>& ramp, int level, int levels) {
@@ -57,14 +57,15 @@ class Canvas {
   template <class ColourOf>
   void panel(const char* title, const std::string& detail, const ColourOf& colour_of) {
     left_ = width_;
-    width_ += side + gap;
-    label(0, top - 8, concatenate({"<tspan font-weight='bold'>", title, ":</tspan> ", detail}));
+    width_ += panel_size + panel_gap;
+    label(0, panel_top - 8,
+          concatenate({"<tspan font-weight='bold'>", title, ":</tspan> ", detail}));
     cells([&](int row, int column) {
       const Pixel& pixel = picture_.at(row, column);
       return pixel.in_use ? colour_of(pixel) : paper;
     });
-    body_ += concatenate({"<rect x='", left_, "' y='", top, "' width='", side, "' height='", side,
-                          "' fill='none' stroke='#8a919c'/>\n"});
+    body_ += concatenate({"<rect x='", left_, "' y='", panel_top, "' width='", panel_size,
+                          "' height='", panel_size, "' fill='none' stroke='#8a919c'/>\n"});
   }
 
   /// These two go below the panel, on a `line` of its key.
@@ -98,12 +99,12 @@ class Canvas {
         {"<svg xmlns='http://www.w3.org/2000/svg' width='", width_, "' height='", height,
          "' viewBox='0 0 ", width_, " ", height,
          "' font-family='sans-serif' font-size='12' fill='#22262d' shape-rendering='crispEdges'>\n",
-         "<rect width='100%' height='100%' fill='", colour_text(paper), "'/>\n<text x='", gap,
+         "<rect width='100%' height='100%' fill='", colour_text(paper), "'/>\n<text x='", panel_gap,
          "' y='20' fill='#5b6370'>", picture_.caption, "</text>\n", body_, "</svg>\n"});
   }
 
  private:
-  static int baseline(int line) { return top + side + 20 + 16 * line; }
+  static int baseline(int line) { return panel_top + panel_size + 20 + 16 * line; }
 
   void label(int x, int y, const std::string& words, const char* attributes = "") {
     body_ +=
@@ -128,9 +129,9 @@ class Canvas {
         path.y = row;
       }
     }
-    body_ += concatenate({"<g fill='none' transform='translate(", left_, " ", top, ") scale(",
-                          figure(1.0 * side / picture_.columns, 6), " ",
-                          figure(1.0 * side / picture_.rows, 6), ")'>\n"});
+    body_ += concatenate({"<g fill='none' transform='translate(", left_, " ", panel_top, ") scale(",
+                          figure(1.0 * panel_size / picture_.columns, 6), " ",
+                          figure(1.0 * panel_size / picture_.rows, 6), ")'>\n"});
     for (const auto& [colour, path] : paths) {
       body_ += concatenate({"<path stroke='", colour_text(colour), "' d='", path.strokes, "'/>\n"});
     }
@@ -140,7 +141,7 @@ class Canvas {
   const Picture& picture_;
   std::string body_;
   int left_ = 0;
-  int width_ = gap;
+  int width_ = panel_gap;
 };
 
 void add_mask(const Picture& picture, Canvas& canvas) {
@@ -157,14 +158,14 @@ void add_bias(const Picture& picture, Canvas& canvas) {
     if (pixel.kept == 0) return masked;
     return std::isfinite(pixel.bias)
                ? along(bias_ramp, picture.bias_level(pixel, bias_levels), bias_levels)
-               : irregular;
+               : non_finite;
   });
   if (picture.bias.lo < picture.bias.hi) {
     canvas.scale(bias_ramp, bias_levels, figure(picture.bias.lo, 3), figure(picture.bias.hi, 3));
   } else if (picture.has_finite_bias()) {
     canvas.entry(68, 0, bias_ramp.back(), figure(picture.bias.hi, 3));
   }
-  if (picture.has_irregular_bias()) canvas.entry(68, 1, irregular, "not finite");
+  if (picture.has_non_finite_bias()) canvas.entry(68, 1, non_finite, "not finite");
 }
 
 void add_tiles(const Picture& picture, Canvas& canvas) {

@@ -35,7 +35,7 @@ class [[nodiscard]] Verdict {
 namespace detail {
 
 /// All is in host memory.
-struct Audit {
+struct Verification {
   Problem problem;  ///< with its steps done in double, and with the kernel's `out` and `lse`
   Element element = element_of<float>;  ///< of the operands as they were given
   bool on_device = false;
@@ -60,7 +60,7 @@ struct Audit {
 /// Compares whole query rows that have about `most_pairs` pairs in all, or more if they are very
 /// long: the first, the last, and others spread over the items, heads and positions. With no
 /// output, it only looks for a misread.
-Verdict compare(const Audit& audit, std::int64_t most_pairs);
+Verdict compare(const Verification& verification, std::int64_t most_pairs);
 
 /// For an operand that ran alone.
 Verdict compare_operand(const OperandJob& job, const Array& expected);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "heed/detail/dsl/ops/table.hpp"
-#include "heed/detail/reference/survey.hpp"
+#include "heed/detail/reference/tiles/statistics.hpp"
 
 namespace heed {
 
@@ -22,25 +22,25 @@ struct DrawOptions {
 
 namespace detail {
 
-enum class Medium { terminal, svg };
+enum class PictureFormat { terminal, svg };
 
 /// The final score of a pair whose score was 0 before the stages.
 using BiasAt = FunctionRef<double(const Region&, std::int64_t query, std::int64_t key)>;
 
 /// `bias` is empty if no stage changes the score.
-std::string paint(const Survey& survey, BiasAt bias, const DrawOptions& options, Medium medium);
+std::string render(const TiledMask& tiled_mask, BiasAt bias, const DrawOptions& options,
+                   PictureFormat format);
 
-struct StandInShape {
+struct DummyShape {
   std::int64_t batches;
   std::int64_t heads;
   std::int64_t queries;
   std::int64_t keys;
-  std::int64_t width;
+  std::int64_t head_dim;
 };
 
 /// Of operands that would suit stages with these tables. Their width is 0 if it can be.
-StandInShape stand_in_shape(const std::vector<const TableInfo*>& tables,
-                            const DrawOptions& options);
+DummyShape dummy_shape(const std::vector<const TableInfo*>& tables, const DrawOptions& options);
 
 }  // namespace detail
 }  // namespace heed

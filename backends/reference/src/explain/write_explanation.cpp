@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
-#include "heed/detail/reference/account.hpp"
+#include "heed/detail/reference/explain/explanation.hpp"
 #include "heed/dsl/error.hpp"
-#include "reference/src/notes.hpp"
-#include "reference/src/words.hpp"
+#include "reference/src/explain/notes.hpp"
+#include "reference/src/number_text.hpp"
 
 namespace heed::detail {
 namespace {
@@ -49,45 +49,46 @@ std::string transformed(std::string value, const std::vector<const char*>& trans
   return value;
 }
 
-Lines formula_lines(const Account& account) {
-  const Problem& problem = account.problem;
+Lines formula_lines(const Explanation& explanation) {
+  const Problem& problem = explanation.problem;
   Lines lines;
-  for (std::size_t side = 0; side < std::size(account.transforms); ++side) {
+  for (std::size_t side = 0; side < std::size(explanation.transforms); ++side) {
     const std::string name(1, "qkv"[side]);
-    if (!account.transforms[side].empty())
-      lines.push_back(name + " = " + transformed(name, account.transforms[side]));
+    if (!explanation.transforms[side].empty())
+      lines.push_back(name + " = " + transformed(name, explanation.transforms[side]));
   }
 
   lines.push_back("score = " + source_text(problem).words);
-  for (const std::string& stage : account.score) {
+  for (const std::string& stage : explanation.score) {
     lines.push_back(
-        (problem.pointwise && &stage == &account.score.back() ? "weight = " : "score = ") + stage);
+        (problem.pointwise && &stage == &explanation.score.back() ? "weight = " : "score = ") +
+        stage);
   }
   if (problem.stop != Stop::scores && !problem.pointwise) {
     lines.push_back(
         concatenate({problem.lse.is_present() ? "weight, lse" : "weight", " = softmax(score",
                      problem.sinks.is_present() ? ", sinks)" : ")"}));
   }
-  for (const std::string& stage : account.weight) lines.push_back("weight = " + stage);
+  for (const std::string& stage : explanation.weight) lines.push_back("weight = " + stage);
   if (problem.stop != Stop::output) {
     lines.emplace_back(problem.stop == Stop::scores ? "out = score" : "out = weight");
-  } else if (account.value_row.empty()) {
+  } else if (explanation.value_row.empty()) {
     lines.emplace_back("out = sum(weight * v)");
   } else {
-    lines.push_back("out = sum(weight * (v + lookup(table, " + account.value_row + ")))");
+    lines.push_back("out = sum(weight * (v + lookup(table, " + explanation.value_row + ")))");
   }
   return lines;
 }
 
-Lines hoisted_lines(const Account& account) {
+Lines hoisted_lines(const Explanation& explanation) {
   static constexpr std::array times{"once a tile", "once a query", "once a key", "once a distance"};
   Lines lines;
-  for (const auto& [text, dependence, remembered] : account.hoisted) {
+  for (const auto& [text, dependence, memoised] : explanation.hoisted) {
     const std::string line = concatenate({times[static_cast<std::size_t>(dependence)],
-                                          remembered ? ", and remembered: " : ": ", text});
+                                          memoised ? ", and remembered: " : ": ", text});
     if (std::ranges::find(lines, line) == lines.end()) lines.push_back(line);
   }
-  if (lines.empty()) return {account.on_cpu ? "nothing" : "only what the GPU's compiler finds"};
+  if (lines.empty()) return {explanation.on_cpu ? "nothing" : "only what the GPU's compiler finds"};
   return lines;
 }
 
@@ -99,45 +100,45 @@ Lines cpu_lines(const cpu::Choice& choice, const char* space, int threads) {
                        counted(choice.lanes, "lane")})};
 }
 
-Lines back_end_lines(const Account& account) {
-  if (account.on_cpu) {
-    const CpuAccount& cpu = account.cpu;
-    Lines lines = cpu_lines(cpu.choice, account.space, cpu.threads);
+Lines back_end_lines(const Explanation& explanation) {
+  if (explanation.on_cpu) {
+    const CpuExplanation& cpu = explanation.cpu;
+    Lines lines = cpu_lines(cpu.choice, explanation.space, cpu.threads);
     if (cpu.far_tiles == FarTiles::skipped) {
       lines.emplace_back("it also skips any far tile whose weights are too small to change a bit");
     }
     return lines;
   }
-  const GpuAccount& gpu = account.gpu;
-  if (gpu.width == 0)
-    return {concatenate({"elementwise on ", account.space, ": a team takes a line"})};
-  return {concatenate({"tiled attention on ", account.space, ": teams of ", gpu.warps, " x ",
-                       gpu.lanes, " lanes, for head widths up to ", gpu.width}),
+  const GpuExplanation& gpu = explanation.gpu;
+  if (gpu.head_dim == 0)
+    return {concatenate({"elementwise on ", explanation.space, ": a team takes a line"})};
+  return {concatenate({"tiled attention on ", explanation.space, ": teams of ", gpu.warps, " x ",
+                       gpu.lanes, " lanes, for head widths up to ", gpu.head_dim}),
           gpu.matrix_instruction != nullptr
               ? concatenate({"matrix cores, by ", gpu.matrix_instruction})
               : "plain multiply-adds"};
 }
 
-Lines kernel_lines(const Account& account) {
-  Lines lines = back_end_lines(account);
-  if (account.decoded_sequences > 0) {
+Lines kernel_lines(const Explanation& explanation) {
+  Lines lines = back_end_lines(explanation);
+  if (explanation.decoded_sequences > 0) {
     lines.push_back(
-        concatenate({"the decode kernel takes ", account.decoded_sequences, " of ",
-                     counted(account.problem.batches(), "item"),
+        concatenate({"the decode kernel takes ", explanation.decoded_sequences, " of ",
+                     counted(explanation.problem.batches(), "item"),
                      ": it reads K and V once for the heads that share them, in splits"}));
   }
   return lines;
 }
 
-Lines tile_lines(const Account& account) {
-  const TileCounts& counts = account.counts;
+Lines tile_lines(const Explanation& explanation) {
+  const TileCounts& counts = explanation.counts;
   if (counts.pairs == 0) return {"none, as no pair is in use"};
   const auto part = [&](std::int64_t count, std::int64_t whole, const char* what) {
     return concatenate({grouped(count), " ", what, " (", percentage(count, whole), ")"});
   };
   Lines lines{"none: every pair is evaluated"};
-  if (account.tiling.asks_bounds) {
-    lines = {concatenate({grouped(counts.tiles()), " of ", tile_text(account.tiling)}),
+  if (explanation.tiling.asks_bounds) {
+    lines = {concatenate({grouped(counts.tiles()), " of ", tile_text(explanation.tiling)}),
              concatenate({part(counts.empty, counts.tiles(), "empty"), ", ",
                           part(counts.partial, counts.tiles(), "partial"), ", ",
                           part(counts.full, counts.tiles(), "full")})};
@@ -172,30 +173,31 @@ Text source_text(const Problem& problem) {
   return {figure(problem.scale, 6) + " * dot(q, k)", Binding::product};
 }
 
-void write_account(const Account& account, std::ostream& to) {
+void write_explanation(const Explanation& explanation, std::ostream& to) {
   std::string page;
-  write_section("operands", operand_lines(account.problem), page);
-  write_section("formula", formula_lines(account), page);
-  write_section("mask", {account.mask.empty() ? "none" : account.mask}, page);
-  write_section("hoisted", hoisted_lines(account), page);
-  write_section("kernel", kernel_lines(account), page);
-  write_section("tiles", tile_lines(account), page);
-  const Notes notes(account);
+  write_section("operands", operand_lines(explanation.problem), page);
+  write_section("formula", formula_lines(explanation), page);
+  write_section("mask", {explanation.mask.empty() ? "none" : explanation.mask}, page);
+  write_section("hoisted", hoisted_lines(explanation), page);
+  write_section("kernel", kernel_lines(explanation), page);
+  write_section("tiles", tile_lines(explanation), page);
+  const Notes notes(explanation);
   for (const std::string& note : notes.all()) write_section("slow", {note}, page);
   to << page << std::flush;
 }
 
-void write_account(const OperandAccount& account, std::ostream& to) {
-  const Array& x = account.operand;
+void write_explanation(const OperandExplanation& explanation, std::ostream& to) {
+  const Array& x = explanation.operand;
   std::string page;
   write_section("operands", {concatenate({info_of(x.element).name, ", x ", shape_text(x)})}, page);
-  write_section("formula", {"out = " + transformed("x", account.transforms)}, page);
+  write_section("formula", {"out = " + transformed("x", explanation.transforms)}, page);
   write_section("kernel",
-                account.cpu ? cpu_lines(*account.cpu, account.space, account.threads)
-                            : Lines{concatenate({"operand stages on ", account.space,
-                                                 ": a team takes a block of rows"})},
+                explanation.cpu
+                    ? cpu_lines(*explanation.cpu, explanation.space, explanation.threads)
+                    : Lines{concatenate({"operand stages on ", explanation.space,
+                                         ": a team takes a block of rows"})},
                 page);
-  if (const std::string note = stride_note("x", x); account.cpu && !note.empty())
+  if (const std::string note = stride_note("x", x); explanation.cpu && !note.empty())
     write_section("slow", {note}, page);
   to << page << std::flush;
 }

@@ -5,13 +5,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "heed/detail/reference/survey.hpp"
+#include "heed/detail/reference/tiles/statistics.hpp"
 
 namespace heed::detail {
-
-inline std::int64_t parts_in(std::int64_t length, std::int64_t part) {
-  return (length + part - 1) / part;
-}
 
 inline std::int64_t area_of(const Region& region) {
   return region.empty() ? 0 : region.queries.size() * region.keys.size();
@@ -26,9 +22,9 @@ inline std::pair<Region, Region> halves_of(const Region& region) {
   return {first, second};
 }
 
-class Census {
+class PairCounter {
  public:
-  explicit Census(const Survey& survey) : survey_(survey) {}
+  explicit PairCounter(const TiledMask& tiled_mask) : tiled_mask_(tiled_mask) {}
 
   /// The work so far, in evaluations of the mask.
   std::int64_t work() const { return work_; }
@@ -37,16 +33,17 @@ class Census {
   Coverage coverage(const Region& region) {
     constexpr std::int64_t cost_of_bounds = 16;
     work_ += cost_of_bounds;
-    return survey_.coverage(region);
+    return tiled_mask_.coverage(region);
   }
 
   Coverage class_of(const Region& tiles) {
-    return survey_.tiling.asks_bounds || !survey_.masks ? coverage(tiles) : Coverage::partial;
+    return tiled_mask_.tiling.asks_bounds || !tiled_mask_.masks ? coverage(tiles)
+                                                                : Coverage::partial;
   }
 
   std::int64_t kept_by_values(const Region& region) {
-    work_ += area_of(region) * survey_.pair_cost;
-    return survey_.count_kept(region);
+    work_ += area_of(region) * tiled_mask_.pair_cost;
+    return tiled_mask_.count_kept(region);
   }
 
   /// Halves a region that is in doubt, until its values cost about as much as more bounds would.
@@ -60,7 +57,7 @@ class Census {
   }
 
  private:
-  const Survey& survey_;
+  const TiledMask& tiled_mask_;
   std::int64_t work_ = 0;
 };
 

@@ -3,12 +3,12 @@
 #include <boost/hana/fold_left.hpp>
 #include <cstdint>
 
-#include "heed/detail/reference/cpu_account.hpp"
-#include "heed/detail/reference/entry.hpp"
-#include "heed/detail/reference/gpu_account.hpp"
+#include "heed/detail/reference/arguments.hpp"
+#include "heed/detail/reference/dense/run.hpp"
+#include "heed/detail/reference/explain/cpu.hpp"
+#include "heed/detail/reference/explain/gpu.hpp"
 #include "heed/detail/reference/host_copies.hpp"
-#include "heed/detail/reference/run.hpp"
-#include "heed/detail/reference/survey.hpp"
+#include "heed/detail/reference/tiles/statistics.hpp"
 
 namespace heed::detail {
 
@@ -30,7 +30,7 @@ struct FuseScoreStage {
 /// Checks a pipeline as `run` would, and calls `use(survey, formula)`. The formula is of the score
 /// and mask stages. The host can evaluate its mask, and if `WithScore` its score.
 template <bool WithScore, class BackEnd, class Piped, class Use>
-auto with_survey(const BackEnd& back_end, const Piped& pipeline, const Use& use) {
+auto with_tiled_mask(const BackEnd& back_end, const Piped& pipeline, const Use& use) {
   using Real = AccumulatorOf<ElementIn<Piped>>;
   auto fused = hana::fold_left(pipeline.stages, PlainFormula<Real>{}, FuseScoreStage{});
   using Mask = decltype(fused.mask);
@@ -42,7 +42,7 @@ auto with_survey(const BackEnd& back_end, const Piped& pipeline, const Use& use)
   Workspace workspace;
   WorkspaceLease lease(&workspace);
   if constexpr (reads_scores || projects)
-    prepare_plainly<caching_in<Piped>()>(back_end.space, problem, fused, lease);
+    prepare_reference<caching_in<Piped>()>(back_end.space, problem, fused, lease);
   HostCopies copies(back_end);
   copies.bring_settings(problem);
   if constexpr (reads_scores) copies.bring_source(problem);
@@ -64,28 +64,28 @@ auto with_survey(const BackEnd& back_end, const Piped& pipeline, const Use& use)
     }
     return kept;
   };
-  return use(Survey{.problem = problem,
-                    .batches = {0, problem.batches()},
-                    .heads = {0, problem.heads()},
-                    .tiling = tiling,
-                    .masks = decltype(fused)::masks,
-                    .varies_by_head = reads<Mask, Input::head, Input::kv_head, Input::score>,
-                    .varies_by_sequence =
-                        reads<Mask, Input::batch, Input::score> || problem.varies_by_sequence(),
-                    .pair_cost = reads_scores ? 1 + problem.q.extent[3] : 1,
-                    .coverage = coverage,
-                    .count_kept = count_kept},
+  return use(TiledMask{.problem = problem,
+                       .batches = {0, problem.batches()},
+                       .heads = {0, problem.heads()},
+                       .tiling = tiling,
+                       .masks = decltype(fused)::masks,
+                       .varies_by_head = reads<Mask, Input::head, Input::kv_head, Input::score>,
+                       .varies_by_sequence =
+                           reads<Mask, Input::batch, Input::score> || problem.varies_by_sequence(),
+                       .pair_cost = reads_scores ? 1 + problem.q.extent[3] : 1,
+                       .coverage = coverage,
+                       .count_kept = count_kept},
              fused);
 }
 
 /// The exact counts for the kernel that `run` would enqueue on `space`. It allocates and fences.
-template <ExecutionSpace Space, Pipeable Given>
+template <ExecutionSpace Space, Pipeable Argument>
 TileCounts count_tiles([[maybe_unused]] const Space& space,
-                       [[maybe_unused]] const Given& pipeline) {
-  if constexpr (is_runnable<Space, Given>()) {
-    return with_survey<false>(
+                       [[maybe_unused]] const Argument& pipeline) {
+  if constexpr (is_runnable<Space, Argument>()) {
+    return with_tiled_mask<false>(
         BackEndOf<Space>{space}, pipeline_of(pipeline),
-        [](const Survey& survey, const auto&) { return count_tiles(survey); });
+        [](const TiledMask& tiled_mask, const auto&) { return count_tiles(tiled_mask); });
   } else {
     return {};
   }

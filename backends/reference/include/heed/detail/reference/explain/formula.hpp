@@ -9,7 +9,7 @@
 #include "heed/detail/dsl/ops/confine.hpp"
 #include "heed/detail/dsl/ops/table.hpp"
 #include "heed/detail/dsl/transforms.hpp"
-#include "heed/detail/reference/account.hpp"
+#include "heed/detail/reference/explain/explanation.hpp"
 #include "heed/dsl/ops/call.hpp"
 #include "heed/dsl/ops/logic.hpp"
 
@@ -38,32 +38,32 @@ void list_stages([[maybe_unused]] const Tree& tree, [[maybe_unused]] const char*
 }
 
 template <class Fused>
-void account_for_formula(const Fused& fused, Account& account) {
-  list_transforms<decltype(fused.transforms.queries)>(account.transforms[0]);
-  list_transforms<decltype(fused.transforms.keys)>(account.transforms[1]);
-  list_transforms<decltype(fused.transforms.values)>(account.transforms[2]);
-  list_stages(fused.score, "score", account.score);
-  list_stages(fused.weight, "weight", account.weight);
+void explain_formula(const Fused& fused, Explanation& explanation) {
+  list_transforms<decltype(fused.transforms.queries)>(explanation.transforms[0]);
+  list_transforms<decltype(fused.transforms.keys)>(explanation.transforms[1]);
+  list_transforms<decltype(fused.transforms.values)>(explanation.transforms[2]);
+  list_stages(fused.score, "score", explanation.score);
+  list_stages(fused.weight, "weight", explanation.weight);
   if constexpr (Fused::masks)
-    account.mask = text_of(fused.mask, source_text(account.problem)).words;
-  if constexpr (Fused::has_value_term) account.value_row = text_of(fused.value_row).words;
-  account.mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
+    explanation.mask = text_of(fused.mask, source_text(explanation.problem)).words;
+  if constexpr (Fused::has_value_term) explanation.value_row = text_of(fused.value_row).words;
+  explanation.mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
 }
 
 /// Of the conditions that a mask joins, the likeliest reason that it is in doubt over a box.
 template <class T, class Op, class... Children, class Real>
-void find_suspect(const Node<T, Op, Children...>& mask, const Box<Real>& box, const Text& source,
-                  Suspect& suspect) {
+void find_loose_condition(const Node<T, Op, Children...>& mask, const Box<Real>& box,
+                          const Text& source, LooseCondition& loose_condition) {
   using Tree = Node<T, Op, Children...>;
-  using enum Suspect::Cause;
+  using enum LooseCondition::Cause;
   if (const Interval<bool> kept = bounds_of(mask, box); kept.lo == kept.hi) return;
   if constexpr (is_among<Op, And, Or, Not, Confine>) {
-    (find_suspect(child<Children::index>(mask), box, source, suspect), ...);
+    (find_loose_condition(child<Children::index>(mask), box, source, loose_condition), ...);
   } else {
     auto cause = intervals;
     for_each_op(mask, [&]<class Inner>(const Inner&) { cause = is_table<Inner> ? table : cause; });
     cause = reads<Tree, Input::score> ? score : lacks_bounds<Tree> ? no_bounds : cause;
-    if (cause > suspect.cause) suspect = {text_of(mask, source).words, cause};
+    if (cause > loose_condition.cause) loose_condition = {text_of(mask, source).words, cause};
   }
 }
 

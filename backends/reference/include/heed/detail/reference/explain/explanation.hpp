@@ -12,20 +12,20 @@
 #include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
 #include "heed/detail/dsl/tree/text.hpp"
-#include "heed/detail/reference/survey.hpp"
+#include "heed/detail/reference/tiles/statistics.hpp"
 
 namespace heed::detail {
 
 /// A part of an expression that a kernel takes out of its loop.
-struct HoistedPart {
+struct HoistedSubtree {
   std::string text;
   Dependence dependence;
-  bool remembered = false;  ///< for the whole call
+  bool memoised = false;  ///< for the whole call
 };
 
 /// A part of an expression that stays in the loop, and is slow there.
-struct SlowPart {
-  enum class Cause { gather, no_vectors, dear };
+struct SlowSubtree {
+  enum class Cause { gather, no_vectors, expensive };
 
   std::string text;
   Cause cause;
@@ -33,25 +33,25 @@ struct SlowPart {
 
 enum class FarTiles { not_in_question, skipped, reads_matrix, lacks_bounds };
 
-struct CpuAccount {
+struct CpuExplanation {
   cpu::Choice choice{};  ///< for prompts, if there are any
   int threads = 1;
   bool optimised = true;  ///< whether the user's file is
   FarTiles far_tiles = FarTiles::not_in_question;
-  std::vector<SlowPart> slow;
+  std::vector<SlowSubtree> slow;
 };
 
 /// All but `chunk_bytes` is of the Form, if the kernel has one.
-struct GpuAccount {
+struct GpuExplanation {
   int chunk_bytes = 0;
   const char* matrix_instruction = nullptr;  ///< null for the portable form
-  int width = 0;
+  int head_dim = 0;
   int warps = 0;
   int lanes = 0;
 };
 
 /// A condition that bounds leave in doubt.
-struct Suspect {
+struct LooseCondition {
   /// The most telling is last.
   enum class Cause { none, intervals, table, no_bounds, score };
 
@@ -59,7 +59,7 @@ struct Suspect {
   Cause cause = Cause::none;
 };
 
-struct Account {
+struct Explanation {
   Problem problem;
   const char* space = "";
   std::vector<const char*> transforms[3];  ///< for each Side
@@ -69,19 +69,19 @@ struct Account {
   std::string value_row;
   bool mask_reads_scores = false;
 
-  std::vector<HoistedPart> hoisted;
+  std::vector<HoistedSubtree> hoisted;
   std::int64_t decoded_sequences = 0;
   bool on_cpu = false;  ///< which of the next two holds
-  CpuAccount cpu;
-  GpuAccount gpu;
+  CpuExplanation cpu;
+  GpuExplanation gpu;
 
   Tiling tiling;
   TileCounts counts;
-  Suspect suspect;
+  LooseCondition loose_condition;
 };
 
 /// Of an operand that runs alone.
-struct OperandAccount {
+struct OperandExplanation {
   Array operand;
   const char* space = "";
   std::vector<const char*> transforms;
@@ -92,7 +92,7 @@ struct OperandAccount {
 /// The score before any stage.
 Text source_text(const Problem& problem);
 
-void write_account(const Account& account, std::ostream& to);
-void write_account(const OperandAccount& account, std::ostream& to);
+void write_explanation(const Explanation& explanation, std::ostream& to);
+void write_explanation(const OperandExplanation& explanation, std::ostream& to);
 
 }  // namespace heed::detail

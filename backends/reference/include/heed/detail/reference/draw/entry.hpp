@@ -8,28 +8,28 @@
 #include <string>
 #include <vector>
 
-#include "heed/detail/reference/drawing.hpp"
-#include "heed/detail/reference/surveyor.hpp"
+#include "heed/detail/reference/draw/render.hpp"
+#include "heed/detail/reference/tiles/tiled_mask.hpp"
 #include "heed/dsl/stages/scores.hpp"
 
 namespace heed::detail {
 
 template <class BackEnd, class Piped>
-std::string paint_on(const BackEnd& back_end, const Piped& pipeline, const DrawOptions& options,
-                     Medium medium) {
-  return with_survey<true>(
-      back_end, pipeline, [&]<class Fused>(const Survey& survey, const Fused& fused) {
+std::string render_on(const BackEnd& back_end, const Piped& pipeline, const DrawOptions& options,
+                      PictureFormat format) {
+  return with_tiled_mask<true>(
+      back_end, pipeline, [&]<class Fused>(const TiledMask& tiled_mask, const Fused& fused) {
         const auto bias = [&](const Region& sequence, std::int64_t query,
                               std::int64_t key) -> double {
           return value_of(fused.score, sequence.point<typename Fused::Real>(query, key));
         };
-        return paint(survey, Fused::changes_scores ? BiasAt(bias) : BiasAt(), options, medium);
+        return render(tiled_mask, Fused::changes_scores ? BiasAt(bias) : BiasAt(), options, format);
       });
 }
 
 /// The score and mask stages of a variant, behind operands of zeros.
 template <class Space, class Stages>
-auto with_stand_ins(const Space& space, const Stages& variant, const DrawOptions& options) {
+auto with_dummy_operands(const Space& space, const Stages& variant, const DrawOptions& options) {
   std::vector<const TableInfo*> tables;
   hana::for_each(variant.stages, [&]<class S>([[maybe_unused]] const S& stage) {
     if constexpr (S::kind < StageKind::normaliser) {
@@ -38,10 +38,10 @@ auto with_stand_ins(const Space& space, const Stages& variant, const DrawOptions
       });
     }
   });
-  const StandInShape shape = stand_in_shape(tables, options);
+  const DummyShape shape = dummy_shape(tables, options);
   const auto zeros = [&](std::int64_t rows) {
     return Tensor<float, typename Space::memory_space>(
-        Kokkos::view_alloc(space, "heed::draw"), shape.batches, shape.heads, rows, shape.width);
+        Kokkos::view_alloc(space, "heed::draw"), shape.batches, shape.heads, rows, shape.head_dim);
   };
   return hana::fold_left(variant.stages,
                          pipeline_of(Scores(zeros(shape.queries), zeros(shape.keys))),
@@ -54,20 +54,22 @@ auto with_stand_ins(const Space& space, const Stages& variant, const DrawOptions
                          });
 }
 
-template <class Space, class Given>
-std::string picture_of([[maybe_unused]] const Space& space, [[maybe_unused]] const Given& given,
-                       [[maybe_unused]] DrawOptions options, [[maybe_unused]] Medium medium) {
-  if constexpr (!Pipeable<Given>) {
-    static_assert(never<Given>,
+template <class Space, class Argument>
+std::string picture_of([[maybe_unused]] const Space& space,
+                       [[maybe_unused]] const Argument& argument,
+                       [[maybe_unused]] DrawOptions options,
+                       [[maybe_unused]] PictureFormat format) {
+  if constexpr (!Pipeable<Argument>) {
+    static_assert(never<Argument>,
                   "heed: draw and to_svg take a pipeline, or stages such as CausalMask(); wrap an "
                   "expression in Mask(...) or Bias(...).");
-  } else if constexpr (!PipelineOf<Given>::refused &&
-                       PipelineOf<Given>::first != StageKind::source) {
-    const auto pipeline = with_stand_ins(space, pipeline_of(given), options);
+  } else if constexpr (!PipelineOf<Argument>::refused &&
+                       PipelineOf<Argument>::first != StageKind::source) {
+    const auto pipeline = with_dummy_operands(space, pipeline_of(argument), options);
     options.tokens = 0;
-    return picture_of(space, pipeline, options, medium);
-  } else if constexpr (is_runnable<Space, Given>()) {
-    return paint_on(BackEndOf<Space>{space}, pipeline_of(given), options, medium);
+    return picture_of(space, pipeline, options, format);
+  } else if constexpr (is_runnable<Space, Argument>()) {
+    return render_on(BackEndOf<Space>{space}, pipeline_of(argument), options, format);
   }
   return {};
 }

@@ -10,10 +10,10 @@
 
 #include "heed/detail/core/checks/checks.hpp"
 #include "heed/detail/core/checks/lookup_search.hpp"
-#include "heed/detail/reference/audit.hpp"
-#include "reference/src/reference_row.hpp"
-#include "reference/src/scatter.hpp"
-#include "reference/src/words.hpp"
+#include "heed/detail/reference/verify/verification.hpp"
+#include "reference/src/golden_ratio_order.hpp"
+#include "reference/src/number_text.hpp"
+#include "reference/src/verify/reference_row.hpp"
 
 namespace heed::detail {
 namespace {
@@ -114,9 +114,9 @@ std::string element_text(const char* name, int rank, std::vector<std::int64_t> i
   return concatenate({name, "(", words, ")"});
 }
 
-void judge_row(const Audit& audit, const ReferenceRow& reference, std::int64_t row,
+void judge_row(const Verification& verification, const ReferenceRow& reference, std::int64_t row,
                Findings& findings) {
-  const Problem& problem = audit.problem;
+  const Problem& problem = verification.problem;
   const RowPlace at(problem, row);
   const int rank = problem.source().rank;
   bool is_first = false;
@@ -148,7 +148,7 @@ std::vector<std::int64_t> sample_of(std::int64_t rows, std::int64_t keys, std::i
   const std::int64_t count = std::max(least_rows, most_pairs / std::max<std::int64_t>(keys, 1));
   if (count >= rows) return {};
   std::vector<std::int64_t> sample{rows - 1};
-  const Scatter order(rows - 1);
+  const GoldenRatioOrder order(rows - 1);
   for (std::int64_t turn = 0; turn + 1 < count; ++turn) sample.push_back(order[turn]);
   std::ranges::sort(sample);
   return sample;
@@ -156,14 +156,14 @@ std::vector<std::int64_t> sample_of(std::int64_t rows, std::int64_t keys, std::i
 
 }  // namespace
 
-Verdict compare(const Audit& audit, std::int64_t most_pairs) {
-  const Problem& problem = audit.problem;
+Verdict compare(const Verification& verification, std::int64_t most_pairs) {
+  const Problem& problem = verification.problem;
   const std::int64_t rows = problem.query_batches() * problem.heads() * problem.queries();
   const std::vector<std::int64_t> sample = sample_of(rows, problem.keys(), most_pairs);
   const std::int64_t count = sample.empty() ? rows : std::ssize(sample);
 
   struct Worker {
-    explicit Worker(const Audit& of_call) : reference(of_call) {}
+    explicit Worker(const Verification& of_call) : reference(of_call) {}
 
     ReferenceRow reference;
     Findings findings;
@@ -171,12 +171,12 @@ Verdict compare(const Audit& audit, std::int64_t most_pairs) {
     std::string out_of_range;
   };
   std::vector<Worker> workers;
-  while (std::ssize(workers) < std::min<std::int64_t>(audit.threads, count))
-    workers.emplace_back(audit);
+  while (std::ssize(workers) < std::min<std::int64_t>(verification.threads, count))
+    workers.emplace_back(verification);
 
   // Rows are taken in order, so by the time that all stop, the first misread has been met.
   std::atomic<std::int64_t> next = 0;
-  audit.in_parallel([&](int thread) {
+  verification.in_parallel([&](int thread) {
     if (thread >= std::ssize(workers)) return;
     Worker& worker = workers[static_cast<std::size_t>(thread)];
     for (std::int64_t turn = next++; turn < count; turn = next++) {
@@ -192,7 +192,7 @@ Verdict compare(const Audit& audit, std::int64_t most_pairs) {
         next = count;
       } else if (problem.out.is_present()) {
         worker.reference.finish();
-        judge_row(audit, worker.reference, row, worker.findings);
+        judge_row(verification, worker.reference, row, worker.findings);
       }
     }
   });

@@ -18,7 +18,7 @@ struct Tiling {
 };
 
 /// Its functions take a region in use, of one head of one item.
-struct Survey {
+struct TiledMask {
   Problem problem;  ///< with its settings in host memory
   Range batches;    ///< those to count
   Range heads;
@@ -37,22 +37,22 @@ struct TileCounts {
   std::int64_t empty = 0;
   std::int64_t partial = 0;
   std::int64_t full = 0;
-  std::int64_t hollow = 0;  ///< partial tiles that keep no pair after all
-  std::int64_t solid = 0;   ///< partial tiles that keep every pair
+  std::int64_t partial_but_empty = 0;  ///< partial tiles that keep no pair after all
+  std::int64_t partial_but_full = 0;   ///< partial tiles that keep every pair
   std::int64_t pairs = 0;
   std::int64_t kept_pairs = 0;
 
-  bool exact = true;     ///< or else all but `pairs` are scaled up from a sample of the tiles
-  Region doubtful = {};  ///< a partial tile, which is hollow if any is
+  bool exact = true;  ///< or else all but `pairs` are scaled up from a sample of the tiles
+  Region partial_example = {};  ///< a partial tile, which is hollow if any is
 
   std::int64_t tiles() const { return empty + partial + full; }
 };
 
 /// As `budget`: what takes about a second.
-inline constexpr std::int64_t patient_budget = 1 << 27;
+inline constexpr std::int64_t interactive_budget = 1 << 27;
 
 /// Its cost follows the pairs that bounds leave in doubt. It turns to a sample once it has done
 /// `budget` evaluations of the mask, or work worth as many.
-TileCounts count_tiles(const Survey& survey, std::int64_t budget = highest<std::int64_t>);
+TileCounts count_tiles(const TiledMask& tiled_mask, std::int64_t budget = highest<std::int64_t>);
 
 }  // namespace heed::detail

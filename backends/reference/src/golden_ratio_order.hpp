@@ -10,9 +10,9 @@ namespace heed::detail {
 
 /// The numbers below `count`, in an order whose every beginning is spread evenly over them: each is
 /// a golden section further round a circle.
-class Scatter {
+class GoldenRatioOrder {
  public:
-  explicit Scatter(std::int64_t count)
+  explicit GoldenRatioOrder(std::int64_t count)
       : count_(count),
         step_(static_cast<std::int64_t>(static_cast<double>(count) / std::numbers::phi)) {
     while (count > 0 && std::gcd(step_, count) != 1) ++step_;

@@ -5,45 +5,45 @@
 #include <Kokkos_Core.hpp>
 #include <type_traits>
 
-#include "heed/detail/reference/run.hpp"
+#include "heed/detail/reference/dense/run.hpp"
 
 namespace heed::detail {
 
 /// The View of Q, of the given scores, or of a lone operand. For anything that `run` refuses, it is
 /// some View, so that the caller gets as far as its own error.
-template <class Given>
+template <class Argument>
 consteval auto first_view_of() {
-  if constexpr (is_staged<Given>) {
-    return std::type_identity<decltype(Given::view)>{};
-  } else if constexpr (requires { requires PipelineOf<Given>::first == StageKind::source; }) {
-    return std::type_identity<typename FirstStage<PipelineOf<Given>>::operand_type>{};
+  if constexpr (is_staged<Argument>) {
+    return std::type_identity<decltype(Argument::view)>{};
+  } else if constexpr (requires { requires PipelineOf<Argument>::first == StageKind::source; }) {
+    return std::type_identity<typename FirstStage<PipelineOf<Argument>>::operand_type>{};
   } else {
     return std::type_identity<Tensor<float>>{};
   }
 }
 
-template <class Given>
-using FirstView = typename decltype(first_view_of<Given>())::type;
+template <class Argument>
+using FirstView = typename decltype(first_view_of<Argument>())::type;
 
 /// An output that `run` would take.
-template <class Space, class Given>
-using OutputFor = Tensor<ElementOf<FirstView<Given>>, typename Space::memory_space>;
+template <class Space, class Argument>
+using OutputFor = Tensor<ElementOf<FirstView<Argument>>, typename Space::memory_space>;
 
 /// Whether `run` would take it. If not, the compilation stops with `run`'s own sentence.
-template <class Space, class Given>
+template <class Space, class Argument>
 consteval bool is_runnable() {
-  constexpr Mistake mistake = first_mistake<Space, Given, OutputFor<Space, Given>, false>();
+  constexpr Mistake mistake = first_mistake<Space, Argument, OutputFor<Space, Argument>, false>();
   if constexpr (mistake != Mistake::none) static_cast<void>(&explain_mistake<mistake>);
   return mistake == Mistake::none;
 }
 
 /// A stage as a pipeline; a pipeline, or an operand with stages, as it is.
-template <class Given>
-auto whole(const Given& given) {
-  if constexpr (is_staged<Given>) {
-    return given;
+template <class Argument>
+auto as_runnable(const Argument& argument) {
+  if constexpr (is_staged<Argument>) {
+    return argument;
   } else {
-    return pipeline_of(given);
+    return pipeline_of(argument);
   }
 }
 

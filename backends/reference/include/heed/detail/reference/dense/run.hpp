@@ -6,14 +6,14 @@
 #include "heed/detail/core/run.hpp"
 #include "heed/detail/cpu/back_end.hpp"
 #include "heed/detail/gpu/launch.hpp"
-#include "heed/detail/reference/dense.hpp"
+#include "heed/detail/reference/dense/kernel.hpp"
 
 namespace heed::detail {
 
 /// Unpacks the operands, and does their steps and their products with tables, for as long as the
 /// lease lasts.
 template <Caching Caches, class Space, class Fused>
-void prepare_plainly(const Space& space, Problem& problem, Fused& fused, WorkspaceLease& lease) {
+void prepare_reference(const Space& space, Problem& problem, Fused& fused, WorkspaceLease& lease) {
   using Real = typename Fused::Real;
   apply_transforms<Real, Real, Caches != Caching::plain>(space, problem, fused.transforms, lease);
   attach_projections(
@@ -22,18 +22,18 @@ void prepare_plainly(const Space& space, Problem& problem, Fused& fused, Workspa
 }
 
 template <class Space, class Piped, class Out>
-void run_plainly(const Space& space, const Piped& pipeline, const Out& out) {
+void run_reference_on(const Space& space, const Piped& pipeline, const Out& out) {
   auto fused = fuse<double>(pipeline);
   Problem problem = checked_problem<is_host_space<Space>>(pipeline, fused, out);
   Workspace workspace;
   WorkspaceLease lease(&workspace);
-  [[maybe_unused]] const Problem given = problem;
-  prepare_plainly<caching_in<Piped>()>(space, problem, fused, lease);
+  [[maybe_unused]] const Problem original = problem;
+  prepare_reference<caching_in<Piped>()>(space, problem, fused, lease);
   if constexpr (is_host_space<Space>) {
     cpu::check_lookups_by_score(space, problem,
                                 fused.with_transforms(NoTransform{}, NoTransform{}, NoTransform{}));
   } else {
-    gpu::enqueue_checks<double>(space, given, fused, lease);
+    gpu::enqueue_checks<double>(space, original, fused, lease);
     check_faults(space, workspace);
   }
   run_dense(space, problem, fused);
@@ -41,7 +41,8 @@ void run_plainly(const Space& space, const Piped& pipeline, const Out& out) {
 }
 
 template <class Space, class View, class Stages, class Offset, class Out>
-void run_plainly(const Space& space, const Staged<View, Stages, Offset>& operand, const Out& out) {
+void run_reference_on(const Space& space, const Staged<View, Stages, Offset>& operand,
+                      const Out& out) {
   const OperandJob job = checked_job<is_host_space<Space>>(operand, out);
   const auto transforms = operand.stages.template lower<double>(job.from.extent[3]);
   if constexpr (!is_host_space<Space>) {

@@ -11,9 +11,9 @@
 #include <utility>
 #include <vector>
 
-#include "heed/detail/reference/account.hpp"
+#include "heed/detail/reference/explain/explanation.hpp"
 #include "heed/dsl/error.hpp"
-#include "reference/src/words.hpp"
+#include "reference/src/number_text.hpp"
 
 namespace heed::detail {
 
@@ -26,24 +26,25 @@ inline std::string stride_note(const char* name, const Array& array) {
 
 class Notes {
  public:
-  explicit Notes(const Account& account) : account_(account), problem_(account.problem) {
+  explicit Notes(const Explanation& explanation)
+      : explanation_(explanation), problem_(explanation.problem) {
     on_bounds();
     if (problem_.stop == Stop::weights && !problem_.pointwise) {
       add(
           {"The pipeline stops at the weights, so each score is computed twice: for the row's sum, "
            "and then to be written."});
     }
-    if (account.decoded_sequences > 0 &&
-        !(account.transforms[1].empty() && account.transforms[2].empty())) {
+    if (explanation.decoded_sequences > 0 &&
+        !(explanation.transforms[1].empty() && explanation.transforms[2].empty())) {
       add(
           {"The stages on k or v are done again in every step. With append, each row goes through "
            "them once."});
     }
-    if (account.on_cpu) {
-      on_expressions(account.cpu);
-      on_cpu(account.cpu);
-    } else if (account.gpu.width > 0) {
-      on_gpu(account.gpu);
+    if (explanation.on_cpu) {
+      on_expressions(explanation.cpu);
+      on_cpu(explanation.cpu);
+    } else if (explanation.gpu.head_dim > 0) {
+      on_gpu(explanation.gpu);
     }
   }
 
@@ -62,46 +63,47 @@ class Notes {
              {"the scores", &problem_.scores}}};
   }
 
-  bool has_prefill() const { return account_.decoded_sequences < problem_.batches(); }
+  bool has_prefill() const { return explanation_.decoded_sequences < problem_.batches(); }
 
-  std::string suspicion() const {
+  std::string loose_condition_text() const {
     static constexpr std::array causes{
         "", "intervals take each operand at its extremes, which need not meet at any pair",
         "a table is bounded by its least and greatest entry in range, which says little unless "
         "its entries are in order",
         "a function in it has no `bounds` member",
         "it reads the score, which is not known before the product"};
-    const auto& [text, cause] = account_.suspect;
+    const auto& [text, cause] = explanation_.loose_condition;
     return concatenate(
         {"`", text, "` is in doubt, as ", causes[static_cast<std::size_t>(cause)], "."});
   }
 
   void on_bounds() {
-    const TileCounts& counts = account_.counts;
-    if (counts.partial == 0 || !account_.tiling.asks_bounds) return;
-    const char* const cost = account_.mask_reads_scores ? " Each costs its products."
-                                                        : " Each costs an evaluation of the mask.";
-    const std::string hollow =
-        percentage(counts.hollow, counts.tiles()) + " of the tiles keep no pair";
-    if (counts.hollow > 0 && counts.empty == 0) {
-      add({"The mask's bounds are too loose to skip anything, though ", hollow, ".", cost, " ",
-           suspicion()});
-    } else if (counts.hollow > (counts.partial + counts.full) / 4) {
-      add({"The mask's bounds are loose: ", hollow, ", and yet are not skipped.", cost, " ",
-           suspicion()});
-    } else if (counts.solid > (counts.partial + counts.full) / 4) {
-      add({"The mask's bounds are loose: ", percentage(counts.solid, counts.tiles()),
-           " of the tiles keep every pair, and yet are masked. ", suspicion()});
-    } else if (counts.partial == counts.tiles() && problem_.keys() > 2 * account_.tiling.keys) {
+    const TileCounts& counts = explanation_.counts;
+    if (counts.partial == 0 || !explanation_.tiling.asks_bounds) return;
+    const char* const cost = explanation_.mask_reads_scores
+                                 ? " Each costs its products."
+                                 : " Each costs an evaluation of the mask.";
+    const std::string partial_but_empty =
+        percentage(counts.partial_but_empty, counts.tiles()) + " of the tiles keep no pair";
+    if (counts.partial_but_empty > 0 && counts.empty == 0) {
+      add({"The mask's bounds are too loose to skip anything, though ", partial_but_empty, ".",
+           cost, " ", loose_condition_text()});
+    } else if (counts.partial_but_empty > (counts.partial + counts.full) / 4) {
+      add({"The mask's bounds are loose: ", partial_but_empty, ", and yet are not skipped.", cost,
+           " ", loose_condition_text()});
+    } else if (counts.partial_but_full > (counts.partial + counts.full) / 4) {
+      add({"The mask's bounds are loose: ", percentage(counts.partial_but_full, counts.tiles()),
+           " of the tiles keep every pair, and yet are masked. ", loose_condition_text()});
+    } else if (counts.partial == counts.tiles() && problem_.keys() > 2 * explanation_.tiling.keys) {
       add({"The mask's bounds cannot skip anything: it keeps ",
            percentage(counts.kept_pairs, counts.pairs),
            " of the pairs, but some in every tile, so its pattern is finer than a tile."});
-    } else if (account_.mask_reads_scores) {
+    } else if (explanation_.mask_reads_scores) {
       add({"The mask reads the score, so each partial tile costs all its products."});
     }
   }
 
-  void on_expressions(const CpuAccount& cpu) {
+  void on_expressions(const CpuExplanation& cpu) {
     static constexpr std::array causes{
         "is read a lane at a time, as its place in the table differs for each pair.",
         "runs a lane at a time, as there is no vector form of it for this type.",
@@ -115,9 +117,10 @@ class Notes {
                ? "reads a table at a place of its own for each pair."
                : "calls a function that has no `bounds` member."});
     }
-    const bool has_stages = !account_.score.empty() || !account_.mask.empty() ||
-                            !account_.weight.empty() || !account_.transforms[0].empty() ||
-                            !account_.transforms[1].empty() || !account_.transforms[2].empty();
+    const bool has_stages = !explanation_.score.empty() || !explanation_.mask.empty() ||
+                            !explanation_.weight.empty() || !explanation_.transforms[0].empty() ||
+                            !explanation_.transforms[1].empty() ||
+                            !explanation_.transforms[2].empty();
     if (has_stages && !cpu.optimised) {
       add(
           {"This file is compiled without optimisation, so its stages are not vectorised. Use "
@@ -125,7 +128,7 @@ class Notes {
     }
   }
 
-  void on_cpu(const CpuAccount& cpu) {
+  void on_cpu(const CpuExplanation& cpu) {
     const cpu::Plan& plan = cpu.choice.plan;
     if (plan.tasks == 0) return;
 #if defined(__x86_64__)
@@ -147,16 +150,16 @@ class Notes {
     }
   }
 
-  void on_gpu(const GpuAccount& gpu) {
+  void on_gpu(const GpuExplanation& gpu) {
     const std::int64_t size = problem_.source().element_size;
-    const std::int64_t width = max(problem_.q.extent[3], problem_.v.extent[3]);
+    const std::int64_t head_dim = max(problem_.q.extent[3], problem_.v.extent[3]);
     if (gpu.matrix_instruction == nullptr) {
       add({"Matrix cores are not used, as ",
            size > 2 ? "they take only float16 and bfloat16."
                     : "Heed has no form for them at this head width on this architecture."});
     }
-    if (problem_.q.is_present() && 4 * width <= 3 * std::int64_t{gpu.width}) {
-      add({"The head width of ", width, " is padded to ", gpu.width, ", and costs as much."});
+    if (problem_.q.is_present() && 4 * head_dim <= 3 * std::int64_t{gpu.head_dim}) {
+      add({"The head width of ", head_dim, " is padded to ", gpu.head_dim, ", and costs as much."});
     }
     for (const auto& [name, array] : operands()) {
       if (!array->is_present() || array->size() == 0 || array == &problem_.scores) continue;
@@ -168,18 +171,18 @@ class Notes {
            gpu.chunk_bytes, " bytes, so they are read an entry at a time."});
     }
     if (has_prefill() && problem_.queries() > 0 &&
-        2 * problem_.queries() <= account_.tiling.queries) {
-      add({"A team takes ", account_.tiling.queries, " queries of one head, and has only ",
+        2 * problem_.queries() <= explanation_.tiling.queries) {
+      add({"A team takes ", explanation_.tiling.queries, " queries of one head, and has only ",
            problem_.queries(), "."});
     }
-    for (std::size_t side = 0; side < std::size(account_.transforms); ++side) {
-      if (account_.transforms[side].empty()) continue;
+    for (std::size_t side = 0; side < std::size(explanation_.transforms); ++side) {
+      if (explanation_.transforms[side].empty()) continue;
       add({"The stages on ", operands()[side].first,
            " are a kernel of their own, which writes a copy of it."});
     }
   }
 
-  const Account& account_;
+  const Explanation& explanation_;
   const Problem& problem_;
   std::vector<std::string> notes_;
 };

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "heed/detail/reference/drawing.hpp"
+#include "heed/detail/reference/draw/render.hpp"
 
 namespace heed::detail {
 
@@ -38,7 +38,7 @@ struct Picture {
   }
 
   bool has_finite_bias() const { return bias.lo <= bias.hi; }
-  bool has_irregular_bias() const {
+  bool has_non_finite_bias() const {
     return std::ranges::any_of(pixels,
                                [](const Pixel& pixel) { return !std::isfinite(pixel.bias); });
   }
@@ -58,7 +58,7 @@ inline int kept_level(const Pixel& pixel, int levels) {
 }
 
 /// Of the one head that the survey counts.
-Picture take_picture(const Survey& survey, BiasAt bias, int most_rows, int most_columns);
+Picture rasterise(const TiledMask& tiled_mask, BiasAt bias, int most_rows, int most_columns);
 
 std::string terminal_text(const Picture& picture, int panel_width);
 std::string svg_text(const Picture& picture);

@@ -6,29 +6,29 @@
 #include <cstdint>
 
 #include "heed/detail/cpu/kernel.hpp"
-#include "heed/detail/reference/audit.hpp"
+#include "heed/detail/reference/verify/verification.hpp"
 
 namespace heed::detail {
 
 /// All but `least`, `tiny` and `run` are relative errors.
 struct Rounding {
-  explicit Rounding(const Audit& audit) {
-    const bool wide = audit.element == element_of<double>;
+  explicit Rounding(const Verification& verification) {
+    const bool wide = verification.element == element_of<double>;
     arithmetic = wide ? epsilon<double> : epsilon<float>;
     least = wide ? least_normal<double> : least_normal<float>;
     tiny = 4 * least;
     // A GPU holds the weights, and the results of steps, in the element type.
-    const double held = audit.on_device ? info_of(audit.element).epsilon / 2 : 0;
+    const double held = verification.on_device ? info_of(verification.element).epsilon / 2 : 0;
     transforms = 4 * arithmetic + held;
     weights = 4 * arithmetic + held;
-    if (audit.on_device && audit.element == element_of<float16>) {
+    if (verification.on_device && verification.element == element_of<float16>) {
 #if defined(KOKKOS_ARCH_AMD_GFX90A)
       tiny = 0x1p-14;  // its matrix cores flush subnormals
 #else
       tiny = 0x1p-24;
 #endif
     }
-    run = audit.on_device ? 1 : cpu::max_lines<cpu::Lanes::queries>;
+    run = verification.on_device ? 1 : cpu::max_lines<cpu::Lanes::queries>;
   }
 
   /// Of a sum of this many terms of one sign.

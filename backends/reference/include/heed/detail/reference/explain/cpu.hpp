@@ -10,7 +10,7 @@
 #include "heed/detail/core/split_k/splits.hpp"
 #include "heed/detail/cpu/back_end.hpp"
 #include "heed/detail/dsl/ops/convert.hpp"
-#include "heed/detail/reference/account.hpp"
+#include "heed/detail/reference/explain/explanation.hpp"
 #include "heed/dsl/ops/call.hpp"
 
 namespace heed::detail::cpu {
@@ -27,38 +27,38 @@ template <class T, class Real, Lanes Axis, bool ByLine, bool ByLane>
 inline constexpr bool is_hoisted<Hoisted<T, Real, Axis, ByLine, ByLane>> = true;
 
 template <class Prepared, Input Which, class T, class Attached>
-void list_parts(const Variable<Which, T>&, const Attached&, bool, Account&) {}
+void list_parts(const Variable<Which, T>&, const Attached&, bool, Explanation&) {}
 
 /// Walks three forms of a tree together: as it was fused, with its memos attached, and as hoisting
 /// has `Prepared` it. The last two may have an AxisOffset above each index of a look-up.
 template <class Prepared, class T, class Op, class... Children, class Attached>
 void list_parts([[maybe_unused]] const Node<T, Op, Children...>& tree,
                 [[maybe_unused]] const Attached& attached, [[maybe_unused]] bool within_dear,
-                [[maybe_unused]] Account& account) {
+                [[maybe_unused]] Explanation& explanation) {
   using Tree = Node<T, Op, Children...>;
-  using enum SlowPart::Cause;
+  using enum SlowSubtree::Cause;
   if constexpr (is_hoisted<Prepared> || is_number<Prepared>) {
     bool remembered = false;
     if constexpr (requires { attached.op.fills_distances; })
       remembered = attached.op.memory != nullptr;
     if (!is_number<Tree>)
-      account.hoisted.push_back({text_of(tree).words, dependence_of<Tree>(), remembered});
+      explanation.hoisted.push_back({text_of(tree).words, dependence_of<Tree>(), remembered});
   } else if constexpr (NodeOf<Attached, AxisOffset>) {
-    list_parts<ChildOf<0, Prepared>>(tree, child<0>(attached), within_dear, account);
+    list_parts<ChildOf<0, Prepared>>(tree, child<0>(attached), within_dear, explanation);
   } else if constexpr (NodeOf<Prepared, AxisOffset>) {
-    list_parts<ChildOf<0, Prepared>>(tree, attached, within_dear, account);
+    list_parts<ChildOf<0, Prepared>>(tree, attached, within_dear, explanation);
   } else {
     constexpr bool is_dear = !reads<Tree, Input::score> && cost_of_operation<Op>() > cost_of_recall;
     if constexpr (LookupNode<Tree>) {
-      account.cpu.slow.push_back({text_of(tree).words, gather});
+      explanation.cpu.slow.push_back({text_of(tree).words, gather});
     } else if constexpr (requires { requires Op::template is_scalar<T>; }) {
-      account.cpu.slow.push_back({text_of(tree).words, no_vectors});
+      explanation.cpu.slow.push_back({text_of(tree).words, no_vectors});
     } else if (is_dear && !within_dear) {
-      account.cpu.slow.push_back({text_of(tree).words, dear});
+      explanation.cpu.slow.push_back({text_of(tree).words, expensive});
     }
     (list_parts<ChildOf<Children::index, Prepared>>(child<Children::index>(tree),
                                                     child<Children::index>(attached),
-                                                    within_dear || is_dear, account),
+                                                    within_dear || is_dear, explanation),
      ...);
   }
 }
@@ -84,18 +84,18 @@ Tiling tiling_of(const BackEnd<Space>& back_end, const Problem& problem) {
 }
 
 template <class Traits, int, class Space, class Fused>
-void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Account& account) {
+void explain_kernel(const BackEnd<Space>& back_end, const Fused& fused, Explanation& explanation) {
   using Real = typename Fused::Real;
   using Score = typename Fused::score_type;
-  const Problem& problem = account.problem;
-  account.on_cpu = true;
-  account.cpu.choice = choice_of<Real>(back_end, problem);
-  account.cpu.threads = back_end.space.concurrency();
+  const Problem& problem = explanation.problem;
+  explanation.on_cpu = true;
+  explanation.cpu.choice = choice_of<Real>(back_end, problem);
+  explanation.cpu.threads = back_end.space.concurrency();
 #if !defined(__OPTIMIZE__)
-  account.cpu.optimised = false;
+  explanation.cpu.optimised = false;
 #endif
 
-  const bool cpu_decodes = account.decoded_sequences == problem.batches();
+  const bool cpu_decodes = explanation.decoded_sequences == problem.batches();
   Workspace workspace;
   WorkspaceLease lease(&workspace);
   DistanceMemos<axis_of<Traits>, Space> memos(back_end.space, problem,
@@ -103,7 +103,7 @@ void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Acco
   const auto list = [&](const auto& tree) {
     auto attached = memos.attach(tree);
     using Prepared = typename Evaluator<axis_of<Traits>, Real, decltype(attached)>::Prepared;
-    list_parts<Prepared>(tree, attached, false, account);
+    list_parts<Prepared>(tree, attached, false, explanation);
   };
   list(fused.score);
   if constexpr (Fused::masks) list(fused.mask);
@@ -112,9 +112,9 @@ void account_for_kernel(const BackEnd<Space>& back_end, const Fused& fused, Acco
 
   if (cpu_decodes || !has_far_tiles(problem)) return;
   if constexpr (may_fade<Traits, Score>) {
-    account.cpu.far_tiles = lacks_bounds<Score> ? FarTiles::lacks_bounds : FarTiles::skipped;
+    explanation.cpu.far_tiles = lacks_bounds<Score> ? FarTiles::lacks_bounds : FarTiles::skipped;
   } else if constexpr (reads_matrix<Score> && may_fade<Traits, Variable<Input::k_pos>>) {
-    account.cpu.far_tiles = FarTiles::reads_matrix;
+    explanation.cpu.far_tiles = FarTiles::reads_matrix;
   }
 }
 

@@ -14,18 +14,18 @@
 #include <utility>
 #include <vector>
 
-#include "heed/detail/reference/audit.hpp"
-#include "reference/src/rounding.hpp"
+#include "heed/detail/reference/verify/verification.hpp"
+#include "reference/src/verify/rounding.hpp"
 
 namespace heed::detail {
 
 /// One thread's.
 class ReferenceRow {
  public:
-  explicit ReferenceRow(const Audit& audit)
-      : audit_(audit),
-        problem_(audit.problem),
-        rounding_(audit),
+  explicit ReferenceRow(const Verification& verification)
+      : verification_(verification),
+        problem_(verification.problem),
+        rounding_(verification),
         query_(static_cast<std::size_t>(problem_.q.is_present() ? problem_.q.extent[3] : 0)),
         sources_(static_cast<std::size_t>(problem_.keys())),
         expected_(static_cast<std::size_t>(problem_.columns())),
@@ -42,15 +42,15 @@ class ReferenceRow {
     const double projection_error = load_query();
     for (std::int64_t key = sequence.keys.begin; key < sequence.keys.end; ++key) {
       InexactPoint point{sequence.point<double>(query, key), {0}, projection_error};
-      if (audit_.mask_reads_scores) point.score = source(key);
-      const ErrorInterval<bool> kept = audit_.mask(point);
-      if (kept.hi && !audit_.mask_reads_scores) point.score = source(key);
+      if (verification_.mask_reads_scores) point.score = source(key);
+      const ErrorInterval<bool> kept = verification_.mask(point);
+      if (kept.hi && !verification_.mask_reads_scores) point.score = source(key);
       sources_[static_cast<std::size_t>(key)] = point.at.score = point.score.value;
       const OutOfRange out_of_range =
-          audit_.out_of_range ? audit_.out_of_range(point.at) : OutOfRange{};
+          verification_.out_of_range ? verification_.out_of_range(point.at) : OutOfRange{};
       if (out_of_range.happens.lo) return {out_of_range, key};
       if (!kept.hi) continue;
-      ErrorInterval<double> score = audit_.score(point);
+      ErrorInterval<double> score = verification_.score(point);
       const double masked = problem_.masked_score<double>();
       if (!kept.lo) score.admit(masked);
       if (!kept.value) score.value = masked;
@@ -115,7 +115,7 @@ class ReferenceRow {
 
   std::int64_t misjudged_key(const Region& pairs) const {
     const auto [begin, end] = pairs.keys;
-    const Coverage claimed = audit_.coverage(pairs);
+    const Coverage claimed = verification_.coverage(pairs);
     if (claimed == Coverage::partial) {
       if (end - begin == 1) return -1;
       const std::int64_t key = misjudged_key(pairs.with_keys({begin, (begin + end) / 2}));
@@ -123,7 +123,7 @@ class ReferenceRow {
     }
     for (std::int64_t key = begin; key < end; ++key) {
       const double source = sources_[static_cast<std::size_t>(key)];
-      const bool kept = audit_.mask({sequence_.point<double>(row_, key), {source}}).value;
+      const bool kept = verification_.mask({sequence_.point<double>(row_, key), {source}}).value;
       if (kept != (claimed == Coverage::full)) return key;
     }
     return -1;
@@ -137,7 +137,7 @@ class ReferenceRow {
       query_squares_ += query_[f] * query_[f];
     }
     double error = 0;
-    for (const Array& table : audit_.vectors) {
+    for (const Array& table : verification_.vectors) {
       for (std::int64_t row = 0; row < table.extent[2]; ++row) {
         error = max(error, error_of(product(table, 0, head(), row)));
       }
@@ -166,7 +166,7 @@ class ReferenceRow {
       row_squares += x * x;
     }
     double error = rounding_.arithmetic * rounded;
-    if (!query_.empty() && audit_.transforms_q_or_k) {
+    if (!query_.empty() && verification_.transforms_q_or_k) {
       // These errors are independent, and a step may pass one entry's on to another.
       const double mixed = query_squares_ * row_squares / static_cast<double>(query_.size());
       error += 3 * rounding_.transforms * (std::sqrt(term_squares) + std::sqrt(mixed));
@@ -187,9 +187,10 @@ class ReferenceRow {
     double lse = 0;
     problem.lse = line(&lse);
     problem.lse.stride[3] = 0;
-    audit_.reference(problem, ((problem.is_ragged() ? 0 : batch()) * problem.heads() + head()) *
-                                      problem.queries() +
-                                  row_);
+    verification_.reference(
+        problem,
+        ((problem.is_ragged() ? 0 : batch()) * problem.heads() + head()) * problem.queries() +
+            row_);
     std::ranges::transform(expected_, out_.begin(),
                            [](double x) { return ErrorInterval<double>{x}; });
     lse_ = {lse};
@@ -199,24 +200,24 @@ class ReferenceRow {
   double log_sum_exp(double ErrorInterval<double>::* end) const {
     const double sink =
         problem_.sinks.is_present() ? problem_.sinks.real(0, 0, 0, head()) : lowest<double>;
-    double peak = sink;
-    for (const Pair& pair : kept_) peak = max(peak, pair.number.*end);
-    if (std::isinf(peak)) return peak;
-    double total = std::exp(sink - peak);
-    for (const Pair& pair : kept_) total += std::exp(pair.number.*end - peak);
-    return peak + std::log(total);
+    double row_max = sink;
+    for (const Pair& pair : kept_) row_max = max(row_max, pair.number.*end);
+    if (std::isinf(row_max)) return row_max;
+    double row_sum = std::exp(sink - row_max);
+    for (const Pair& pair : kept_) row_sum += std::exp(pair.number.*end - row_max);
+    return row_max + std::log(row_sum);
   }
 
   /// A weight is greatest where its own score is, and all others are least.
   void normalise() {
     if (!sequence_.queries.contains(row_)) return;
     // The exponential rounds, and so does its argument, the score less the peak.
-    const double peak = std::isfinite(lse_.value) ? std::abs(lse_.value) : 0;
-    const double margin = rounding_.arithmetic * (4 + peak);
+    const double row_max = std::isfinite(lse_.value) ? std::abs(lse_.value) : 0;
+    const double margin = rounding_.arithmetic * (4 + row_max);
     for (Pair& pair : kept_) pair.number.widen(margin, rounding_.arithmetic);
-    const double of_total = margin + rounding_.of_sum(std::ssize(kept_));
-    const double least = log_sum_exp(&ErrorInterval<double>::lo) - of_total;
-    const double most = log_sum_exp(&ErrorInterval<double>::hi) + of_total;
+    const double row_sum_error = margin + rounding_.of_sum(std::ssize(kept_));
+    const double least = log_sum_exp(&ErrorInterval<double>::lo) - row_sum_error;
+    const double most = log_sum_exp(&ErrorInterval<double>::hi) + row_sum_error;
     lse_.admit(least);
     lse_.admit(most);
     const auto share = [](double score, double lse) {
@@ -234,25 +235,26 @@ class ReferenceRow {
       return x;
     };
     for (auto& [key, weight] : kept_) {
-      weight = underflow(audit_.weight({sequence_.point<double>(row_, key), underflow(weight)}));
+      weight =
+          underflow(verification_.weight({sequence_.point<double>(row_, key), underflow(weight)}));
     }
   }
 
   /// Of a row of values times a weight with this error. If the row has had steps, which may pass
-  /// one entry's rounding on to another, `stepped` is the weight.
+  /// one entry's rounding on to another, `transformed_weight` is the weight.
   void add_errors(const Array& rows, std::int64_t sequence, std::int64_t of_head, std::int64_t row,
-                  double error, double stepped) {
+                  double error, double transformed_weight) {
     double* const errors = expected_.data();
-    const auto width = std::ssize(expected_);
+    const auto head_dim = std::ssize(expected_);
     const Array values = rows;  // a copy, which the stores below cannot alias
     double greatest = 0;
-    for (std::int64_t f = 0; f < width; ++f) {
+    for (std::int64_t f = 0; f < head_dim; ++f) {
       const double size = std::abs(values.real(sequence, of_head, row, f));
       errors[f] += error * size;
       greatest = max(greatest, size);
     }
-    for (std::int64_t f = 0; stepped != 0 && f < width; ++f) {
-      errors[f] += 2 * rounding_.transforms * std::abs(stepped) * greatest;
+    for (std::int64_t f = 0; transformed_weight != 0 && f < head_dim; ++f) {
+      errors[f] += 2 * rounding_.transforms * std::abs(transformed_weight) * greatest;
     }
   }
 
@@ -268,10 +270,10 @@ class ReferenceRow {
       const double error = error_of(weight) + of_term * std::abs(weight.value);
       if (error == 0) continue;
       add_errors(problem_.v, batch(), kv_head(), key, error,
-                 audit_.transforms_v ? weight.value : 0);
+                 verification_.transforms_v ? weight.value : 0);
       if (!problem_.value_table.is_present()) continue;
       add_errors(problem_.value_table, 0, head(),
-                 audit_.value_row(sequence_.point<double>(row_, key)), error, 0);
+                 verification_.value_row(sequence_.point<double>(row_, key)), error, 0);
     }
     for (std::size_t f = 0; terms > 0 && f < out_.size(); ++f) {
       if (std::isfinite(expected_[f])) {
@@ -282,7 +284,7 @@ class ReferenceRow {
     }
   }
 
-  const Audit& audit_;
+  const Verification& verification_;
   const Problem& problem_;
   Rounding rounding_;
   Region sequence_;

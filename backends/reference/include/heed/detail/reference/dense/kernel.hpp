@@ -52,20 +52,20 @@ class DenseRows {
     const double sink =
         problem_.sinks.is_present() ? problem_.sinks.real(0, 0, 0, head) : lowest<double>;
     const bool has_sink = sequence.queries.contains(query) && sink != lowest<double>;
-    double peak = has_sink ? sink : -largest_finite<double>;
+    double row_max = has_sink ? sink : -largest_finite<double>;
     for (std::int64_t key = 0; key < problem_.keys(); ++key) {
-      peak = max(peak, score(sequence, query, key));
+      row_max = max(row_max, score(sequence, query, key));
     }
-    double total = !has_sink ? 0 : sink == peak ? 1 : std::exp(sink - peak);
+    double row_sum = !has_sink ? 0 : sink == row_max ? 1 : std::exp(sink - row_max);
     for (std::int64_t key = 0; key < problem_.keys(); ++key) {
-      total += std::exp(score(sequence, query, key) - peak);
+      row_sum += std::exp(score(sequence, query, key) - row_max);
     }
     if (problem_.lse.is_present())
-      problem_.lse.set_real(0, batch, head, query, peak + std::log(total));
+      problem_.lse.set_real(0, batch, head, query, row_max + std::log(row_sum));
     const auto weight = [&](std::int64_t key) {
       const double s = score(sequence, query, key);
       Point<double> at = sequence.point<double>(query, key);
-      at.score = problem_.pointwise ? s : s == lowest<double> ? 0 : std::exp(s - peak) / total;
+      at.score = problem_.pointwise ? s : s == lowest<double> ? 0 : std::exp(s - row_max) / row_sum;
       return value_of(fused_.weight, at);
     };
 
@@ -74,16 +74,16 @@ class DenseRows {
       return;
     }
 
-    const std::int64_t width = problem_.v.extent[3];
+    const std::int64_t head_dim = problem_.v.extent[3];
     double sums[max_head_dim];
-    for (std::int64_t f = 0; f < width; ++f) sums[f] = 0;
+    for (std::int64_t f = 0; f < head_dim; ++f) sums[f] = 0;
     for (std::int64_t key = 0; key < problem_.keys(); ++key) {
       const double w = weight(key);
-      for (std::int64_t f = 0; w != 0 && f < width; ++f) {
+      for (std::int64_t f = 0; w != 0 && f < head_dim; ++f) {
         sums[f] += w * value(sequence, query, key, f);
       }
     }
-    for (std::int64_t f = 0; f < width; ++f) write(f, sums[f]);
+    for (std::int64_t f = 0; f < head_dim; ++f) write(f, sums[f]);
   }
 
  private:

@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "heed/detail/gpu/launch.hpp"
-#include "heed/detail/reference/account.hpp"
+#include "heed/detail/reference/explain/explanation.hpp"
 
 namespace heed::detail::gpu {
 
@@ -43,14 +43,14 @@ int launched_warps([[maybe_unused]] const Problem& problem) {
 
 /// Lists the parts of a score that take one of the `rows` of distance_rows.hpp.
 template <Input Which, class T>
-void list_distance_rows(const Variable<Which, T>&, int&, Account&) {}
+void list_distance_rows(const Variable<Which, T>&, int&, Explanation&) {}
 
 template <class T, class Op, class... Children>
-void list_distance_rows(const Node<T, Op, Children...>& tree, int& rows, Account& account) {
+void list_distance_rows(const Node<T, Op, Children...>& tree, int& rows, Explanation& explanation) {
   if constexpr (is_worth_a_row<Node<T, Op, Children...>>) {
-    if (rows-- > 0) account.hoisted.push_back({text_of(tree).words, Dependence::distance});
+    if (rows-- > 0) explanation.hoisted.push_back({text_of(tree).words, Dependence::distance});
   } else {
-    (list_distance_rows(child<Children::index>(tree), rows, account), ...);
+    (list_distance_rows(child<Children::index>(tree), rows, explanation), ...);
   }
 }
 
@@ -74,13 +74,13 @@ Tiling tiling_of(const BackEnd<Space>&, const Problem& problem) {
 }
 
 template <class Traits, int HeadDimLimit, class Space, class Fused>
-void account_for_kernel(const BackEnd<Space>&, const Fused& fused, Account& account) {
+void explain_kernel(const BackEnd<Space>&, const Fused& fused, Explanation& explanation) {
   with_any_form<Traits, HeadDimLimit, Space>(
-      account.problem, [&]<class Form>(std::type_identity<Form> form) {
-        account.gpu = {chunk_bytes, matrix_instruction(form), Form::width,
-                       launched_warps<Form>(account.problem) * Form::slices, hardware_lanes<Form>};
+      explanation.problem, [&]<class Form>(std::type_identity<Form> form) {
+        explanation.gpu = {chunk_bytes, matrix_instruction(form), Form::width,
+                       launched_warps<Form>(explanation.problem) * Form::slices, hardware_lanes<Form>};
         int rows = ScratchLayout<Form>::distance_rows;
-        list_distance_rows(fused.score, rows, account);
+        list_distance_rows(fused.score, rows, explanation);
       });
 }
 

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "heed/dsl/error.hpp"
-#include "reference/src/census.hpp"
-#include "reference/src/picture.hpp"
-#include "reference/src/words.hpp"
+#include "reference/src/draw/picture.hpp"
+#include "reference/src/number_text.hpp"
+#include "reference/src/tiles/pair_counter.hpp"
 
 namespace heed::detail {
 namespace {
@@ -21,22 +21,22 @@ Region pair_of(Region region, std::int64_t query, std::int64_t key) {
   return region;
 }
 
-class Camera {
+class CellSampler {
  public:
-  Camera(const Survey& survey, const Region& sequence)
-      : survey_(survey), census_(survey), sequence_(sequence) {}
+  CellSampler(const TiledMask& tiled_mask, const Region& sequence)
+      : tiled_mask_(tiled_mask), counter_(tiled_mask), sequence_(sequence) {}
 
   /// `budget` is in evaluations of the mask.
   Pixel pixel_of(const Region& cell, BiasAt bias, std::int64_t budget) {
     if (cell.empty()) return {};
     Pixel pixel{.in_use = true, .tiles = tiles_of(cell)};
     const auto area = static_cast<double>(area_of(cell));
-    pixel.kept = kept_in(cell, census_.coverage(cell), budget) / area;
+    pixel.kept = kept_in(cell, counter_.coverage(cell), budget) / area;
     // A sample may miss a thin line, which bounds lead straight to.
     const Region middle = pair_of(cell, cell.queries.begin + cell.queries.size() / 2,
                                   cell.keys.begin + cell.keys.size() / 2);
     int probes = most_probes;
-    const auto kept = census_.kept(middle) > 0 ? middle : find_kept(cell, probes);
+    const auto kept = counter_.kept(middle) > 0 ? middle : find_kept(cell, probes);
     if (kept) pixel.kept = std::max(pixel.kept, 1 / area);
     const Region& at = kept ? *kept : middle;
     if (bias && pixel.kept > 0) pixel.bias = bias(sequence_, at.queries.begin, at.keys.begin);
@@ -52,11 +52,11 @@ class Camera {
     constexpr std::int64_t least_halved = 128;
     const auto area = static_cast<double>(area_of(region));
     if (known != Coverage::partial) return known == Coverage::full ? area : 0;
-    if (area_of(region) <= budget) return static_cast<double>(census_.kept(region));
+    if (area_of(region) <= budget) return static_cast<double>(counter_.kept(region));
     if (budget < least_halved) return area * sampled_share(region, budget);
     const auto [first, second] = halves_of(region);
-    const Coverage of_first = census_.coverage(first);
-    const Coverage of_second = census_.coverage(second);
+    const Coverage of_first = counter_.coverage(first);
+    const Coverage of_second = counter_.coverage(second);
     if (of_first == of_second) budget /= 2;
     return kept_in(first, of_first, budget) + kept_in(second, of_second, budget);
   }
@@ -70,14 +70,14 @@ class Camera {
     std::int64_t kept = 0;
     for (std::int64_t n = 0; n < samples; ++n) {
       const std::int64_t query = pick(region.queries);
-      kept += census_.kept_by_values(pair_of(region, query, pick(region.keys)));
+      kept += counter_.kept_by_values(pair_of(region, query, pick(region.keys)));
     }
     return static_cast<double>(kept) / static_cast<double>(samples);
   }
 
   std::optional<Region> find_kept(const Region& region, int& probes) {
-    if (--probes < 0 || census_.coverage(region) == Coverage::empty) return {};
-    if (area_of(region) == 1) return census_.kept(region) > 0 ? region : std::optional<Region>();
+    if (--probes < 0 || counter_.coverage(region) == Coverage::empty) return {};
+    if (area_of(region) == 1) return counter_.kept(region) > 0 ? region : std::optional<Region>();
     const auto [first, second] = halves_of(region);
     const auto found = find_kept(first, probes);
     return found ? found : find_kept(second, probes);
@@ -89,13 +89,13 @@ class Camera {
       const std::int64_t begin = part.begin - all.begin;
       const std::int64_t end = part.end - all.begin;
       const Range mostly{(begin + size / 2) / size,
-                         part.end == all.end ? parts_in(end, size) : (end + size / 2) / size};
+                         part.end == all.end ? divide_up(end, size) : (end + size / 2) / size};
       const std::int64_t middle = (begin + end - 1) / 2 / size;
       return part.size() < size || mostly.empty() ? Range{middle, middle + 1} : mostly;
     };
     Region tiles = cell;
-    tiles.queries = numbers(cell.queries, sequence_.queries, survey_.tiling.queries);
-    tiles.keys = numbers(cell.keys, sequence_.keys, survey_.tiling.keys);
+    tiles.queries = numbers(cell.queries, sequence_.queries, tiled_mask_.tiling.queries);
+    tiles.keys = numbers(cell.keys, sequence_.keys, tiled_mask_.tiling.keys);
     int probes = most_probes;
     return costliest(tiles, probes);
   }
@@ -106,9 +106,9 @@ class Camera {
       return Range{all.begin + numbers.begin * size,
                    std::min(all.begin + numbers.end * size, all.end)};
     };
-    Region pairs = tiles.with_keys(rows(tiles.keys, sequence_.keys, survey_.tiling.keys));
-    pairs.queries = rows(tiles.queries, sequence_.queries, survey_.tiling.queries);
-    const Coverage known = census_.class_of(pairs);
+    Region pairs = tiles.with_keys(rows(tiles.keys, sequence_.keys, tiled_mask_.tiling.keys));
+    pairs.queries = rows(tiles.queries, sequence_.queries, tiled_mask_.tiling.queries);
+    const Coverage known = counter_.class_of(pairs);
     if (known != Coverage::partial || area_of(tiles) == 1 || --probes < 0) return known;
     const auto [first, second] = halves_of(tiles);
     const Coverage of_first = costliest(first, probes);
@@ -117,8 +117,8 @@ class Camera {
     return of_second == Coverage::empty ? of_first : of_second;
   }
 
-  const Survey& survey_;
-  Census census_;
+  const TiledMask& tiled_mask_;
+  PairCounter counter_;
   const Region& sequence_;
   std::mt19937_64 random_;  // its sequence is the same everywhere, and so is the picture
 };
@@ -131,43 +131,44 @@ Range part_of(std::int64_t length, int part, int parts, Range in_use) {
 
 }  // namespace
 
-Picture take_picture(const Survey& survey, BiasAt bias, int most_rows, int most_columns) {
-  const Problem& problem = survey.problem;
-  const Region sequence = problem.sequence(survey.batches.begin, survey.heads.begin);
+Picture rasterise(const TiledMask& tiled_mask, BiasAt bias, int most_rows, int most_columns) {
+  const Problem& problem = tiled_mask.problem;
+  const Region sequence = problem.sequence(tiled_mask.batches.begin, tiled_mask.heads.begin);
   Picture picture;
   picture.queries = problem.queries();
   picture.keys = problem.keys();
   picture.rows = static_cast<int>(std::min<std::int64_t>(picture.queries, most_rows));
   picture.columns = static_cast<int>(std::min<std::int64_t>(picture.keys, most_columns));
   picture.has_bias = static_cast<bool>(bias);
-  picture.tiling = survey.tiling;
-  picture.counts = count_tiles(survey, patient_budget / 16);
+  picture.tiling = tiled_mask.tiling;
+  picture.counts = count_tiles(tiled_mask, interactive_budget / 16);
   picture.caption = concatenate({counted(picture.queries, "query", "queries"), " down, ",
                                  counted(picture.keys, "key"), " across; batch item ",
                                  sequence.batches.begin, ", head ", sequence.heads.begin});
 
   std::vector<Region> cells;
-  std::int64_t doubtful = 1;
+  std::int64_t undecided_cells = 1;
   for (int row = 0; row < picture.rows; ++row) {
     for (int column = 0; column < picture.columns; ++column) {
       Region& cell = cells.emplace_back(
           sequence.with_keys(part_of(picture.keys, column, picture.columns, sequence.keys)));
       cell.queries = part_of(picture.queries, row, picture.rows, sequence.queries);
-      if (!cell.empty() && survey.coverage(cell) == Coverage::partial) ++doubtful;
+      if (!cell.empty() && tiled_mask.coverage(cell) == Coverage::partial) ++undecided_cells;
     }
   }
-  const std::int64_t budget =
-      std::clamp<std::int64_t>(patient_budget / 16 / survey.pair_cost / doubtful, 16, 1 << 14);
-  Camera camera(survey, sequence);
+  const std::int64_t budget = std::clamp<std::int64_t>(
+      interactive_budget / 16 / tiled_mask.pair_cost / undecided_cells, 16, 1 << 14);
+  CellSampler sampler(tiled_mask, sequence);
   for (const Region& cell : cells) {
-    const Pixel& pixel = picture.pixels.emplace_back(camera.pixel_of(cell, bias, budget));
+    const Pixel& pixel = picture.pixels.emplace_back(sampler.pixel_of(cell, bias, budget));
     if (pixel.kept > 0 && std::isfinite(pixel.bias))
       picture.bias = hull(picture.bias, Interval<double>::exactly(pixel.bias));
   }
   return picture;
 }
 
-std::string paint(const Survey& survey, BiasAt bias, const DrawOptions& options, Medium medium) {
+std::string render(const TiledMask& tiled_mask, BiasAt bias, const DrawOptions& options,
+                   PictureFormat format) {
   const auto expect = [](const char* name, std::int64_t index, std::int64_t end, const char* what) {
     if (index < 0 || index >= end)
       fail("draw", {name, " is ", index, ", expected at least 0 and less than ", end, what});
@@ -177,25 +178,24 @@ std::string paint(const Survey& survey, BiasAt bias, const DrawOptions& options,
     fail("draw", {"tokens is ", options.tokens, ", expected 0, as Scores gives the lengths"});
   }
   expect("cells", options.cells, 1025, "");
-  Survey one = survey;
+  TiledMask one = tiled_mask;
   one.batches =
-      expect("batch", options.batch, survey.problem.batches(), ", the number of batch items");
-  one.heads = expect("head", options.head, survey.problem.heads(), ", the number of heads");
-  if (medium == Medium::svg) {
+      expect("batch", options.batch, tiled_mask.problem.batches(), ", the number of batch items");
+  one.heads = expect("head", options.head, tiled_mask.problem.heads(), ", the number of heads");
+  if (format == PictureFormat::svg) {
     const int cells = options.cells > 0 ? options.cells : 64;
-    return svg_text(take_picture(one, bias, cells, cells));
+    return svg_text(rasterise(one, bias, cells, cells));
   }
   // The panels fill 80 columns, and a character is twice as tall as it is wide.
   const int width = options.cells > 0 ? options.cells : bias ? 24 : 32;
-  return terminal_text(take_picture(one, bias, (width + 1) / 2, width), width);
+  return terminal_text(rasterise(one, bias, (width + 1) / 2, width), width);
 }
 
-StandInShape stand_in_shape(const std::vector<const TableInfo*>& tables,
-                            const DrawOptions& options) {
+DummyShape dummy_shape(const std::vector<const TableInfo*>& tables, const DrawOptions& options) {
   const std::int64_t tokens = checked_count("draw", "tokens", options.tokens, 0);
-  StandInShape shape{checked_count("draw", "batch", options.batch, 0) + std::int64_t{1},
-                     checked_count("draw", "head", options.head, 0) + std::int64_t{1}, tokens,
-                     tokens, 0};
+  DummyShape shape{checked_count("draw", "batch", options.batch, 0) + std::int64_t{1},
+                   checked_count("draw", "head", options.head, 0) + std::int64_t{1}, tokens, tokens,
+                   0};
   for (const TableInfo* table : tables) {
     for (int axis = 0; axis < 4; ++axis) {
       if (table->is_broadcast(axis)) continue;
@@ -205,7 +205,7 @@ StandInShape stand_in_shape(const std::vector<const TableInfo*>& tables,
       if (matches == TableAxis::heads) shape.heads = extent;
       if (matches == TableAxis::queries && tokens == 0) shape.queries = extent;
       if (matches == TableAxis::keys && tokens == 0) shape.keys = extent;
-      if (matches == TableAxis::key_features) shape.width = extent;
+      if (matches == TableAxis::key_features) shape.head_dim = extent;
     }
   }
   if (shape.queries == 0 || shape.keys == 0) {
