@@ -59,7 +59,7 @@ if commands 'consumer/alibi.cpp' | grep -E ' -(W|O|march)'; then
   die "Heed passed its own flags on to the consumer"
 fi
 if [[ $route == fetch ]]; then
-  commands 'cpu/src/tile_ops\.cpp' | grep -c -e ' -O2 ' >/dev/null ||
+  commands 'cpu/src/simd/tile_ops\.cpp' | grep -c -e ' -O2 ' >/dev/null ||
     die "the tile arithmetic is not optimised when the parent project has no build type"
 fi
 

@@ -20,14 +20,14 @@ class Arithmetic : public testing::Test {
   static constexpr Real infinity = std::numeric_limits<Real>::infinity();
   static constexpr Real nan = std::numeric_limits<Real>::quiet_NaN();
 
-  detail::cpu::Lookahead lookahead;
+  detail::cpu::Prefetcher prefetcher;
 
   /// Calls `check(ops, queries, rows)` for panels of one, two and three vectors, with row counts
   /// that leave each remainder.
   template <class Check>
   static void for_each_panel(const Check& check) {
     for_each_target<Real>([&](const TileOps<Real>& ops) {
-      for (const Index queries : {Index{1}, ops.lanes + 1, ops.width}) {
+      for (const Index queries : {Index{1}, ops.lanes + 1, ops.block_rows}) {
         for (const Index rows : {1, 4, 7, 21}) check(ops, queries, rows);
       }
     });
@@ -43,7 +43,7 @@ TYPED_TEST(Arithmetic, ScoresAreDotProducts) {
       const Buffer<TypeParam> k(keys, 16);
       const Buffer<TypeParam> q(depth, ops.pitch);
       const Buffer<TypeParam> scores(keys, ops.pitch);
-      ops.score(k.rows(), keys, depth, q.data, queries, scores.data, this->lookahead);
+      ops.score(k.rows(), keys, depth, q.data, queries, scores.data, this->prefetcher);
       for (Index i = 0; i < keys * queries; ++i) {
         long double sum = 0;
         for (Index f = 0; f < depth; ++f) sum += 1.0L * k[i / queries][f] * q[f][i % queries];
@@ -66,10 +66,10 @@ TYPED_TEST(Arithmetic, OutputIsRescaledAndAGuardSkipsZeroWeights) {
     std::copy(before[0], before[depth], guarded.data);
     std::fill(weights[5], weights[6], 0);
     ops.accumulate(v.rows(), keys, depth, weights.data, rescale.data, queries, false, plain.data,
-                   this->lookahead);
+                   this->prefetcher);
     std::fill(v[5], v[6], this->nan);
     ops.accumulate(v.rows(), keys, depth, weights.data, rescale.data, queries, true, guarded.data,
-                   this->lookahead);
+                   this->prefetcher);
     for (Index i = 0; i < depth * queries; ++i) {
       const Index f = i / queries;
       const Index query = i % queries;
@@ -93,7 +93,7 @@ TYPED_TEST(Arithmetic, SoftmaxFollowsItsPeak) {
       std::copy(scores[0], scores[keys], weights.data);
       std::fill(before[1], before[2], std::ldexp(TypeParam{3}, headroom));
       std::copy(before[0], before[2], state.data);
-      ops.soften(weights.data, keys, queries, headroom, {state[0], state[1], state[2]});
+      ops.softmax_step(weights.data, keys, queries, headroom, {state[0], state[1], state[2]});
       for (Index query = 0; query < queries; ++query) {
         long double peak = before[0][query];
         for (Index key = 0; key < keys; ++key)
@@ -124,7 +124,7 @@ TYPED_TEST(Arithmetic, SoftmaxTakesExtremeScores) {
       scores[0][0] = other;
       scores[1][0] = x;
       state[0][0] = -most;
-      const bool weighs = ops.soften(scores.data, 2, 1, 0, {state[0], state[1], state[2]});
+      const bool weighs = ops.softmax_step(scores.data, 2, 1, 0, {state[0], state[1], state[2]});
       return weighs ? scores[1][0] : 0;
     };
     EXPECT_EQ(weight_beside(-this->infinity, -this->infinity), 0);
@@ -143,7 +143,7 @@ TYPED_TEST(Arithmetic, SoftmaxPassesOverATileOnlyIfEveryWeightIsZero) {
       const Buffer<TypeParam> state(3, ops.pitch);
       std::fill(scores[0], scores[keys], -1000);
       scores[keys / 3][queries - 1] = x;
-      return ops.soften(scores.data, keys, queries, 32, {state[0], state[1], state[2]});
+      return ops.softmax_step(scores.data, keys, queries, 32, {state[0], state[1], state[2]});
     };
     EXPECT_FALSE(weighs_with(-this->infinity));
     EXPECT_TRUE(weighs_with(std::log(std::numeric_limits<TypeParam>::min()) + 2));
@@ -172,7 +172,7 @@ TYPED_TEST(Arithmetic, FindsTheLeastMagnitudeInUse) {
     for (Index i = 0; i < rows * ops.pitch; ++i) panel.data[i] = i % ops.pitch < queries ? 3 : 0;
     panel[0][queries - 1] = -2;
     std::fill(panel[rows], panel[rows + 1], this->nan);
-    EXPECT_EQ(ops.least_magnitude(panel.data, rows + 1, queries), 2);
+    EXPECT_EQ(ops.min_abs(panel.data, rows + 1, queries), 2);
   });
 }
 
@@ -181,9 +181,9 @@ TYPED_TEST(Arithmetic, FindsTheLongestRow) {
     const Buffer<TypeParam> x(rows, 64);
     for (Index i = 0; i < rows * 64; ++i) x.data[i] = i % 64 < columns ? 1 : this->nan;
     x[rows / 2][columns - 1] = -3;
-    EXPECT_EQ(ops.greatest_square(x.rows(), rows, columns), columns + 8);
+    EXPECT_EQ(ops.max_squared_norm(x.rows(), rows, columns), columns + 8);
     x[0][0] = this->nan;
-    EXPECT_EQ(ops.greatest_square(x.rows(), rows, columns), this->infinity);
+    EXPECT_EQ(ops.max_squared_norm(x.rows(), rows, columns), this->infinity);
   });
 }
 

@@ -9,7 +9,7 @@
 #include <set>
 #include <string>
 
-#include "cpu/src/tile_ops.hpp"
+#include "cpu/src/simd/tile_ops.hpp"
 
 namespace heed::test {
 

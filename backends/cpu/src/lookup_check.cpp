@@ -15,9 +15,9 @@ struct ScoreInspector<Real>::Tile {
     new (memory) Tile{static_cast<ScoreInspector*>(const_cast<void*>(inspector)), pairs, Axis};
   }
 
-  static void apply(const void* memory, const Patch<Real>& patch, Isa) {
+  static void apply(const void* memory, const SubTile<Real>& sub_tile, Isa) {
     const Tile& tile = *static_cast<const Tile*>(memory);
-    tile.inspector->inspect(tile.pairs, tile.lanes, patch);
+    tile.inspector->inspect(tile.pairs, tile.lanes, sub_tile);
   }
 
   ScoreInspector* inspector;
@@ -56,25 +56,26 @@ TileFunction<Real> ScoreInspector<Real>::function(Lanes lanes) {
 
 /// Bounds on the patch's own scores clear most patches at once. It leaves the scores as they are.
 template <class Real>
-void ScoreInspector<Real>::inspect(const Region& tile, Lanes lanes, const Patch<Real>& patch) {
+void ScoreInspector<Real>::inspect(const Region& tile, Lanes lanes, const SubTile<Real>& sub_tile) {
   const bool by_key = lanes == Lanes::keys;
   const auto from = [](std::int64_t corner, Range part) {
     return Range{corner + part.begin, corner + part.end};
   };
   Region pairs = tile;
-  pairs.queries = from(tile.queries.begin, by_key ? patch.lines : patch.lanes);
-  pairs.keys = from(tile.keys.begin, by_key ? patch.lanes : patch.lines);
+  pairs.queries = from(tile.queries.begin, by_key ? sub_tile.lines : sub_tile.lanes);
+  pairs.keys = from(tile.keys.begin, by_key ? sub_tile.lanes : sub_tile.lines);
   const auto for_each_score = [&](const auto& visit) {
-    for (std::int64_t line = 0; line < patch.lines.size(); ++line) {
-      for (std::int64_t lane = 0; lane < patch.lanes.size(); ++lane) {
+    for (std::int64_t line = 0; line < sub_tile.lines.size(); ++line) {
+      for (std::int64_t lane = 0; lane < sub_tile.lanes.size(); ++lane) {
         visit(pairs.queries.begin + (by_key ? line : lane),
-              pairs.keys.begin + (by_key ? lane : line), patch.in[line * patch.in_pitch + lane]);
+              pairs.keys.begin + (by_key ? lane : line),
+              sub_tile.in[line * sub_tile.in_pitch + lane]);
       }
     }
   };
 
   Box<Real> box = pairs.box<Real>();
-  box.score = Interval<Real>::exactly(*patch.in);
+  box.score = Interval<Real>::exactly(*sub_tile.in);
   for_each_score([&](std::int64_t, std::int64_t, Real score) {
     box.score = hull(box.score, Interval<Real>::exactly(score));
   });

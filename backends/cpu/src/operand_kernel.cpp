@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cpu/src/scratch.hpp"
-#include "cpu/src/tile_ops.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/simd/tile_ops.hpp"
 #include "heed/detail/cpu/operand_kernel.hpp"
 
 namespace heed::detail::cpu {
@@ -29,35 +29,36 @@ OperandKernel<Real>::OperandKernel(const OperandJob& job, const RowFunction<Real
     : job_(job),
       transforms_(transforms),
       ops_(tile_ops<Real>()),
-      tasks_(job.to.size() == 0 ? 0 : job.block_count(ops_.width)),
+      tasks_(job.to.size() == 0 ? 0 : job.block_count(ops_.block_rows)),
       workers_(static_cast<int>(std::min<std::int64_t>(threads, tasks_))) {}
 
 template <class Real>
 std::size_t OperandKernel<Real>::scratch_bytes() const {
   Scratch<Real> measure(nullptr);
-  [[maybe_unused]] const OperandScratch<Real> needs(measure, transforms_, ops_.width,
+  [[maybe_unused]] const OperandScratch<Real> needs(measure, transforms_, ops_.block_rows,
                                                     job_.to.extent[3]);
   return measure.bytes();
 }
 
 template <class Real>
-Choice OperandKernel<Real>::choice() const {
+KernelChoice OperandKernel<Real>::choice() const {
   return {"operand stages",
           ops_.target,
           ops_.isa,
           ops_.lanes,
-          {.block_rows = ops_.width, .tasks = tasks_}};
+          {.block_rows = ops_.block_rows, .tasks = tasks_}};
 }
 
 template <class Real>
 void OperandKernel<Real>::work(void* memory) {
   const Range columns{0, job_.to.extent[3]};
   Scratch<Real> scratch(memory);
-  const auto [prepared, rows] = OperandScratch<Real>(scratch, transforms_, ops_.width, columns.end);
+  const auto [prepared, rows] =
+      OperandScratch<Real>(scratch, transforms_, ops_.block_rows, columns.end);
   const bool changes = transforms_.transforms != nullptr;
   if (changes) transforms_.prepare(transforms_.transforms, prepared);
   for (std::int64_t task = next_task_++; task < tasks_; task = next_task_++) {
-    const auto [head, tokens] = job_.block(ops_.width, task);
+    const auto [head, tokens] = job_.block(ops_.block_rows, task);
     if (tokens.rows.empty()) continue;
     ops_.load(matrix_of(job_.from, tokens.batch, head, tokens.rows, columns), rows);
     if (changes) transforms_.apply(prepared, tokens, rows.data, rows.pitch, ops_.isa);

@@ -17,7 +17,7 @@ constexpr std::int64_t task_rows = 192;
 template <class Real>
 Plan make_plan(const Problem& problem) {
   Plan plan;
-  plan.block_rows = tile_ops<Real>().width;
+  plan.block_rows = tile_ops<Real>().block_rows;
   plan.tile_keys = std::clamp<std::int64_t>(problem.keys(), 1, max_lines<Lanes::queries>);
   plan.task_blocks = std::min(task_rows / plan.block_rows, max_blocks);
   plan.tasks_per_head = row_block_count(problem, plan.task_blocks * plan.block_rows);
@@ -44,7 +44,7 @@ std::size_t BackwardKernel<Real>::scratch_bytes() const {
   const BackwardTasks tasks(problem_, gradients_, plan_, workers_);
   Scratch<Real> measure(nullptr);
   const BackwardWorker<Real> worker(context, gradients_, derivative_, measure);
-  [[maybe_unused]] const Order order(tasks, gradients_, progress_, workers_, measure);
+  [[maybe_unused]] const AccumulationOrder order(tasks, gradients_, progress_, workers_, measure);
   return measure.bytes();
 }
 
@@ -60,7 +60,7 @@ void BackwardKernel<Real>::work(void* memory) {
   const BackwardTasks tasks(problem_, gradients_, plan_, workers_);
   Scratch<Real> scratch(memory);
   BackwardWorker<Real> worker(context, gradients_, derivative_, scratch);
-  Order order(tasks, gradients_, progress_, workers_, scratch);
+  AccumulationOrder order(tasks, gradients_, progress_, workers_, scratch);
   for (std::int64_t task = next_task_++; task < plan_.tasks; task = next_task_++) {
     Region pairs = tasks[task];
     order.start(task, pairs);

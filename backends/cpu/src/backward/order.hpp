@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <thread>
 
-#include "cpu/src/scratch.hpp"
+#include "cpu/src/common/scratch.hpp"
 #include "heed/detail/core/backward/gradients.hpp"
 #include "heed/detail/core/row_blocks.hpp"
 
@@ -18,22 +18,22 @@ namespace heed::detail::cpu {
 class BackwardTasks {
  public:
   BackwardTasks(const Problem& problem, const Gradients& gradients, const Plan& plan, int workers)
-      : problem_(problem), plan_(plan), abreast_(gradients.shares_rows() ? 1 : workers) {}
+      : problem_(problem), plan_(plan), interleaved_(gradients.shares_rows() ? 1 : workers) {}
 
   /// With all its rows, in use or not.
   Region operator[](std::int64_t task) const {
-    const std::int64_t sharers = problem_.heads() / problem_.kv_heads();
-    const std::int64_t turns = sharers * plan_.tasks_per_head;
-    const std::int64_t first = task / (abreast_ * turns) * abreast_;
-    const std::int64_t abreast =
-        std::min(abreast_, problem_.query_batches() * problem_.kv_heads() - first);
-    const std::int64_t kv_head = first + (task - first * turns) % abreast;
-    const std::int64_t turn = (task - first * turns) / abreast;
+    const std::int64_t group_heads = problem_.heads() / problem_.kv_heads();
+    const std::int64_t turns = group_heads * plan_.tasks_per_head;
+    const std::int64_t first = task / (interleaved_ * turns) * interleaved_;
+    const std::int64_t interleaved =
+        std::min(interleaved_, problem_.query_batches() * problem_.kv_heads() - first);
+    const std::int64_t kv_head = first + (task - first * turns) % interleaved;
+    const std::int64_t turn = (task - first * turns) / interleaved;
     const auto [batch, rows] =
         row_block(problem_, plan_.task_blocks * plan_.block_rows, kv_head / problem_.kv_heads(),
-                  plan_.tasks_per_head - 1 - turn / sharers);
+                  plan_.tasks_per_head - 1 - turn / group_heads);
     Region region =
-        problem_.sequence(batch, kv_head % problem_.kv_heads() * sharers + turn % sharers);
+        problem_.sequence(batch, kv_head % problem_.kv_heads() * group_heads + turn % group_heads);
     region.queries = rows;
     return region;
   }
@@ -41,20 +41,20 @@ class BackwardTasks {
  private:
   const Problem& problem_;
   const Plan& plan_;
-  std::int64_t abreast_;
+  std::int64_t interleaved_;
 };
 
 /// One thread's place in that order. `progress` has, for each task, the key that it has reached.
-class Order {
+class AccumulationOrder {
  public:
   template <class Real>
-  Order(const BackwardTasks& tasks, const Gradients& gradients, std::int64_t* progress, int workers,
-        Scratch<Real>& scratch)
+  AccumulationOrder(const BackwardTasks& tasks, const Gradients& gradients, std::int64_t* progress,
+                    int workers, Scratch<Real>& scratch)
       : tasks_(tasks),
         gradients_(gradients),
         progress_(progress),
-        ahead_(static_cast<std::int64_t*>(
-            scratch.take_bytes(workers * std::int64_t{sizeof *ahead_}))) {}
+        predecessors_(static_cast<std::int64_t*>(
+            scratch.take_bytes(workers * std::int64_t{sizeof *predecessors_}))) {}
 
   /// Tasks are claimed one at a time and in order, so each other thread has at most one before
   /// this.
@@ -62,27 +62,27 @@ class Order {
     task_ = task;
     count_ = 0;
     while (reached(oldest_) == finished) ++oldest_;
-    const bool adds_to_cache =
+    const bool adds_to_kv =
         gradients_.of(Side::keys).is_present() || gradients_.of(Side::values).is_present();
     for (std::int64_t other = oldest_; other < task; ++other) {
       if (reached(other) == finished) continue;
       const Region theirs = tasks_[other];
-      const bool same_item = theirs.batches == mine.batches;
+      const bool same_sequence = theirs.batches == mine.batches;
       if (gradients_.shares_rows() && !theirs.queries.within(mine.queries).empty() &&
-          (same_item || gradients_.sequences_share_rows) &&
+          (same_sequence || gradients_.sequences_share_rows) &&
           (theirs.heads == mine.heads || gradients_.heads_share_rows)) {
         await(other, finished);
-      } else if (adds_to_cache && same_item &&
+      } else if (adds_to_kv && same_sequence &&
                  theirs.heads.begin / mine.heads_per_kv_head ==
                      mine.heads.begin / mine.heads_per_kv_head) {
-        ahead_[count_++] = other;
+        predecessors_[count_++] = other;
       }
     }
   }
 
   void enter(Range keys) const {
     __atomic_store_n(progress_ + task_, keys.begin, __ATOMIC_RELEASE);
-    for (std::int64_t n = 0; n < count_; ++n) await(ahead_[n], keys.end);
+    for (std::int64_t n = 0; n < count_; ++n) await(predecessors_[n], keys.end);
   }
 
   void finish() const { __atomic_store_n(progress_ + task_, finished, __ATOMIC_RELEASE); }
@@ -101,7 +101,7 @@ class Order {
   const BackwardTasks& tasks_;
   const Gradients& gradients_;
   std::int64_t* progress_;
-  std::int64_t* ahead_;  ///< the unfinished tasks before this one that share its K and V
+  std::int64_t* predecessors_;  ///< the unfinished tasks before this one that share its K and V
   std::int64_t count_ = 0;
   std::int64_t task_ = 0;
   std::int64_t oldest_ = 0;  ///< all before it are finished

@@ -6,10 +6,10 @@
 #include <new>
 #include <span>
 
-#include "cpu/src/context.hpp"
-#include "cpu/src/prepared.hpp"
-#include "cpu/src/score_tiles.hpp"
-#include "cpu/src/scratch.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/prepared_function.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/prefill/score_tiles.hpp"
 #include "heed/detail/cpu/backward_kernel.hpp"
 
 namespace heed::detail::cpu {
@@ -68,10 +68,10 @@ class TableGradients {
                        terms[row], scores[row]);
         }
       } else {
-        const std::int64_t slant = function.entry == Dependence::distance ? 1 : 0;
+        const std::int64_t skew = function.entry == Dependence::distance ? 1 : 0;
         const std::int64_t first = tile.keys.size() + pairs.queries.begin - tile.queries.begin -
-                                   slant * (pairs.keys.begin - tile.keys.begin);
-        ops_.add_rows(terms.data, pairs.keys.size(), pairs.queries.size(), slant, sums + first);
+                                   skew * (pairs.keys.begin - tile.keys.begin);
+        ops_.add_rows(terms.data, pairs.keys.size(), pairs.queries.size(), skew, sums + first);
       }
     }
   }
@@ -93,7 +93,7 @@ class TableGradients {
  private:
   struct Table {
     const TableFunction<Real>& function;
-    Prepared<Real> factor;
+    PreparedFunction<Real> factor;
     Real* sums;
   };
 

@@ -3,21 +3,21 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cpu/src/context.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/operands.hpp"
+#include "cpu/src/common/scratch.hpp"
 #include "cpu/src/decode/plan.hpp"
-#include "cpu/src/decode/wanted.hpp"
-#include "cpu/src/operands.hpp"
-#include "cpu/src/row_ops.hpp"
-#include "cpu/src/scratch.hpp"
+#include "cpu/src/decode/wanted_keys.hpp"
+#include "cpu/src/simd/row_ops.hpp"
 
 namespace heed::detail::cpu {
 
 /// Some of a tile's keys in one head of K or V.
-struct Piece {
+struct CachePiece {
   std::int64_t head;   ///< counted from the tile's first
   std::int64_t first;  ///< likewise, its first key
   RowList list;
-  RowPrefetch ahead;  ///< what to fetch meanwhile
+  RowPrefetcher prefetcher;  ///< what to fetch meanwhile
 };
 
 /// Lists the rows of a tile of K or V, a piece at a time and in the order of memory: where they lie
@@ -30,46 +30,48 @@ class CacheReader {
       : operands_(operands),
         side_(side),
         stored_(context.problem.stored(side)),
-        width_(round_up(stored_.entries.extent[3], context.ops.lanes)),
-        may_stay_(!operands.has_transforms(side) && stored_.entries.stride[3] == 1 &&
-                  width_ == stored_.entries.extent[3] &&
-                  row_ops<Real>().takes(stored_.entries.element)),
-        stream_lead_(stream_lead(context.ops.isa)),
-        copies_(scratch.take_spread(decode_tile, width_)),
-        sequence_(take_list<void>(scratch, 2 * most_kv_heads * decode_tile)),
-        located_(take_list<char>(scratch, decode_tile)),
-        copied_(take_list<void>(scratch, decode_tile)) {}
+        padded_dim_(round_up(stored_.entries.extent[3], context.ops.lanes)),
+        may_read_in_place_(!operands.has_transforms(side) && stored_.entries.stride[3] == 1 &&
+                           padded_dim_ == stored_.entries.extent[3] &&
+                           row_ops<Real>().reads_in_place(stored_.entries.element)),
+        stream_prefetch_rows_(stream_prefetch_rows(context.ops.isa)),
+        copies_(scratch.take_spread(max_decode_keys, padded_dim_)),
+        addresses_(take_list<void>(scratch, 2 * max_kv_heads * max_decode_keys)),
+        first_head_rows_(take_list<char>(scratch, max_decode_keys)),
+        copied_(take_list<void>(scratch, max_decode_keys)) {}
 
   /// In whole vectors.
-  std::int64_t width() const { return width_; }
+  std::int64_t padded_dim() const { return padded_dim_; }
 
   /// Begins a task. For many rows it is cheaper to widen each entry once.
   void start(const DecodeTask& task) {
     const bool has_few = rows_per_kv_head(task.pairs) <= few_rows;
-    stays_ = may_stay_ && (has_few || stored_.entries.element == element_of<Real>);
-    const bool is_stream = stays_ && has_few && stored_.entries.stride[2] == width_;
-    lead_ = is_stream ? stream_lead_ : decode_tile;
+    in_place_ = may_read_in_place_ && (has_few || stored_.entries.element == element_of<Real>);
+    const bool is_stream = in_place_ && has_few && stored_.entries.stride[2] == padded_dim_;
+    prefetch_rows_ = is_stream ? stream_prefetch_rows_ : max_decode_keys;
     // A product with V goes down its rows several times, so it must not get ahead of the fetching.
-    piece_keys_ = side_ == Side::values ? lead_ : decode_tile;
+    piece_keys_ = side_ == Side::values ? prefetch_rows_ : max_decode_keys;
     if (kv_heads_of(task.pairs) > 1)
-      piece_keys_ = std::min(round_up(stored_.entries.extent[2], widest_vector), decode_tile);
+      piece_keys_ = std::min(round_up(stored_.entries.extent[2], widest_vector), max_decode_keys);
   }
 
   /// Calls `use(piece)` for each of a tile. A row that is not wanted is not read, and zeros stand
   /// in for it. The last pieces fetch the start of the `next` tile, which may be empty.
   template <class Use>
-  void read(const Region& tile, const Wanted<Real>& wanted, const Region& next, const Use& use) {
+  void read(const Region& tile, const WantedKeys<Real>& wanted, const Region& next,
+            const Use& use) {
     const std::int64_t heads = kv_heads_of(tile);
-    const void** const end = list(tile, &wanted, sequence_);
-    const void** fetched_end = stored_.entries.stride[3] == 1 ? end : sequence_;
+    const void** const end = list(tile, &wanted, addresses_);
+    const void** fetched_end = stored_.entries.stride[3] == 1 ? end : addresses_;
     if (fetched_end == end && !next.empty()) {
-      const std::int64_t keys =
-          std::min(lead_, round_up(divide_up(lead_, kv_heads_of(next)), piece_keys_));
+      const std::int64_t keys = std::min(
+          prefetch_rows_, round_up(divide_up(prefetch_rows_, kv_heads_of(next)), piece_keys_));
       const Range first = Range{next.keys.begin, next.keys.begin + keys}.within(next.keys);
       fetched_end = list(next.with_keys(first), nullptr, end);
     }
-    const void** rows = sequence_;
-    const void** fetched = std::min(sequence_ + std::min(lead_, end - sequence_), fetched_end);
+    const void** rows = addresses_;
+    const void** fetched =
+        std::min(addresses_ + std::min(prefetch_rows_, end - addresses_), fetched_end);
     for (std::int64_t first = 0; first < tile.keys.size(); first += piece_keys_) {
       const std::int64_t count = std::min(piece_keys_, tile.keys.size() - first);
       const std::int64_t padded = round_up(count, widest_vector);
@@ -77,7 +79,8 @@ class CacheReader {
         const RowList ahead{fetched, std::min(padded, fetched_end - fetched)};
         fetched += ahead.count;
         const RowList own{rows, count, stored_.entries.element};
-        use(Piece{head, first, stays_ ? own : copy(tile, head, first, own), {ahead, row_bytes()}});
+        use(CachePiece{
+            head, first, in_place_ ? own : copy(tile, head, first, own), {ahead, row_bytes()}});
       }
     }
   }
@@ -88,7 +91,7 @@ class CacheReader {
     if (!has_scales() && factor == 1) return;
     const std::int64_t rows = rows_per_kv_head(tile);
     for (std::int64_t head = 0; head < kv_heads_of(tile); ++head) {
-      alignas(cache_line) Real factors[decode_tile];
+      alignas(cache_line) Real factors[max_decode_keys];
       list_scales(tile, head, factor, factors);
       row_ops<Real>().scale_columns(entries.from(head * rows), rows, tile.keys.size(), factors,
                                     side_ == Side::values);
@@ -108,42 +111,44 @@ class CacheReader {
   }
 
   /// Whether the listed rows still lack their scales.
-  bool has_scales() const { return stays_ && stored_.storage.scales.is_present(); }
+  bool has_scales() const { return in_place_ && stored_.storage.scales.is_present(); }
 
   /// Sets `factors` to `factor` times the scales that the rows of one of a tile's heads lack.
   void list_scales(const Region& tile, std::int64_t head, Real factor, Real* factors) const {
     std::fill_n(factors, round_up(tile.keys.size(), widest_vector), factor);
     if (!has_scales()) return;
-    const std::int64_t of = tile.heads.begin / tile.heads_per_kv_head + head;
+    const std::int64_t kv_head = tile.heads.begin / tile.heads_per_kv_head + head;
     const Array& scales = stored_.storage.scales;
     for_each_run(stored_, tile, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
       if (scales.element == element_of<Real>) {
-        const auto* const given = static_cast<const Real*>(scales.at(0, slot.block, of, slot.row));
+        const auto* const stored_scales =
+            static_cast<const Real*>(scales.at(0, slot.block, kv_head, slot.row));
         for (std::int64_t n = 0; n < run.rows; ++n)
-          factors[first + n] = factor * given[n * scales.stride[3]];
+          factors[first + n] = factor * stored_scales[n * scales.stride[3]];
       } else {
         for (std::int64_t n = 0; n < run.rows; ++n)
-          factors[first + n] *= stored_.scale<Real>({slot.block, slot.row + n}, of);
+          factors[first + n] *= stored_.scale<Real>({slot.block, slot.row + n}, kv_head);
       }
     });
   }
 
   /// How many adjacent rows to fetch ahead, where memory sets the pace. More is slower: than 16 KiB
   /// on Zen 4, and than 8 on Zen 3.
-  std::int64_t stream_lead(Isa isa) const {
+  std::int64_t stream_prefetch_rows(Isa isa) const {
     const std::int64_t times = isa == Isa::avx512 ? 2 : 1;
     const std::int64_t rows = (times << 13) / std::max<std::int64_t>(row_bytes(), 1);
-    return std::clamp(round_up(rows, widest_vector), times * widest_vector, decode_tile);
+    return std::clamp(round_up(rows, widest_vector), times * widest_vector, max_decode_keys);
   }
 
   /// Writes the addresses of a tile's rows, piece after piece, each padded to whole vectors.
   /// Returns their end.
-  const void** list(const Region& tile, const Wanted<Real>* wanted, const void** to) {
+  const void** list(const Region& tile, const WantedKeys<Real>* wanted, const void** to) {
     for_each_run(stored_, tile, [&](std::int64_t first, RowSlot, const Matrix& run) {
-      const std::int64_t step = run.row_stride * run.element_size;
+      const std::int64_t row_stride = run.row_stride * run.element_size;
       const char* row = static_cast<const char*>(run.data);
 #pragma GCC unroll 4
-      for (const char** at = located_ + first; at < located_ + first + run.rows; row += step)
+      for (const char** at = first_head_rows_ + first; at < first_head_rows_ + first + run.rows;
+           row += row_stride)
         *at++ = row;
     });
     const std::int64_t heads = kv_heads_of(tile);
@@ -152,7 +157,8 @@ class CacheReader {
       const std::int64_t count = std::min(piece_keys_, tile.keys.size() - first);
       for (std::int64_t head = 0; head < heads; ++head) {
 #pragma GCC unroll 4
-        for (std::int64_t n = 0; n < count; ++n) to[n] = located_[first + n] + head * head_bytes;
+        for (std::int64_t n = 0; n < count; ++n)
+          to[n] = first_head_rows_[first + n] + head * head_bytes;
         if (const Real* const marks = wanted != nullptr ? wanted->marks(head) : nullptr) {
           for (std::int64_t n = 0; n < count; ++n) to[n] = marks[first + n] != 0 ? to[n] : zeros;
         }
@@ -173,7 +179,7 @@ class CacheReader {
     operands_.load(side_, piece, copies_.from(wanted.begin));
     std::fill_n(copied_, round_up(listed.count, widest_vector), zeros);
     for (std::int64_t n = wanted.begin; n < wanted.end; ++n) {
-      std::fill(copies_[n] + stored_.entries.extent[3], copies_[n] + width_, Real{0});
+      std::fill(copies_[n] + stored_.entries.extent[3], copies_[n] + padded_dim_, Real{0});
       if (listed.rows[n] != zeros) copied_[n] = copies_[n];
     }
     return {copied_, listed.count, element_of<Real>};
@@ -182,15 +188,15 @@ class CacheReader {
   const Operands<Real>& operands_;
   Side side_;
   Stored stored_;
-  std::int64_t width_;
-  bool may_stay_;
-  std::int64_t stream_lead_;
-  bool stays_ = false;
-  std::int64_t lead_ = 0;  ///< in rows
+  std::int64_t padded_dim_;
+  bool may_read_in_place_;
+  std::int64_t stream_prefetch_rows_;
+  bool in_place_ = false;
+  std::int64_t prefetch_rows_ = 0;  ///< in rows
   std::int64_t piece_keys_ = 0;
   Rows<Real> copies_;
-  const void** sequence_;  ///< the rows of a tile, and the first of the next
-  const char** located_;   ///< in the first head
+  const void** addresses_;        ///< the rows of a tile, and the first of the next
+  const char** first_head_rows_;  ///< in the first head
   const void** copied_;
 };
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <new>
 
-#include "cpu/src/claims.hpp"
+#include "cpu/src/common/work_queue.hpp"
 #include "cpu/src/decode/plan.hpp"
 #include "cpu/src/decode/results.hpp"
 #include "cpu/src/decode/worker.hpp"
@@ -30,10 +30,10 @@ Range kept_keys(const FormulaFunctions<Real>& functions, const Region& sequence)
   const Range none{sequence.keys.begin, sequence.keys.begin};
   if (sequence.empty()) return none;
   const auto coverage = [&](Range keys) { return functions.coverage(sequence.with_keys(keys)); };
-  const KeyTile first = KeptTiles<Heading::forward>(sequence.keys, decode_tile).next(coverage);
+  const KeyTile first = KeptTiles<Heading::forward>(sequence.keys, max_decode_keys).next(coverage);
   if (!first) return none;
   const KeyTile last =
-      KeptTiles<Heading::backward>({first.keys.begin, sequence.keys.end}, decode_tile)
+      KeptTiles<Heading::backward>({first.keys.begin, sequence.keys.end}, max_decode_keys)
           .next(coverage);
   return {first.keys.begin, std::max(first.keys.end, last.keys.end)};
 }
@@ -44,15 +44,15 @@ template <class Real>
 DecodeKernel<Real>::DecodeKernel(const Problem& problem, const FormulaFunctions<Real>& functions,
                                  int threads)
     : problem_(problem), functions_(functions), threads_(threads) {
-  plan_.tile_keys = decode_tile;
+  plan_.tile_keys = max_decode_keys;
   for_each_decoded(problem, [&](const DecodeSequence& sequence) {
     const std::int64_t splits =
-        most_splits(problem.keys(), least_split, sequence.chunks) / sequence.chunks;
+        most_splits(problem.keys(), min_split_keys, sequence.chunks) / sequence.chunks;
     ++sequence_count_;
     group_count_ += sequence.groups();
-    if (splits > 1) part_count_ += sequence.rows() * splits;
+    if (splits > 1) partial_count_ += sequence.rows() * splits;
     DecodeSequence widest = sequence;
-    widest.widen_groups(problem, most_kv_heads);
+    widest.widen_groups(problem, max_kv_heads);
     plan_.block_rows = std::max(
         {plan_.block_rows, widest.chunk_heads * sequence.pairs.queries.size(), std::int64_t{1}});
   });
@@ -63,29 +63,29 @@ std::int64_t DecodeKernel<Real>::shared_bytes() const {
   if (sequence_count_ == 0) return 0;
   return sequence_count_ * std::int64_t{sizeof(DecodeSequence)} +
          group_count_ * std::int64_t{sizeof *finished_} +
-         part_count_ * DecodeResults<Real>::pitch(problem_) * std::int64_t{sizeof(Real)};
+         partial_count_ * DecodeResults<Real>::pitch(problem_) * std::int64_t{sizeof(Real)};
 }
 
 template <class Real>
 void DecodeKernel<Real>::share(std::byte* memory) {
-  parts_ = reinterpret_cast<Real*>(memory);
-  finished_ =
-      reinterpret_cast<std::int64_t*>(parts_ + part_count_ * DecodeResults<Real>::pitch(problem_));
+  partials_ = reinterpret_cast<Real*>(memory);
+  finished_ = reinterpret_cast<std::int64_t*>(partials_ + partial_count_ *
+                                                              DecodeResults<Real>::pitch(problem_));
   sequences_ = reinterpret_cast<DecodeSequence*>(finished_ + group_count_);
   std::fill_n(finished_, group_count_, 0);
   DecodeSequence* next = sequences_;
   std::int64_t groups = 0;
-  std::int64_t parts = 0;
+  std::int64_t partials = 0;
   for_each_decoded(problem_, [&](DecodeSequence sequence) {
     sequence.narrow(kept_keys(functions_, sequence.pairs));
     sequence.widen_groups(problem_, sequence.groups() * sequence.splits /
                                         divide_up(tasks_per_thread * threads_, sequence_count_));
     sequence.first_task = plan_.tasks;
     sequence.first_group = groups;
-    sequence.first_part = parts;
+    sequence.first_partial = partials;
     plan_.tasks += sequence.groups() * sequence.splits;
     groups += sequence.groups();
-    if (sequence.splits > 1) parts += sequence.rows() * sequence.splits;
+    if (sequence.splits > 1) partials += sequence.rows() * sequence.splits;
     new (next++) DecodeSequence(sequence);
   });
 }
@@ -93,14 +93,14 @@ void DecodeKernel<Real>::share(std::byte* memory) {
 template <class Real>
 std::size_t DecodeKernel<Real>::scratch_bytes() const {
   const Context<Real> context{problem_, functions_, tile_ops<Real>(), plan_, nullptr};
-  const DecodeResults<Real> results(context, finished_, parts_);
+  const DecodeResults<Real> results(context, finished_, partials_);
   Scratch<Real> measure(nullptr);
   const DecodeWorker<Real> worker(context, measure, results);
   return measure.bytes();
 }
 
 template <class Real>
-Choice DecodeKernel<Real>::choice() const {
+KernelChoice DecodeKernel<Real>::choice() const {
   const TileOps<Real>& ops = tile_ops<Real>();
   return {DecodeWorker<Real>::name, ops.target, ops.isa, ops.lanes, plan_};
 }
@@ -108,7 +108,7 @@ Choice DecodeKernel<Real>::choice() const {
 template <class Real>
 void DecodeKernel<Real>::work(void* memory) {
   const Context<Real> context{problem_, functions_, tile_ops<Real>(), plan_, nullptr};
-  const DecodeResults<Real> results(context, finished_, parts_);
+  const DecodeResults<Real> results(context, finished_, partials_);
   Scratch<Real> scratch(memory);
   DecodeWorker<Real> worker(context, scratch, results);
   const auto task_of = [&](std::int64_t index) {
@@ -117,7 +117,7 @@ void DecodeKernel<Real>::work(void* memory) {
             1)
         ->task(index);
   };
-  Claims(next_task_, plan_.tasks, workers(), true)
+  WorkQueue(next_task_, plan_.tasks, workers(), true)
       .for_each(functions_.between_tasks, [&](std::int64_t index, std::int64_t upcoming) {
         const DecodeTask task = task_of(index);
         const Range rows = problem_.rows_of(task.pairs.batches.begin);

@@ -12,15 +12,15 @@
 
 namespace heed::detail::cpu {
 
-inline constexpr std::int64_t decode_rows = 128;
-inline constexpr std::int64_t decode_tile = 128;
-inline constexpr std::int64_t least_split = 512;
+inline constexpr std::int64_t max_decode_rows = 128;
+inline constexpr std::int64_t max_decode_keys = 128;
+inline constexpr std::int64_t min_split_keys = 512;
 static_assert(most_decoded_queries <= max_lines<Lanes::keys>);
 
 /// Up to this many rows on a head of K and V wait for memory, and more for the FMAs.
 inline constexpr std::int64_t few_rows = 8;
 /// In a group. With few rows each, they leave the tile, and so the bits, as they are.
-inline constexpr std::int64_t most_kv_heads = decode_rows / 2 / few_rows;
+inline constexpr std::int64_t max_kv_heads = max_decode_rows / 2 / few_rows;
 
 inline std::int64_t kv_heads_of(const Region& group) {
   return group.heads.size() > group.heads_per_kv_head ? group.heads.size() / group.heads_per_kv_head
@@ -37,22 +37,22 @@ struct DecodeTask {
   std::int64_t split = 0;
   std::int64_t splits = 1;
   std::int64_t group = 0;
-  std::int64_t first_part = 0;  ///< of the group. A row's parts follow each other
+  std::int64_t first_partial = 0;  ///< of the group. A row's parts follow each other
 
   std::int64_t rows() const { return pairs.heads.size() * pairs.queries.size(); }
   /// Many rows of Q and the output leave L2 less room for tiles.
   std::int64_t tile_keys() const {
-    return rows() > decode_rows / 2 ? decode_tile / 4 : decode_tile;
+    return rows() > max_decode_rows / 2 ? max_decode_keys / 4 : max_decode_keys;
   }
 };
 
 struct DecodeSequence {
   explicit DecodeSequence(const Region& sequence)
       : pairs(sequence),
-        chunk_heads(std::min(decode_rows / std::max<std::int64_t>(sequence.queries.size(), 1),
+        chunk_heads(std::min(max_decode_rows / std::max<std::int64_t>(sequence.queries.size(), 1),
                              sequence.heads_per_kv_head)),
         chunks(divide_up(sequence.heads_per_kv_head, chunk_heads)),
-        split_keys(split_length(sequence.keys.size(), least_split, chunks)) {}
+        split_keys(split_length(sequence.keys.size(), min_split_keys, chunks)) {}
 
   std::int64_t groups() const { return divide_up(pairs.heads.size(), span()) * chunks; }
   /// The heads of `chunks` groups.
@@ -72,11 +72,11 @@ struct DecodeSequence {
     constexpr std::int64_t small_page = 16 << 10;  // the bytes of one head
     const Stored k = problem.stored(Side::keys);
     const std::int64_t page = k.entries.extent[2];
-    const bool has_small_pages = k.storage.pages.is_present() && page < decode_tile &&
+    const bool has_small_pages = k.storage.pages.is_present() && page < max_decode_keys &&
                                  page * k.entries.extent[3] * k.entries.element_size <= small_page;
     if (!has_small_pages || chunks > 1 || rows_per_kv_head(pairs) > few_rows) return;
     const std::int64_t fewest =
-        divide_up(groups(), std::clamp<std::int64_t>(most, 1, most_kv_heads));
+        divide_up(groups(), std::clamp<std::int64_t>(most, 1, max_kv_heads));
     chunk_heads *= divide_up(groups(), fewest);
   }
 
@@ -84,18 +84,18 @@ struct DecodeSequence {
   DecodeTask task(std::int64_t index) const {
     const std::int64_t group = (index - first_task) % groups();
     const std::int64_t split = (index - first_task) / groups();
-    const std::int64_t sharers = group / chunks * span();
-    const std::int64_t head = sharers + group % chunks * chunk_heads;
+    const std::int64_t first_head = group / chunks * span();
+    const std::int64_t head = first_head + group % chunks * chunk_heads;
     const std::int64_t key = pairs.keys.begin + split * split_keys;
     const Range kept{first_key, pairs.keys.end};
     Region mine = pairs.with_keys(Range{key, key + split_keys}.within(kept));
-    mine.heads = {head, std::min({head + chunk_heads, sharers + span(), pairs.heads.end})};
+    mine.heads = {head, std::min({head + chunk_heads, first_head + span(), pairs.heads.end})};
     return {mine,
             kept,
             split,
             splits,
             first_group + group,
-            first_part + head * pairs.queries.size() * splits};
+            first_partial + head * pairs.queries.size() * splits};
   }
 
   Region pairs;
@@ -107,7 +107,7 @@ struct DecodeSequence {
   // Counted over all items.
   std::int64_t first_task = 0;
   std::int64_t first_group = 0;
-  std::int64_t first_part = 0;
+  std::int64_t first_partial = 0;
 };
 
 }  // namespace heed::detail::cpu

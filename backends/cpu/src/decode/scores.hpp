@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cpu/src/context.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/operands.hpp"
+#include "cpu/src/common/prepared_function.hpp"
+#include "cpu/src/common/scratch.hpp"
 #include "cpu/src/decode/cache_reader.hpp"
 #include "cpu/src/decode/plan.hpp"
-#include "cpu/src/decode/wanted.hpp"
-#include "cpu/src/operands.hpp"
-#include "cpu/src/prepared.hpp"
-#include "cpu/src/row_ops.hpp"
-#include "cpu/src/scratch.hpp"
+#include "cpu/src/decode/wanted_keys.hpp"
+#include "cpu/src/simd/row_ops.hpp"
 
 namespace heed::detail::cpu {
 
@@ -25,7 +25,8 @@ void for_each_head(const Region& region, const Visit& visit) {
 }
 
 template <class Real>
-void apply_to_heads(Prepared<Real>& function, const Region& tile, Rows<Real> in, Rows<Real> out) {
+void apply_to_heads(PreparedFunction<Real>& function, const Region& tile, Rows<Real> in,
+                    Rows<Real> out) {
   for_each_head(tile, [&](const Region& pairs, std::int64_t row) {
     function(pairs, pairs, in.from(row), out.from(row));
   });
@@ -42,9 +43,9 @@ class DecodeScores {
         wanted_(scratch),
         modify_(context.functions.modify, Lanes::keys, context.ops.isa, scratch),
         mask_(context.functions.mask, Lanes::keys, context.ops.isa, scratch),
-        queries_(scratch.take_spread(context.plan.block_rows, keys_.width())),
-        scores_(scratch.take_spread(context.plan.block_rows, decode_tile)),
-        keep_(scratch.take_spread(mask_ ? context.plan.block_rows : 0, decode_tile)) {}
+        queries_(scratch.take_spread(context.plan.block_rows, keys_.padded_dim())),
+        scores_(scratch.take_spread(context.plan.block_rows, max_decode_keys)),
+        keep_(scratch.take_spread(mask_ ? context.plan.block_rows : 0, max_decode_keys)) {}
 
   Rows<Real> rows() const { return scores_; }
 
@@ -56,9 +57,9 @@ class DecodeScores {
       operands_.load(Side::queries, pairs, queries_.from(row));
     });
     for (std::int64_t row = 0; row < rows_; ++row) {
-      std::fill(queries_[row] + problem.q.extent[3], queries_[row] + keys_.width(), Real{0});
+      std::fill(queries_[row] + problem.q.extent[3], queries_[row] + keys_.padded_dim(), Real{0});
       if (scales_queries(problem))
-        ops_.scale_row(queries_[row], keys_.width(), static_cast<Real>(problem.scale));
+        ops_.scale_row(queries_[row], keys_.padded_dim(), static_cast<Real>(problem.scale));
     }
   }
 
@@ -89,9 +90,9 @@ class DecodeScores {
   void multiply(const Region& tile, const Region& next) {
     const Problem& problem = context_.problem;
     const std::int64_t rows = rows_per_kv_head(tile);
-    keys_.read(tile, wanted_, next, [&](const Piece& piece) {
-      ops_.dots(queries_.from(piece.head * rows), rows, piece.list, keys_.width(),
-                {scores_[piece.head * rows] + piece.first, scores_.pitch}, piece.ahead);
+    keys_.read(tile, wanted_, next, [&](const CachePiece& piece) {
+      ops_.score(queries_.from(piece.head * rows), rows, piece.list, keys_.padded_dim(),
+                 {scores_[piece.head * rows] + piece.first, scores_.pitch}, piece.prefetcher);
     });
     keys_.scale(tile, scales_queries(problem) ? 1 : static_cast<Real>(problem.scale), scores_);
   }
@@ -100,9 +101,9 @@ class DecodeScores {
   const RowOps<Real>& ops_ = row_ops<Real>();
   const Operands<Real>& operands_;
   CacheReader<Real> keys_;
-  Wanted<Real> wanted_;
-  Prepared<Real> modify_;
-  Prepared<Real> mask_;
+  WantedKeys<Real> wanted_;
+  PreparedFunction<Real> modify_;
+  PreparedFunction<Real> mask_;
   Rows<Real> queries_;
   Rows<Real> scores_;
   Rows<Real> keep_;

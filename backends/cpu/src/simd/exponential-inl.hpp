@@ -50,11 +50,12 @@ class Exponential {
   HWY_INLINE explicit Exponential(int headroom) {
     const Tag<Real> d;
     shifter_ = hn::Set(d, Real{3ULL << (fraction_bits - 1)} + bias);
-    least_ = hn::Set(d, scales ? 1 - bias : vanishing_exponent<Real>);
-    const auto room = static_cast<Real>(std::int64_t{1} << headroom);
+    least_ = hn::Set(d, scales ? 1 - bias : underflow_exponent<Real>);
+    const auto weight_scale = static_cast<Real>(std::int64_t{1} << headroom);
     constexpr auto coefficients = exp2_coefficients<Real>();
 #pragma GCC unroll 16
-    for (std::size_t k = 0; k < terms; ++k) coefficients_[k] = hn::Set(d, room * coefficients[k]);
+    for (std::size_t k = 0; k < terms; ++k)
+      coefficients_[k] = hn::Set(d, weight_scale * coefficients[k]);
   }
 
   /// In place. The vectors go in step, for one alone is too long a chain to fill the FMA units.
@@ -77,8 +78,8 @@ class Exponential {
   }
 
   /// Whether the result is 0 with any headroom.
-  HWY_INLINE static auto vanishes(Vector<Real> x) {
-    return hn::Lt(x, hn::Set(Tag<Real>{}, vanishing_exponent<Real>));
+  HWY_INLINE static auto underflows(Vector<Real> x) {
+    return hn::Lt(x, hn::Set(Tag<Real>{}, underflow_exponent<Real>));
   }
 
  private:

@@ -26,17 +26,17 @@ HWY_INLINE auto first_lanes(std::int64_t count) {
 
 /// Returns the weights' bits, or-ed together.
 template <int Count, class Real>
-HWY_INLINE Vector<Real> recall_rows(const Exponential<Real>& exponential, Real* scores,
-                                    Vector<Real> peak, Vector<Real> factor) {
+HWY_INLINE Vector<Real> recompute_rows(const Exponential<Real>& exponential, Real* scores,
+                                       Vector<Real> row_max, Vector<Real> factor) {
   const Tag<Real> d;
   // Far below rounding, and far enough above the subnormals that no product of a weight is slow.
-  const auto least = hn::Set(d, vanishing_exponent<Real> * 2 / 3);
+  const auto least = hn::Set(d, underflow_exponent<Real> * 2 / 3);
   Vector<Real> x[Count];
   hn::Mask<Tag<Real>> dropped[Count];
 #pragma GCC unroll 4
   for (int i = 0; i < Count; ++i) {
     const auto score = hn::Load(d, scores + i * panel_pitch<Real>);
-    x[i] = hn::Sub(score, peak);
+    x[i] = hn::Sub(score, row_max);
     dropped[i] = hn::Or(hn::Lt(x[i], least), hn::Eq(score, hn::Set(d, lowest<Real>)));
     x[i] = hn::IfThenZeroElse(hn::Gt(x[i], hn::Zero(d)), x[i]);  // the peak may have been rounded
   }
@@ -52,24 +52,24 @@ HWY_INLINE Vector<Real> recall_rows(const Exponential<Real>& exponential, Real* 
 }
 
 template <class Real>
-bool recall_weights(Real* scores, std::int64_t key_count, std::int64_t queries, const Real* peaks,
-                    const Real* factors) {
+bool recompute_p(Real* scores, std::int64_t key_count, std::int64_t queries, const Real* row_maxes,
+                 const Real* factors) {
   const Tag<Real> d;
   const Exponential<Real> exponential(0);
   bool none = true;
   for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
-    const auto peak = hn::Load(d, peaks + lane);
+    const auto row_max = hn::Load(d, row_maxes + lane);
     const auto factor = hn::Load(d, factors + lane);
     const Rows<Real> rows{scores + lane, panel_pitch<Real>};
     auto any = hn::Zero(d);
     std::int64_t key = 0;
     if constexpr (has_32_registers) {
       for (; key + 4 <= key_count; key += 4)
-        any = hn::Or(any, recall_rows<4>(exponential, rows[key], peak, factor));
+        any = hn::Or(any, recompute_rows<4>(exponential, rows[key], row_max, factor));
     }
 #pragma GCC unroll 2
     for (; key < key_count; ++key)
-      any = hn::Or(any, recall_rows<1>(exponential, rows[key], peak, factor));
+      any = hn::Or(any, recompute_rows<1>(exponential, rows[key], row_max, factor));
     none = none && hn::AllTrue(d, hn::Eq(hn::IfThenElseZero(first_lanes<Real>(queries - lane), any),
                                          hn::Zero(d)));
   }
@@ -77,8 +77,8 @@ bool recall_weights(Real* scores, std::int64_t key_count, std::int64_t queries, 
 }
 
 template <class Real>
-void through_softmax(const Real* weights, std::int64_t key_count, std::int64_t queries,
-                     const Real* deltas, Real* gradient) {
+void softmax_backward(const Real* weights, std::int64_t key_count, std::int64_t queries,
+                      const Real* deltas, Real* gradient) {
   const Tag<Real> d;
   for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
     const auto delta = hn::Load(d, deltas + lane);
@@ -107,7 +107,7 @@ void chain_panels(const Real* from, std::int64_t rows, std::int64_t queries, Rea
 }
 
 template <class Real>
-void add_rows(const Real* panel, std::int64_t rows, std::int64_t queries, std::int64_t slant,
+void add_rows(const Real* panel, std::int64_t rows, std::int64_t queries, std::int64_t skew,
               Real* sums) {
   const Tag<Real> d;
   // Rows a vector apart go together, so that a load meets whole vectors of earlier stores.
@@ -115,7 +115,7 @@ void add_rows(const Real* panel, std::int64_t rows, std::int64_t queries, std::i
     for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
       const auto in_use = first_lanes<Real>(queries - lane);
       for (std::int64_t row = first; row < rows; row += lanes<Real>) {
-        Real* const to = sums + lane - slant * row;
+        Real* const to = sums + lane - skew * row;
         const auto x =
             hn::IfThenElseZero(in_use, hn::Load(d, panel + row * panel_pitch<Real> + lane));
         hn::StoreU(hn::Add(hn::LoadU(d, to), x), d, to);

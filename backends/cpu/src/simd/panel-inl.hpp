@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cpu/src/tile_ops.hpp"
+#include "cpu/src/simd/tile_ops.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace heed::detail::cpu::HWY_NAMESPACE {
@@ -35,7 +35,7 @@ template <class Real>
 inline constexpr std::int64_t panel_pitch = std::max<std::int64_t>(panel_vectors * lanes<Real>, 4);
 
 /// Calls `function<N>(arguments...)`, N being the number of vectors that hold `queries`.
-#define HEED_CPU_CALL_FOR_WIDTH(function, queries, ...)   \
+#define HEED_CPU_CALL_FOR_VECTORS(function, queries, ...) \
   ((queries) > 2 * lanes<Real> ? function<3>(__VA_ARGS__) \
    : (queries) > lanes<Real>   ? function<2>(__VA_ARGS__) \
                                : function<1>(__VA_ARGS__))

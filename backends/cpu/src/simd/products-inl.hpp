@@ -28,15 +28,15 @@ struct Factors {
   std::int64_t terms;
   const Real* rescale;
   Real* c;
-  Lookahead& lookahead;
+  Prefetcher& prefetcher;
 };
 
-template <Product Traits, int RowCount, int Vectors, class Real>
+template <Product Which, int RowCount, int Vectors, class Real>
 HWY_INLINE void multiply_rows(const Factors<Real>& factors, std::int64_t first) {
   const Tag<Real> d;
-  const std::int64_t row_step = Traits == Product::scores ? factors.a.pitch : 1;
-  const std::int64_t term_step = Traits == Product::scores ? 1 : factors.a.pitch;
-  const Real* a = factors.a.data + first * row_step;
+  const std::int64_t row_stride = Which == Product::scores ? factors.a.pitch : 1;
+  const std::int64_t term_stride = Which == Product::scores ? 1 : factors.a.pitch;
+  const Real* a = factors.a.data + first * row_stride;
   const Real* b = factors.b;
 
   // Each tile's sums start from zero, which keeps the rounding error of a long row small.
@@ -45,23 +45,23 @@ HWY_INLINE void multiply_rows(const Factors<Real>& factors, std::int64_t first) 
   for (int i = 0; i < RowCount * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(d);
 
   // A step for every so many FMAs, whatever the width of a vector.
-  const std::int64_t stretch =
-      factors.lookahead.is_idle() ? factors.terms : 6144 / (RowCount * Vectors * lanes<Real>);
-  for (std::int64_t left = factors.terms; left > 0; left -= stretch) {
-    factors.lookahead.step();
+  const std::int64_t terms_per_prefetch =
+      factors.prefetcher.is_idle() ? factors.terms : 6144 / (RowCount * Vectors * lanes<Real>);
+  for (std::int64_t left = factors.terms; left > 0; left -= terms_per_prefetch) {
+    factors.prefetcher.advance();
 #pragma GCC unroll 4
-    for (std::int64_t t = std::min(left, stretch); t > 0;
-         --t, a += term_step, b += panel_pitch<Real>) {
+    for (std::int64_t t = std::min(left, terms_per_prefetch); t > 0;
+         --t, a += term_stride, b += panel_pitch<Real>) {
       Vector<Real> column[Vectors];
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) column[v] = hn::Load(d, b + v * lanes<Real>);
 #pragma GCC unroll 16
       for (int r = 0; r < RowCount; ++r) {
-        const auto entry = hn::Set(d, a[r * row_step]);
+        const auto entry = hn::Set(d, a[r * row_stride]);
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) {
           const auto sum = hn::MulAdd(entry, column[v], sums[r][v]);
-          sums[r][v] = Traits == Product::guarded_output
+          sums[r][v] = Which == Product::guarded_output
                            ? hn::IfThenElse(hn::Eq(column[v], hn::Zero(d)), sums[r][v], sum)
                            : sum;
         }
@@ -75,47 +75,47 @@ HWY_INLINE void multiply_rows(const Factors<Real>& factors, std::int64_t first) 
     const std::int64_t lane = i % Vectors * lanes<Real>;
     Real* const to = c + i / Vectors * panel_pitch<Real> + lane;
     auto sum = sums[i / Vectors][i % Vectors];
-    if constexpr (Traits != Product::scores) {
+    if constexpr (Which != Product::scores) {
       sum = hn::MulAdd(hn::Load(d, to), hn::Load(d, factors.rescale + lane), sum);
     }
     hn::Store(sum, d, to);
   }
 }
 
-template <int Vectors, Product Traits, class Real>
-HWY_NOINLINE void multiply(std::integral_constant<Product, Traits>, const Factors<Real> factors,
+template <int Vectors, Product Which, class Real>
+HWY_NOINLINE void multiply(std::integral_constant<Product, Which>, const Factors<Real> factors,
                            std::int64_t rows) {
   // Two FMA units of latency 4 need 8 independent sums.
   std::int64_t row = 0;
   if constexpr (has_32_registers || Vectors == 1) {
-    for (; row + 8 <= rows; row += 8) multiply_rows<Traits, 8, Vectors>(factors, row);
+    for (; row + 8 <= rows; row += 8) multiply_rows<Which, 8, Vectors>(factors, row);
   }
-  for (; row + 4 <= rows; row += 4) multiply_rows<Traits, 4, Vectors>(factors, row);
-  for (; row < rows; ++row) multiply_rows<Traits, 1, Vectors>(factors, row);
+  for (; row + 4 <= rows; row += 4) multiply_rows<Which, 4, Vectors>(factors, row);
+  for (; row < rows; ++row) multiply_rows<Which, 1, Vectors>(factors, row);
 }
 
-template <Product Traits, class Real>
+template <Product Which, class Real>
 void multiply_panel(const Factors<Real>& factors, std::int64_t rows, std::int64_t queries) {
-  constexpr std::integral_constant<Product, Traits> kind;
-  HEED_CPU_CALL_FOR_WIDTH(multiply, queries, kind, factors, rows);
+  constexpr std::integral_constant<Product, Which> which;
+  HEED_CPU_CALL_FOR_VECTORS(multiply, queries, which, factors, rows);
 }
 
 template <class Real>
-void score(Rows<Real> keys, std::int64_t key_count, std::int64_t depth, const Real* q,
-           std::int64_t queries, Real* scores, Lookahead& lookahead) {
-  multiply_panel<Product::scores, Real>({keys, q, depth, nullptr, scores, lookahead}, key_count,
+void score(Rows<Real> keys, std::int64_t key_count, std::int64_t head_dim, const Real* q,
+           std::int64_t queries, Real* scores, Prefetcher& prefetcher) {
+  multiply_panel<Product::scores, Real>({keys, q, head_dim, nullptr, scores, prefetcher}, key_count,
                                         queries);
 }
 
 template <class Real>
-void accumulate(Rows<Real> values, std::int64_t key_count, std::int64_t depth, const Real* weights,
-                const Real* rescale, std::int64_t queries, bool guarded, Real* out,
-                Lookahead& lookahead) {
-  const Factors<Real> factors{values, weights, key_count, rescale, out, lookahead};
+void accumulate(Rows<Real> values, std::int64_t key_count, std::int64_t head_dim,
+                const Real* weights, const Real* rescale, std::int64_t queries, bool guarded,
+                Real* out, Prefetcher& prefetcher) {
+  const Factors<Real> factors{values, weights, key_count, rescale, out, prefetcher};
   if (guarded) {
-    multiply_panel<Product::guarded_output>(factors, depth, queries);
+    multiply_panel<Product::guarded_output>(factors, head_dim, queries);
   } else {
-    multiply_panel<Product::output>(factors, depth, queries);
+    multiply_panel<Product::output>(factors, head_dim, queries);
   }
 }
 

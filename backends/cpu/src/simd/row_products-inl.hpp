@@ -14,8 +14,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cpu/src/row_ops.hpp"
 #include "cpu/src/simd/panel-inl.hpp"
+#include "cpu/src/simd/row_ops.hpp"
 #include "cpu/src/simd/widen-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -38,7 +38,7 @@ HWY_INLINE bool with_entry_type(Element element, const Use& use) {
 }
 
 template <class Real>
-bool takes(Element element) {
+bool reads_in_place(Element element) {
   return with_entry_type<Real>(element, [](auto) {});
 }
 
@@ -67,20 +67,20 @@ inline constexpr int key_group =
 
 /// One vector of scores for each of some rows.
 template <int RowCount, class T, class Real>
-HWY_INLINE void dot_block(Rows<Real> q, const void* const* keys, std::int64_t width,
-                          Rows<Real> scores, RowPrefetch& ahead) {
+HWY_INLINE void score_block(Rows<Real> q, const void* const* keys, std::int64_t padded_dim,
+                            Rows<Real> scores, RowPrefetcher& prefetcher) {
   const Tag<Real> d;
   constexpr int group =
       RowCount == 1 ? static_cast<int>(std::min(lanes<Real>, lone_row_sums)) : key_group<Real>;
   constexpr int groups = lanes<Real> / group;
   Vector<Real> folded[RowCount][groups];
   for (int g = 0; g < groups; ++g, keys += group) {
-    for (int n = 0; n < group; n += key_group<Real>) ahead.step();
+    for (int n = 0; n < group; n += key_group<Real>) prefetcher.advance();
     Vector<Real> sums[RowCount][group];
 #pragma GCC unroll 32
     for (int i = 0; i < RowCount * group; ++i) sums[i / group][i % group] = hn::Zero(d);
 #pragma GCC unroll 2
-    for (std::int64_t f = 0; f < width; f += lanes<Real>) {
+    for (std::int64_t f = 0; f < padded_dim; f += lanes<Real>) {
       Vector<Real> key[group];
 #pragma GCC unroll 8
       for (int k = 0; k < group; ++k)
@@ -100,51 +100,54 @@ HWY_INLINE void dot_block(Rows<Real> q, const void* const* keys, std::int64_t wi
 }
 
 template <class T, class Real>
-HWY_NOINLINE void dots_with(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width,
-                            Rows<Real> scores, RowPrefetch ahead) {
+HWY_NOINLINE void score_rows_of_type(Rows<Real> q, std::int64_t rows, RowList list,
+                                     std::int64_t padded_dim, Rows<Real> scores,
+                                     RowPrefetcher prefetcher) {
   const std::int64_t blocks = rows / 4 + rows / 2 % 2 + rows % 2;
-  ahead.pace(blocks * round_up(list.count, lanes<Real>) / key_group<Real>);
+  prefetcher.pace(blocks * round_up(list.count, lanes<Real>) / key_group<Real>);
   for (std::int64_t key = 0; key < list.count; key += lanes<Real>) {
     const Rows<Real> to{scores.data + key, scores.pitch};
     std::int64_t row = 0;
     for (; row + 4 <= rows; row += 4)
-      dot_block<4, T>(q.from(row), list.rows + key, width, to.from(row), ahead);
+      score_block<4, T>(q.from(row), list.rows + key, padded_dim, to.from(row), prefetcher);
     for (; row + 2 <= rows; row += 2)
-      dot_block<2, T>(q.from(row), list.rows + key, width, to.from(row), ahead);
-    if (row < rows) dot_block<1, T>(q.from(row), list.rows + key, width, to.from(row), ahead);
+      score_block<2, T>(q.from(row), list.rows + key, padded_dim, to.from(row), prefetcher);
+    if (row < rows)
+      score_block<1, T>(q.from(row), list.rows + key, padded_dim, to.from(row), prefetcher);
   }
 }
 
 template <class Real>
-void dots(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width, Rows<Real> scores,
-          RowPrefetch ahead) {
+void score_rows(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t padded_dim,
+                Rows<Real> scores, RowPrefetcher prefetcher) {
   with_entry_type<Real>(list.element, [&]<class T>(std::type_identity<T>) {
-    dots_with<T>(q, rows, list, width, scores, ahead);
+    score_rows_of_type<T>(q, rows, list, padded_dim, scores, prefetcher);
   });
 }
 
-inline constexpr std::int64_t terms_per_step = 8;
+inline constexpr std::int64_t terms_per_advance = 8;
 
 template <int RowCount, int Vectors, bool Guarded, class T, class Real>
-HWY_INLINE void mix_block(const Mixture<Real>& m, std::int64_t first, std::int64_t feature,
-                          RowPrefetch& ahead) {
+HWY_INLINE void accumulate_block(const RowProduct<Real>& product, std::int64_t first,
+                                 std::int64_t feature, RowPrefetcher& prefetcher) {
   const Tag<Real> d;
-  const Rows<Real> weights = m.weights.from(first);
+  const Rows<Real> weights = product.weights.from(first);
   Vector<Real> sums[RowCount][Vectors];
 #pragma GCC unroll 32
   for (int i = 0; i < RowCount * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(d);
   const auto carried = [&](int i) {
-    return m.carried[first + i / Vectors] + feature + i % Vectors * lanes<Real>;
+    return product.carried[first + i / Vectors] + feature + i % Vectors * lanes<Real>;
   };
-  if (m.resumes) {
+  if (product.resumes) {
 #pragma GCC unroll 32
     for (int i = 0; i < RowCount * Vectors; ++i)
       sums[i / Vectors][i % Vectors] = hn::Load(d, carried(i));
   }
-  for (std::int64_t t = 0; t < m.list.count;) {
-    ahead.step();
-    for (const std::int64_t end = std::min(t + terms_per_step, m.list.count); t < end; ++t) {
-      const T* const row = static_cast<const T*>(m.list.rows[t]) + feature;
+  for (std::int64_t t = 0; t < product.list.count;) {
+    prefetcher.advance();
+    for (const std::int64_t end = std::min(t + terms_per_advance, product.list.count); t < end;
+         ++t) {
+      const T* const row = static_cast<const T*>(product.list.rows[t]) + feature;
       if (Guarded && weights[0][t] == 0) continue;
       Vector<Real> values[Vectors];
 #pragma GCC unroll 8
@@ -157,17 +160,17 @@ HWY_INLINE void mix_block(const Mixture<Real>& m, std::int64_t first, std::int64
       }
     }
   }
-  if (m.pauses) {
+  if (product.pauses) {
 #pragma GCC unroll 32
     for (int i = 0; i < RowCount * Vectors; ++i)
       hn::Store(sums[i / Vectors][i % Vectors], d, carried(i));
     return;
   }
-  const auto factor = hn::Set(d, m.factor);
+  const auto factor = hn::Set(d, product.factor);
 #pragma GCC unroll 8
   for (int r = 0; r < RowCount; ++r) {
-    Real* const to = m.out[first + r] + feature;
-    const auto rescale = hn::Set(d, m.rescale != nullptr ? m.rescale[first + r] : 1);
+    Real* const to = product.out[first + r] + feature;
+    const auto rescale = hn::Set(d, product.rescale != nullptr ? product.rescale[first + r] : 1);
 #pragma GCC unroll 8
     for (int v = 0; v < Vectors; ++v) {
       const auto before = hn::Mul(hn::LoadU(d, to + v * lanes<Real>), rescale);
@@ -178,43 +181,51 @@ HWY_INLINE void mix_block(const Mixture<Real>& m, std::int64_t first, std::int64
 
 /// All the rows, in some features, whose part of the list stays in L1 meanwhile.
 template <int Vectors, class T, class Real>
-HWY_INLINE void mix_strip(const Mixture<Real>& m, std::int64_t feature, RowPrefetch& ahead) {
+HWY_INLINE void accumulate_strip(const RowProduct<Real>& product, std::int64_t feature,
+                                 RowPrefetcher& prefetcher) {
   std::int64_t row = 0;
   if constexpr (std::same_as<T, Real>) {
-    for (; row + 6 <= m.rows && m.rows - row != 8; row += 6)
-      mix_block<6, Vectors, false, T>(m, row, feature, ahead);
+    for (; row + 6 <= product.rows && product.rows - row != 8; row += 6)
+      accumulate_block<6, Vectors, false, T>(product, row, feature, prefetcher);
   }
-  for (; row + 4 <= m.rows; row += 4) mix_block<4, Vectors, false, T>(m, row, feature, ahead);
-  for (; row + 2 <= m.rows; row += 2) mix_block<2, Vectors, false, T>(m, row, feature, ahead);
-  if (row < m.rows) mix_block<1, Vectors, false, T>(m, row, feature, ahead);
+  for (; row + 4 <= product.rows; row += 4)
+    accumulate_block<4, Vectors, false, T>(product, row, feature, prefetcher);
+  for (; row + 2 <= product.rows; row += 2)
+    accumulate_block<2, Vectors, false, T>(product, row, feature, prefetcher);
+  if (row < product.rows) accumulate_block<1, Vectors, false, T>(product, row, feature, prefetcher);
 }
 
 template <class T, class Real>
-HWY_NOINLINE void mix_with(const Mixture<Real> m, RowPrefetch ahead) {
-  if (m.guarded) {
-    for (std::int64_t row = 0; row < m.rows; ++row) {
-      for (std::int64_t f = 0; f < m.width; f += lanes<Real>)
-        mix_block<1, 1, true, T>(m, row, f, ahead);
+HWY_NOINLINE void accumulate_rows_of_type(const RowProduct<Real> product,
+                                          RowPrefetcher prefetcher) {
+  if (product.guarded) {
+    for (std::int64_t row = 0; row < product.rows; ++row) {
+      for (std::int64_t f = 0; f < product.padded_dim; f += lanes<Real>)
+        accumulate_block<1, 1, true, T>(product, row, f, prefetcher);
     }
     return;
   }
   constexpr int vectors = has_32_registers ? 4 : 2;
   constexpr std::int64_t strip = vectors * lanes<Real>;
   constexpr std::int64_t wide_strip = lone_row_sums * lanes<Real>;
-  const std::int64_t wide_strips = m.rows == 1 ? m.width / wide_strip : 0;
-  const std::int64_t strips = wide_strips + divide_up(m.width - wide_strips * wide_strip, strip);
-  ahead.pace(strips * divide_up(m.rows, 6) * divide_up(m.list.count, terms_per_step));
+  const std::int64_t wide_strips = product.rows == 1 ? product.padded_dim / wide_strip : 0;
+  const std::int64_t strips =
+      wide_strips + divide_up(product.padded_dim - wide_strips * wide_strip, strip);
+  prefetcher.pace(strips * divide_up(product.rows, 6) *
+                  divide_up(product.list.count, terms_per_advance));
   std::int64_t f = 0;
   for (; f < wide_strips * wide_strip; f += wide_strip)
-    mix_block<1, lone_row_sums, false, T>(m, 0, f, ahead);
-  for (; f + strip <= m.width; f += strip) mix_strip<vectors, T>(m, f, ahead);
-  for (; f < m.width; f += lanes<Real>) mix_strip<1, T>(m, f, ahead);
+    accumulate_block<1, lone_row_sums, false, T>(product, 0, f, prefetcher);
+  for (; f + strip <= product.padded_dim; f += strip)
+    accumulate_strip<vectors, T>(product, f, prefetcher);
+  for (; f < product.padded_dim; f += lanes<Real>) accumulate_strip<1, T>(product, f, prefetcher);
 }
 
 template <class Real>
-void mix(const Mixture<Real>& mixture, RowPrefetch ahead) {
-  with_entry_type<Real>(mixture.list.element,
-                        [&]<class T>(std::type_identity<T>) { mix_with<T>(mixture, ahead); });
+void accumulate_rows(const RowProduct<Real>& product, RowPrefetcher prefetcher) {
+  with_entry_type<Real>(product.list.element, [&]<class T>(std::type_identity<T>) {
+    accumulate_rows_of_type<T>(product, prefetcher);
+  });
 }
 
 }  // namespace heed::detail::cpu::HWY_NAMESPACE

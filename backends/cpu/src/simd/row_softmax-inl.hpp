@@ -13,25 +13,25 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cpu/src/row_ops.hpp"
 #include "cpu/src/simd/exponential-inl.hpp"
 #include "cpu/src/simd/panel-inl.hpp"
+#include "cpu/src/simd/row_ops.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace heed::detail::cpu::HWY_NAMESPACE {
 
 template <class Real>
-void soften_rows(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom,
-                 SoftmaxState<Real> state) {
+void softmax_step_rows(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom,
+                       SoftmaxState<Real> state) {
   const Tag<Real> d;
   // A NaN score may or may not become the peak; either way it makes the total NaN.
   for (std::int64_t row = 0; row < rows; ++row) {
-    auto most = hn::Set(d, state.peak[row]);
+    auto most = hn::Set(d, state.row_max[row]);
     for (std::int64_t key = 0; key < keys; key += lanes<Real>)
       most = hn::Max(most, hn::Load(d, scores[row] + key));
-    const Real peak = hn::GetLane(hn::MaxOfLanes(d, most));
-    state.rescale[row] = state.peak[row] - peak;
-    state.peak[row] = peak;
+    const Real row_max = hn::GetLane(hn::MaxOfLanes(d, most));
+    state.rescale[row] = state.row_max[row] - row_max;
+    state.row_max[row] = row_max;
   }
   const Exponential<Real> plain(0);
   for (std::int64_t row = 0; row < rows; row += lanes<Real>) {
@@ -43,17 +43,17 @@ void soften_rows(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int he
   }
   const Exponential<Real> exponential(headroom);
   for (std::int64_t row = 0; row < rows; ++row) {
-    const auto peak = hn::Set(d, state.peak[row]);
-    auto total = hn::Zero(d);
+    const auto row_max = hn::Set(d, state.row_max[row]);
+    auto row_sum = hn::Zero(d);
 #pragma GCC unroll 4
     for (std::int64_t key = 0; key < keys; key += lanes<Real>) {
-      Vector<Real> x[] = {hn::Sub(hn::Load(d, scores[row] + key), peak)};
+      Vector<Real> x[] = {hn::Sub(hn::Load(d, scores[row] + key), row_max)};
       exponential(x);
       hn::Store(x[0], d, scores[row] + key);
-      total = hn::Add(total, x[0]);
+      row_sum = hn::Add(row_sum, x[0]);
     }
-    state.total[row] =
-        state.total[row] * state.rescale[row] + hn::GetLane(hn::SumOfLanes(d, total));
+    state.row_sum[row] =
+        state.row_sum[row] * state.rescale[row] + hn::GetLane(hn::SumOfLanes(d, row_sum));
   }
 }
 
@@ -88,10 +88,10 @@ bool mark_columns(Rows<Real> scores, std::int64_t rows, std::int64_t keys, Real*
 }
 
 template <class Real>
-bool scale_row(Real* row, std::int64_t width, Real factor) {
+bool scale_row(Real* row, std::int64_t padded_dim, Real factor) {
   const Tag<Real> d;
   auto residue = hn::Zero(d);  // x - x is 0 unless x is infinite or NaN
-  for (std::int64_t f = 0; f < width; f += lanes<Real>) {
+  for (std::int64_t f = 0; f < padded_dim; f += lanes<Real>) {
     const auto x = hn::Mul(hn::Load(d, row + f), hn::Set(d, factor));
     hn::Store(x, d, row + f);
     residue = hn::Or(residue, hn::Sub(x, x));

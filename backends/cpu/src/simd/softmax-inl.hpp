@@ -19,15 +19,15 @@ namespace heed::detail::cpu::HWY_NAMESPACE {
 
 /// Whether every weight of a tile would be 0. A NaN score would not be.
 template <int Vectors, class Real>
-HWY_INLINE bool all_vanish(const Real* scores, std::int64_t key_count, const Real* peaks) {
+HWY_INLINE bool all_underflow(const Real* scores, std::int64_t key_count, const Real* row_maxes) {
   const Tag<Real> d;
   auto all = hn::FirstN(d, lanes<Real>);
   for (std::int64_t key = 0; key < key_count; ++key) {
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
       const auto score = hn::Load(d, scores + key * panel_pitch<Real> + v * lanes<Real>);
-      all = hn::And(
-          all, Exponential<Real>::vanishes(hn::Sub(score, hn::Load(d, peaks + v * lanes<Real>))));
+      all = hn::And(all, Exponential<Real>::underflows(
+                             hn::Sub(score, hn::Load(d, row_maxes + v * lanes<Real>))));
     }
   }
   return hn::AllTrue(d, all);
@@ -35,11 +35,12 @@ HWY_INLINE bool all_vanish(const Real* scores, std::int64_t key_count, const Rea
 
 /// A NaN score may or may not become the peak; either way it makes the total NaN.
 template <int Vectors, class Real>
-HWY_INLINE void raise_peaks(const Real* scores, std::int64_t key_count, SoftmaxState<Real> state) {
+HWY_INLINE void update_row_max(const Real* scores, std::int64_t key_count,
+                               SoftmaxState<Real> state) {
   const Tag<Real> d;
-  Vector<Real> peaks[Vectors];
+  Vector<Real> row_maxes[Vectors];
 #pragma GCC unroll 4
-  for (int v = 0; v < Vectors; ++v) peaks[v] = hn::Load(d, state.peak + v * lanes<Real>);
+  for (int v = 0; v < Vectors; ++v) row_maxes[v] = hn::Load(d, state.row_max + v * lanes<Real>);
   // A row from each end at a time, which halves the chain of maxima.
   for (std::int64_t key = 0; 2 * key < key_count; ++key) {
     const Real* const up = scores + key * panel_pitch<Real>;
@@ -48,61 +49,65 @@ HWY_INLINE void raise_peaks(const Real* scores, std::int64_t key_count, SoftmaxS
     for (int v = 0; v < Vectors; ++v) {
       const auto pair =
           hn::Max(hn::Load(d, up + v * lanes<Real>), hn::Load(d, down + v * lanes<Real>));
-      peaks[v] = hn::Max(peaks[v], pair);
+      row_maxes[v] = hn::Max(row_maxes[v], pair);
     }
   }
   const Exponential<Real> exponential(0);
 #pragma GCC unroll 4
   for (int v = 0; v < Vectors; ++v) {
     const std::int64_t lane = v * lanes<Real>;
-    Vector<Real> factor[] = {hn::Sub(hn::Load(d, state.peak + lane), peaks[v])};
+    Vector<Real> factor[] = {hn::Sub(hn::Load(d, state.row_max + lane), row_maxes[v])};
     exponential(factor);
     hn::Store(factor[0], d, state.rescale + lane);
-    hn::Store(peaks[v], d, state.peak + lane);
+    hn::Store(row_maxes[v], d, state.row_max + lane);
   }
 }
 
-/// Turns `Count` rows of one vector into weights, and returns `total` plus their sum.
+/// Turns `Count` rows of one vector into weights, and returns `row_sum` plus their sum.
 template <int Count, class Real>
-HWY_INLINE Vector<Real> weigh(const Exponential<Real>& exponential, Real* scores, Vector<Real> peak,
-                              Vector<Real> total) {
+HWY_INLINE Vector<Real> exponentiate_rows(const Exponential<Real>& exponential, Real* scores,
+                                          Vector<Real> row_max, Vector<Real> row_sum) {
   const Tag<Real> d;
   Vector<Real> x[Count];
 #pragma GCC unroll 4
-  for (int i = 0; i < Count; ++i) x[i] = hn::Sub(hn::Load(d, scores + i * panel_pitch<Real>), peak);
+  for (int i = 0; i < Count; ++i)
+    x[i] = hn::Sub(hn::Load(d, scores + i * panel_pitch<Real>), row_max);
   exponential(x);
 #pragma GCC unroll 4
   for (int i = 0; i < Count; ++i) {
     hn::Store(x[i], d, scores + i * panel_pitch<Real>);
-    total = hn::Add(total, x[i]);
+    row_sum = hn::Add(row_sum, x[i]);
   }
-  return total;
+  return row_sum;
 }
 
 template <class Real>
-bool soften(Real* scores, std::int64_t key_count, std::int64_t queries, int headroom,
-            SoftmaxState<Real> state) {
+bool softmax_step(Real* scores, std::int64_t key_count, std::int64_t queries, int headroom,
+                  SoftmaxState<Real> state) {
   // The last key is the nearest to a row that looks back, so it alone settles most tiles.
   const Real* const last = scores + (key_count - 1) * panel_pitch<Real>;
-  if (HEED_CPU_CALL_FOR_WIDTH(all_vanish, queries, last, 1, state.peak) &&
-      HEED_CPU_CALL_FOR_WIDTH(all_vanish, queries, scores, key_count, state.peak)) {
+  if (HEED_CPU_CALL_FOR_VECTORS(all_underflow, queries, last, 1, state.row_max) &&
+      HEED_CPU_CALL_FOR_VECTORS(all_underflow, queries, scores, key_count, state.row_max)) {
     return false;
   }
-  HEED_CPU_CALL_FOR_WIDTH(raise_peaks, queries, scores, key_count, state);
+  HEED_CPU_CALL_FOR_VECTORS(update_row_max, queries, scores, key_count, state);
   const Tag<Real> d;
   const Exponential<Real> exponential(headroom);
   for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
-    const auto peak = hn::Load(d, state.peak + lane);
-    auto total = hn::Zero(d);
+    const auto row_max = hn::Load(d, state.row_max + lane);
+    auto row_sum = hn::Zero(d);
     const Rows<Real> rows{scores + lane, panel_pitch<Real>};
     std::int64_t key = 0;
     if constexpr (has_32_registers) {
-      for (; key + 4 <= key_count; key += 4) total = weigh<4>(exponential, rows[key], peak, total);
+      for (; key + 4 <= key_count; key += 4)
+        row_sum = exponentiate_rows<4>(exponential, rows[key], row_max, row_sum);
     }
 #pragma GCC unroll 4
-    for (; key < key_count; ++key) total = weigh<1>(exponential, rows[key], peak, total);
-    const auto before = hn::Load(d, state.total + lane);
-    hn::Store(hn::MulAdd(before, hn::Load(d, state.rescale + lane), total), d, state.total + lane);
+    for (; key < key_count; ++key)
+      row_sum = exponentiate_rows<1>(exponential, rows[key], row_max, row_sum);
+    const auto before = hn::Load(d, state.row_sum + lane);
+    hn::Store(hn::MulAdd(before, hn::Load(d, state.rescale + lane), row_sum), d,
+              state.row_sum + lane);
   }
   return true;
 }
@@ -125,7 +130,7 @@ std::uint64_t scale_columns(Real* panel, std::int64_t rows, std::int64_t queries
                             const Real* factors) {
   const Tag<Real> d;
   const hn::RebindToUnsigned<Tag<Real>> bits;
-  std::uint64_t irregular = 0;
+  std::uint64_t non_finite = 0;
   for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
     const auto factor = hn::Load(d, factors + lane);
     auto residue = hn::Zero(bits);  // x - x is 0 unless x is infinite or NaN
@@ -137,9 +142,9 @@ std::uint64_t scale_columns(Real* panel, std::int64_t rows, std::int64_t queries
     }
     std::uint8_t flags[8] = {};
     hn::StoreMaskBits(d, hn::IsNaN(hn::BitCast(d, residue)), flags);
-    irregular |= (flags[0] | std::uint64_t{flags[1]} << 8) << lane;
+    non_finite |= (flags[0] | std::uint64_t{flags[1]} << 8) << lane;
   }
-  return irregular & ((1ULL << queries) - 1);
+  return non_finite & ((1ULL << queries) - 1);
 }
 
 }  // namespace heed::detail::cpu::HWY_NAMESPACE

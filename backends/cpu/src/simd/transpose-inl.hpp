@@ -33,16 +33,16 @@ HWY_INLINE void transpose_strip(const Real* from, std::int64_t, Vector<Real> fac
 template <class Real>
 inline constexpr std::int64_t square = 16 / sizeof(Real);
 
-/// A vector whose 16-byte blocks come from addresses `step` apart.
+/// A vector whose 16-byte blocks come from addresses `stride` apart.
 template <class D>
-HWY_INLINE hn::Vec<D> load_blocks(D d, const hn::TFromD<D>* from, std::int64_t step) {
+HWY_INLINE hn::Vec<D> load_blocks(D d, const hn::TFromD<D>* from, std::int64_t stride) {
   constexpr std::int64_t blocks = hn::MaxLanes(D{}) / square<hn::TFromD<D>>;
   if constexpr (blocks == 1) {
     return hn::LoadU(d, from);
   } else {
     const hn::Half<D> half;
-    return hn::Combine(d, load_blocks(half, from + blocks / 2 * step, step),
-                       load_blocks(half, from, step));
+    return hn::Combine(d, load_blocks(half, from + blocks / 2 * stride, stride),
+                       load_blocks(half, from, stride));
   }
 }
 

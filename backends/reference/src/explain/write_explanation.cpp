@@ -92,7 +92,7 @@ Lines hoisted_lines(const Explanation& explanation) {
   return lines;
 }
 
-Lines cpu_lines(const cpu::Choice& choice, const char* space, int threads) {
+Lines cpu_lines(const cpu::KernelChoice& choice, const char* space, int threads) {
   return {concatenate({choice.worker, " on ", space, ": ", counted(choice.plan.tasks, "task"),
                        " for ", counted(threads, "thread")}),
           concatenate({"instruction set ", choice.target,

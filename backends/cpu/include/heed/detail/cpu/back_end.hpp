@@ -13,9 +13,9 @@
 #include "heed/detail/cpu/decode_kernel.hpp"
 #include "heed/detail/cpu/derivative.hpp"
 #include "heed/detail/cpu/formula_functions.hpp"
-#include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/cpu/lookup_check.hpp"
 #include "heed/detail/cpu/operand_kernel.hpp"
+#include "heed/detail/cpu/prefill_kernel.hpp"
 #include "heed/detail/cpu/workers.hpp"
 #include "heed/detail/dsl/ops/projection.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
@@ -38,8 +38,8 @@ inline constexpr Lanes axis_of = Traits::elementwise ? Lanes::keys : Lanes::quer
 
 /// Whether the score's bounds could show that far tiles change nothing.
 template <class Traits, class Score>
-inline constexpr bool may_fade = Traits::stop == Stop::output && !Traits::given_scores &&
-                                 reads_key<Score> && !reads_matrix<Score>;
+inline constexpr bool may_skip_tiles = Traits::stop == Stop::output && !Traits::given_scores &&
+                                       reads_key<Score> && !reads_matrix<Score>;
 
 inline bool has_far_tiles(const Problem& problem) {
   return problem.keys() > std::int64_t{2} * max_lines<Lanes::queries>;
@@ -75,16 +75,16 @@ struct BackEnd {
       if (!decode(problem, fused, lease)) return;
     }
     with_functions<axis_of<Traits>, Space>(
-        {space, problem, &lease}, fused, [&](FormulaFunctions<Real>& stages) {
+        {space, problem, &lease}, fused, [&](FormulaFunctions<Real>& functions) {
           [[maybe_unused]] const BoundsOver<Real, Score> score_bounds{fused.score};
-          if constexpr (may_fade<Traits, Score>) {
+          if constexpr (may_skip_tiles<Traits, Score>) {
             if (has_far_tiles(problem)) {
               attach_min_max_trees(space, fused.score, lease);
-              stages.score_bounds = score_bounds;
+              functions.score_bounds = score_bounds;
             }
           }
-          stages.between_tasks = between_tasks;
-          Kernel<Real> kernel(problem, stages, space.concurrency());
+          functions.between_tasks = between_tasks;
+          PrefillKernel<Real> kernel(problem, functions, space.concurrency());
           if (kernel.shared_count() > 0)
             kernel.share(lease.take<Real>(space, kernel.shared_count()));
           launch(label, space, kernel);
@@ -98,9 +98,9 @@ struct BackEnd {
     static const std::string label = "heed::decode";
     bool needs_prefill = true;
     with_functions<Lanes::keys, Space>(
-        {space, problem, nullptr}, fused, [&](FormulaFunctions<Real>& stages) {
-          stages.between_tasks = between_tasks;
-          needs_prefill = launch_decode(label, space, problem, stages, lease);
+        {space, problem, nullptr}, fused, [&](FormulaFunctions<Real>& functions) {
+          functions.between_tasks = between_tasks;
+          needs_prefill = launch_decode(label, space, problem, functions, lease);
         });
     return needs_prefill;
   }
@@ -111,9 +111,9 @@ struct BackEnd {
     using Real = typename Fused::Real;
     static const std::string label = "heed::backward";
     with_functions<Lanes::queries, Space>(
-        {space, problem, &lease}, fused, [&](const FormulaFunctions<Real>& stages) {
+        {space, problem, &lease}, fused, [&](const FormulaFunctions<Real>& functions) {
           with_derivative<Real>(derived, [&](const DerivativeFunctions<Real>& derivative) {
-            BackwardKernel<Real> kernel(problem, gradients, stages, derivative,
+            BackwardKernel<Real> kernel(problem, gradients, functions, derivative,
                                         space.concurrency());
             kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));
             launch(label, space, kernel);

@@ -27,8 +27,8 @@ struct TableFunction {
 /// What the backward kernel knows of a Derivative.
 template <class Real>
 struct DerivativeFunctions {
-  TileFunction<Real> slope;  ///< empty if it is 1
-  TileFunction<Real> gain;
+  TileFunction<Real> score;  ///< empty if it is 1
+  TileFunction<Real> value_term;
   std::span<const TableFunction<Real>> tables;
 };
 

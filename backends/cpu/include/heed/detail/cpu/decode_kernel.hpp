@@ -28,7 +28,7 @@ class DecodeKernel {
 
   int workers() const { return static_cast<int>(min<std::int64_t>(threads_, plan_.tasks)); }
   std::size_t scratch_bytes() const;
-  Choice choice() const;
+  KernelChoice choice() const;
   void work(void* memory);
 
  private:
@@ -38,10 +38,10 @@ class DecodeKernel {
   Plan plan_;
   std::int64_t sequence_count_ = 0;
   std::int64_t group_count_ = 0;
-  std::int64_t part_count_ = 0;
+  std::int64_t partial_count_ = 0;
   DecodeSequence* sequences_ = nullptr;
   std::int64_t* finished_ = nullptr;  ///< for each group, how many of its splits are
-  Real* parts_ = nullptr;
+  Real* partials_ = nullptr;
   std::atomic<std::int64_t> next_task_ = 0;
 };
 

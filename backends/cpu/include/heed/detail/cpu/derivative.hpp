@@ -15,8 +15,8 @@
 namespace heed::detail::cpu {
 
 template <class Real, class Read>
-void add_line(const void* given, const Region& line, const Real* terms, const Real* scores) {
-  const Read& read = *static_cast<const Read*>(given);
+void add_line(const void* untyped_read, const Region& line, const Real* terms, const Real* scores) {
+  const Read& read = *static_cast<const Read*>(untyped_read);
   const bool down = line.keys.size() == 1;
   Point<Real> at = line.point<Real>(line.queries.begin, line.keys.begin);
   TermRun<Real> run;

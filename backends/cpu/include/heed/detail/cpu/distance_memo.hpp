@@ -18,12 +18,12 @@
 namespace heed::detail::cpu {
 
 /// What recalling a value costs, in the units of cost_of.
-inline constexpr int cost_of_recall = 16;
+inline constexpr int cost_of_memo_read = 16;
 
 /// From q_pos - k_pos to the position along the lanes less the other.
 template <Lanes Axis>
-std::int64_t along_lanes(std::int64_t back) {
-  return Axis == Lanes::queries ? back : -back;
+std::int64_t along_lanes(std::int64_t distance_back) {
+  return Axis == Lanes::queries ? distance_back : -distance_back;
 }
 
 HEED_DETAIL_BEGIN_LOOPS
@@ -31,7 +31,7 @@ HEED_DETAIL_BEGIN_LOOPS
 /// An operation that gives Hoisted its operand's values, from memory if it can. A line of memory
 /// holds those of one head or of all, in one batch item or in all.
 template <class T>
-struct Recall {
+struct DistanceMemo {
   using Bits = BitsOf<T>;
   static constexpr bool fills_distances = true;
   /// A value that happens to have these bits is worked out every time.
@@ -50,8 +50,8 @@ struct Recall {
       }
     }
     const Point<Real> corner = grid.point(0, 0);
-    const std::int64_t back = std::int64_t{corner[Input::q_pos]} - corner[Input::k_pos];
-    const std::int64_t at_corner = along_lanes<Axis>(back) - distances.begin;
+    const std::int64_t distance_back = std::int64_t{corner[Input::q_pos]} - corner[Input::k_pos];
+    const std::int64_t at_corner = along_lanes<Axis>(distance_back) - distances.begin;
     Bits* const line =
         memory + corner[Input::batch] * batch_stride + corner[Input::head] * head_stride;
     for (int first = 1 - grid.lines; first < grid.lanes; first += run_length) {
@@ -66,7 +66,7 @@ struct Recall {
         known = both(known, run[i] != unknown);
       }
       if (!known) {
-        run_clone<Recall>(grid.isa, tree, grid, first, &run[0]);
+        run_clone<DistanceMemo>(grid.isa, tree, grid, first, &run[0]);
         // Threads that race store the same bits.
         for (int i = 0; has_memory && i < count; ++i)
           __atomic_store_n(slots + i, run[i], __ATOMIC_RELAXED);
@@ -77,9 +77,9 @@ struct Recall {
 
   /// Works out a run of distances. Always a whole one, so that each goes through the same code.
   template <int VectorBytes, class Tree, class Real, Lanes Axis>
-  static void run(const Tree& given, const Grid<Real, Axis>& tile, int first, Bits* bits) {
+  static void run(const Tree& shared_tree, const Grid<Real, Axis>& tile, int first, Bits* bits) {
     [[maybe_unused]] constexpr int lanes = VectorBytes / 4;
-    const Tree tree = given;  // copies, which the stores below cannot alias
+    const Tree tree = shared_tree;  // copies, which the stores below cannot alias
     const Grid<Real, Axis> grid = tile;
     const auto at = [&](int i) {
       const int distance = min(first + i, grid.lanes - 1);
@@ -112,27 +112,28 @@ class DistanceMemos {
   /// A tree with the same values, for as long as the lease lasts. It is only for hoisting.
   template <class Tree>
   auto attach(const Tree& tree) {
-    constexpr bool dear = cost_of<Tree> > cost_of_recall && reads_query<Tree> && reads_key<Tree>;
-    if constexpr (!dear) {
+    constexpr bool expensive =
+        cost_of<Tree> > cost_of_memo_read && reads_query<Tree> && reads_key<Tree>;
+    if constexpr (!expensive) {
       return tree;
     } else if constexpr (dependence_of<Tree>() == Dependence::distance) {
-      return make_node<typename Tree::type>(make_recall<Tree>(), tree);
+      return make_node<typename Tree::type>(make_memo<Tree>(), tree);
     } else if constexpr (LookupNode<Tree>) {
-      return attach_to_operands(by_offsets(tree));  // as hoisting would
+      return attach_to_children(by_offsets(tree));  // as hoisting would
     } else {
-      return attach_to_operands(tree);
+      return attach_to_children(tree);
     }
   }
 
  private:
   template <class T, class Op, class... Children>
-  auto attach_to_operands(const Node<T, Op, Children...>& node) {
+  auto attach_to_children(const Node<T, Op, Children...>& node) {
     return make_node<T>(node.op, attach(child<Children::index>(node))...);
   }
 
   /// For all distances, or for as many of the nearest as half of the budget holds.
   template <class Tree>
-  Recall<typename Tree::type> make_recall() {
+  DistanceMemo<typename Tree::type> make_memo() {
     using Bits = BitsOf<typename Tree::type>;
     if (lease_ == nullptr) return {};
     const bool by_sequence =
@@ -156,9 +157,9 @@ class DistanceMemos {
     Range all;
     for_each_region(problem_, true, [&](const Region& region) {
       const std::int64_t shift = region.query_offset - region.key_offset;
-      for (const std::int64_t back : {region.queries.begin - (region.keys.end - 1),
-                                      region.queries.end - 1 - region.keys.begin}) {
-        const std::int64_t distance = along_lanes<Axis>(shift + back);
+      for (const std::int64_t distance_back : {region.queries.begin - (region.keys.end - 1),
+                                               region.queries.end - 1 - region.keys.begin}) {
+        const std::int64_t distance = along_lanes<Axis>(shift + distance_back);
         all = all.empty() ? Range{distance, distance + 1}
                           : Range{min(all.begin, distance), max(all.end, distance + 1)};
       }

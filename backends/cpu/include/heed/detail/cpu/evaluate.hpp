@@ -26,19 +26,20 @@ Real evaluate_cell(const Tree& tree, std::int64_t line, std::int64_t lane, Real 
 }
 
 template <Lanes Axis, int VectorBytes, class Tree, class Real>
-void evaluate_cells(const Tree& tree, const Patch<Real>& given) {
+void evaluate_cells(const Tree& tree, const SubTile<Real>& shared_sub_tile) {
   constexpr std::int64_t vector = VectorBytes / static_cast<int>(sizeof(Real));
-  const Patch<Real> patch = given;  // a copy, which the stores below cannot alias
-  const std::int64_t lines = patch.lines.size();
-  const std::int64_t lanes = patch.lanes.size();
+  const SubTile<Real> sub_tile = shared_sub_tile;  // a copy, which the stores below cannot alias
+  const std::int64_t lines = sub_tile.lines.size();
+  const std::int64_t lanes = sub_tile.lanes.size();
 
   // A count that is known and one vector long needs no remainder loop, and passes -O2's cost model.
   const auto evaluate_vector = [&](std::int64_t line, std::int64_t first) {
-    const Real* in = patch.in + line * patch.in_pitch + first;
-    Real* out = patch.out + line * patch.out_pitch + first;
+    const Real* in = sub_tile.in + line * sub_tile.in_pitch + first;
+    Real* out = sub_tile.out + line * sub_tile.out_pitch + first;
     HEED_DETAIL_SIMD(vector)
     for (std::int64_t i = 0; i < vector; ++i) {
-      out[i] = evaluate_cell(tree, patch.lines.begin + line, patch.lanes.begin + first + i, in[i]);
+      out[i] =
+          evaluate_cell(tree, sub_tile.lines.begin + line, sub_tile.lanes.begin + first + i, in[i]);
     }
   };
 
@@ -71,8 +72,8 @@ class Evaluator {
       decltype(hoist(std::declval<const Tree&>(), std::declval<const Grid<Real, Axis>&>()));
 
   template <int VectorBytes>
-  static void run(const Prepared& hoisted, const Patch<Real>& patch) {
-    evaluate_cells<Axis, VectorBytes>(hoisted, patch);
+  static void run(const Prepared& hoisted, const SubTile<Real>& sub_tile) {
+    evaluate_cells<Axis, VectorBytes>(hoisted, sub_tile);
   }
 
  private:
@@ -83,8 +84,8 @@ class Evaluator {
     new (prepared) Prepared(hoist(copy, Grid<Real, Axis>(tile, isa)));
   }
 
-  static void apply(const void* prepared, const Patch<Real>& patch, Isa isa) {
-    run_clone<Evaluator>(isa, *static_cast<const Prepared*>(prepared), patch);
+  static void apply(const void* prepared, const SubTile<Real>& sub_tile, Isa isa) {
+    run_clone<Evaluator>(isa, *static_cast<const Prepared*>(prepared), sub_tile);
   }
 };
 

@@ -47,11 +47,11 @@ void with_functions(DistanceMemos<Axis, Space> memos, const Fused& fused, const 
   if constexpr (Fused::masks) functions.mask = tile_function<Axis, Real>(mask);
   if constexpr (Fused::changes_weights) functions.weight = tile_function<Axis, Real>(weight);
 
-  [[maybe_unused]] const BoundsOver<Real, typename Fused::value_row_type> row_bounds{
+  [[maybe_unused]] const BoundsOver<Real, typename Fused::value_row_type> value_row_bounds{
       fused.value_row};
   if constexpr (Fused::has_value_term) {
-    functions.row = tile_function<Axis, Real>(fused.value_row);
-    functions.row_bounds = row_bounds;
+    functions.value_row = tile_function<Axis, Real>(fused.value_row);
+    functions.value_row_bounds = value_row_bounds;
   }
   use(functions);
 }

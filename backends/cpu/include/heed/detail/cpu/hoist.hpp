@@ -111,7 +111,7 @@ template <class Tree, class Real, Lanes Axis>
 auto hoist(const Tree& tree, const Grid<Real, Axis>& grid);
 
 template <class T, class Op, class... Children, class Real, Lanes Axis>
-auto hoist_operands(const Node<T, Op, Children...>& node, const Grid<Real, Axis>& grid) {
+auto hoist_children(const Node<T, Op, Children...>& node, const Grid<Real, Axis>& grid) {
   // Built in place, since the leaves are large.
   return Node<T, Op,
               Child<Children::index, decltype(hoist(child<Children::index>(node), grid))>...>{
@@ -173,9 +173,9 @@ auto hoist(const Tree& tree, [[maybe_unused]] const Grid<Real, Axis>& grid) {
   } else if constexpr (std::same_as<Tree, ScoreVariable<Real>>) {
     return tree;
   } else if constexpr (LookupNode<Tree>) {
-    return hoist_operands(by_offsets(tree), grid);
+    return hoist_children(by_offsets(tree), grid);
   } else {
-    return hoist_operands(tree, grid);
+    return hoist_children(tree, grid);
   }
 }
 

@@ -3,7 +3,6 @@
 // The boundary between a pipeline's own code, compiled in the user's file, and the tile loop and
 // arithmetic, compiled once into the library.
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -33,7 +32,7 @@ inline constexpr int widest_vector = 16;
 /// The scores of part of a tile, and where to put a function of them, which may be the same place.
 /// Each line is padded to whole vectors.
 template <class Real>
-struct Patch {
+struct SubTile {
   Range lines;  ///< counted from the corner of the tile
   Range lanes;
   const Real* in;
@@ -49,7 +48,7 @@ struct TileFunction {
   const void* tree = nullptr;
   std::size_t bytes = 0;
   void (*prepare)(const void* tree, const Region& tile, Isa isa, void* prepared) = nullptr;
-  void (*apply)(const void* prepared, const Patch<Real>& patch, Isa isa) = nullptr;
+  void (*apply)(const void* prepared, const SubTile<Real>& sub_tile, Isa isa) = nullptr;
 };
 
 /// The steps of an operand. They are prepared once, into `bytes` of scratch, and then applied to
@@ -70,9 +69,9 @@ struct FormulaFunctions {
   TileFunction<Real> modify;        ///< gives the final scores
   TileFunction<Real> mask;          ///< gives 1 for a kept pair and else 0
   TileFunction<Real> weight;        ///< gives the final weights
-  TileFunction<Real> row;           ///< gives a row of Problem::value_table
+  TileFunction<Real> value_row;     ///< gives a row of Problem::value_table
   FunctionRef<Coverage(const Region&)> coverage;
-  FunctionRef<Interval<std::int32_t>(const Region&)> row_bounds;
+  FunctionRef<Interval<std::int32_t>(const Region&)> value_row_bounds;
   /// Of the final scores, from those of the source. Only if far tiles may be worth skipping.
   FunctionRef<Interval<Real>(const Region&, Interval<Real>)> score_bounds;
   FunctionRef<void()> between_tasks;  ///< each thread calls it now and then
@@ -96,41 +95,12 @@ struct Plan {
 };
 
 /// What a Kernel chose for its problem and this machine.
-struct Choice {
+struct KernelChoice {
   const char* worker;
   const char* target;  ///< Highway's name for the instruction set of the tile arithmetic
   Isa isa;
   std::int64_t lanes;  ///< in a vector
   Plan plan;
 };
-
-/// One call. Each of `workers()` threads calls `work` once, and they share out the tasks.
-template <class Real>
-class Kernel {
- public:
-  Kernel(const Problem& problem, const FormulaFunctions<Real>& functions, int threads);
-
-  int workers() const { return workers_; }
-  std::size_t scratch_bytes() const;
-  Choice choice() const;
-
-  /// The threads share this many numbers, for which `share` gives room before they start.
-  std::int64_t shared_count() const;
-  void share(Real* memory);
-
-  void work(void* memory);
-
- private:
-  const Problem& problem_;
-  const FormulaFunctions<Real>& functions_;
-  const TileOps<Real>& ops_;
-  Plan plan_;
-  int workers_;
-  Real* shared_ = nullptr;
-  std::atomic<std::int64_t> next_task_ = 0;
-};
-
-extern template class Kernel<float>;
-extern template class Kernel<double>;
 
 }  // namespace heed::detail::cpu

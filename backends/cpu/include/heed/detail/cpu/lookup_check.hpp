@@ -9,7 +9,7 @@
 
 #include "heed/detail/core/checks/checks.hpp"
 #include "heed/detail/core/checks/lookup_search.hpp"
-#include "heed/detail/cpu/kernel.hpp"
+#include "heed/detail/cpu/prefill_kernel.hpp"
 #include "heed/detail/cpu/row_transforms.hpp"
 #include "heed/detail/cpu/workers.hpp"
 
@@ -38,7 +38,7 @@ class ScoreInspector {
  private:
   struct Tile;
 
-  void inspect(const Region& tile, Lanes lanes, const Patch<Real>& patch);
+  void inspect(const Region& tile, Lanes lanes, const SubTile<Real>& sub_tile);
   void record(const Region& pair, const OutOfRange& out_of_range);
 
   InBox in_box_;
@@ -54,7 +54,7 @@ extern template class ScoreInspector<double>;
 /// It does nothing unless the formula's type and its bounds leave such a misread possible.
 template <class Space, class Fused>
 void check_lookups_by_score([[maybe_unused]] const Space& space,
-                            [[maybe_unused]] const Problem& given,
+                            [[maybe_unused]] const Problem& original,
                             [[maybe_unused]] const Fused& fused) {
   if constexpr (range_check_reads<Fused, Input::score>) {
     using Real = typename Fused::Real;
@@ -65,14 +65,14 @@ void check_lookups_by_score([[maybe_unused]] const Space& space,
     const auto at_pair = [&](const Point<Real>& at) {
       return out_of_range_in_formula(fused.score, fused.mask, fused.weight, Exactly<Real>{at});
     };
-    bool in_doubt = false;
-    for_each_region(given, true, [&](const Region& pairs) {
-      in_doubt = in_doubt || in_box(pairs.box<Real>()).happens.hi;
+    bool undecided = false;
+    for_each_region(original, true, [&](const Region& pairs) {
+      undecided = undecided || in_box(pairs.box<Real>()).happens.hi;
     });
-    if (!in_doubt) return;
+    if (!undecided) return;
 
     ScoreInspector<Real> inspector(in_box, at_pair);
-    const Problem problem = inspector.without_output(given);
+    const Problem problem = inspector.without_output(original);
     const auto coverage = [&](const Region& pairs) { return inspector.coverage(pairs); };
     FormulaFunctions<Real> functions;
     functions.transforms[0] = row_function<Real>(fused.transforms.queries);
@@ -82,7 +82,7 @@ void check_lookups_by_score([[maybe_unused]] const Space& space,
     WorkspaceLease lease(nullptr);
     if (launch_decode(label, space, problem, functions, lease)) {
       functions.modify = inspector.function(Lanes::queries);
-      Kernel<Real> kernel(problem, functions, space.concurrency());
+      PrefillKernel<Real> kernel(problem, functions, space.concurrency());
       launch(label, space, kernel);
     }
     inspector.report();

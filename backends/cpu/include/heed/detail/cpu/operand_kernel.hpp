@@ -18,7 +18,7 @@ class OperandKernel {
 
   int workers() const { return workers_; }
   std::size_t scratch_bytes() const;
-  Choice choice() const;
+  KernelChoice choice() const;
   void work(void* memory);
 
  private:

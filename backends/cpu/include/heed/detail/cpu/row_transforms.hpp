@@ -82,8 +82,8 @@ RowFunction<Real> row_function([[maybe_unused]] const Transforms& transforms) {
     using Prepared = PreparedTransform<Transforms>;
     return {
         &transforms, sizeof(Prepared),
-        [](const void* given, void* prepared) {
-          new (prepared) Prepared(*static_cast<const Transforms*>(given));
+        [](const void* untyped, void* prepared) {
+          new (prepared) Prepared(*static_cast<const Transforms*>(untyped));
         },
         [](const void* prepared, const Tokens& tokens, Real* rows, std::int64_t pitch, Isa isa) {
           static_cast<const Prepared*>(prepared)->apply(tokens, rows, pitch, isa);

@@ -33,7 +33,7 @@ void list_parts(const Variable<Which, T>&, const Attached&, bool, Explanation&) 
 /// has `Prepared` it. The last two may have an AxisOffset above each index of a look-up.
 template <class Prepared, class T, class Op, class... Children, class Attached>
 void list_parts([[maybe_unused]] const Node<T, Op, Children...>& tree,
-                [[maybe_unused]] const Attached& attached, [[maybe_unused]] bool within_dear,
+                [[maybe_unused]] const Attached& attached, [[maybe_unused]] bool within_expensive,
                 [[maybe_unused]] Explanation& explanation) {
   using Tree = Node<T, Op, Children...>;
   using enum SlowSubtree::Cause;
@@ -44,33 +44,34 @@ void list_parts([[maybe_unused]] const Node<T, Op, Children...>& tree,
     if (!is_number<Tree>)
       explanation.hoisted.push_back({text_of(tree).words, dependence_of<Tree>(), remembered});
   } else if constexpr (NodeOf<Attached, AxisOffset>) {
-    list_parts<ChildOf<0, Prepared>>(tree, child<0>(attached), within_dear, explanation);
+    list_parts<ChildOf<0, Prepared>>(tree, child<0>(attached), within_expensive, explanation);
   } else if constexpr (NodeOf<Prepared, AxisOffset>) {
-    list_parts<ChildOf<0, Prepared>>(tree, attached, within_dear, explanation);
+    list_parts<ChildOf<0, Prepared>>(tree, attached, within_expensive, explanation);
   } else {
-    constexpr bool is_dear = !reads<Tree, Input::score> && cost_of_operation<Op>() > cost_of_recall;
+    constexpr bool is_expensive =
+        !reads<Tree, Input::score> && cost_of_operation<Op>() > cost_of_memo_read;
     if constexpr (LookupNode<Tree>) {
       explanation.cpu.slow.push_back({text_of(tree).words, gather});
     } else if constexpr (requires { requires Op::template is_scalar<T>; }) {
       explanation.cpu.slow.push_back({text_of(tree).words, no_vectors});
-    } else if (is_dear && !within_dear) {
+    } else if (is_expensive && !within_expensive) {
       explanation.cpu.slow.push_back({text_of(tree).words, expensive});
     }
     (list_parts<ChildOf<Children::index, Prepared>>(child<Children::index>(tree),
                                                     child<Children::index>(attached),
-                                                    within_dear || is_dear, explanation),
+                                                    within_expensive || is_expensive, explanation),
      ...);
   }
 }
 
 template <class Real, class Space>
-Choice choice_of(const BackEnd<Space>& back_end, const Problem& problem) {
+KernelChoice choice_of(const BackEnd<Space>& back_end, const Problem& problem) {
   FormulaFunctions<Real> functions;
   const auto keep_all = [](const Region&) { return Coverage::full; };
   functions.coverage = keep_all;
   DecodeKernel<Real> decode(problem, functions, back_end.space.concurrency());
   if (decode.needs_prefill() || !may_decode(problem))
-    return Kernel<Real>(problem, functions, back_end.space.concurrency()).choice();
+    return PrefillKernel<Real>(problem, functions, back_end.space.concurrency()).choice();
   Workspace workspace;
   decode.share(WorkspaceLease(&workspace).take<std::byte>(back_end.space, decode.shared_bytes()));
   return decode.choice();
@@ -111,9 +112,9 @@ void explain_kernel(const BackEnd<Space>& back_end, const Fused& fused, Explanat
   if constexpr (Fused::has_value_term) list(fused.value_row);
 
   if (cpu_decodes || !has_far_tiles(problem)) return;
-  if constexpr (may_fade<Traits, Score>) {
+  if constexpr (may_skip_tiles<Traits, Score>) {
     explanation.cpu.far_tiles = lacks_bounds<Score> ? FarTiles::lacks_bounds : FarTiles::skipped;
-  } else if constexpr (reads_matrix<Score> && may_fade<Traits, Variable<Input::k_pos>>) {
+  } else if constexpr (reads_matrix<Score> && may_skip_tiles<Traits, Variable<Input::k_pos>>) {
     explanation.cpu.far_tiles = FarTiles::reads_matrix;
   }
 }

@@ -34,7 +34,7 @@ struct SlowSubtree {
 enum class FarTiles { not_in_question, skipped, reads_matrix, lacks_bounds };
 
 struct CpuExplanation {
-  cpu::Choice choice{};  ///< for prompts, if there are any
+  cpu::KernelChoice choice{};  ///< for prompts, if there are any
   int threads = 1;
   bool optimised = true;  ///< whether the user's file is
   FarTiles far_tiles = FarTiles::not_in_question;
@@ -85,7 +85,7 @@ struct OperandExplanation {
   Array operand;
   const char* space = "";
   std::vector<const char*> transforms;
-  std::optional<cpu::Choice> cpu;  ///< empty on a GPU
+  std::optional<cpu::KernelChoice> cpu;  ///< empty on a GPU
   int threads = 1;
 };
 

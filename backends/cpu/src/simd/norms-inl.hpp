@@ -1,10 +1,10 @@
 // The sizes of numbers, for proving that a tile can be skipped.
 
-#if defined(HEED_CPU_MAGNITUDES_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef HEED_CPU_MAGNITUDES_INL
-#undef HEED_CPU_MAGNITUDES_INL
+#if defined(HEED_CPU_NORMS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEED_CPU_NORMS_INL
+#undef HEED_CPU_NORMS_INL
 #else
-#define HEED_CPU_MAGNITUDES_INL
+#define HEED_CPU_NORMS_INL
 #endif
 
 #include <hwy/highway.h>
@@ -18,7 +18,7 @@ HWY_BEFORE_NAMESPACE();
 namespace heed::detail::cpu::HWY_NAMESPACE {
 
 template <class Real>
-Real least_magnitude(const Real* panel, std::int64_t rows, std::int64_t queries) {
+Real min_abs(const Real* panel, std::int64_t rows, std::int64_t queries) {
   const Tag<Real> d;
   const auto none = hn::Set(d, highest<Real>);
   auto of_all = none;
@@ -36,7 +36,7 @@ Real least_magnitude(const Real* panel, std::int64_t rows, std::int64_t queries)
 }
 
 template <class Real>
-Real greatest_square(Rows<Real> from, std::int64_t rows, std::int64_t columns) {
+Real max_squared_norm(Rows<Real> from, std::int64_t rows, std::int64_t columns) {
   const Tag<Real> d;
   const std::int64_t whole = columns / lanes<Real> * lanes<Real>;
   Real most = 0;

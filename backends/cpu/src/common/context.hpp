@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cpu/src/tile_ops.hpp"
+#include "cpu/src/simd/tile_ops.hpp"
 #include "heed/detail/cpu/kernel.hpp"
 
 namespace heed::detail::cpu {

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <cstdint>
 
-#include "cpu/src/context.hpp"
-#include "cpu/src/normaliser.hpp"
-#include "cpu/src/score_tiles.hpp"
-#include "cpu/src/scratch.hpp"
-#include "cpu/src/sweep.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/prefill/normaliser.hpp"
+#include "cpu/src/prefill/score_tiles.hpp"
+#include "cpu/src/prefill/tile_iterator.hpp"
 #include "heed/detail/core/backward/gradients.hpp"
 
 namespace heed::detail::cpu {
@@ -27,7 +27,9 @@ class RowStates {
         buffers_(scratch.take_spread(2, chunk)),
         normaliser_(context, scratch, task) {}
 
-  const Real* peaks(const ScorePanel<Real>& panel) const { return states_[0] + first_row(panel); }
+  const Real* row_maxes(const ScorePanel<Real>& panel) const {
+    return states_[0] + first_row(panel);
+  }
   const Real* factors(const ScorePanel<Real>& panel) const { return states_[1] + first_row(panel); }
   const Real* deltas(const ScorePanel<Real>& panel) const { return states_[2] + first_row(panel); }
 
@@ -44,11 +46,11 @@ class RowStates {
     }
     if (std::any_of(states_[0], states_[0] + rows, RowState<Real>::is_coarse)) {
       for (std::int64_t block = 0; block < task_.blocks(); ++block) normaliser_.start(block, 0);
-      for_each_panel([&](const ScorePanel<Real>& panel) { normaliser_.weigh(panel); });
+      for_each_panel([&](const ScorePanel<Real>& panel) { normaliser_.softmax_step(panel); });
       for (std::int64_t row = 0; row < rows; ++row) {
         const SoftmaxState<Real> exact =
             normaliser_.state(row / task_.block_rows, row % task_.block_rows);
-        set(row, get(row).refined(*exact.peak, *exact.total));
+        set(row, get(row).refined(*exact.row_max, *exact.row_sum));
       }
     }
     for (std::int64_t row = 0; row < rows; ++row) {

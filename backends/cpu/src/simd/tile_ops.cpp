@@ -1,17 +1,17 @@
-#include "cpu/src/tile_ops.hpp"
+#include "cpu/src/simd/tile_ops.hpp"
 
-#include "cpu/src/targets.hpp"
+#include "cpu/src/simd/targets.hpp"
 #include "heed/instruction_set.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/src/tile_ops.cpp"
+#define HWY_TARGET_INCLUDE "cpu/src/simd/tile_ops.cpp"
 #include <hwy/foreach_target.h>
 
 #include <hwy/highway.h>
 
 #include "cpu/src/simd/gradient-inl.hpp"
-#include "cpu/src/simd/magnitudes-inl.hpp"
 #include "cpu/src/simd/masking-inl.hpp"
+#include "cpu/src/simd/norms-inl.hpp"
 #include "cpu/src/simd/products-inl.hpp"
 #include "cpu/src/simd/softmax-inl.hpp"
 #include "cpu/src/simd/transfer-inl.hpp"
@@ -27,22 +27,22 @@ const TileOps<Real>* ops_of_target() {
   static const TileOps<Real> ops{.target = hwy::TargetName(HWY_TARGET),
                                  .isa = HWY_ARCH_X86_64 && vector_bytes > 16 ? wide : Isa::baseline,
                                  .lanes = lanes<Real>,
-                                 .width = panel_vectors * lanes<Real>,
+                                 .block_rows = panel_vectors * lanes<Real>,
                                  .pitch = panel_pitch<Real>,
                                  .load = load<Real>,
                                  .store = store<Real>,
                                  .transpose = transpose<Real>,
                                  .score = score<Real>,
-                                 .soften = soften<Real>,
+                                 .softmax_step = softmax_step<Real>,
                                  .accumulate = accumulate<Real>,
                                  .scale_columns = scale_columns<Real>,
                                  .scale = scale<Real>,
                                  .kept_part = kept_part<Real>,
                                  .mask = mask<Real>,
-                                 .least_magnitude = least_magnitude<Real>,
-                                 .greatest_square = greatest_square<Real>,
-                                 .recall_weights = recall_weights<Real>,
-                                 .through_softmax = through_softmax<Real>,
+                                 .min_abs = min_abs<Real>,
+                                 .max_squared_norm = max_squared_norm<Real>,
+                                 .recompute_p = recompute_p<Real>,
+                                 .softmax_backward = softmax_backward<Real>,
                                  .chain = chain_panels<Real>,
                                  .add_rows = add_rows<Real>,
                                  .weighted_sum = weighted_sum<Real>};

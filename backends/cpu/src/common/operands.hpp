@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cpu/src/context.hpp"
-#include "cpu/src/row_ops.hpp"
-#include "cpu/src/scratch.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/simd/row_ops.hpp"
 
 namespace heed::detail::cpu {
 
@@ -50,10 +50,10 @@ class Operands {
   /// The rows where they lie, if they are packed and need no change, or else loaded into `buffer`.
   /// Rows that lie far apart might share a few cache sets.
   Rows<Real> read(Side side, const Region& region, Rows<Real> buffer) const {
-    const Matrix given = matrix(side, region);
-    if (!has_transforms(side) && is_plain<Real>(given) && given.row_stride == given.columns &&
-        given.rows > 0)
-      return rows_of<Real>(given);
+    const Matrix stored = matrix(side, region);
+    if (!has_transforms(side) && is_plain<Real>(stored) && stored.row_stride == stored.columns &&
+        stored.rows > 0)
+      return rows_of<Real>(stored);
     load(side, region, buffer);
     return buffer;
   }

@@ -11,8 +11,8 @@
 #include <limits>
 #include <numbers>
 
-#include "cpu/src/lookahead.hpp"
-#include "cpu/src/matrix.hpp"
+#include "cpu/src/common/matrix.hpp"
+#include "cpu/src/common/prefetcher.hpp"
 #include "heed/detail/cpu/kernel.hpp"
 
 namespace heed::detail::cpu {
@@ -24,7 +24,7 @@ inline constexpr int max_block_rows = panel_vectors * widest_vector;
 
 /// Below this, the softmax takes e^x to be 0.
 template <class Real>
-inline constexpr Real vanishing_exponent =
+inline constexpr Real underflow_exponent =
     (1 - std::numeric_limits<Real>::max_exponent) * std::numbers::ln2_v<Real>;
 
 struct PanelPart {
@@ -35,8 +35,8 @@ struct PanelPart {
 /// The online softmax of one block: a row of a panel each.
 template <class Real>
 struct SoftmaxState {
-  Real* peak;     ///< the greatest score so far; at first the least finite number
-  Real* total;    ///< the sum of 2^headroom * e^(score - peak)
+  Real* row_max;  ///< the greatest score so far; at first the least finite number
+  Real* row_sum;  ///< the sum of 2^headroom * e^(score - peak)
   Real* rescale;  ///< the factor by which the last tile shrank what came before it
 };
 
@@ -44,9 +44,9 @@ template <class Real>
 struct TileOps {
   const char* target;  ///< Highway's name for it
   Isa isa;
-  std::int64_t lanes;  ///< in a vector
-  std::int64_t width;  ///< the most queries in a panel
-  std::int64_t pitch;  ///< of a panel
+  std::int64_t lanes;       ///< in a vector
+  std::int64_t block_rows;  ///< the most queries in a panel
+  std::int64_t pitch;       ///< of a panel
 
   /// Copy a matrix of any element type and strides, converting it.
   void (*load)(const Matrix& from, Rows<Real> to);
@@ -59,19 +59,19 @@ struct TileOps {
   // In the rest, `queries` is the number of columns in use. Whole vectors are computed.
 
   /// scores[key] = the sum over f of keys[key][f] * q[f]
-  void (*score)(Rows<Real> keys, std::int64_t key_count, std::int64_t depth, const Real* q,
-                std::int64_t queries, Real* scores, Lookahead& lookahead);
+  void (*score)(Rows<Real> keys, std::int64_t key_count, std::int64_t head_dim, const Real* q,
+                std::int64_t queries, Real* scores, Prefetcher& prefetcher);
 
   /// Takes a tile into the softmax, and turns its scores into 2^headroom * e^(score - peak). An
   /// exponential below the normal range is 0. If all would be, it does nothing and returns false.
-  bool (*soften)(Real* scores, std::int64_t key_count, std::int64_t queries, int headroom,
-                 SoftmaxState<Real> state);
+  bool (*softmax_step)(Real* scores, std::int64_t key_count, std::int64_t queries, int headroom,
+                       SoftmaxState<Real> state);
 
   /// out[f] = rescale * out[f] + the sum over keys of values[key][f] * weights[key]. If `guarded`,
   /// a term whose weight is 0 is left out even if its value is not finite; other bits are the same.
-  void (*accumulate)(Rows<Real> values, std::int64_t key_count, std::int64_t depth,
+  void (*accumulate)(Rows<Real> values, std::int64_t key_count, std::int64_t head_dim,
                      const Real* weights, const Real* rescale, std::int64_t queries, bool guarded,
-                     Real* out, Lookahead& lookahead);
+                     Real* out, Prefetcher& prefetcher);
 
   /// Multiplies each column by its factor. Returns a bit for each column that is not all finite.
   std::uint64_t (*scale_columns)(Real* panel, std::int64_t rows, std::int64_t queries,
@@ -87,27 +87,27 @@ struct TileOps {
                Rows<Real> scores);
 
   /// The least absolute value in a panel, NaN aside.
-  Real (*least_magnitude)(const Real* panel, std::int64_t rows, std::int64_t queries);
+  Real (*min_abs)(const Real* panel, std::int64_t rows, std::int64_t queries);
 
   /// The greatest sum of the squares of a row, or infinity if one is NaN. It reads nothing else.
-  Real (*greatest_square)(Rows<Real> from, std::int64_t rows, std::int64_t columns);
+  Real (*max_squared_norm)(Rows<Real> from, std::int64_t rows, std::int64_t columns);
 
   // The rest are for the backward pass.
 
   /// Turns scores into factor * e^(score - peak), or 0 where that is negligible. Returns false if
   /// all are 0.
-  bool (*recall_weights)(Real* scores, std::int64_t key_count, std::int64_t queries,
-                         const Real* peaks, const Real* factors);
+  bool (*recompute_p)(Real* scores, std::int64_t key_count, std::int64_t queries,
+                      const Real* row_maxes, const Real* factors);
 
   /// gradient = weight * (gradient - delta), and 0 where the weight is.
-  void (*through_softmax)(const Real* weights, std::int64_t key_count, std::int64_t queries,
-                          const Real* deltas, Real* gradient);
+  void (*softmax_backward)(const Real* weights, std::int64_t key_count, std::int64_t queries,
+                           const Real* deltas, Real* gradient);
 
   /// to = from * to, and 0 where either is.
   void (*chain)(const Real* from, std::int64_t rows, std::int64_t queries, Real* to);
 
   /// sums[column - slant * row] += panel[row][column]. It adds 0 for up to a vector beyond.
-  void (*add_rows)(const Real* panel, std::int64_t rows, std::int64_t queries, std::int64_t slant,
+  void (*add_rows)(const Real* panel, std::int64_t rows, std::int64_t queries, std::int64_t skew,
                    Real* sums);
 
   /// The sum of weights[n] * terms[n] where the weight is not 0. Both are aligned and padded.

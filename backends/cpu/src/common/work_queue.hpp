@@ -10,12 +10,12 @@
 namespace heed::detail::cpu {
 
 /// One thread's turns at the counter of tasks.
-class Claims {
+class WorkQueue {
  public:
   /// Tasks that are alike may go `in_runs`, which shrink toward the end. In a token-major tensor
   /// neighbouring heads are neighbours in memory, and two threads would fetch each other's cache
   /// lines.
-  Claims(std::atomic<std::int64_t>& counter, std::int64_t tasks, int workers, bool in_runs)
+  WorkQueue(std::atomic<std::int64_t>& counter, std::int64_t tasks, int workers, bool in_runs)
       : counter_(counter), tasks_(tasks), reserve_(std::int64_t{4} * workers), in_runs_(in_runs) {}
 
   /// Calls `run(task, upcoming)` until no task is left. To know its next task lets a thread

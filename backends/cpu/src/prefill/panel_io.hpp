@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cpu/src/scratch.hpp"
-#include "cpu/src/tile_ops.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/simd/tile_ops.hpp"
 
 namespace heed::detail::cpu {
 
@@ -13,7 +13,7 @@ template <class Real>
 class PanelIo {
  public:
   PanelIo(const TileOps<Real>& ops, Scratch<Real>& scratch, std::int64_t max_columns)
-      : ops_(ops), staging_(scratch.take_spread(ops.width, max_columns)) {}
+      : ops_(ops), staging_(scratch.take_spread(ops.block_rows, max_columns)) {}
 
   void load(const Matrix& from, Real factor, Rows<Real> panel) {
     if (is_whole_vectors<Real>(from, ops_.lanes)) {

@@ -9,10 +9,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cpu/src/context.hpp"
-#include "cpu/src/operands.hpp"
-#include "cpu/src/scratch.hpp"
-#include "cpu/src/sweep.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/operands.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/prefill/tile_iterator.hpp"
 
 namespace heed::detail::cpu {
 
@@ -94,11 +94,11 @@ class Norms {
   }
 
   Real measure(Side side, const Region& region) const {
-    const std::int64_t width = context_.problem.operand(side).extent[3];
-    const Real square = context_.ops.greatest_square(operands_.read(side, region, buffer_),
-                                                     tokens_of(region, side).rows.size(), width);
+    const std::int64_t head_dim = context_.problem.operand(side).extent[3];
+    const Real square = context_.ops.max_squared_norm(
+        operands_.read(side, region, buffer_), tokens_of(region, side).rows.size(), head_dim);
     // With room for squares that underflowed, and for the rounding of any sum of products.
-    return std::sqrt(square + static_cast<Real>(width) * least_normal<Real>) *
+    return std::sqrt(square + static_cast<Real>(head_dim) * least_normal<Real>) *
            (1 + 2 * max_head_dim * epsilon<Real>);
   }
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cpu/src/tile_ops.hpp"
+#include "cpu/src/simd/tile_ops.hpp"
 
 namespace heed::detail::cpu {
 
@@ -19,40 +19,40 @@ struct RowList {
 };
 
 /// Brings rows into the cache, evenly over the steps of a product.
-class RowPrefetch {
+class RowPrefetcher {
  public:
-  RowPrefetch() = default;
-  RowPrefetch(const RowList& list, std::int64_t row_bytes)
+  RowPrefetcher() = default;
+  RowPrefetcher(const RowList& list, std::int64_t row_bytes)
       : rows_(list.rows), count_(list.count), bytes_(row_bytes) {}
 
-  void pace(std::int64_t steps) {
-    rate_ = divide_up(count_ * unit, std::max<std::int64_t>(steps, 1));
+  void pace(std::int64_t advances) {
+    rate_ = divide_up(count_ * one_row, std::max<std::int64_t>(advances, 1));
   }
 
-  void step() {
-    for (owed_ += rate_; owed_ > 0 && count_ > 0; owed_ -= unit, --count_) {
+  void advance() {
+    for (credit_ += rate_; credit_ > 0 && count_ > 0; credit_ -= one_row, --count_) {
       const auto* const row = static_cast<const char*>(*rows_++);
       for (std::int64_t at = 0; at < bytes_; at += cache_line) __builtin_prefetch(row + at, 0, 2);
     }
   }
 
  private:
-  static constexpr std::int64_t unit = 1 << 16;
+  static constexpr std::int64_t one_row = 1 << 16;
 
   const void* const* rows_ = nullptr;
   std::int64_t count_ = 0;
   std::int64_t bytes_ = 0;
   std::int64_t rate_ = 0;
-  std::int64_t owed_ = 0;
+  std::int64_t credit_ = 0;
 };
 
 /// out[r] = rescale[r] * out[r] + factor * the sum over t of weights[r][t] * list[t]
 template <class Real>
-struct Mixture {
+struct RowProduct {
   Rows<Real> weights;
   std::int64_t rows;
   RowList list;
-  std::int64_t width;
+  std::int64_t padded_dim;
   Rows<Real> out;
   const Real* rescale = nullptr;  ///< 1 if null
   Real factor = 1;
@@ -70,17 +70,17 @@ struct Mixture {
 template <class Real>
 struct RowOps {
   /// Whether a RowList may have this type, and be widened as it is read.
-  bool (*takes)(Element element);
+  bool (*reads_in_place)(Element element);
 
   /// scores[r][t] = q[r] · list[t]. The list is padded to whole vectors.
-  void (*dots)(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t width, Rows<Real> scores,
-               RowPrefetch ahead);
+  void (*score)(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t padded_dim,
+                Rows<Real> scores, RowPrefetcher prefetcher);
 
-  void (*mix)(const Mixture<Real>& mixture, RowPrefetch ahead);
+  void (*accumulate)(const RowProduct<Real>& product, RowPrefetcher prefetcher);
 
   /// As TileOps::soften, with an entry of the state for each row.
-  void (*soften)(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom,
-                 SoftmaxState<Real> state);
+  void (*softmax_step)(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom,
+                       SoftmaxState<Real> state);
 
   /// Multiplies each column by its factor. If `guarded`, 0 stays 0.
   void (*scale_columns)(Rows<Real> scores, std::int64_t rows, std::int64_t keys,
@@ -90,7 +90,7 @@ struct RowOps {
   bool (*mark_columns)(Rows<Real> scores, std::int64_t rows, std::int64_t keys, Real* marks);
 
   /// Returns whether the result is all finite.
-  bool (*scale_row)(Real* row, std::int64_t width, Real factor);
+  bool (*scale_row)(Real* row, std::int64_t padded_dim, Real factor);
 };
 
 /// For the same target as `tile_ops`.

@@ -5,26 +5,26 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cpu/src/context.hpp"
-#include "cpu/src/row_ops.hpp"
-#include "cpu/src/score_tiles.hpp"
-#include "cpu/src/scratch.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/prefill/score_tiles.hpp"
+#include "cpu/src/simd/row_ops.hpp"
 
 namespace heed::detail::cpu {
 
 /// Adds a panel's product with a task's rows to the gradient of K or of V, where that lies.
 template <class Real>
-class CacheGradient {
+class KvGradient {
  public:
-  CacheGradient(const Context<Real>& context, Scratch<Real>& scratch, const Array& gradient,
-                Real factor)
+  KvGradient(const Context<Real>& context, Scratch<Real>& scratch, const Array& gradient,
+             Real factor)
       : ops_(context.ops),
         gradient_(gradient),
         factor_(factor),
-        width_(round_up(gradient.extent[3], context.ops.lanes)),
+        padded_dim_(round_up(gradient.extent[3], context.ops.lanes)),
         rows_(scratch.take_spread(
             gradient.is_present() ? context.plan.task_blocks * context.plan.block_rows : 0,
-            width_)) {}
+            padded_dim_)) {}
 
   explicit operator bool() const { return gradient_.is_present(); }
 
@@ -34,8 +34,8 @@ class CacheGradient {
     if (!*this) return;
     load(rows_);
     for (std::int64_t row = 0; row < count; ++row)
-      std::fill(rows_[row] + gradient_.extent[3], rows_[row] + width_, Real{0});
-    guarded_ = ops_.greatest_square(rows_, count, width_) == highest<Real>;
+      std::fill(rows_[row] + gradient_.extent[3], rows_[row] + padded_dim_, Real{0});
+    guarded_ = ops_.max_squared_norm(rows_, count, padded_dim_) == highest<Real>;
   }
 
   Matrix matrix(const Region& pairs) const {
@@ -50,15 +50,15 @@ class CacheGradient {
     for (std::int64_t n = 0; n < pairs.queries.size(); ++n) {
       list[static_cast<std::size_t>(n)] = rows_[pairs.queries.begin - panel.tile.queries.begin + n];
     }
-    row_ops_.mix({weights,
-                  pairs.keys.size(),
-                  {list.data(), pairs.queries.size(), element_of<Real>},
-                  width_,
-                  rows_of<Real>(matrix(pairs)),
-                  nullptr,
-                  factor_,
-                  guarded_},
-                 {});
+    row_ops_.accumulate({weights,
+                         pairs.keys.size(),
+                         {list.data(), pairs.queries.size(), element_of<Real>},
+                         padded_dim_,
+                         rows_of<Real>(matrix(pairs)),
+                         nullptr,
+                         factor_,
+                         guarded_},
+                        {});
   }
 
  private:
@@ -66,7 +66,7 @@ class CacheGradient {
   const RowOps<Real>& row_ops_ = row_ops<Real>();
   const Array& gradient_;
   Real factor_;
-  std::int64_t width_;
+  std::int64_t padded_dim_;
   Rows<Real> rows_;
   bool guarded_ = false;
 };

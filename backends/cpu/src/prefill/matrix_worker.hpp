@@ -2,15 +2,15 @@
 
 #include <cstdint>
 
-#include "cpu/src/context.hpp"
-#include "cpu/src/lookahead.hpp"
-#include "cpu/src/normaliser.hpp"
-#include "cpu/src/operands.hpp"
-#include "cpu/src/panel_io.hpp"
-#include "cpu/src/prepared.hpp"
-#include "cpu/src/score_tiles.hpp"
-#include "cpu/src/scratch.hpp"
-#include "cpu/src/sweep.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/operands.hpp"
+#include "cpu/src/common/prefetcher.hpp"
+#include "cpu/src/common/prepared_function.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/prefill/normaliser.hpp"
+#include "cpu/src/prefill/panel_io.hpp"
+#include "cpu/src/prefill/score_tiles.hpp"
+#include "cpu/src/prefill/tile_iterator.hpp"
 
 namespace heed::detail::cpu {
 
@@ -23,7 +23,7 @@ class MatrixWorker {
   MatrixWorker(const Context<Real>& context, Scratch<Real>& scratch)
       : context_(context),
         operands_(context, scratch),
-        tiles_(context, scratch, operands_, task_, lookahead_),
+        tiles_(context, scratch, operands_, task_, prefetcher_),
         normaliser_(context, scratch, task_),
         reweight_(context.functions.weight, Lanes::queries, context.ops.isa, scratch),
         io_(context.ops, scratch, context.plan.tile_keys) {}
@@ -48,12 +48,12 @@ class MatrixWorker {
   void write_softmax() {
     for (std::int64_t block = 0; block < task_.blocks(); ++block)
       normaliser_.start(block, usual_headroom);
-    for_each_panel([&](const Panel& panel) { normaliser_.weigh(panel); });
+    for_each_panel([&](const Panel& panel) { normaliser_.softmax_step(panel); });
     for (std::int64_t block = 0; block < task_.blocks(); ++block) normaliser_.finish(block);
     normaliser_.write_statistics();
     for_each_panel([&](const Panel& panel) {
       // The peaks are final, and the totals no longer needed.
-      if (!normaliser_.weigh(panel)) return;
+      if (!normaliser_.softmax_step(panel)) return;
       context_.ops.scale_columns(panel.scores.data, panel.pairs.keys.size(),
                                  panel.pairs.queries.size(),
                                  normaliser_.reciprocals(panel.block) + panel.lane);
@@ -63,12 +63,12 @@ class MatrixWorker {
 
   template <class Visit>
   void for_each_panel(const Visit& visit) {
-    Sweep sweep(task_, context_.plan.tile_keys, false);
+    TileIterator iterator(task_, context_.plan.tile_keys, false);
     const auto coverage = [&](Range blocks, Range keys) {
-      return context_.functions.coverage(task_.part(blocks, keys));
+      return context_.functions.coverage(task_.region_of(blocks, keys));
     };
-    while (const Meeting meeting = sweep.next(coverage)) {
-      tiles_.for_each_block(meeting, [](std::int64_t, const Region&) { return true; }, visit);
+    while (const TileVisit tile_visit = iterator.next(coverage)) {
+      tiles_.for_each_block(tile_visit, [](std::int64_t, const Region&) { return true; }, visit);
     }
   }
 
@@ -79,11 +79,11 @@ class MatrixWorker {
 
   const Context<Real>& context_;
   Task task_;
-  Lookahead lookahead_;
+  Prefetcher prefetcher_;
   Operands<Real> operands_;
   ScoreTiles<Real> tiles_;
   Normaliser<Real> normaliser_;
-  Prepared<Real> reweight_;
+  PreparedFunction<Real> reweight_;
   PanelIo<Real> io_;
 };
 

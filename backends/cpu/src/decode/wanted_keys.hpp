@@ -5,17 +5,18 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/src/common/scratch.hpp"
 #include "cpu/src/decode/plan.hpp"
-#include "cpu/src/row_ops.hpp"
-#include "cpu/src/scratch.hpp"
+#include "cpu/src/simd/row_ops.hpp"
 
 namespace heed::detail::cpu {
 
 /// Which of a tile's keys are to be read, in each head of K or V.
 template <class Real>
-class Wanted {
+class WantedKeys {
  public:
-  explicit Wanted(Scratch<Real>& scratch) : marks_(scratch.take(most_kv_heads, decode_tile)) {}
+  explicit WantedKeys(Scratch<Real>& scratch)
+      : marks_(scratch.take(max_kv_heads, max_decode_keys)) {}
 
   void want_all() {
     all_.set();
@@ -44,7 +45,7 @@ class Wanted {
 
   const RowOps<Real>& ops_ = row_ops<Real>();
   Rows<Real> marks_;
-  std::bitset<most_kv_heads> all_;
+  std::bitset<max_kv_heads> all_;
   bool any_ = false;
 };
 

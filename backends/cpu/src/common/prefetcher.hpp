@@ -6,13 +6,13 @@
 #include <cstdint>
 #include <utility>
 
-#include "cpu/src/matrix.hpp"
+#include "cpu/src/common/matrix.hpp"
 
 namespace heed::detail::cpu {
 
 /// Matrices that will soon be needed. The products take a step on them now and then, so that they
 /// arrive in the cache while the FMA units work, and not while they wait.
-class Lookahead {
+class Prefetcher {
  public:
   /// In the order in which they are fetched.
   enum class Slot { keys, values, output, queries };
@@ -32,8 +32,8 @@ class Lookahead {
   }
 
   /// Asks for a few cache lines: few enough that the requests do not fill the core's miss queue.
-  void step() {
-    for (std::int64_t asked = 0; asked < bytes_per_step && !is_idle();) {
+  void advance() {
+    for (std::int64_t asked = 0; asked < bytes_per_advance && !is_idle();) {
       Runs& runs = queue_[next_];
       if (runs.count == 0) {
         ++next_;
@@ -47,7 +47,7 @@ class Lookahead {
   }
 
  private:
-  static constexpr std::int64_t bytes_per_step = 8 * cache_line;
+  static constexpr std::int64_t bytes_per_advance = 8 * cache_line;
 
   struct Runs {
     const char* first;

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cpu/src/tile_ops.hpp"
+#include "cpu/src/simd/tile_ops.hpp"
 
 namespace heed::detail::cpu {
 

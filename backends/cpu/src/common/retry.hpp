@@ -9,7 +9,7 @@ namespace heed::detail::cpu {
 inline constexpr int usual_headroom = 32;
 
 /// How one pass over the keys treats their weights.
-struct Attempt {
+struct Retry {
   int headroom;
   bool guarded;
   float value_factor;
@@ -17,7 +17,7 @@ struct Attempt {
 
 /// Rows that come out not finite are done again: first in case a masked value was NaN or
 /// infinite, and then in case the sum of huge values overflowed.
-inline constexpr std::array<Attempt, 3> attempts{
+inline constexpr std::array<Retry, 3> retries{
     {{usual_headroom, false, 1}, {usual_headroom, true, 1}, {0, true, 0x1p-32F}}};
 
 }  // namespace heed::detail::cpu

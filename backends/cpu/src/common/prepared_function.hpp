@@ -3,16 +3,16 @@
 #include <cstdint>
 #include <utility>
 
-#include "cpu/src/scratch.hpp"
+#include "cpu/src/common/scratch.hpp"
 #include "heed/detail/cpu/kernel.hpp"
 
 namespace heed::detail::cpu {
 
 /// One thread's use of a TileFunction. It is prepared for a tile only if it is applied to it.
 template <class Real>
-class Prepared {
+class PreparedFunction {
  public:
-  Prepared(const TileFunction<Real>& function, Lanes axis, Isa isa, Scratch<Real>& scratch)
+  PreparedFunction(const TileFunction<Real>& function, Lanes axis, Isa isa, Scratch<Real>& scratch)
       : function_(function),
         axis_(axis),
         isa_(isa),

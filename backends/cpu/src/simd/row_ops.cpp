@@ -1,9 +1,9 @@
-#include "cpu/src/row_ops.hpp"
+#include "cpu/src/simd/row_ops.hpp"
 
-#include "cpu/src/targets.hpp"
+#include "cpu/src/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/src/row_ops.cpp"
+#define HWY_TARGET_INCLUDE "cpu/src/simd/row_ops.cpp"
 #include <hwy/foreach_target.h>
 
 #include <hwy/highway.h>
@@ -15,10 +15,10 @@ HWY_BEFORE_NAMESPACE();
 namespace heed::detail::cpu::HWY_NAMESPACE {
 
 template <class Real>
-inline constexpr RowOps<Real> row_ops_of_target{.takes = takes<Real>,
-                                                .dots = dots<Real>,
-                                                .mix = mix<Real>,
-                                                .soften = soften_rows<Real>,
+inline constexpr RowOps<Real> row_ops_of_target{.reads_in_place = reads_in_place<Real>,
+                                                .score = score_rows<Real>,
+                                                .accumulate = accumulate_rows<Real>,
+                                                .softmax_step = softmax_step_rows<Real>,
                                                 .scale_columns = scale_keys<Real>,
                                                 .mark_columns = mark_columns<Real>,
                                                 .scale_row = scale_row<Real>};

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-#include "cpu/src/context.hpp"
-#include "cpu/src/prepared.hpp"
-#include "cpu/src/scratch.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/prepared_function.hpp"
+#include "cpu/src/common/scratch.hpp"
 
 namespace heed::detail::cpu {
 
@@ -61,8 +61,8 @@ class ElementwiseWorker {
   }
 
   const Context<Real>& context_;
-  Prepared<Real> modify_;
-  Prepared<Real> mask_;
+  PreparedFunction<Real> modify_;
+  PreparedFunction<Real> mask_;
   Rows<Real> scores_;
   Rows<Real> keep_;
 };

@@ -1,19 +1,19 @@
 // Cuts a problem into tasks, and hands them to the threads.
 
-#include "heed/detail/cpu/kernel.hpp"
+#include "heed/detail/cpu/prefill_kernel.hpp"
 
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
 
-#include "cpu/src/attention_worker.hpp"
-#include "cpu/src/claims.hpp"
-#include "cpu/src/context.hpp"
-#include "cpu/src/elementwise_worker.hpp"
-#include "cpu/src/matrix_worker.hpp"
-#include "cpu/src/norms.hpp"
-#include "cpu/src/scratch.hpp"
-#include "cpu/src/tile_ops.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/common/work_queue.hpp"
+#include "cpu/src/prefill/attention_worker.hpp"
+#include "cpu/src/prefill/elementwise_worker.hpp"
+#include "cpu/src/prefill/matrix_worker.hpp"
+#include "cpu/src/prefill/norms.hpp"
+#include "cpu/src/simd/tile_ops.hpp"
 #include "heed/detail/core/row_blocks.hpp"
 #include "heed/detail/core/split_k/splits.hpp"
 
@@ -36,18 +36,18 @@ std::int64_t tasks_per_head(const Problem& problem, const Plan& plan, std::int64
   const std::int64_t most_blocks =
       std::clamp(panel_budget / block_bytes, worthwhile_blocks, max_blocks);
   const std::int64_t heads = problem.query_batches() * problem.heads();
-  const std::int64_t one_each = divide_up(threads, heads);
-  const std::int64_t level = std::min(divide_up(tasks_per_thread * threads, heads),
-                                      plan.blocks_per_head / worthwhile_blocks);
-  const std::int64_t tasks = std::max(divide_up(plan.blocks_per_head, most_blocks), level);
-  return std::min(round_up(tasks, one_each), plan.blocks_per_head);
+  const std::int64_t one_per_thread = divide_up(threads, heads);
+  const std::int64_t for_balance = std::min(divide_up(tasks_per_thread * threads, heads),
+                                            plan.blocks_per_head / worthwhile_blocks);
+  const std::int64_t tasks = std::max(divide_up(plan.blocks_per_head, most_blocks), for_balance);
+  return std::min(round_up(tasks, one_per_thread), plan.blocks_per_head);
 }
 
 template <class Real>
 Plan make_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
   const bool elementwise = is_elementwise(problem);
   Plan plan;
-  plan.block_rows = elementwise ? max_lines<Lanes::keys> / 2 : ops.width;
+  plan.block_rows = elementwise ? max_lines<Lanes::keys> / 2 : ops.block_rows;
   plan.tile_keys = std::clamp<std::int64_t>(
       problem.keys(), 1, elementwise ? max_lanes<Lanes::keys> : max_lines<Lanes::queries>);
   if (problem.batches() == 0 || problem.heads() == 0 || problem.queries() == 0) return plan;
@@ -63,13 +63,14 @@ Plan make_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
 
 /// Within a head the last rows come first, since masks that look back give them the most keys.
 RowBlock rows_of_task(const Problem& problem, const Plan& plan, std::int64_t task) {
-  const std::int64_t part = plan.tasks_per_head - 1 - task % plan.tasks_per_head;
-  if (problem.is_ragged()) return row_block(problem, plan.task_blocks * plan.block_rows, 0, part);
+  const std::int64_t in_head = plan.tasks_per_head - 1 - task % plan.tasks_per_head;
+  if (problem.is_ragged())
+    return row_block(problem, plan.task_blocks * plan.block_rows, 0, in_head);
   const auto row = [&](std::int64_t edge) {
     return std::min(edge * plan.blocks_per_head / plan.tasks_per_head * plan.block_rows,
                     problem.queries());
   };
-  return {task / plan.tasks_per_head / problem.heads(), {row(part), row(part + 1)}};
+  return {task / plan.tasks_per_head / problem.heads(), {row(in_head), row(in_head + 1)}};
 }
 
 struct Assignment {
@@ -101,7 +102,8 @@ void with_worker(const Context<Real>& context, Scratch<Real>& scratch, const Use
 }  // namespace
 
 template <class Real>
-Kernel<Real>::Kernel(const Problem& problem, const FormulaFunctions<Real>& functions, int threads)
+PrefillKernel<Real>::PrefillKernel(const Problem& problem, const FormulaFunctions<Real>& functions,
+                                   int threads)
     : problem_(problem),
       functions_(functions),
       ops_(tile_ops<Real>()),
@@ -109,15 +111,15 @@ Kernel<Real>::Kernel(const Problem& problem, const FormulaFunctions<Real>& funct
       workers_(static_cast<int>(std::min<std::int64_t>(threads, plan_.tasks))) {}
 
 template <class Real>
-std::size_t Kernel<Real>::scratch_bytes() const {
+std::size_t PrefillKernel<Real>::scratch_bytes() const {
   Scratch<Real> measure(nullptr);
   with_worker<Real>({problem_, functions_, ops_, plan_, shared_}, measure, [](auto&&) {});
   return measure.bytes();
 }
 
 template <class Real>
-Choice Kernel<Real>::choice() const {
-  Choice choice{nullptr, ops_.target, ops_.isa, ops_.lanes, plan_};
+KernelChoice PrefillKernel<Real>::choice() const {
+  KernelChoice choice{nullptr, ops_.target, ops_.isa, ops_.lanes, plan_};
   Scratch<Real> none(nullptr);
   with_worker<Real>({problem_, functions_, ops_, plan_, shared_}, none,
                     [&]<class Worker>(const Worker&) { choice.worker = Worker::name; });
@@ -125,24 +127,24 @@ Choice Kernel<Real>::choice() const {
 }
 
 template <class Real>
-std::int64_t Kernel<Real>::shared_count() const {
+std::int64_t PrefillKernel<Real>::shared_count() const {
   return functions_.score_bounds && plan_.tasks > 0 ? Norms<Real>::shared_count(problem_, plan_)
                                                     : 0;
 }
 
 template <class Real>
-void Kernel<Real>::share(Real* memory) {
+void PrefillKernel<Real>::share(Real* memory) {
   shared_ = memory;
   std::fill_n(memory, shared_count(), Norms<Real>::unknown);
 }
 
 template <class Real>
-void Kernel<Real>::work(void* memory) {
+void PrefillKernel<Real>::work(void* memory) {
   const Context<Real> context{problem_, functions_, ops_, plan_, shared_};
   Scratch<Real> scratch(memory);
-  Claims claims(next_task_, plan_.tasks, workers_, plan_.tasks_per_head == 1);
+  WorkQueue queue(next_task_, plan_.tasks, workers_, plan_.tasks_per_head == 1);
   with_worker(context, scratch, [&](auto&& worker) {
-    claims.for_each(functions_.between_tasks, [&](std::int64_t task, std::int64_t upcoming) {
+    queue.for_each(functions_.between_tasks, [&](std::int64_t task, std::int64_t upcoming) {
       const auto [pairs, rows] = assignment_of(problem_, plan_, task);
       clear_unused_rows(context, pairs, rows);
       if (pairs.queries.empty()) return;
@@ -151,7 +153,7 @@ void Kernel<Real>::work(void* memory) {
   });
 }
 
-template class Kernel<float>;
-template class Kernel<double>;
+template class PrefillKernel<float>;
+template class PrefillKernel<double>;
 
 }  // namespace heed::detail::cpu

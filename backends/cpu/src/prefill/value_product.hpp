@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cpu/src/context.hpp"
-#include "cpu/src/lookahead.hpp"
-#include "cpu/src/prepared.hpp"
-#include "cpu/src/score_tiles.hpp"
-#include "cpu/src/scratch.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/prefetcher.hpp"
+#include "cpu/src/common/prepared_function.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/prefill/score_tiles.hpp"
 
 namespace heed::detail::cpu {
 
@@ -16,10 +16,10 @@ namespace heed::detail::cpu {
 template <class Real>
 class ValueRows {
  public:
-  ValueRows(const Context<Real>& context, Scratch<Real>& scratch, Lookahead& lookahead)
+  ValueRows(const Context<Real>& context, Scratch<Real>& scratch, Prefetcher& prefetcher)
       : context_(context),
-        lookahead_(lookahead),
-        row_(context.functions.row, Lanes::queries, context.ops.isa, scratch),
+        prefetcher_(prefetcher),
+        row_(context.functions.value_row, Lanes::queries, context.ops.isa, scratch),
         named_(scratch.take(row_ ? context.plan.tile_keys : 0, context.ops.pitch)),
         sums_(scratch.take(row_ ? chunk : 0, context.ops.pitch)),
         table_(scratch.take_spread(row_ ? chunk : 0, context.problem.value_table.extent[3])) {}
@@ -33,21 +33,21 @@ class ValueRows {
     alignas(cache_line) Real ones[max_block_rows];
     std::ranges::fill(ones, Real{1});
 
-    const Interval<std::int32_t> bounds = context_.functions.row_bounds(panel.pairs);
+    const Interval<std::int32_t> bounds = context_.functions.value_row_bounds(panel.pairs);
     if (bounds.lo != bounds.hi) row_(panel.tile, panel.pairs, panel.scores, named_);
     for (std::int64_t first = bounds.lo; first <= bounds.hi; first += chunk) {
       const Range rows{first, std::min(first + chunk, bounds.hi + std::int64_t{1})};
       std::fill(sums_[0], sums_[rows.size()], Real{0});
       if (bounds.lo == bounds.hi) {
         ops.accumulate({ones, 0}, panel.pairs.keys.size(), 1, panel.scores.data, ones, queries,
-                       false, sums_.data, lookahead_);
+                       false, sums_.data, prefetcher_);
       } else {
         sum_by_row(panel, rows);
       }
       ops.load(matrix_of(table, 0, panel.pairs.heads.begin, rows, {0, table.extent[3]}), table_);
       scale_rows(table_, rows.size(), table.extent[3], factor);
       ops.accumulate(table_, rows.size(), table.extent[3], sums_.data, ones, queries, guarded, out,
-                     lookahead_);
+                     prefetcher_);
     }
   }
 
@@ -64,8 +64,8 @@ class ValueRows {
   }
 
   const Context<Real>& context_;
-  Lookahead& lookahead_;
-  Prepared<Real> row_;
+  Prefetcher& prefetcher_;
+  PreparedFunction<Real> row_;
   Rows<Real> named_;
   Rows<Real> sums_;
   Rows<Real> table_;

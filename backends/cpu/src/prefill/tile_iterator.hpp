@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cpu/src/scratch.hpp"
+#include "cpu/src/common/scratch.hpp"
 #include "heed/detail/core/tile_walk.hpp"
 #include "heed/detail/cpu/kernel.hpp"
 
@@ -23,17 +23,17 @@ struct Task {
   std::int64_t blocks() const { return divide_up(pairs.queries.size(), block_rows); }
 
   /// The pairs of some of its blocks with some keys.
-  Region part(Range blocks, Range keys) const {
+  Region region_of(Range blocks, Range keys) const {
     Region region = pairs.with_keys(keys);
     region.queries = {pairs.queries.begin + blocks.begin * block_rows,
                       std::min(pairs.queries.begin + blocks.end * block_rows, pairs.queries.end)};
     return region;
   }
-  Region block(std::int64_t number) const { return part({number, number + 1}, pairs.keys); }
+  Region block(std::int64_t number) const { return region_of({number, number + 1}, pairs.keys); }
 };
 
 /// A tile, and the blocks that meet it now. Past the last, it is empty.
-struct Meeting : KeyTile {
+struct TileVisit : KeyTile {
   Range blocks;
 };
 
@@ -41,9 +41,9 @@ struct Meeting : KeyTile {
 /// If it goes `outward`, that point is just past its own position, so that under a decaying bias it
 /// meets its greatest scores first. Otherwise it is the end. It depends on the block alone, and
 /// not on the task, so no bit depends on the number of threads.
-class Sweep {
+class TileIterator {
  public:
-  Sweep(const Task& task, std::int64_t tile_keys, bool outward)
+  TileIterator(const Task& task, std::int64_t tile_keys, bool outward)
       : blocks_(task.blocks()),
         turns_(turning_points(task, tile_keys, outward)),
         backward_({task.pairs.keys.begin, turn(blocks_ - 1)}, tile_keys),
@@ -51,7 +51,7 @@ class Sweep {
 
   /// `coverage_in` takes a Range of blocks and one of keys.
   template <class CoverageIn>
-  Meeting next(const CoverageIn& coverage_in) {
+  TileVisit next(const CoverageIn& coverage_in) {
     const auto behind = [&](Range keys) { return Range{turned_by(keys.begin), blocks_}; };
     const auto ahead = [&](Range keys) { return Range{0, turned_by(keys.end - 1)}; };
     if (const KeyTile tile =

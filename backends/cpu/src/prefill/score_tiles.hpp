@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <utility>
 
-#include "cpu/src/context.hpp"
-#include "cpu/src/lookahead.hpp"
-#include "cpu/src/operands.hpp"
-#include "cpu/src/panel_io.hpp"
-#include "cpu/src/prepared.hpp"
-#include "cpu/src/scratch.hpp"
-#include "cpu/src/sweep.hpp"
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/operands.hpp"
+#include "cpu/src/common/prefetcher.hpp"
+#include "cpu/src/common/prepared_function.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/prefill/panel_io.hpp"
+#include "cpu/src/prefill/tile_iterator.hpp"
 
 namespace heed::detail::cpu {
 
@@ -19,11 +19,11 @@ template <class Real>
 struct ScorePanel {
   const Region& tile;
   Region pairs;
-  std::int64_t block;  ///< its number within the task
-  std::int64_t lane;   ///< of its first query within the block, at the start of a vector
-  Rows<Real> scores;   ///< a row for each key
-  Rows<Real> sources;  ///< the scores before any stage, if they were to be kept
-  Rows<Real> keep;     ///< 0 for a masked pair; null if there is none
+  std::int64_t block;     ///< its number within the task
+  std::int64_t lane;      ///< of its first query within the block, at the start of a vector
+  Rows<Real> scores;      ///< a row for each key
+  Rows<Real> raw_scores;  ///< the scores before any stage, if they were to be kept
+  Rows<Real> keep;        ///< 0 for a masked pair; null if there is none
 };
 
 /// Produces a task's scores, modified and masked, and leaves out what the mask rules out. All the
@@ -32,22 +32,23 @@ template <class Real>
 class ScoreTiles {
  public:
   ScoreTiles(const Context<Real>& context, Scratch<Real>& scratch, const Operands<Real>& operands,
-             const Task& task, Lookahead& lookahead, bool keeps_sources = false)
+             const Task& task, Prefetcher& prefetcher, bool keeps_raw_scores = false)
       : context_(context),
         operands_(operands),
         task_(task),
-        lookahead_(lookahead),
+        prefetcher_(prefetcher),
         modify_(context.functions.modify, Lanes::queries, context.ops.isa, scratch),
         mask_(context.functions.mask, Lanes::queries, context.ops.isa, scratch),
-        depth_(context.problem.q.is_present() ? context.problem.q.extent[3] : 0),
-        queries_(scratch.take(context.plan.task_blocks * round_up(depth_, widest_vector),
+        head_dim_(context.problem.q.is_present() ? context.problem.q.extent[3] : 0),
+        queries_(scratch.take(context.plan.task_blocks * round_up(head_dim_, widest_vector),
                               context.ops.pitch)),
-        packed_keys_(scratch.take_spread(context.plan.tile_keys, depth_)),
+        packed_keys_(scratch.take_spread(context.plan.tile_keys, head_dim_)),
         scores_(scratch.take(context.plan.tile_keys, context.ops.pitch)),
-        sources_(keeps_sources && modify_ ? scratch.take(context.plan.tile_keys, context.ops.pitch)
-                                          : scores_),
+        raw_scores_(keeps_raw_scores && modify_
+                        ? scratch.take(context.plan.tile_keys, context.ops.pitch)
+                        : scores_),
         keep_(scratch.take(context.plan.tile_keys, context.ops.pitch)),
-        io_(context.ops, scratch, std::max(depth_, context.plan.tile_keys)) {}
+        io_(context.ops, scratch, std::max(head_dim_, context.plan.tile_keys)) {}
 
   /// Begins a new task.
   void load_queries() {
@@ -58,7 +59,7 @@ class ScoreTiles {
       const Region rows = task_.block(block);
       if (operands_.has_transforms(Side::queries)) {
         operands_.load(Side::queries, rows, io_.staging());
-        io_.load_staged(rows.queries.size(), depth_, factor, query_panel(block));
+        io_.load_staged(rows.queries.size(), head_dim_, factor, query_panel(block));
       } else {
         io_.load(operands_.matrix(Side::queries, rows), factor, query_panel(block));
       }
@@ -68,13 +69,15 @@ class ScoreTiles {
   /// Calls `visit(panel)` for each block of a meeting that the mask leaves something of, if
   /// `wanted(block, pairs)`.
   template <class Wanted, class Visit>
-  void for_each_block(const Meeting& meeting, const Wanted& wanted, const Visit& visit) {
-    const Region tile = task_.part(meeting.blocks, meeting.keys);
+  void for_each_block(const TileVisit& tile_visit, const Wanted& wanted, const Visit& visit) {
+    const Region tile = task_.region_of(tile_visit.blocks, tile_visit.keys);
     bool loaded = !context_.problem.k.is_present();
-    for (std::int64_t block = meeting.blocks.begin; block < meeting.blocks.end; ++block) {
-      ScorePanel<Real> panel{
-          tile, task_.part({block, block + 1}, meeting.keys), block, 0, scores_, sources_, {}};
-      Coverage coverage = meeting.coverage == Coverage::full
+    for (std::int64_t block = tile_visit.blocks.begin; block < tile_visit.blocks.end; ++block) {
+      ScorePanel<Real> panel{tile,    task_.region_of({block, block + 1}, tile_visit.keys),
+                             block,   0,
+                             scores_, raw_scores_,
+                             {}};
+      Coverage coverage = tile_visit.coverage == Coverage::full
                               ? Coverage::full
                               : context_.functions.coverage(panel.pairs);
       if (coverage == Coverage::empty || !wanted(block, panel.pairs)) continue;
@@ -90,7 +93,7 @@ class ScoreTiles {
 
  private:
   Rows<Real> query_panel(std::int64_t block) const {
-    return queries_.from(block * round_up(depth_, widest_vector));
+    return queries_.from(block * round_up(head_dim_, widest_vector));
   }
 
   /// Drops from either end the vectors of queries that bounds rule out, and says what is left.
@@ -127,36 +130,36 @@ class ScoreTiles {
   void compute(ScorePanel<Real>& panel, bool partial) {
     const Problem& problem = context_.problem;
     const TileOps<Real>& ops = context_.ops;
-    auto& [tile, pairs, block, lane, scores, sources, keep] = panel;
+    auto& [tile, pairs, block, lane, scores, raw_scores, keep] = panel;
     const std::int64_t skipped = pairs.keys.begin - tile.keys.begin;
     const std::int64_t keys = pairs.keys.size();
     const std::int64_t queries = pairs.queries.size();
     if (problem.scores.is_present()) {
-      io_.load(query_rows(problem.scores, pairs, pairs.keys), 1, sources);
+      io_.load(query_rows(problem.scores, pairs, pairs.keys), 1, raw_scores);
     } else {
-      ops.score(keys_.from(skipped), keys, depth_, query_panel(block).data + lane, queries,
-                sources.data, lookahead_);
+      ops.score(keys_.from(skipped), keys, head_dim_, query_panel(block).data + lane, queries,
+                raw_scores.data, prefetcher_);
       if (!scales_queries(problem))
-        ops.scale(sources.data, keys, queries, static_cast<Real>(problem.scale));
+        ops.scale(raw_scores.data, keys, queries, static_cast<Real>(problem.scale));
     }
     if (partial) keep = {keep_[skipped] + lane, keep_.pitch};
-    if (partial && context_.functions.mask_reads_scores) mask_(tile, pairs, sources, keep);
-    if (modify_) modify_(tile, pairs, sources, scores);
+    if (partial && context_.functions.mask_reads_scores) mask_(tile, pairs, raw_scores, keep);
+    if (modify_) modify_(tile, pairs, raw_scores, scores);
     if (partial) ops.mask(keep, keys, queries, problem.template masked_score<Real>(), scores);
   }
 
   const Context<Real>& context_;
   const Operands<Real>& operands_;
   const Task& task_;
-  Lookahead& lookahead_;
-  Prepared<Real> modify_;
-  Prepared<Real> mask_;
-  std::int64_t depth_;
+  Prefetcher& prefetcher_;
+  PreparedFunction<Real> modify_;
+  PreparedFunction<Real> mask_;
+  std::int64_t head_dim_;
   Rows<Real> queries_;  ///< a panel for each block
   Rows<Real> packed_keys_;
   Rows<Real> keys_{};
   Rows<Real> scores_;
-  Rows<Real> sources_;
+  Rows<Real> raw_scores_;
   Rows<Real> keep_;
   PanelIo<Real> io_;
 };

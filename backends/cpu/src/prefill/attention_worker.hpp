@@ -1,0 +1,187 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "cpu/src/common/context.hpp"
+#include "cpu/src/common/operands.hpp"
+#include "cpu/src/common/prefetcher.hpp"
+#include "cpu/src/common/prepared_function.hpp"
+#include "cpu/src/common/retry.hpp"
+#include "cpu/src/common/scratch.hpp"
+#include "cpu/src/prefill/negligible_tiles.hpp"
+#include "cpu/src/prefill/normaliser.hpp"
+#include "cpu/src/prefill/panel_io.hpp"
+#include "cpu/src/prefill/score_tiles.hpp"
+#include "cpu/src/prefill/tile_iterator.hpp"
+#include "cpu/src/prefill/value_product.hpp"
+
+namespace heed::detail::cpu {
+
+/// One thread's share of a pipeline that ends in Values.
+template <class Real>
+class AttentionWorker {
+ public:
+  static constexpr const char* name = "fused attention";
+
+  AttentionWorker(const Context<Real>& context, Scratch<Real>& scratch)
+      : context_(context),
+        operands_(context, scratch),
+        tiles_(context, scratch, operands_, task_, prefetcher_),
+        normaliser_(context, scratch, task_),
+        negligible_(context, scratch, operands_, task_, normaliser_),
+        reweight_(context.functions.weight, Lanes::queries, context.ops.isa, scratch),
+        value_rows_(context, scratch, prefetcher_),
+        head_dim_(context.problem.v.extent[3]),
+        values_(scratch.take_spread(context.plan.tile_keys, head_dim_)),
+        outputs_(scratch.take(context.plan.task_blocks * round_up(head_dim_, widest_vector),
+                              context.ops.pitch)),
+        io_(context.ops, scratch, head_dim_) {}
+
+  /// `upcoming` is the thread's next task, or empty if that is not known.
+  void run(const Region& task, const Region& upcoming) {
+    task_ = {task, context_.plan.block_rows};
+    upcoming_ = {upcoming, context_.plan.block_rows};
+    tiles_.load_queries();
+    negligible_.start();
+    prefetch_output_and_next_queries();
+    pending_.fill(0);
+    std::fill_n(pending_.begin(), task_.blocks(), PanelIo<Real>::all_rows);
+    for (const Retry& retry : retries) {
+      for_each_pending([&](std::int64_t block) { normaliser_.start(block, retry.headroom); });
+      cleared_ = 0;
+      attend(retry);
+      if (&retry == retries.data()) normaliser_.write_statistics();
+      for_each_pending([&](std::int64_t block) { pending(block) &= store_output(block, retry); });
+      if (pending_ == Pending{}) return;
+    }
+  }
+
+ private:
+  using Slot = Prefetcher::Slot;
+
+  /// For each block, a bit for each row that is still to be written.
+  using Pending = std::array<std::uint64_t, max_blocks>;
+
+  /// The FlashAttention loop.
+  void attend(const Retry& retry) {
+    const Real factor = retry.value_factor;
+    TileIterator iterator(task_, context_.plan.tile_keys, context_.functions.score_reads_key);
+    const auto coverage = [&](Range blocks, Range keys) { return coverage_in(blocks, keys); };
+    for (TileVisit next = iterator.next(coverage); next;) {
+      const TileVisit tile_visit = std::exchange(next, iterator.next(coverage));
+      prefetch_tile(next);
+      const bool may_skip = negligible_ && negligible_.may_be_negligible(tile_visit);
+      const auto wanted = [&](std::int64_t block, const Region& pairs) {
+        return pending(block) != 0 &&
+               !(may_skip && negligible_.is_negligible(block, pairs, output(block).data));
+      };
+      bool loaded = false;
+      tiles_.for_each_block(tile_visit, wanted, [&](const ScorePanel<Real>& panel) {
+        const auto& [tile, pairs, block, lane, weights, raw_scores, keep] = panel;
+        if (!normaliser_.softmax_step(panel)) return;
+        if (reweight_) reweight_(tile, pairs, weights, weights);
+        if (!std::exchange(loaded, true)) {
+          operands_.load(Side::values, tile, values_);
+          scale_rows(values_, tile.keys.size(), head_dim_, factor);
+        }
+        Real* const out = output(block).data + lane;
+        context_.ops.accumulate(values_.from(pairs.keys.begin - tile.keys.begin), pairs.keys.size(),
+                                head_dim_, weights.data, normaliser_.state(block, lane).rescale,
+                                pairs.queries.size(), retry.guarded, out, prefetcher_);
+        if (value_rows_) value_rows_.add(panel, retry.guarded, factor, out);
+      });
+    }
+  }
+
+  /// The mask's coverage, with what has faded as empty.
+  Coverage coverage_in(Range blocks, Range keys) {
+    const Coverage coverage = context_.functions.coverage(task_.region_of(blocks, keys));
+    if (!negligible_ || coverage == Coverage::empty) return coverage;
+    const bool is_run = keys.size() > context_.plan.tile_keys;
+    // For a few queries, the norms of keys that are mostly masked would cost more than they save.
+    const bool asks = !is_run || coverage == Coverage::full ||
+                      context_.problem.queries() > context_.plan.tile_keys;
+    if (asks && negligible_.all_weights_underflow(blocks, keys)) return Coverage::empty;
+    return is_run ? Coverage::partial : coverage;  // the rest of it may fade yet
+  }
+
+  /// For whenever no tile is waiting. A long task asks again at its end.
+  void prefetch_output_and_next_queries() {
+    prefetcher_.set(Slot::output, query_rows(context_.problem.out, task_.pairs, {0, head_dim_}));
+    if (upcoming_.pairs.empty()) return;
+    prefetcher_.set(Slot::queries, operands_.matrix(Side::queries, upcoming_.pairs));
+  }
+
+  /// Queues the next tile, or if there is none, the first of the next task.
+  void prefetch_tile(TileVisit next) {
+    const Problem& problem = context_.problem;
+    const Task& owner = next ? task_ : upcoming_;
+    if (!next) {
+      if (prefetcher_.is_idle()) prefetch_output_and_next_queries();
+      if (upcoming_.pairs.empty()) return;
+      next = TileIterator(upcoming_, context_.plan.tile_keys, context_.functions.score_reads_key)
+                 .next([&](Range blocks, Range keys) {
+                   return context_.functions.coverage(upcoming_.region_of(blocks, keys));
+                 });
+    }
+    prefetcher_.set(Slot::keys,
+                    key_rows(problem.stored(Side::keys), owner.pairs.with_keys(next.keys)));
+    prefetcher_.set(Slot::values,
+                    key_rows(problem.stored(Side::values), owner.pairs.with_keys(next.keys)));
+  }
+
+  /// Normalises a block and writes its pending rows. Returns the rows worth another attempt.
+  std::uint64_t store_output(std::int64_t block, const Retry& retry) {
+    const Matrix out = query_rows(context_.problem.out, task_.block(block), {0, head_dim_});
+    normaliser_.finish(block, retry.value_factor);
+    std::uint64_t non_finite = context_.ops.scale_columns(output(block).data, head_dim_, out.rows,
+                                                          normaliser_.reciprocals(block));
+    io_.store(output(block), out, pending(block));
+    for (std::int64_t lane = 0; non_finite != 0 && lane < out.rows; ++lane) {
+      if (is_nan(*normaliser_.state(block, lane).row_sum))
+        non_finite &= ~(1ULL << lane);  // a NaN score stays one
+    }
+    return non_finite;
+  }
+
+  std::uint64_t& pending(std::int64_t block) { return pending_[static_cast<std::size_t>(block)]; }
+
+  template <class Visit>
+  void for_each_pending(const Visit& visit) {
+    for (std::int64_t block = 0; block < task_.blocks(); ++block) {
+      if (pending(block) != 0) visit(block);
+    }
+  }
+
+  /// It is set to 0 when an attempt first uses it, and is then in the cache.
+  Rows<Real> output(std::int64_t block) {
+    const Rows<Real> panel = outputs_.from(block * round_up(head_dim_, widest_vector));
+    if ((cleared_ >> block & 1) == 0)
+      std::fill(panel[0], panel[round_up(head_dim_, widest_vector)], Real{0});
+    cleared_ |= 1U << block;
+    return panel;
+  }
+
+  const Context<Real>& context_;
+  Task task_;
+  Task upcoming_;
+  Pending pending_{};
+  std::uint32_t cleared_ = 0;  ///< a bit for each block
+  Prefetcher prefetcher_;
+  Operands<Real> operands_;
+  ScoreTiles<Real> tiles_;
+  Normaliser<Real> normaliser_;
+  NegligibleTiles<Real> negligible_;
+  PreparedFunction<Real> reweight_;
+  ValueRows<Real> value_rows_;
+  std::int64_t head_dim_;
+  Rows<Real> values_;
+  Rows<Real> outputs_;  ///< a panel for each block
+  PanelIo<Real> io_;
+};
+
+}  // namespace heed::detail::cpu
