@@ -14,12 +14,12 @@ from pathlib import Path
 LEGEND = """\
 line: where the kernel starts in the assembly. registers: a lane's, accumulators included.
 spills, stack: a lane's bytes. scratch: a team's bytes. matrix: instructions in the kernel's text.
-On Hopper, registers is the average that the supplier and the other warps share out.
+On Hopper, registers is the average that the producer and consumer warps share out.
 parked: AMD's scalar registers kept in lanes of a vector register, which touches no memory."""
 
 ELEMENTS = {"Binary16": "float16", "Brain16": "bfloat16"}
-TUNED_WIDTHS = (64, 128)
-LAUNCHES = ("Launch", "supplied_kernel")
+TUNED_HEAD_DIMS = (64, 128)
+LAUNCHES = ("Launch", "warp_specialised_kernel")
 PATTERNS = ("For", "ForMDRange", "Reduce", "Scan")
 
 
@@ -38,12 +38,12 @@ class Kernel:
     serialised: bool = False
 
     @property
-    def form(self) -> tuple[str, str, int] | None:
-        """The form, element type and head width, if this is the attention kernel."""
-        for form in ("Nvidia", "Hopper", "Amd", "Portable"):
-            if arguments := template_arguments(self.name, f"heed::detail::gpu::{form}Form"):
+    def mma(self) -> tuple[str, str, int] | None:
+        """The MMA traits, element type and head dim, if this is the attention kernel."""
+        for mma in ("Sm80", "Sm90", "Cdna", "Portable"):
+            if arguments := template_arguments(self.name, f"heed::detail::gpu::{mma}Mma"):
                 element = next((v for k, v in ELEMENTS.items() if k in arguments[1]), arguments[1])
-                return form.lower(), element, number(r"(\d+)\D*$", arguments[2])
+                return mma.lower(), element, number(r"(\d+)\D*$", arguments[2])
         return None
 
     @property
@@ -51,7 +51,7 @@ class Kernel:
         """What an attention kernel is for."""
         if arguments := template_arguments(self.name, "heed::detail::gpu::BackwardTeam"):
             return ("d_q", "d_k", "d_v")[number(r"(\d+)\D*$", arguments[-1])]
-        return "decode" if "gpu::DecodeTeam<" in self.name else "prompt"
+        return "decode" if "gpu::DecodeTeam<" in self.name else "prefill"
 
     @property
     def scratch(self) -> int:
@@ -62,9 +62,9 @@ class Kernel:
 
     @property
     def title(self) -> str:
-        """A short name: the attention kernel's form, or else the function that holds the body."""
-        if self.form:
-            return "{}: {} {} {}".format(self.role, *self.form)
+        """A short name: the attention kernel's MMA traits, or else the function that holds the body."""
+        if self.mma:
+            return "{}: {} {} {}".format(self.role, *self.mma)
         drivers = (f"Kokkos::Impl::Parallel{kind}" for kind in PATTERNS)
         functors = (template_arguments(self.name, driver) for driver in drivers)
         name = next((arguments[0] for arguments in functors if arguments), self.name)
@@ -78,8 +78,8 @@ class Kernel:
     @property
     def is_tuned(self) -> bool:
         """Whether it must run on matrix cores without spilling."""
-        form = self.form
-        return form is not None and form[1] in ELEMENTS.values() and form[2] in TUNED_WIDTHS
+        mma = self.mma
+        return mma is not None and mma[1] in ELEMENTS.values() and mma[2] in TUNED_HEAD_DIMS
 
 
 def template_arguments(name: str, template: str) -> list[str]:
@@ -159,7 +159,7 @@ def read_kernels(stem: str) -> list[Kernel]:
         kernels = nvidia_kernels(sass.read_text(), Path(f"{stem}.log").read_text())
     else:
         kernels = amd_kernels(Path(f"{stem}.s").read_text())
-    return sorted(kernels, key=lambda kernel: (kernel.form is None, kernel.title, kernel.line))
+    return sorted(kernels, key=lambda kernel: (kernel.mma is None, kernel.title, kernel.line))
 
 
 def print_table(heading: str, kernels: list[Kernel]) -> None:
@@ -189,7 +189,7 @@ def faults(listings: dict[str, list[Kernel]]) -> Iterator[str]:
                 yield f"{place} spills {kernel.spills} bytes"
     for architecture, found in has_tuned.items():
         if not found:
-            yield f"{architecture} has no 16-bit kernel of width 64 or 128"
+            yield f"{architecture} has no 16-bit kernel of head dim 64 or 128"
 
 
 def main() -> None:

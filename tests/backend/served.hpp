@@ -154,7 +154,7 @@ void expect_served() {
         launches_of([&] { result = served.template run<On>(page % 3, layout); });
     const int head_dim = std::string_view(On::name) == "cpu" ? 0 : Width;
     EXPECT_EQ(launches, (Launches{{Kernel::prefill, On::name, head_dim},
-                                  {Kernel::decode, form_on(On::name, Kernel::decode), head_dim}}));
+                                  {Kernel::decode, mma_on(On::name, Kernel::decode), head_dim}}));
     ASSERT_TRUE(is_accurate(served.form, served.trial, result)) << "pages of " << page;
   }
   // A NaN in the last value of a prompt and of a step reaches only the rows that keep it.

@@ -127,7 +127,7 @@ Result Subject::run_in(Kernel kernel, const Trial& trial) const {
   if (source == Source::given || stop != Stop::output) kernel = Kernel::prefill;
   // Wider heads may go to another form.
   const bool is_narrow = std::max(trial.shape.width, trial.shape.value_width) <= 64;
-  EXPECT_TRUE(ran(launches, kernel, is_narrow ? form_on(backend, kernel) : "")) << trial;
+  EXPECT_TRUE(ran(launches, kernel, is_narrow ? mma_on(backend, kernel) : "")) << trial;
   return result;
 }
 

@@ -28,8 +28,8 @@ void expect_mma_layouts() {
       EXPECT_EQ(NvidiaMma::b(l, v), cell_of<typename Traits::BLayout>(l, v, 8));
       const Cell c = cell_of<typename Traits::CLayout>(l, v, 16);
       EXPECT_EQ(NvidiaMma::c(l, v), c);
-      using Form = detail::gpu::NvidiaForm<struct Unused, struct Unused, 64>;
-      EXPECT_EQ((Cell{Form::row(l, v / 2), Form::key(l, v % 2)}), c);
+      using Mma = detail::gpu::Sm80Mma<struct Unused, struct Unused, 64>;
+      EXPECT_EQ((Cell{Mma::row(l, v / 2), Mma::key(l, v % 2)}), c);
     }
   }
 }
@@ -59,7 +59,7 @@ TEST(Layouts, OfLdmatrixAreCutes) {
 
 /// Each of wgmma's four warps has the places of mma.sync, for its own 16 rows.
 TEST(Layouts, OfWgmmaAreCutes) {
-  using Form = detail::gpu::HopperForm<struct Unused, struct Unused, 128>;
+  using Mma = detail::gpu::Sm90Mma<struct Unused, struct Unused, 128>;
   for (int thread = 0; thread < 128; ++thread) {
     const int l = thread % 32;
     const int first_row = thread / 32 * 16;
@@ -69,7 +69,7 @@ TEST(Layouts, OfWgmmaAreCutes) {
                 cell_of<cute::GMMA::ALayout_64x16>(thread, v, 64));
     }
     for (int v = 0; v < 64; ++v) {
-      const Cell c{first_row + Form::row(l, v / 2 % 2), Form::key(l, v / 4 * 2 + v % 2)};
+      const Cell c{first_row + Mma::row(l, v / 2 % 2), Mma::key(l, v / 4 * 2 + v % 2)};
       EXPECT_EQ(c, cell_of<cute::GMMA::CLayout_64x128>(thread, v, 64));
     }
   }

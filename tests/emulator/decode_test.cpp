@@ -48,7 +48,7 @@ std::vector<double> count_by_row(const Reads& reads, const View& x) {
 }
 
 /// It also checks the result. With `Pages`, the cache is one page.
-template <class Gpu, class T, int Width, bool Pages = false>
+template <class Gpu, class T, int HeadDim, bool Pages = false>
 Counts run_step(const Step& step, Order order = Order::shuffled) {
   using namespace placeholders;
   Random random(1);
@@ -68,7 +68,7 @@ Counts run_step(const Step& step, Order order = Order::shuffled) {
   const auto slopes = tabulate<float>(
       [&](Index h) { return step.slope * (1 + static_cast<double>(h) / step.heads); }, step.heads);
   const auto pipeline =
-      Scores(draw(step.heads, 1, step.width), cache(k)).template max_head_width<Width>() |
+      Scores(draw(step.heads, 1, step.width), cache(k)).template max_head_width<HeadDim>() |
       AlibiBias(slopes) | Mask(k_pos % step.period == 0) | Softmax() | Values(cache(v));
 
   const Extents extents{1, step.heads, 1, value_width};
@@ -77,17 +77,17 @@ Counts run_step(const Step& step, Order order = Order::shuffled) {
   Reads reads;
   const Launches launches =
       launches_of([&] { emulate<Gpu>(pipeline, out, {.order = order, .reads = &reads}); });
-  EXPECT_EQ(launches, (Launches{{Kernel::decode, gpu_name<Gpu>, Width}}));
+  EXPECT_EQ(launches, (Launches{{Kernel::decode, gpu_name<Gpu>, HeadDim}}));
   run_reference(pipeline, expected);
   EXPECT_THAT(array_of(out).values(),
               testing::Pointwise(testing::DoubleNear(2e-3), array_of(expected).values()));
   return {count_by_row(reads, k), count_by_row(reads, v)};
 }
 
-template <class Gpu, class T, int Width, bool Pages = false>
+template <class Gpu, class T, int HeadDim, bool Pages = false>
 void expect_reads(Index team_rows, Index width) {
   const auto run = [&](const Step& step, Order order = Order::shuffled) {
-    return run_step<Gpu, T, Width, Pages>(step, order);
+    return run_step<Gpu, T, HeadDim, Pages>(step, order);
   };
   for (const Order order : {Order::forward, Order::backward}) {
     const Counts shared = run({team_rows - 1, 70, width}, order);

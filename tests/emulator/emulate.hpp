@@ -4,11 +4,11 @@
 
 #include <heed/heed.hpp>
 
-#include "emulator/machine.hpp"
+#include "emulator/arch.hpp"
 #include "emulator/memory.hpp"
 #include "emulator/team.hpp"
 #include "emulator/warpgroup.hpp"
-#include "support/forms.hpp"
+#include "support/mma_names.hpp"
 
 namespace heed::test::emulator {
 
@@ -18,8 +18,8 @@ struct AnyTree {
   using type = T;
 
   template <class Tree>
-  explicit AnyTree(const Tree* given)
-      : tree(given),
+  explicit AnyTree(const Tree* source)
+      : tree(source),
         value([](const void* erased, const detail::Point<Real>& at) {
           return detail::value_of(*static_cast<const Tree*>(erased), at);
         }),
@@ -53,10 +53,10 @@ namespace heed::test::emulator {
 
 namespace gpu = detail::gpu;
 
-using Nvidia = gpu::Hardware<Machine, Machine, gpu::NvidiaForm>;
-using Hopper = gpu::HopperHardware<Machine, Machine, WarpgroupMachine>;
-using Amd = gpu::Hardware<Machine, Machine, gpu::AmdForm>;
-using OtherGpu = gpu::Hardware<Machine>;
+using Nvidia = gpu::Hardware<Arch, Arch, gpu::Sm80Mma>;
+using Hopper = gpu::HopperHardware<Arch, Arch, WarpgroupArch>;
+using Amd = gpu::Hardware<Arch, Arch, gpu::CdnaMma>;
+using OtherGpu = gpu::Hardware<Arch>;
 
 struct Options {
   Order order = Order::forward;
@@ -69,49 +69,48 @@ template <class Gpu>
 struct Device : Gpu {
   using Space = Kokkos::DefaultHostExecutionSpace;
 
-  template <class Form, class Body>
+  template <class Mma, class Body>
   void launch(const Space&, const std::string&, const Body& body, std::int64_t tasks,
-              int warps = Form::warps) const {
+              int warps = Mma::warps) const {
     if constexpr (requires { body.call; }) {
-      run_teams<Form>(body.call.problem, body.call.gradients, tasks, warps, body);
+      run_teams<Mma>(body.call.problem, body.call.gradients, tasks, warps, body);
     } else {
-      run_teams<Form>(body.problem, {}, tasks, warps * Form::slices, body);
+      run_teams<Mma>(body.problem, {}, tasks, warps * Mma::slices, body);
     }
   }
 
   /// The first team claims every task but the second's own.
-  template <class Form, class Traits, class Fused>
-  void launch_supplied(const Space&, const std::string&, const detail::Problem& problem,
-                       const Fused& fused, detail::WorkspaceLease&) const {
-    const std::int64_t tasks = gpu::task_count(problem, Form::warps * Form::warp_rows);
+  template <class Mma, class Traits, class Fused>
+  void launch_warp_specialised(const Space&, const std::string&, const detail::Problem& problem,
+                               const Fused& fused, detail::WorkspaceLease&) const {
+    const std::int64_t tasks = gpu::task_count(problem, Mma::warps * Mma::warp_rows);
     const std::int64_t teams = std::min<std::int64_t>(tasks, 2);
     unsigned long long claimed = 0;
-    run_teams<Form>(problem, {}, teams, Form::warps + Form::product_warps,
-                    [&](typename Form::machine_type& machine, std::int64_t index) {
-                      gpu::run_supplied<Form, Traits>(
-                          machine, problem, fused,
-                          {index, teams, tasks > teams ? &claimed : nullptr});
-                    });
+    run_teams<Mma>(problem, {}, teams, Mma::warps + Mma::mma_warps,
+                   [&](typename Mma::arch_type& arch, std::int64_t index) {
+                     gpu::run_warp_specialised<Mma, Traits>(
+                         arch, problem, fused, {index, teams, tasks > teams ? &claimed : nullptr});
+                   });
   }
 
-  template <class Form, class Body>
+  template <class Mma, class Body>
   void run_teams(const detail::Problem& problem, const detail::Gradients& gradients,
                  std::int64_t teams, int warps, const Body& body) const {
-    constexpr int lanes = gpu::hardware_lanes<Form>;
-    Memory memory(problem, gradients, gpu::ScratchLayout<Form>::bytes, warps * lanes,
+    constexpr int lanes = gpu::hardware_lanes<Mma>;
+    Memory memory(problem, gradients, gpu::ScratchLayout<Mma>::bytes, warps * lanes,
                   std::max(lanes, 32), options.banks, options.reads);
-    Team team(warps, lanes, options.order, Form::has_supplier ? Form::product_warps : 1);
+    Team team(warps, lanes, options.order, Mma::has_producer ? Mma::mma_warps : 1);
     for (std::int64_t index = 0; index < teams; ++index) {
       memory.reset();
       const auto run_lane = [&](int warp, int lane) {
-        typename Form::machine_type machine(team, memory, warp, lane, lanes);
-        body(machine, index);
+        typename Mma::arch_type arch(team, memory, warp, lane, lanes);
+        body(arch, index);
       };
       team.run(run_lane, [&] { memory.count_conflicts(); });
     }
     // Prefill clears the unused rows even of the sequences that it leaves to decode.
-    note_gpu_launch(launch_of<Form>(),
-                    Form::role == gpu::Role::decode ? memory.has_written() : memory.has_read());
+    note_gpu_launch(launch_of<Mma>(),
+                    Mma::role == gpu::Role::decode ? memory.has_written() : memory.has_read());
   }
 
   Options options;
@@ -174,8 +173,8 @@ struct BackEnd {
   Space space;
 };
 
-template <class Gpu, bool ErasesScore = true, class Given, class Out>
-void emulate(const Given& pipeline, const Out& out, const Options& options = {}) {
+template <class Gpu, bool ErasesScore = true, class Piped, class Out>
+void emulate(const Piped& pipeline, const Out& out, const Options& options = {}) {
   detail::run_on(BackEnd<Gpu, ErasesScore>{options, {}}, detail::pipeline_of(pipeline), out,
                  nullptr);
 }

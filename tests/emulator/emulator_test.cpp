@@ -31,7 +31,7 @@ void prefill(const auto& pipeline, const auto& out, const Options& options = {})
 }
 
 /// Causal attention over several tiles and teams.
-template <class T, int Width>
+template <class T, int HeadDim>
 class Causal {
  public:
   explicit Causal(const Layout& layout = {})
@@ -42,8 +42,8 @@ class Causal {
   }
 
   auto pipeline(const Strided<T>& k, const Strided<T>& v) const {
-    return Scores(q_.const_view(), k.const_view()).template max_head_width<Width>() | CausalMask() |
-           Softmax() | Values(v.const_view());
+    return Scores(q_.const_view(), k.const_view()).template max_head_width<HeadDim>() |
+           CausalMask() | Softmax() | Values(v.const_view());
   }
 
   template <class Gpu>
@@ -58,7 +58,7 @@ class Causal {
   template <class Gpu>
   std::int64_t conflicts_of_queries() const {
     BankCount count;
-    const Strided<T> none(Array({1, 1, 0, Width}), {});
+    const Strided<T> none(Array({1, 1, 0, HeadDim}), {});
     prefill<Gpu>(pipeline(none, none), tensor_of<float>(Array(extents)), {.banks = &count});
     return count.conflicts;
   }
@@ -69,29 +69,29 @@ class Causal {
   }
 
  private:
-  static constexpr Extents extents{1, 1, Width <= 128 ? 384 : 128, Width};
+  static constexpr Extents extents{1, 1, HeadDim <= 128 ? 384 : 128, HeadDim};
   Random random_{1};
   Strided<T> q_;
   Strided<T> k_;
   Strided<T> v_;
-  Tensor<float, Kokkos::HostSpace> expected_{"expected", 1, 1, extents[2], Width};
+  Tensor<float, Kokkos::HostSpace> expected_{"expected", 1, 1, extents[2], HeadDim};
 };
 
 /// Leaves out the barriers of one file of the kernel.
-struct Careless : Machine {
-  using Machine::Machine;
+struct Careless : Arch {
+  using Arch::Arch;
   static inline std::string_view dropped;
 
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the kernel takes this type
   void barrier(const std::source_location& place = std::source_location::current()) {
-    if (!std::string_view(place.file_name()).ends_with(dropped)) Machine::barrier(place);
+    if (!std::string_view(place.file_name()).ends_with(dropped)) Arch::barrier(place);
   }
 };
 
-template <template <class, class, int, gpu::Role> class Form, int Width>
+template <template <class, class, int, gpu::Role> class Mma, int HeadDim>
 void expect_barriers_missed(std::initializer_list<std::string_view> places) {
-  using Gpu = gpu::Hardware<Careless, Careless, Form>;
-  const Causal<float16, Width> causal;
+  using Gpu = gpu::Hardware<Careless, Careless, Mma>;
+  const Causal<float16, HeadDim> causal;
   Careless::dropped = "none";
   ASSERT_TRUE(causal.template is_right_in_every_order<Gpu>());
   for (const std::string_view place : places) {
@@ -101,50 +101,50 @@ void expect_barriers_missed(std::initializer_list<std::string_view> places) {
 }
 
 TEST(Emulator, CatchesARemovedBarrier) {
-  expect_barriers_missed<gpu::NvidiaForm, 64>({"operands.hpp", "tile_stream.hpp"});
-  expect_barriers_missed<gpu::AmdForm, 64>({"operands.hpp", "tile_stream.hpp"});
+  expect_barriers_missed<gpu::Sm80Mma, 64>({"operands.hpp", "tile_stream.hpp"});
+  expect_barriers_missed<gpu::CdnaMma, 64>({"operands.hpp", "tile_stream.hpp"});
 }
 
 /// Takes the keys of one part of a fragment for those of another.
-template <class Form>
-struct Swapped : Form {
-  static int key(int lane, int i) { return Form::key(lane, i ^ 2); }
+template <class Mma>
+struct Swapped : Mma {
+  static int key(int lane, int i) { return Mma::key(lane, i ^ 2); }
 };
-template <class M, class T, int Width, gpu::Role For>
-using SwappedNvidia = Swapped<gpu::NvidiaForm<M, T, Width, For>>;
-template <class M, class T, int Width, gpu::Role For>
-using SwappedAmd = Swapped<gpu::AmdForm<M, T, Width, For>>;
+template <class M, class T, int HeadDim, gpu::Role For>
+using SwappedNvidia = Swapped<gpu::Sm80Mma<M, T, HeadDim, For>>;
+template <class M, class T, int HeadDim, gpu::Role For>
+using SwappedAmd = Swapped<gpu::CdnaMma<M, T, HeadDim, For>>;
 
 /// Gives mma the registers of its left operand in the wrong order.
-struct Crossed : Machine {
-  using Machine::Machine;
+struct Crossed : Arch {
+  using Arch::Arch;
 
   template <class T>
   void mma(const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1, float (&c)[4]) {
-    Machine::mma<T>({a[0], a[2], a[1], a[3]}, b0, b1, c);
+    Arch::mma<T>({a[0], a[2], a[1], a[3]}, b0, b1, c);
   }
 };
 
 /// Its supplier does not wait for a buffer to be free.
-struct Hasty : WarpgroupMachine {
-  using WarpgroupMachine::WarpgroupMachine;
+struct Hasty : WarpgroupArch {
+  using WarpgroupArch::WarpgroupArch;
 
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the kernel takes this type
-  void await_signal(Address signal, int parity) {
-    if (warp() < 8) WarpgroupMachine::await_signal(signal, parity);
+  void mbarrier_wait(Address mbarrier, int parity) {
+    if (warp() < 8) WarpgroupArch::mbarrier_wait(mbarrier, parity);
   }
 };
 
-TEST(Emulator, CatchesASupplierThatDoesNotWait) {
+TEST(Emulator, CatchesAProducerThatDoesNotWait) {
   const Causal<float16, 128> causal;
   EXPECT_TRUE(causal.is_right_in_every_order<Hopper>());
-  EXPECT_THAT([&] { (causal.is_right<gpu::HopperHardware<Machine, Machine, Hasty>>({})); },
+  EXPECT_THAT([&] { (causal.is_right<gpu::HopperHardware<Arch, Arch, Hasty>>({})); },
               ThrowsMessage<Fault>(HasSubstr("deadlock")));
 }
 
 /// Leaves out the fence at one line of the kernel, and notes the lines of all.
-struct Unfenced : WarpgroupMachine {
-  using WarpgroupMachine::WarpgroupMachine;
+struct Unfenced : WarpgroupArch {
+  using WarpgroupArch::WarpgroupArch;
   using Place = std::source_location;
   using Line = std::pair<std::string_view, std::uint32_t>;
   static inline Line dropped;
@@ -152,13 +152,13 @@ struct Unfenced : WarpgroupMachine {
   static inline std::set<Line> wgmma_fences;
 
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the kernel takes this type
-  void show_scratch_to_products(const Place& place = Place::current()) {
-    if (keeps(proxy_fences, place)) WarpgroupMachine::show_scratch_to_products();
+  void fence_proxy_async(const Place& place = Place::current()) {
+    if (keeps(proxy_fences, place)) WarpgroupArch::fence_proxy_async();
   }
 
   template <class Sums>
-  void begin_products(Sums& sums, const Place& place = Place::current()) {
-    if (keeps(wgmma_fences, place)) WarpgroupMachine::begin_products(sums);
+  void wgmma_fence(Sums& sums, const Place& place = Place::current()) {
+    if (keeps(wgmma_fences, place)) WarpgroupArch::wgmma_fence(sums);
   }
 
   static bool keeps(std::set<Line>& fences, const Place& place) {
@@ -167,7 +167,7 @@ struct Unfenced : WarpgroupMachine {
 };
 
 TEST(Emulator, CatchesEachRemovedFence) {
-  using Gpu = gpu::HopperHardware<Machine, Machine, Unfenced>;
+  using Gpu = gpu::HopperHardware<Arch, Arch, Unfenced>;
   const Causal<float16, 128> causal;
   Unfenced::dropped = {};
   ASSERT_TRUE(causal.is_right<Gpu>({}));
@@ -188,54 +188,54 @@ TEST(Emulator, CatchesEachRemovedFence) {
   expect_caught(Unfenced::wgmma_fences, "no wgmma fence");
 }
 
-struct Impatient : Machine {
-  using Machine::Machine;
-  static void wait_for_copies() {}
+struct Impatient : Arch {
+  using Arch::Arch;
+  static void cp_async_wait_all() {}
 };
 
 TEST(Emulator, CatchesASwappedFragmentIndexAndAMissingWait) {
   const Causal<float16, 64> causal;
-  EXPECT_FALSE((causal.is_right<gpu::Hardware<Machine, Machine, SwappedNvidia>>({})));
-  EXPECT_FALSE((causal.is_right<gpu::Hardware<Machine, Machine, SwappedAmd>>({})));
-  EXPECT_FALSE((causal.is_right<gpu::Hardware<Machine, Crossed, gpu::NvidiaForm>>({})));
-  EXPECT_FALSE((causal.is_right<gpu::Hardware<Machine, Impatient, gpu::NvidiaForm>>({})));
+  EXPECT_FALSE((causal.is_right<gpu::Hardware<Arch, Arch, SwappedNvidia>>({})));
+  EXPECT_FALSE((causal.is_right<gpu::Hardware<Arch, Arch, SwappedAmd>>({})));
+  EXPECT_FALSE((causal.is_right<gpu::Hardware<Arch, Crossed, gpu::Sm80Mma>>({})));
+  EXPECT_FALSE((causal.is_right<gpu::Hardware<Arch, Impatient, gpu::Sm80Mma>>({})));
 }
 
 /// Runs `body` on two warps of 32 lanes, with 4 KiB of scratch and no operands.
-BankCount run_lanes(const std::function<void(Machine&)>& body) {
+BankCount run_lanes(const std::function<void(Arch&)>& body) {
   BankCount count;
   Memory memory({}, {}, 4096, 64, 32, &count);
   memory.reset();
   Team team(2, 32, Order::shuffled);
   const auto lane_body = [&](int warp, int lane) {
-    Machine machine(team, memory, warp, lane, 32);
-    body(machine);
+    Arch arch(team, memory, warp, lane, 32);
+    body(arch);
   };
   team.run(lane_body, [&] { memory.count_conflicts(); });
   return count;
 }
 
-void expect_fault(const char* message, const std::function<void(Machine&)>& body) {
+void expect_fault(const char* message, const std::function<void(Arch&)>& body) {
   EXPECT_THAT([&] { run_lanes(body); }, ThrowsMessage<Fault>(HasSubstr(message)));
 }
 
 TEST(Emulator, ReportsDivergenceAndBadAccesses) {
-  expect_fault("divergent barrier", [](Machine& m) {
+  expect_fault("divergent barrier", [](Arch& m) {
     if (m.warp() == 1) m.barrier();
   });
-  expect_fault("divergent barrier", [](Machine& m) {
+  expect_fault("divergent barrier", [](Arch& m) {
     if (m.lane() < 7) return m.barrier();
     m.barrier();
   });
-  expect_fault("divergent warp", [](Machine& m) {
+  expect_fault("divergent warp", [](Arch& m) {
     if (m.lane() != 5) m.any(true);
   });
-  expect_fault("misaligned", [](Machine& m) { m.load<Chunk>(8); });
-  expect_fault("beyond the end", [](Machine& m) { m.store(4096, 1.F); });
+  expect_fault("misaligned", [](Arch& m) { m.load<Chunk>(8); });
+  expect_fault("beyond the end", [](Arch& m) { m.store(4096, 1.F); });
   float stray = 0;
-  expect_fault("read outside", [&](Machine& m) { m.read(&stray); });
-  expect_fault("write outside", [&](Machine& m) { m.write(&stray, 1.F); });
-  run_lanes([](Machine& m) { EXPECT_TRUE(std::isnan(m.load<float>(4 * m.lane()))); });
+  expect_fault("read outside", [&](Arch& m) { m.read(&stray); });
+  expect_fault("write outside", [&](Arch& m) { m.write(&stray, 1.F); });
+  run_lanes([](Arch& m) { EXPECT_TRUE(std::isnan(m.load<float>(4 * m.lane()))); });
 }
 
 TEST(Emulator, NamesOnlyTheKernelThatHadWork) {
@@ -256,24 +256,24 @@ TEST(Emulator, NamesOnlyTheKernelThatHadWork) {
 }
 
 TEST(Emulator, CountsBankConflicts) {
-  EXPECT_EQ(run_lanes([](Machine& m) { m.load<float>(4 * m.lane()); }).conflicts, 0);
-  EXPECT_EQ(run_lanes([](Machine& m) { m.load<float>(0); }).conflicts, 0);
-  EXPECT_EQ(run_lanes([](Machine& m) { m.load<float>(128 * m.lane()); }).conflicts, 2 * 31);
-  EXPECT_EQ(run_lanes([](Machine& m) { m.load<Chunk>(128 * m.lane()); }).conflicts, 2 * 4 * 7);
+  EXPECT_EQ(run_lanes([](Arch& m) { m.load<float>(4 * m.lane()); }).conflicts, 0);
+  EXPECT_EQ(run_lanes([](Arch& m) { m.load<float>(0); }).conflicts, 0);
+  EXPECT_EQ(run_lanes([](Arch& m) { m.load<float>(128 * m.lane()); }).conflicts, 2 * 31);
+  EXPECT_EQ(run_lanes([](Arch& m) { m.load<Chunk>(128 * m.lane()); }).conflicts, 2 * 4 * 7);
 }
 
-template <class Gpu, class T, int Width>
+template <class Gpu, class T, int HeadDim>
 void expect_no_conflicts() {
   const Layout left{.order = {0, 1, 2, 3}};
   for (const Layout& layout : {Layout{}, left}) {
     BankCount count;
-    const Causal<T, Width> causal(layout);
+    const Causal<T, HeadDim> causal(layout);
     EXPECT_TRUE(causal.template is_right<Gpu>({.banks = &count}));
     // The portable form has some as it loads Q, once, and none on K and V.
     const std::int64_t once =
         std::same_as<Gpu, OtherGpu> ? causal.template conflicts_of_queries<Gpu>() : 0;
     EXPECT_GT(count.accesses, 100);
-    EXPECT_EQ(count.conflicts, once) << "width " << Width << ", layout " << layout;
+    EXPECT_EQ(count.conflicts, once) << "width " << HeadDim << ", layout " << layout;
   }
 }
 
@@ -293,7 +293,7 @@ TEST(Kernel, HasNoBankConflictsOnAmd) { expect_no_conflicts<Amd, float16>(); }
 TEST(Kernel, HasNoBankConflictsOnTilesInThePortableForm) { expect_no_conflicts<OtherGpu, float>(); }
 
 /// Checks a variant against the reference, on long rows and with its score not erased.
-template <class Gpu, int Width>
+template <class Gpu, int HeadDim>
 void expect_right(const auto& variant, Index queries, Index keys, double spread = 1,
                   Kernel kernel = Kernel::prefill) {
   Random random(3);
@@ -301,13 +301,13 @@ void expect_right(const auto& variant, Index queries, Index keys, double spread 
     return tensor_of<float16>(random.array({1, 1, rows, 8}, format_of<float16>, size));
   };
   const auto pipeline =
-      Scores(draw(queries, spread), draw(keys, spread)).template max_head_width<Width>() | variant |
-      Softmax() | Values(draw(keys, 1));
+      Scores(draw(queries, spread), draw(keys, spread)).template max_head_width<HeadDim>() |
+      variant | Softmax() | Values(draw(keys, 1));
   const auto out = tensor_of<float>(Array({1, 1, queries, 8}, not_a_number));
   const auto expected = tensor_of<double>(Array({1, 1, queries, 8}));
   const Launches launches =
       launches_of([&] { emulate<Gpu, false>(pipeline, out, {Order::shuffled}); });
-  EXPECT_TRUE(ran(launches, kernel, form_on(gpu_name<Gpu>, kernel)));
+  EXPECT_TRUE(ran(launches, kernel, mma_on(gpu_name<Gpu>, kernel)));
   run_reference(pipeline, expected);
   EXPECT_THAT(array_of(out).values(),
               testing::Pointwise(testing::DoubleNear(2e-3), array_of(expected).values()));

@@ -40,7 +40,7 @@ Memory::Memory(const detail::Problem& problem, const detail::Gradients& gradient
 
 void Memory::reset() {
   std::ranges::fill(scratch_, std::byte{0xff});
-  signals_.clear();
+  mbarriers_.clear();
 }
 
 void Memory::check_operand(const void* address, std::size_t size, bool writes) {

@@ -69,14 +69,14 @@ class Memory {
   };
 
   /// An mbarrier. The copies that count towards a phase land only when someone has waited for it.
-  struct Signal {
+  struct Mbarrier {
     int arrivals = 0;
     int missing = 0;
     int phase = 0;
     std::vector<Copy> copies;
   };
 
-  Signal& signal(std::uint32_t address) { return signals_[address]; }
+  Mbarrier& mbarrier(std::uint32_t address) { return mbarriers_[address]; }
 
   /// At a barrier: counts the conflicts of the accesses since the last.
   void count_conflicts();
@@ -97,7 +97,7 @@ class Memory {
   std::uint64_t now_ = 0;
   bool has_read_ = false;  ///< an operand, in any team
   bool has_written_ = false;
-  std::map<std::uint32_t, Signal> signals_;
+  std::map<std::uint32_t, Mbarrier> mbarriers_;
   std::vector<std::vector<Access>> trace_;
   std::size_t hardware_lanes_;
   BankCount* count_;

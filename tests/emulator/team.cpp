@@ -32,7 +32,7 @@ struct Team::Lane {
       if (instruction != nullptr)
         return of_group ? "an instruction of the whole warpgroup"
                         : "an instruction of the whole warp";
-      if (ready != nullptr) return "a signal";
+      if (ready != nullptr) return "an mbarrier";
       return line == 0 ? "the end" : std::string(file) + ":" + std::to_string(line);
     }
   };

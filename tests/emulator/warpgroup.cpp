@@ -10,37 +10,37 @@
 
 namespace heed::test::emulator {
 
-void WarpgroupMachine::make_signal(Address signal, int arrivals) {
-  memory().chunk(signal / 16 * 16);
-  memory().signal(signal) = {arrivals, arrivals, 0, {}};
+void WarpgroupArch::mbarrier_init(Address mbarrier, int arrivals) {
+  memory().chunk(mbarrier / 16 * 16);
+  memory().mbarrier(mbarrier) = {arrivals, arrivals, 0, {}};
 }
 
-void WarpgroupMachine::arrive(Address address) {
-  Memory::Signal& signal = memory().signal(address);
-  if (signal.arrivals == 0) throw Fault("a signal is used before it is made");
-  if (--signal.missing > 0) return;
-  signal.missing = signal.arrivals;
-  ++signal.phase;
+void WarpgroupArch::arrive(Address address) {
+  Memory::Mbarrier& mbarrier = memory().mbarrier(address);
+  if (mbarrier.arrivals == 0) throw Fault("an mbarrier is used before it is initialised");
+  if (--mbarrier.missing > 0) return;
+  mbarrier.missing = mbarrier.arrivals;
+  ++mbarrier.phase;
 }
 
-void WarpgroupMachine::arrive_after_copies(Address signal) {
-  std::ranges::move(copies(), std::back_inserter(memory().signal(signal).copies));
+void WarpgroupArch::mbarrier_arrive_after_copies(Address mbarrier) {
+  std::ranges::move(copies(), std::back_inserter(memory().mbarrier(mbarrier).copies));
   copies().clear();
-  arrive(signal);
+  arrive(mbarrier);
 }
 
-void WarpgroupMachine::arrive_as_warp(Address signal) {
+void WarpgroupArch::mbarrier_arrive_as_warp(Address mbarrier) {
   any(false);
-  if (lane() == 0) arrive(signal);
+  if (lane() == 0) arrive(mbarrier);
 }
 
-void WarpgroupMachine::await_signal(Address signal, int parity) {
-  Memory::Signal& awaited = memory().signal(signal);
+void WarpgroupArch::mbarrier_wait(Address mbarrier, int parity) {
+  Memory::Mbarrier& awaited = memory().mbarrier(mbarrier);
   team().await([&] { return awaited.phase % 2 != parity; });
   land(awaited.copies);
 }
 
-bool WarpgroupMachine::any_in_warpgroup(bool condition) {
+bool WarpgroupArch::any_in_warpgroup(bool condition) {
   const auto vote = [](std::span<void* const> lanes) {
     const bool any =
         std::ranges::any_of(lanes, [](void* lane) { return *static_cast<bool*>(lane); });
@@ -50,7 +50,7 @@ bool WarpgroupMachine::any_in_warpgroup(bool condition) {
   return condition;
 }
 
-void WarpgroupMachine::issue(const Product& product) {
+void WarpgroupArch::issue(const Product& product) {
   const auto is_fenced = [&](const void* row) {
     return std::less_equal<const void*>()(fenced_.data(), row) &&
            std::less<const void*>()(row, fenced_.data() + fenced_.size());
@@ -63,7 +63,7 @@ void WarpgroupMachine::issue(const Product& product) {
   products_.push_back(product);
 }
 
-void WarpgroupMachine::commit_products() {
+void WarpgroupArch::wgmma_commit() {
   committed_ = products_.size();
   for (const Product& product : products_) {
     for (float* const row : product.sums) {
@@ -74,14 +74,14 @@ void WarpgroupMachine::commit_products() {
   }
 }
 
-void WarpgroupMachine::await() {
+void WarpgroupArch::await() {
   if (committed_ != products_.size()) throw Fault("a wait for products that are not committed");
   for (const Hidden& sum : hidden_) *sum.place = sum.value;
   hidden_.clear();
   const auto multiply_all = [](std::span<void* const> lanes) {
-    const auto& first = static_cast<WarpgroupMachine*>(lanes[0])->products_;
+    const auto& first = static_cast<WarpgroupArch*>(lanes[0])->products_;
     for (void* const lane : lanes) {
-      if (!std::ranges::equal(static_cast<WarpgroupMachine*>(lane)->products_, first, {},
+      if (!std::ranges::equal(static_cast<WarpgroupArch*>(lane)->products_, first, {},
                               &Product::descriptor, &Product::descriptor))
         throw Fault("a warpgroup's lanes ask for different products");
     }
@@ -95,18 +95,18 @@ void WarpgroupMachine::await() {
 }
 
 template <class T>
-void WarpgroupMachine::multiply(std::span<void* const> lanes, std::size_t index) {
-  const auto machine = [&](int lane) { return static_cast<WarpgroupMachine*>(lanes[lane]); };
-  const Product& asked = machine(0)->products_[index];
+void WarpgroupArch::multiply(std::span<void* const> lanes, std::size_t index) {
+  const auto arch = [&](int lane) { return static_cast<WarpgroupArch*>(lanes[lane]); };
+  const Product& asked = arch(0)->products_[index];
   const auto field = [&](int bit) {
     return static_cast<int>(asked.descriptor >> bit & 0x3fff) * 16;
   };
   if (asked.descriptor >> 62 != 1) throw Fault("only the 128-byte swizzle is emulated");
 
-  const Memory& memory = machine(0)->memory();
+  const Memory& memory = arch(0)->memory();
   std::uint64_t proxy_fence = asked.proxy_fence;
   for (int lane = 1; lane < std::ssize(lanes); ++lane)
-    proxy_fence = std::min(proxy_fence, machine(lane)->products_[index].proxy_fence);
+    proxy_fence = std::min(proxy_fence, arch(lane)->products_[index].proxy_fence);
 
   float b[16][128];
   for (int k = 0; k < 16; ++k) {
@@ -122,7 +122,7 @@ void WarpgroupMachine::multiply(std::span<void* const> lanes, std::size_t index)
   for (int first = 0; first < std::ssize(lanes); first += NvidiaMma::lanes) {
     float c[16][128] = {};
     for (int l = 0; l < NvidiaMma::lanes; ++l) {
-      const auto a = std::bit_cast<std::array<T, 8>>(machine(first + l)->products_[index].a);
+      const auto a = std::bit_cast<std::array<T, 8>>(arch(first + l)->products_[index].a);
       for (int v = 0; v < NvidiaMma::a_values; ++v) {
         const auto [m, k] = NvidiaMma::a(l, v);
         const float x = widened(a[v]);
@@ -130,7 +130,7 @@ void WarpgroupMachine::multiply(std::span<void* const> lanes, std::size_t index)
       }
     }
     for (int l = 0; l < NvidiaMma::lanes; ++l) {
-      const Product& mine = machine(first + l)->products_[index];
+      const Product& mine = arch(first + l)->products_[index];
       for (int v = 0; v < asked.columns / 2; ++v) {
         const auto [m, n] = NvidiaMma::c(l, v % 4);
         float& sum = mine.sums[v / 2 % 2][v / 4 * 2 + v % 2];

@@ -10,38 +10,38 @@
 #include <span>
 #include <vector>
 
-#include "emulator/machine.hpp"
+#include "emulator/arch.hpp"
 
 namespace heed::test::emulator {
 
 /// A product reads scratch only at its wait, and its sums are NaN from its commit until then. It
 /// throws Fault if it lacks a fence: a proxy fence between the last write to its tile and its
 /// issue, or a wgmma fence between the last access to its sums and its issue.
-class WarpgroupMachine : public Machine {
+class WarpgroupArch : public Arch {
  public:
-  using Machine::Machine;
+  using Arch::Arch;
 
-  static std::uint32_t unknown_zero() { return 0; }
-  static std::int64_t count(unsigned long long* counter) {
+  static std::uint32_t opaque_zero() { return 0; }
+  static std::int64_t fetch_increment(unsigned long long* counter) {
     return static_cast<std::int64_t>((*counter)++);
   }
   template <int Kept>
-  static void give_up_registers() {}
+  static void setmaxnreg_dec() {}
   template <int Total>
-  static void take_registers() {}
+  static void setmaxnreg_inc() {}
 
-  void make_signal(Address signal, int arrivals);
-  void arrive_after_copies(Address signal);
-  void arrive_as_warp(Address signal);
-  void await_signal(Address signal, int parity);
+  void mbarrier_init(Address mbarrier, int arrivals);
+  void mbarrier_arrive_after_copies(Address mbarrier);
+  void mbarrier_arrive_as_warp(Address mbarrier);
+  void mbarrier_wait(Address mbarrier, int parity);
 
-  void supplier_barrier() { any_in_warpgroup(false); }
+  void producer_barrier() { any_in_warpgroup(false); }
   bool any_in_warpgroup(bool condition);
-  void show_scratch_to_products() { proxy_fence_ = memory().now(); }
+  void fence_proxy_async() { proxy_fence_ = memory().now(); }
   static std::uint64_t scratch_address(Address address) { return address; }
 
   template <class Sums>
-  void begin_products(Sums& sums) {
+  void wgmma_fence(Sums& sums) {
     fenced_ = std::as_bytes(std::span(sums));
     fenced_contents_.assign(fenced_.begin(), fenced_.end());
   }
@@ -58,10 +58,10 @@ class WarpgroupMachine : public Machine {
            proxy_fence_});
   }
 
-  void commit_products();
+  void wgmma_commit();
 
   template <class Sums>
-  void await_products(Sums&) {
+  void wgmma_wait(Sums&) {
     await();
   }
 

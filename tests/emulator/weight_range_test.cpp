@@ -18,11 +18,11 @@ constexpr Index head_dim = 16;
 /// Notes the form of each launch.
 template <class Gpu>
 struct WatchedDevice : Device<Gpu> {
-  template <class Form, class... Arguments>
+  template <class Mma, class... Arguments>
   void launch(const Arguments&... arguments) const {
-    static_assert(Form::on_matrix_cores);
-    roles->push_back(Form::role);
-    Device<Gpu>::template launch<Form>(arguments...);
+    static_assert(Mma::on_matrix_cores);
+    roles->push_back(Mma::role);
+    Device<Gpu>::template launch<Mma>(arguments...);
   }
 
   std::vector<gpu::Role>* roles;

@@ -20,7 +20,7 @@ std::vector<int> head_dims_of(std::string_view target, Kernel kernel) {
 Launch launch_for(std::string_view target, Kernel kernel, int head_dim) {
   if (target == "cpu") return {kernel, target};
   if (head_dim > (kernel == Kernel::decode ? 576 : 256)) return {kernel, "portable", 1024};
-  return {kernel, form_on(target, kernel), head_dim};
+  return {kernel, mma_on(target, kernel), head_dim};
 }
 
 /// The promise of the forward pass: twice the error of a tensor library in the element type, and

@@ -12,7 +12,7 @@ using Ids = Kokkos::View<int*>;
 // A compiler that missed this would still give right results, but slowly.
 using Alibi =
     decltype(detail::fuse<float>(Scores(Tensor<float>(), Tensor<float>()) | AlibiBias(Reals())));
-static_assert(detail::gpu::rows_wanted<Alibi::score_type> == 1);
+static_assert(detail::gpu::distance_rows_wanted<Alibi::score_type> == 1);
 
 #if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
 static_assert(detail::gpu::HardwareOf<Kokkos::DefaultExecutionSpace>::has_matrix_cores);
@@ -21,39 +21,41 @@ static_assert(std::same_as<detail::ElementOf<Tensor<const Kokkos::Experimental::
                            std::conditional_t<KOKKOS_BHALF_T_IS_FLOAT, float, bfloat16>>);
 #endif
 
-template <int Width>
+template <int HeadDim>
 auto source(const auto& q, const auto& k) {
-  return Scores(q, k).template max_head_width<Width>();
+  return Scores(q, k).template max_head_width<HeadDim>();
 }
 
-template <int Width, class T>
+template <int HeadDim, class T>
 void alibi(const Tensor<T>& x, const Reals& slopes) {
-  run(source<Width>(x, x) | AlibiBias(slopes) | CausalMask() | Softmax() | Values(x), x);
+  run(source<HeadDim>(x, x) | AlibiBias(slopes) | CausalMask() | Softmax() | Values(x), x);
 }
 
-template <int Width, class T>
+template <int HeadDim, class T>
 void documents(const Tensor<T>& x, const Reals& table, const Ids& ids) {
-  run(source<Width>(x, x) | SoftCap(30) | RelativeBias(table, 128) | DocumentMask(ids) | Softmax() |
-          Values(x),
+  run(source<HeadDim>(x, x) | SoftCap(30) | RelativeBias(table, 128) | DocumentMask(ids) |
+          Softmax() | Values(x),
       x);
 }
 
-template <int Width, class T>
+template <int HeadDim, class T>
 void dropout(const Tensor<T>& x) {
-  run(source<Width>(x, x) | Softmax() | Dropout(0.1, 1) | Values(x), x);
+  run(source<HeadDim>(x, x) | Softmax() | Dropout(0.1, 1) | Values(x), x);
 }
 
-template <int Width, class T>
+template <int HeadDim, class T>
 void paged(const Tensor<T>& x, const Tensor<std::int8_t>& pool, const Rows& scales,
            const Kokkos::View<int**>& pages, const Ids& lengths) {
   const auto cache = Paged(Quantized(pool, scales), pages);
-  run(source<Width>(x, cache).cache_lengths(lengths) | CausalMask() | Softmax() | Values(cache), x);
+  run(source<HeadDim>(x, cache).cache_lengths(lengths) | CausalMask() | Softmax() | Values(cache),
+      x);
 }
 
-template <int Width, class T>
+template <int HeadDim, class T>
 void trained(const Tensor<T>& x, const Rows& lse, const auto& variant) {
   const auto learned = with_grad(x, x);
-  backward(source<Width>(learned, learned) | variant | Softmax().lse(lse) | Values(learned), x, x);
+  backward(source<HeadDim>(learned, learned) | variant | Softmax().lse(lse) | Values(learned), x,
+           x);
 }
 
 // sm_90 and gfx942 have the forms of sm_80 and gfx90a, and sm_90a has its own only for prompts.

@@ -8,18 +8,18 @@
 #include <heed/heed.hpp>
 #include <string>
 
-#include "support/forms.hpp"
+#include "support/mma_names.hpp"
 
 namespace heed::test::card {
 
 namespace gpu = detail::gpu;
 using Space = Kokkos::DefaultExecutionSpace;
 
-using Portable = gpu::Hardware<gpu::TeamMachine<gpu::MemberOf<Space>>>;
+using Portable = gpu::Hardware<gpu::PortableArch<gpu::MemberOf<Space>>>;
 using Fastest = gpu::HardwareOf<Space>;
 #if defined(HEED_CUDA_SM90A)
 using WithoutWgmma =
-    gpu::Hardware<gpu::TeamMachine<gpu::MemberOf<Space>>, gpu::CudaMachine, gpu::NvidiaForm>;
+    gpu::Hardware<gpu::PortableArch<gpu::MemberOf<Space>>, gpu::Sm80Arch, gpu::Sm80Mma>;
 #else
 using WithoutWgmma = Fastest;
 #endif
@@ -47,23 +47,23 @@ inline void note(const Space& space, const Launch& launch, const detail::Problem
 /// Stands for gpu::DeviceOf.
 template <class Gpu>
 struct Device : Gpu {
-  template <class Form, class Team>
+  template <class Mma, class Team>
   static void launch(const Space& space, const std::string& label, const Team& team,
-                     std::int64_t tasks, int warps = Form::warps) {
-    gpu::DeviceOf<Space>::launch<Form>(space, label, team, tasks, warps);
-    if constexpr (Form::role == gpu::Role::backward) {
-      note_gpu_launch(launch_of<Form>(), tasks > 0);
+                     std::int64_t tasks, int warps = Mma::warps) {
+    gpu::DeviceOf<Space>::launch<Mma>(space, label, team, tasks, warps);
+    if constexpr (Mma::role == gpu::Role::backward) {
+      note_gpu_launch(launch_of<Mma>(), tasks > 0);
     } else {
-      note(space, launch_of<Form>(), team.problem);
+      note(space, launch_of<Mma>(), team.problem);
     }
   }
 
-  template <class Form, class Traits, class Fused>
-  static void launch_supplied(const Space& space, const std::string& label,
-                              const detail::Problem& problem, const Fused& fused,
-                              detail::WorkspaceLease& lease) {
-    gpu::DeviceOf<Space>::launch_supplied<Form, Traits>(space, label, problem, fused, lease);
-    note(space, launch_of<Form>(), problem);
+  template <class Mma, class Traits, class Fused>
+  static void launch_warp_specialised(const Space& space, const std::string& label,
+                                      const detail::Problem& problem, const Fused& fused,
+                                      detail::WorkspaceLease& lease) {
+    gpu::DeviceOf<Space>::launch_warp_specialised<Mma, Traits>(space, label, problem, fused, lease);
+    note(space, launch_of<Mma>(), problem);
   }
 };
 

@@ -29,7 +29,7 @@ std::ostream& operator<<(std::ostream& stream, Kernel kernel);
 std::ostream& operator<<(std::ostream& stream, const Launch& launch);
 
 /// The form in which a target runs a kernel on narrow heads. wgmma serves only prefill.
-constexpr std::string_view form_on(std::string_view target, Kernel kernel) {
+constexpr std::string_view mma_on(std::string_view target, Kernel kernel) {
   return target == "hopper" && kernel != Kernel::prefill ? "nvidia" : target;
 }
 

@@ -4,7 +4,7 @@
 
 #include <heed/heed.hpp>
 
-#include "support/forms.hpp"
+#include "support/mma_names.hpp"
 
 #if defined(HEED_TEST_EMULATOR)
 #include "emulator/emulate.hpp"

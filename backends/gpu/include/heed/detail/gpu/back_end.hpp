@@ -10,12 +10,12 @@
 #include "heed/detail/core/kernel_traits.hpp"
 #include "heed/detail/core/launch/teams.hpp"
 #include "heed/detail/core/operand_pass.hpp"
-#include "heed/detail/gpu/attention.hpp"
-#include "heed/detail/gpu/backward/kernel.hpp"
+#include "heed/detail/gpu/backward/backward_loop.hpp"
 #include "heed/detail/gpu/checks/enqueue.hpp"
 #include "heed/detail/gpu/checks/new_rows.hpp"
 #include "heed/detail/gpu/decode.hpp"
 #include "heed/detail/gpu/elementwise.hpp"
+#include "heed/detail/gpu/forward_loop.hpp"
 #include "heed/detail/gpu/select_mma.hpp"
 
 namespace heed::detail::gpu {
@@ -45,13 +45,13 @@ struct BackEndOn {
     return {space, job, lease};
   }
 
-  /// `HeadDimLimit` is as for `with_form`. Steps are a kernel of their own, as many teams read each
+  /// `HeadDimLimit` is as for `with_mma`. Steps are a kernel of their own, as many teams read each
   /// row of K and V.
   template <class Traits, int HeadDimLimit, class Fused>
-  void run(Problem problem, const Fused& given, WorkspaceLease& lease) const {
+  void run(Problem problem, const Fused& formula, WorkspaceLease& lease) const {
     apply_transforms<typename Fused::Real, typename Traits::Element, false>(
-        space, problem, given.transforms, lease);
-    const auto fused = given.with_transforms(NoTransform{}, NoTransform{}, NoTransform{});
+        space, problem, formula.transforms, lease);
+    const auto fused = formula.with_transforms(NoTransform{}, NoTransform{}, NoTransform{});
     if constexpr (Traits::elementwise) {
       run_elementwise<Traits>(problem, fused);
     } else {
@@ -68,27 +68,29 @@ struct BackEndOn {
   }
 
   template <class Traits, int HeadDimLimit, class Fused, class Derived>
-  void backward(Problem problem, const Gradients& gradients, const Fused& given,
+  void backward(Problem problem, const Gradients& gradients, const Fused& formula,
                 const Derived& derived, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     using Plain = typename Traits::template With<typename Traits::Element, Caching::plain>;
     apply_transforms<Real, typename Traits::Element, Traits::caching != Caching::plain>(
-        space, problem, given.transforms, lease);
-    auto fused = given.with_transforms(NoTransform{}, NoTransform{}, NoTransform{});
+        space, problem, formula.transforms, lease);
+    auto fused = formula.with_transforms(NoTransform{}, NoTransform{}, NoTransform{});
     const std::int64_t rows = problem.query_batches() * problem.heads() * problem.queries();
     if (problem.batches() * problem.heads() == 0) return;
     const RowStates<Real> states{lease.take<typename RowStates<Real>::Entry>(space, rows)};
     const BackwardCall<decltype(fused), Derived> call{problem, gradients, fused, derived, states};
     if (Traits::stop != Stop::scores)
-      for_each_row(backward_label(), EachRow<Real, true>{problem, gradients, states}, rows);
-    with_form<Device, Plain, Role::backward, HeadDimLimit>(
-        problem, [&]<class Form>(std::type_identity<Form>) {
-          derive_queries<Form, Plain>(call);
-          if constexpr (!Traits::given_scores) derive_cache<Form, Plain, Side::keys>(call);
-          if constexpr (Traits::stop == Stop::output) derive_cache<Form, Plain, Side::values>(call);
+      for_each_row(backward_label(), BackwardRows<Real, true>{problem, gradients, states}, rows);
+    with_mma<Device, Plain, Role::backward, HeadDimLimit>(
+        problem, [&]<class Mma>(std::type_identity<Mma>) {
+          backward_queries<Mma, Plain>(call);
+          if constexpr (!Traits::given_scores)
+            backward_keys_or_values<Mma, Plain, Side::keys>(call);
+          if constexpr (Traits::stop == Stop::output)
+            backward_keys_or_values<Mma, Plain, Side::values>(call);
         });
     if (gradients.sink_terms.is_present())
-      for_each_row(backward_label(), EachRow<Real, false>{problem, gradients, states}, rows);
+      for_each_row(backward_label(), BackwardRows<Real, false>{problem, gradients, states}, rows);
   }
 
   const Space& space;
@@ -131,15 +133,15 @@ struct BackEndOn {
       prefill<typename Traits::template With<Out, Caching::plain>, HeadDimLimit>(problem, fused,
                                                                                  lease);
     } else {
-      with_form<Device, Traits, Role::prefill, HeadDimLimit>(
-          problem, [&]<class Form>(std::type_identity<Form>) {
-            if constexpr (Form::has_supplier) {
-              device.template launch_supplied<Form, Traits>(space, attention_label(), problem,
-                                                            fused, lease);
+      with_mma<Device, Traits, Role::prefill, HeadDimLimit>(
+          problem, [&]<class Mma>(std::type_identity<Mma>) {
+            if constexpr (Mma::has_producer) {
+              device.template launch_warp_specialised<Mma, Traits>(space, attention_label(),
+                                                                   problem, fused, lease);
             } else {
-              device.template launch<Form>(space, attention_label(),
-                                           PrefillTeam<Form, Fused, Traits>{problem, fused},
-                                           task_count(problem, Form::warps * Form::warp_rows));
+              device.template launch<Mma>(space, attention_label(),
+                                          PrefillTeam<Mma, Fused, Traits>{problem, fused},
+                                          task_count(problem, Mma::warps * Mma::warp_rows));
             }
           });
     }
@@ -152,50 +154,51 @@ struct BackEndOn {
         typename Traits::template With<Real, Traits::caching == Caching::plain ? Caching::plain
                                                                                : Caching::stored>;
     static const std::string label = "heed::decode";
-    with_form<Device, ToPartials, Role::decode, HeadDimLimit>(
-        problem, [&]<class Form>(std::type_identity<Form>) {
-          const auto slots = decode_slots<Form>(problem);
+    with_mma<Device, ToPartials, Role::decode, HeadDimLimit>(
+        problem, [&]<class Mma>(std::type_identity<Mma>) {
+          const auto slots = decode_slots<Mma>(problem);
           const std::int64_t heads = problem.batches() * problem.kv_heads();
           Problem split = problem;
-          write_partials_to(
-              split,
-              lease.take<Real>(space, heads * slots.parts() * partial_pitch(problem.v.extent[3])),
-              problem.batches(), problem.kv_heads(), slots.parts());
-          device.template launch<Form>(space, label,
-                                       DecodeTeam<Form, Fused, ToPartials>{split, fused, slots},
-                                       heads * slots.count(), slots.team_rows() / Form::warp_rows);
-          const CombinePartials<Real> join{problem, slots, split.out};
-          for_each_row(label, join, problem.batches() * problem.heads() * join.rows());
+          write_partials_to(split,
+                            lease.take<Real>(space, heads * slots.partials() *
+                                                        partial_pitch(problem.v.extent[3])),
+                            problem.batches(), problem.kv_heads(), slots.partials());
+          device.template launch<Mma>(space, label,
+                                      DecodeTeam<Mma, Fused, ToPartials>{split, fused, slots},
+                                      heads * slots.count(), slots.team_rows() / Mma::warp_rows);
+          const CombinePartials<Real> combine{problem, slots, split.out};
+          for_each_row(label, combine, problem.batches() * problem.heads() * combine.rows());
         });
   }
 
   /// Items or heads that add to the same sums go in launches of their own, one after another.
-  template <class Form, class Traits, class Fused, class Derived>
-  void derive_queries(const BackwardCall<Fused, Derived>& call) const {
+  template <class Mma, class Traits, class Fused, class Derived>
+  void backward_queries(const BackwardCall<Fused, Derived>& call) const {
     const auto& [problem, gradients, fused, derived, states] = call;
-    BackwardTeam<Form, Fused, Derived, Traits, Side::queries> team{
+    BackwardTeam<Mma, Fused, Derived, Traits, Side::queries> team{
         call, {}, {}, gradients.of(Side::queries).is_present()};
-    for_each_read(derived.tables,
-                  [&team](const auto& read, std::size_t) { team.derives |= read.sums.wanted(); });
+    for_each_read(derived.tables, [&team](const auto& read, std::size_t) {
+      team.wants_gradient |= read.sums.wanted();
+    });
     const std::int64_t sequences = gradients.sequences_share_rows ? 1 : problem.query_batches();
     const std::int64_t heads = gradients.heads_share_rows ? 1 : problem.heads();
     for (std::int64_t batch = 0; batch < problem.query_batches(); batch += sequences) {
       for (std::int64_t head = 0; head < problem.heads(); head += heads) {
         team.batches = {batch, batch + sequences};
         team.heads = {head, head + heads};
-        device.template launch<Form>(space, backward_label(), team,
-                                     sequences * heads * team.blocks());
+        device.template launch<Mma>(space, backward_label(), team,
+                                    sequences * heads * team.blocks());
       }
     }
   }
 
-  template <class Form, class Traits, Side Of, class Fused, class Derived>
-  void derive_cache(const BackwardCall<Fused, Derived>& call) const {
+  template <class Mma, class Traits, Side Of, class Fused, class Derived>
+  void backward_keys_or_values(const BackwardCall<Fused, Derived>& call) const {
     if (!call.gradients.of(Of).is_present()) return;
-    const BackwardTeam<Form, Fused, Derived, Traits, Of> team{
+    const BackwardTeam<Mma, Fused, Derived, Traits, Of> team{
         call, {0, call.problem.batches()}, {0, call.problem.kv_heads()}};
-    device.template launch<Form>(space, backward_label(), team,
-                                 team.batches.size() * team.heads.size() * team.blocks());
+    device.template launch<Mma>(space, backward_label(), team,
+                                team.batches.size() * team.heads.size() * team.blocks());
   }
 };
 

@@ -9,8 +9,8 @@
 
 #include "heed/detail/core/split_k/combine.hpp"
 #include "heed/detail/core/split_k/splits.hpp"
-#include "heed/detail/gpu/attention.hpp"
 #include "heed/detail/gpu/common/task.hpp"
+#include "heed/detail/gpu/forward_loop.hpp"
 
 namespace heed::detail::gpu {
 
@@ -18,26 +18,26 @@ namespace heed::detail::gpu {
 /// lengths, so each head of each item has as many slots, and as many parts, as any could need.
 class DecodeSlots {
  public:
-  /// A team has a multiple of `least_rows`, up to `most_rows`. Only the first of them bears on the
+  /// A team has a multiple of `min_rows`, up to `max_rows`. Only the first of them bears on the
   /// splits, and so on the bits.
-  DecodeSlots(const Problem& problem, int least_rows, int most_rows) : least_rows_(least_rows) {
-    const std::int64_t sharers = problem.heads() / problem.kv_heads();
-    const std::int64_t stack = sharers * min(problem.queries(), most_decoded_queries);
+  DecodeSlots(const Problem& problem, int min_rows, int max_rows) : min_rows_(min_rows) {
+    const std::int64_t group_size = problem.heads() / problem.kv_heads();
+    const std::int64_t stack = group_size * min(problem.queries(), most_decoded_queries);
     // Most items of a ragged batch have one query, and idle warps would crowd out other teams.
-    const std::int64_t usual_stack = problem.is_ragged() ? sharers : stack;
-    const std::int64_t teams = max<std::int64_t>(divide_up(usual_stack, most_rows), 1);
-    team_rows_ = round_up(max<std::int64_t>(divide_up(usual_stack, teams), 1), least_rows);
-    count_ = most_splits(problem.keys(), least_split, chunks(stack));
-    parts_ = count_ * min(stack, least_rows_);
+    const std::int64_t usual_stack = problem.is_ragged() ? group_size : stack;
+    const std::int64_t teams = max<std::int64_t>(divide_up(usual_stack, max_rows), 1);
+    team_rows_ = round_up(max<std::int64_t>(divide_up(usual_stack, teams), 1), min_rows);
+    count_ = most_splits(problem.keys(), min_split_keys, row_groups(stack));
+    partials_ = count_ * min(stack, min_rows_);
     if (!problem.is_ragged() && !problem.query_lengths.values.is_present())
-      count_ = count_ / chunks(stack) * teams;
+      count_ = count_ / row_groups(stack) * teams;
   }
 
   HEED_DETAIL_FUNCTION std::int64_t count() const { return count_; }
   int team_rows() const { return static_cast<int>(team_rows_); }
 
   /// Each split has a part for each row of the stack, and the splits follow each other.
-  std::int64_t parts() const { return parts_; }
+  std::int64_t partials() const { return partials_; }
 
   HEED_DETAIL_FUNCTION static std::int64_t stack_of(const Region& sequence) {
     return sequence.heads_per_kv_head * sequence.queries.size();
@@ -49,7 +49,7 @@ class DecodeSlots {
   /// It has no rows if the slot is not in use. If a split takes several teams they are neighbours,
   /// and so run together: the first brings a row from memory, and the others find it in L2.
   HEED_DETAIL_FUNCTION Task task(const Problem& problem, std::int64_t index) const {
-    const Region sequence = clamped_item(problem, index / count_ / problem.kv_heads(), 0);
+    const Region sequence = clamped_sequence(problem, index / count_ / problem.kv_heads(), 0);
     const std::int64_t teams = max<std::int64_t>(divide_up(stack_of(sequence), team_rows_), 1);
     const std::int64_t split = index % count_ / teams;
     if (!is_decoded(problem, sequence) || split >= splits(sequence)) return {sequence, 0};
@@ -65,21 +65,21 @@ class DecodeSlots {
             static_cast<int>(first_row),
             static_cast<int>(split * stack_of(sequence) + first_row),
             split == 0,
-            near_keys(sequence, pairs.keys)};
+            seed_keys(sequence, pairs.keys)};
   }
 
  private:
-  static constexpr std::int64_t least_split = 256;
+  static constexpr std::int64_t min_split_keys = 256;
 
-  HEED_DETAIL_FUNCTION std::int64_t chunks(std::int64_t stack) const {
-    return max<std::int64_t>(divide_up(stack, least_rows_), 1);
+  HEED_DETAIL_FUNCTION std::int64_t row_groups(std::int64_t stack) const {
+    return max<std::int64_t>(divide_up(stack, min_rows_), 1);
   }
   HEED_DETAIL_FUNCTION std::int64_t split_keys(const Region& sequence) const {
-    return split_length(sequence.keys.size(), least_split, chunks(stack_of(sequence)));
+    return split_length(sequence.keys.size(), min_split_keys, row_groups(stack_of(sequence)));
   }
 
   /// As Task has them.
-  HEED_DETAIL_FUNCTION static Range near_keys(const Region& sequence, Range split) {
+  HEED_DETAIL_FUNCTION static Range seed_keys(const Region& sequence, Range split) {
     constexpr std::int64_t count = 4;
     if (sequence.keys.empty()) return {};
     const std::int64_t own =
@@ -89,24 +89,23 @@ class DecodeSlots {
     return Range{own + 1 - count, own + 1}.within(sequence.keys);
   }
 
-  std::int64_t least_rows_;
+  std::int64_t min_rows_;
   std::int64_t team_rows_;
   std::int64_t count_;
-  std::int64_t parts_;
+  std::int64_t partials_;
 };
 
-template <class Form>
+template <class Mma>
 DecodeSlots decode_slots(const Problem& problem) {
-  return {problem, least_warps<Form> * Form::warp_rows, Form::warps * Form::warp_rows};
+  return {problem, min_decode_warps<Mma> * Mma::warp_rows, Mma::warps * Mma::warp_rows};
 }
 
 /// What a launch runs for each slot. The problem writes parts.
-template <class Form, class Fused, class Traits>
+template <class Mma, class Fused, class Traits>
 struct DecodeTeam {
-  HEED_DETAIL_KERNEL void operator()(typename Form::machine_type& machine,
-                                     std::int64_t index) const {
-    const Task task = uniform(machine, slots.task(problem, index));
-    if (task.rows > 0) Attention<Form, Fused, Traits>::run(machine, problem, fused, task);
+  HEED_DETAIL_KERNEL void operator()(typename Mma::arch_type& arch, std::int64_t index) const {
+    const Task task = uniform(arch, slots.task(problem, index));
+    if (task.rows > 0) Forward<Mma, Fused, Traits>::run(arch, problem, fused, task);
   }
 
   Problem problem;
@@ -135,14 +134,14 @@ struct CombinePartials {
         in_use ? head % sequence.heads_per_kv_head * sequence.queries.size() + query : 0;
     const Partials<Real> of_row(
         problem,
-        static_cast<const Real*>(parts.at(batch, head / sequence.heads_per_kv_head, row, 0)),
-        in_use ? slots.splits(sequence) : 0, DecodeSlots::stack_of(sequence) * parts.stride[2]);
+        static_cast<const Real*>(partials.at(batch, head / sequence.heads_per_kv_head, row, 0)),
+        in_use ? slots.splits(sequence) : 0, DecodeSlots::stack_of(sequence) * partials.stride[2]);
     combine_partials(team, of_row, problem, batch, head, all.begin + query);
   }
 
   Problem problem;
   DecodeSlots slots;
-  Array parts;
+  Array partials;
   std::int64_t first_task = 0;
 };
 

@@ -32,10 +32,10 @@ struct Elementwise {
     const std::int64_t line = index % lines();
     const std::int64_t head = index / lines() % problem.heads();
     const std::int64_t batch = index / lines() / problem.heads();
-    const Region sequence = clamped_item(problem, batch, head);
-    Kokkos::parallel_for(Kokkos::TeamVectorRange(team, line_length()), [&](std::int64_t place) {
-      const std::int64_t query = by_columns() ? place : line;
-      const std::int64_t key = by_columns() ? line : place;
+    const Region sequence = clamped_sequence(problem, batch, head);
+    Kokkos::parallel_for(Kokkos::TeamVectorRange(team, line_length()), [&](std::int64_t n) {
+      const std::int64_t query = by_columns() ? n : line;
+      const std::int64_t key = by_columns() ? line : n;
       Real score = sequence.queries.contains(query) ? lowest<Real> : 0;
       if (sequence.queries.contains(query) && sequence.keys.contains(key)) {
         Point<Real> at = sequence.point<Real>(query, key);

@@ -22,18 +22,18 @@ template <class Space>
 using MemberOf = typename Kokkos::TeamPolicy<Space>::member_type;
 
 template <class Space>
-struct HardwareOf : Hardware<TeamMachine<MemberOf<Space>>> {};
+struct HardwareOf : Hardware<PortableArch<MemberOf<Space>>> {};
 
 #if defined(KOKKOS_ENABLE_CUDA) && defined(HEED_CUDA_SM90A)
 template <>
 struct HardwareOf<Kokkos::Cuda>
-    : HopperHardware<TeamMachine<MemberOf<Kokkos::Cuda>>, CudaMachine, HopperMachine> {};
+    : HopperHardware<PortableArch<MemberOf<Kokkos::Cuda>>, Sm80Arch, Sm90Arch> {};
 #elif defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ARCH_KEPLER) && \
     !defined(KOKKOS_ARCH_MAXWELL) && !defined(KOKKOS_ARCH_PASCAL) && \
     !defined(KOKKOS_ARCH_VOLTA) && !defined(KOKKOS_ARCH_TURING75)
 template <>
 struct HardwareOf<Kokkos::Cuda>
-    : Hardware<TeamMachine<MemberOf<Kokkos::Cuda>>, CudaMachine, NvidiaForm> {};
+    : Hardware<PortableArch<MemberOf<Kokkos::Cuda>>, Sm80Arch, Sm80Mma> {};
 #endif
 
 #if defined(KOKKOS_ENABLE_HIP) &&                                              \
@@ -41,18 +41,18 @@ struct HardwareOf<Kokkos::Cuda>
      defined(KOKKOS_ARCH_AMD_GFX942_APU) || defined(KOKKOS_ARCH_AMD_GFX940) || \
      defined(KOKKOS_ARCH_AMD_GFX950))
 template <>
-struct HardwareOf<Kokkos::HIP> : Hardware<TeamMachine<MemberOf<Kokkos::HIP>>, HipMachine, AmdForm> {
+struct HardwareOf<Kokkos::HIP> : Hardware<PortableArch<MemberOf<Kokkos::HIP>>, CdnaArch, CdnaMma> {
 };
 #endif
 
 /// The size of its scratch is part of its name, for tools that read a compiled kernel.
-template <class Form, class Team, int ScratchBytes>
+template <class Mma, class Team, int ScratchBytes>
 struct Launch {
   template <class Member>
   HEED_DETAIL_KERNEL void operator()(const Member& member) const {
-    typename Form::machine_type machine(member, hardware_lanes<Form>, ScratchBytes);
-    team(machine, first_task + member.league_rank());
-    machine.barrier();  // Kokkos may give the same scratch another task
+    typename Mma::arch_type arch(member, hardware_lanes<Mma>, ScratchBytes);
+    team(arch, first_task + member.league_rank());
+    arch.barrier();  // Kokkos may give the same scratch another task
   }
 
   Team team;
@@ -62,26 +62,26 @@ struct Launch {
 template <class Space>
 struct DeviceOf : HardwareOf<Space> {
   /// Every thread of a team calls `team(machine, task)`, for each task.
-  template <class Form, class Team>
+  template <class Mma, class Team>
   static void launch(const Space& space, const std::string& label, const Team& team,
-                     std::int64_t tasks, int warps = Form::warps) {
-    constexpr int bytes = ScratchLayout<Form>::bytes;
+                     std::int64_t tasks, int warps = Mma::warps) {
+    constexpr int bytes = ScratchLayout<Mma>::bytes;
     static_assert(bytes < 47 << 10, "Kokkos 4 gives a CUDA team less than 48 KiB");
-    using Bounds = Kokkos::LaunchBounds<Form::warps * Form::lanes, Form::resident>;
-    launch_teams(label, Launch<Form, Team, bytes>{team}, tasks, [&](int teams) {
+    using Bounds = Kokkos::LaunchBounds<Mma::warps * Mma::lanes, Mma::min_blocks_per_sm>;
+    launch_teams(label, Launch<Mma, Team, bytes>{team}, tasks, [&](int teams) {
       // Kokkos aligns scratch to 8 bytes only.
-      return Kokkos::TeamPolicy<Space, Bounds>(space, teams, warps * Form::slices,
-                                               hardware_lanes<Form>)
+      return Kokkos::TeamPolicy<Space, Bounds>(space, teams, warps * Mma::slices,
+                                               hardware_lanes<Mma>)
           .set_scratch_size(0, Kokkos::PerTeam(bytes + chunk_bytes));
     });
   }
 
-  template <class Form, class Traits, class... Arguments>
-  static void launch_supplied([[maybe_unused]] Arguments&... arguments) {
+  template <class Mma, class Traits, class... Arguments>
+  static void launch_warp_specialised([[maybe_unused]] Arguments&... arguments) {
 #if defined(KOKKOS_ENABLE_CUDA)
-    gpu::launch_supplied<Form, Traits>(arguments...);
+    gpu::launch_warp_specialised<Mma, Traits>(arguments...);
 #else
-    static_assert(never<Form>, "only Hopper has a supplier");
+    static_assert(never<Mma>, "only Hopper has a supplier");
 #endif
   }
 };

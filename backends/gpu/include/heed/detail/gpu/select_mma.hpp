@@ -14,16 +14,16 @@ namespace heed::detail::gpu {
 
 /// What a kind of GPU offers: the form on its matrix cores, if any, and the machines of both forms.
 template <class Plain, class Matrix = Plain,
-          template <class, class, int, Role> class MatrixForm = PortableForm>
+          template <class, class, int, Role> class MatrixMma = PortableMma>
 struct Hardware {
   static constexpr bool has_matrix_cores =
-      MatrixForm<Matrix, float16, 64, Role::decode>::on_matrix_cores;
+      MatrixMma<Matrix, float16, 64, Role::decode>::on_matrix_cores;
 
-  template <class Traits, int Width, Role For, class T = typename Traits::Element>
-  using Form = std::conditional_t<
-      Width == sliced_width, SlicedForm<MatrixForm<Matrix, T, Width, For>>,
-      std::conditional_t<NarrowFloat<T> && Width <= 256, MatrixForm<Matrix, T, Width, For>,
-                         PortableForm<Plain, T, Width, For>>>;
+  template <class Traits, int HeadDim, Role For, class T = typename Traits::Element>
+  using Mma = std::conditional_t<
+      HeadDim == sliced_head_dim, SlicedMma<MatrixMma<Matrix, T, HeadDim, For>>,
+      std::conditional_t<NarrowFloat<T> && HeadDim <= 256, MatrixMma<Matrix, T, HeadDim, For>,
+                         PortableMma<Plain, T, HeadDim, For>>>;
 };
 
 /// wgmma serves where both products are wanted; any other pipeline is bound by memory. At width
@@ -31,43 +31,43 @@ struct Hardware {
 template <class Plain, class Warp, class Warpgroup>
 struct HopperHardware {
   static constexpr bool has_matrix_cores = true;
-  template <class Traits, int Width, Role For, class T = typename Traits::Element>
-  using Form = std::conditional_t<
-      For == Role::prefill && NarrowFloat<T> && Width <= 128 && !Traits::given_scores &&
+  template <class Traits, int HeadDim, Role For, class T = typename Traits::Element>
+  using Mma = std::conditional_t<
+      For == Role::prefill && NarrowFloat<T> && HeadDim <= 128 && !Traits::given_scores &&
           Traits::stop == Stop::output,
-      HopperForm<Warpgroup, T, Width, Traits::caching != Caching::stored>,
-      typename Hardware<Plain, Warp, NvidiaForm>::template Form<Traits, Width, For>>;
+      Sm90Mma<Warpgroup, T, HeadDim, Traits::caching != Caching::stored>,
+      typename Hardware<Plain, Warp, Sm80Mma>::template Mma<Traits, HeadDim, For>>;
 };
 
 /// Head widths are padded to one of these, and a kernel is compiled for each that may be needed.
-constexpr int padded_width(std::int64_t width, bool may_slice) {
-  if (width <= 64) return 64;
-  if (width <= 128) return 128;
-  if (width <= 256) return 256;
-  return may_slice && width <= sliced_width ? sliced_width : max_head_dim;
+constexpr int padded_head_dim(std::int64_t head_dim, bool may_slice) {
+  if (head_dim <= 64) return 64;
+  if (head_dim <= 128) return 128;
+  if (head_dim <= 256) return 256;
+  return may_slice && head_dim <= sliced_head_dim ? sliced_head_dim : max_head_dim;
 }
 
-/// Calls `use(std::type_identity<Form>)` with the form for a problem. `Named` is the greatest head
-/// width that the pipeline's type allows, or 0 if it does not say.
-template <class Gpu, class Traits, Role For, int Named, class Use>
-void with_form([[maybe_unused]] const Problem& problem, const Use& use) {
+/// Calls `use(std::type_identity<Form>)` with the form for a problem. `HeadDimLimit` is the
+/// greatest head width that the pipeline's type allows, or 0 if it does not say.
+template <class Gpu, class Traits, Role For, int HeadDimLimit, class Use>
+void with_mma([[maybe_unused]] const Problem& problem, const Use& use) {
   constexpr bool may_slice =
       For == Role::decode && Gpu::has_matrix_cores && NarrowFloat<typename Traits::Element>;
-  if constexpr (Named != 0) {
+  if constexpr (HeadDimLimit != 0) {
     use(std::type_identity<
-        typename Gpu::template Form<Traits, padded_width(Named, may_slice), For>>{});
+        typename Gpu::template Mma<Traits, padded_head_dim(HeadDimLimit, may_slice), For>>{});
   } else {
-    switch (padded_width(max(problem.q.extent[3], problem.v.extent[3]), may_slice)) {
+    switch (padded_head_dim(max(problem.q.extent[3], problem.v.extent[3]), may_slice)) {
       case 64:
-        return with_form<Gpu, Traits, For, 64>(problem, use);
+        return with_mma<Gpu, Traits, For, 64>(problem, use);
       case 128:
-        return with_form<Gpu, Traits, For, 128>(problem, use);
+        return with_mma<Gpu, Traits, For, 128>(problem, use);
       case 256:
-        return with_form<Gpu, Traits, For, 256>(problem, use);
-      case sliced_width:
-        return with_form<Gpu, Traits, For, sliced_width>(problem, use);
+        return with_mma<Gpu, Traits, For, 256>(problem, use);
+      case sliced_head_dim:
+        return with_mma<Gpu, Traits, For, sliced_head_dim>(problem, use);
       default:
-        return with_form<Gpu, Traits, For, max_head_dim>(problem, use);
+        return with_mma<Gpu, Traits, For, max_head_dim>(problem, use);
     }
   }
 }

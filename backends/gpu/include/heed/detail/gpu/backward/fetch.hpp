@@ -6,34 +6,32 @@
 #include "heed/detail/gpu/common/head.hpp"
 #include "heed/detail/gpu/common/scratch_layout.hpp"
 #include "heed/detail/gpu/common/tile_copy.hpp"
-#include "heed/detail/gpu/common/tile_walk.hpp"
+#include "heed/detail/gpu/common/tile_iterator.hpp"
 
 namespace heed::detail::gpu {
 
 /// As TileFetch, for the tiles of K and V; or if `Transposed`, of Q and the output's gradient.
-template <class Form, class Fused, class Traits, bool Transposed>
+template <class Mma, class Fused, class Traits, bool Transposed>
 class GradientFetch {
-  using Machine = typename Form::machine_type;
+  using Arch = typename Mma::arch_type;
 
  public:
-  HEED_DETAIL_KERNEL GradientFetch(Machine& machine, const Problem& problem,
-                                   const Gradients& gradients, const Fused& fused,
-                                   const Region& pairs)
-      : machine_(machine),
+  HEED_DETAIL_KERNEL GradientFetch(Arch& arch, const Problem& problem, const Gradients& gradients,
+                                   const Fused& fused, const Region& pairs)
+      : arch_(arch),
         fused_(fused),
         pairs_(pairs),
-        first_(machine, {Transposed ? problem.q : problem.k, pairs.batches.begin, head()}),
-        second_(machine, {Transposed ? gradients.d_out : problem.v, pairs.batches.begin, head()}),
-        walk_(columns()) {}
+        first_(arch, {Transposed ? problem.q : problem.k, pairs.batches.begin, head()}),
+        second_(arch, {Transposed ? gradients.d_out : problem.v, pairs.batches.begin, head()}),
+        iterator_(columns()) {}
 
   HEED_DETAIL_KERNEL Tile find() {
-    return walk_.next(machine_, columns(), [&](Range range) {
+    return iterator_.next(arch_, columns(), [&](Range range) {
       Region tile = pairs_;
       (Transposed ? tile.queries : tile.keys) = range;
-      const Coverage coverage = coverage_of<typename Form::Real>(fused_.mask, tile);
+      const Coverage coverage = coverage_of<typename Mma::Real>(fused_.mask, tile);
       // Rows that are not in use must be masked, or they would add to the tables.
-      const bool has_spare_rows =
-          !Transposed && tile.queries.size() < Form::warps * Form::warp_rows;
+      const bool has_spare_rows = !Transposed && tile.queries.size() < Mma::warps * Mma::warp_rows;
       return coverage == Coverage::full && has_spare_rows ? Coverage::partial : coverage;
     });
   }
@@ -41,13 +39,13 @@ class GradientFetch {
   HEED_DETAIL_KERNEL void start(const Tile& tile, Address buffer) {
     if constexpr (!Traits::given_scores) first_.start(tile.first_key, tile.keys, buffer);
     if constexpr (Traits::stop == Stop::output)
-      second_.start(tile.first_key, tile.keys, buffer + ScratchLayout<Form>::tile);
-    DistanceRows<Form, Transposed>(machine_, buffer).fill(fused_.score, pairs_, tile.first_key);
+      second_.start(tile.first_key, tile.keys, buffer + ScratchLayout<Mma>::tile);
+    DistanceRows<Mma, Transposed>(arch_, buffer).fill(fused_.score, pairs_, tile.first_key);
   }
 
   HEED_DETAIL_KERNEL void finish([[maybe_unused]] Address buffer) {
     if constexpr (!Traits::given_scores) first_.finish(buffer);
-    if constexpr (Traits::stop == Stop::output) second_.finish(buffer + ScratchLayout<Form>::tile);
+    if constexpr (Traits::stop == Stop::output) second_.finish(buffer + ScratchLayout<Mma>::tile);
   }
 
  private:
@@ -58,12 +56,12 @@ class GradientFetch {
     return pairs_.empty() ? Range{} : Transposed ? pairs_.queries : pairs_.keys;
   }
 
-  Machine& machine_;
+  Arch& arch_;
   const Fused& fused_;
   const Region& pairs_;
-  TileCopy<Form> first_;
-  TileCopy<Form> second_;
-  TileWalk<Form> walk_;
+  TileCopy<Mma> first_;
+  TileCopy<Mma> second_;
+  TileIterator<Mma> iterator_;
 };
 
 }  // namespace heed::detail::gpu

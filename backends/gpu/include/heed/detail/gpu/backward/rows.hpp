@@ -28,7 +28,7 @@ struct RowStates {
 };
 
 template <class Real, bool Starts>
-struct EachRow {
+struct BackwardRows {
   template <class Member>
   KOKKOS_FUNCTION void operator()(const Member& team) const {
     const std::int64_t index = first_task + team.league_rank();

@@ -6,21 +6,21 @@
 #include "heed/detail/core/backward/differentiate.hpp"
 #include "heed/detail/core/backward/table_sums.hpp"
 #include "heed/detail/gpu/common/config.hpp"
-#include "heed/detail/gpu/common/tile_walk.hpp"
+#include "heed/detail/gpu/common/tile_iterator.hpp"
 
 namespace heed::detail::gpu {
 
 /// A thread's terms of the tables' gradients. It keeps no reference to the fragments: an object
 /// that points into itself cannot be split into registers.
-template <class Form, class Fragments, class Derived>
+template <class Mma, class Fragments, class Derived>
 class TableTerms {
-  using Machine = typename Form::machine_type;
-  using Real = typename Form::Real;
+  using Arch = typename Mma::arch_type;
+  using Real = typename Mma::Real;
   using Scores = typename Fragments::Scores;
 
  public:
-  HEED_DETAIL_KERNEL TableTerms(Machine& machine, const Derived& derived)
-      : machine_(machine), derived_(derived) {}
+  HEED_DETAIL_KERNEL TableTerms(Arch& arch, const Derived& derived)
+      : arch_(arch), derived_(derived) {}
 
   /// `gradient` is that of the flow's expression, in which `score` stands for `scores`.
   template <Flow In>
@@ -50,19 +50,19 @@ class TableTerms {
   template <class Add>
   HEED_DETAIL_KERNEL void in_turn(const TableSums& sums, const Add& add) const {
     if (!sums.wanted()) return;
-    if constexpr (Form::on_matrix_cores) {
-      const int turns = sums.exact || sums.by_key ? 1 : Form::tile_keys / Form::keys;
+    if constexpr (Mma::on_matrix_cores) {
+      const int turns = sums.exact || sums.by_key ? 1 : Mma::tile_keys / Mma::keys;
       HEED_DETAIL_ROLLED
       for (int turn = 0; turn < turns; ++turn) {
-        if (turns == 1 || Form::key(machine_.lane(), 0) == turn * Form::adjacent_features) add();
-        machine_.order_lanes();
+        if (turns == 1 || Mma::key(arch_.lane(), 0) == turn * Mma::adjacent_features) add();
+        arch_.sync_warp();
       }
-    } else if (Form::writes_scores(machine_.lane())) {
+    } else if (Mma::writes_scores(arch_.lane())) {
       add();
     }
   }
 
-  Machine& machine_;
+  Arch& arch_;
 
   const Derived& derived_;
   TermRun<Real> runs_[Derived::table_count + 1];

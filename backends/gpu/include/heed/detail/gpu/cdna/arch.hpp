@@ -1,6 +1,6 @@
 #pragma once
 
-// The builtins behind AmdForm.
+// The builtins behind CdnaMma.
 
 #include <Kokkos_Core.hpp>
 #include <concepts>
@@ -12,12 +12,12 @@
 #if defined(KOKKOS_ENABLE_HIP)
 namespace heed::detail::gpu {
 
-class HipMachine : public TeamMachine<Kokkos::TeamPolicy<Kokkos::HIP>::member_type> {
+class CdnaArch : public PortableArch<Kokkos::TeamPolicy<Kokkos::HIP>::member_type> {
   template <class T>
   using Vector4 = T __attribute__((ext_vector_type(4)));
 
  public:
-  using TeamMachine::TeamMachine;
+  using PortableArch::PortableArch;
 
   HEED_DETAIL_KERNEL static int lane() { return static_cast<int>(threadIdx.x % 64); }
 
@@ -42,7 +42,7 @@ class HipMachine : public TeamMachine<Kokkos::TeamPolicy<Kokkos::HIP>::member_ty
   }
 
   /// What a lane has written before this, the others of its wavefront see after it.
-  HEED_DETAIL_KERNEL static void order_lanes() {
+  HEED_DETAIL_KERNEL static void sync_warp() {
     __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
     __builtin_amdgcn_wave_barrier();
   }

@@ -14,31 +14,31 @@ namespace heed::detail::gpu {
 /// 16, and the four keys or features from 4 (l / 16), in operands and results alike, so weights
 /// stay in their lanes on the way from one product to the other. With a tile's rows padded, the 16
 /// rows of 8 bytes that are read together cover all 32 banks.
-template <class Machine, class T, int Width, Role For = Role::prefill>
-class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * Width + 8, For> {
-  static constexpr int steps = slice_width<Width> / 16;
+template <class Arch, class T, int HeadDim, Role For = Role::prefill>
+class CdnaMma : public StagedCopy<Arch, 2>, public WarpMma<Arch, 2 * HeadDim + 8, For> {
+  static constexpr int dim_blocks = slice_dim<HeadDim> / 16;
   using Fragment = Pack<T, 4>;
 
  public:
   using Element = T;
   using Real = float;
 
-  static constexpr int rows = Width <= 128 && For == Role::prefill ? 2 : 1;
+  static constexpr int rows = HeadDim <= 128 && For == Role::prefill ? 2 : 1;
 
-  static constexpr int width = slice_width<Width>;
+  static constexpr int head_dim = slice_dim<HeadDim>;
   static constexpr int lanes = 64;
   static constexpr int warps = For == Role::decode ? 8 : 4;
   static constexpr int copying_threads = (For == Role::decode ? 1 : warps) * lanes;
   static constexpr int warp_rows = 16 * rows;
   static constexpr int tile_keys =
-      Width == 64 ? 32 : 16;  ///< up to 128, two teams fit a unit's LDS
+      HeadDim == 64 ? 32 : 16;  ///< up to 128, two teams fit a unit's LDS
   /// On AMD, room for a second wavefront also keeps MFMA's sums out of the accumulator registers.
-  static constexpr int resident = 2;
+  static constexpr int min_blocks_per_sm = 2;
   static constexpr bool on_matrix_cores = true;
-  using WarpProducts<Machine, 2 * Width + 8, For>::pitch;
+  using WarpMma<Arch, 2 * HeadDim + 8, For>::pitch;
 
   static constexpr int keys = tile_keys / 4;
-  static constexpr int features = width / 4;
+  static constexpr int features = head_dim / 4;
   static constexpr int adjacent_features = 4;
 
   HEED_DETAIL_KERNEL static int row(int lane, int r) { return lane % 16 + 16 * r; }
@@ -49,37 +49,37 @@ class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * 
   HEED_DETAIL_KERNEL static bool writes_scores(int) { return true; }
 
   struct Queries {
-    Fragment fragments[rows][steps];
+    Fragment fragments[rows][dim_blocks];
   };
 
-  HEED_DETAIL_KERNEL static void load_queries(Machine& machine, Address first_row, Queries& q) {
-    const Address mine = along_row(machine, first_row);
+  HEED_DETAIL_KERNEL static void load_queries(Arch& arch, Address first_row, Queries& q) {
+    const Address mine = along_row(arch, first_row);
     HEED_DETAIL_UNROLL
-    for (int n = 0; n < rows * steps; ++n) {
-      q.fragments[n / steps][n % steps] =
-          machine.template load<Fragment>(mine + corner(n / steps, n % steps));
+    for (int n = 0; n < rows * dim_blocks; ++n) {
+      q.fragments[n / dim_blocks][n % dim_blocks] =
+          arch.template load<Fragment>(mine + block_offset(n / dim_blocks, n % dim_blocks));
     }
   }
 
-  HEED_DETAIL_KERNEL static void score(Machine& machine, const Queries& q, Address tile,
+  HEED_DETAIL_KERNEL static void score(Arch& arch, const Queries& q, Address tile,
                                        float (&s)[rows][keys]) {
-    const Address mine = along_row(machine, tile);
+    const Address mine = along_row(arch, tile);
     HEED_DETAIL_UNROLL
     for (int n = 0; n < rows * keys; ++n) s[n / keys][n % keys] = 0;
     HEED_DETAIL_UNROLL
-    for (int step = 0; step < steps; ++step) {
+    for (int dim_block = 0; dim_block < dim_blocks; ++dim_block) {
       HEED_DETAIL_UNROLL
       for (int block = 0; block < tile_keys / 16; ++block) {
-        const auto k = machine.template load<Fragment>(mine + corner(block, step));
+        const auto k = arch.template load<Fragment>(mine + block_offset(block, dim_block));
         HEED_DETAIL_UNROLL
-        for (int r = 0; r < rows; ++r) machine.mfma(k, q.fragments[r][step], &s[r][4 * block]);
+        for (int r = 0; r < rows; ++r) arch.mfma(k, q.fragments[r][dim_block], &s[r][4 * block]);
       }
     }
   }
 
-  HEED_DETAIL_KERNEL static void accumulate(Machine& machine, const float (&weights)[rows][keys],
+  HEED_DETAIL_KERNEL static void accumulate(Arch& arch, const float (&weights)[rows][keys],
                                             Address tile, float (&out)[rows][features]) {
-    const Address mine = down_column(machine, tile);
+    const Address mine = down_column(arch, tile);
     HEED_DETAIL_UNROLL
     for (int block = 0; block < tile_keys / 16; ++block) {
       Fragment p[rows];
@@ -87,44 +87,42 @@ class AmdForm : public StagedCopy<Machine, 2>, public WarpProducts<Machine, 2 * 
       for (int n = 0; n < 4 * rows; ++n)
         p[n / 4].values[n % 4] = T(weights[n / 4][4 * block + n % 4]);
       HEED_DETAIL_UNROLL
-      for (int step = 0; step < steps; ++step) {
+      for (int dim_block = 0; dim_block < dim_blocks; ++dim_block) {
         Fragment v;
         HEED_DETAIL_UNROLL
         for (int i = 0; i < 4; ++i)
-          v.values[i] = machine.template load<T>(mine + corner(block, step) + i * pitch);
+          v.values[i] = arch.template load<T>(mine + block_offset(block, dim_block) + i * pitch);
         HEED_DETAIL_UNROLL
-        for (int r = 0; r < rows; ++r) machine.mfma(v, p[r], &out[r][4 * step]);
+        for (int r = 0; r < rows; ++r) arch.mfma(v, p[r], &out[r][4 * dim_block]);
       }
     }
   }
 
   template <class Value, class Combine>
-  HEED_DETAIL_KERNEL static Value across_row(Machine& machine, Value x, const Combine& combine) {
-    x = combine(x, machine.shuffle_xor(x, 16));
-    return combine(x, machine.shuffle_xor(x, 32));
+  HEED_DETAIL_KERNEL static Value across_row(Arch& arch, Value x, const Combine& combine) {
+    x = combine(x, arch.shuffle_xor(x, 16));
+    return combine(x, arch.shuffle_xor(x, 32));
   }
 
-  HEED_DETAIL_KERNEL static bool any(Machine& machine, bool condition) {
-    return machine.any(condition);
-  }
+  HEED_DETAIL_KERNEL static bool any(Arch& arch, bool condition) { return arch.any(condition); }
 
-  HEED_DETAIL_KERNEL static bool any_in_product(Machine& machine, bool condition) {
-    return any(machine, condition);
+  HEED_DETAIL_KERNEL static bool any_in_mma_warps(Arch& arch, bool condition) {
+    return any(arch, condition);
   }
 
  private:
   // A lane's part of a 16 by 16 block of a tile lies along a row, and of its transpose, down a
   // column. With the lane's address kept whole, each load's own offset folds into its instruction.
 
-  HEED_DETAIL_KERNEL static Address along_row(Machine& machine, Address tile) {
-    return opaque(tile + row(machine.lane(), 0) * pitch + 2 * feature(machine.lane(), 0));
+  HEED_DETAIL_KERNEL static Address along_row(Arch& arch, Address tile) {
+    return opaque(tile + row(arch.lane(), 0) * pitch + 2 * feature(arch.lane(), 0));
   }
 
-  HEED_DETAIL_KERNEL static Address down_column(Machine& machine, Address tile) {
-    return opaque(tile + key(machine.lane(), 0) * pitch + 2 * row(machine.lane(), 0));
+  HEED_DETAIL_KERNEL static Address down_column(Arch& arch, Address tile) {
+    return opaque(tile + key(arch.lane(), 0) * pitch + 2 * row(arch.lane(), 0));
   }
 
-  HEED_DETAIL_KERNEL static Address corner(int down, int across) {
+  HEED_DETAIL_KERNEL static Address block_offset(int down, int across) {
     return 16 * down * pitch + 32 * across;
   }
 };

@@ -12,7 +12,7 @@
 #include "heed/detail/core/device_fault.hpp"
 #include "heed/detail/core/index_ranges.hpp"
 #include "heed/detail/core/row_blocks.hpp"
-#include "heed/detail/gpu/checks/suspects.hpp"
+#include "heed/detail/gpu/checks/fault_rules.hpp"
 #include "heed/detail/gpu/common/task.hpp"
 
 namespace heed::detail::gpu {
@@ -39,7 +39,7 @@ class CheckFormula {
   /// Whether a pair in doubt needs its product of Q and K.
   static constexpr bool needs_scores = score_steers<Score> || score_steers<Mask>;
 
-  CheckFormula(const Problem& given, const Fused& fused) : problem(given), fused_(fused) {
+  CheckFormula(const Problem& call, const Fused& fused) : problem(call), fused_(fused) {
     Label* next = labels_;
     for_each_tree(fused_, [&](const auto& tree) {
       for_each_op(tree, [&]<class Op>([[maybe_unused]] const Op& op) {
@@ -57,19 +57,19 @@ class CheckFormula {
     for_each_tree(unread,
                   [](auto& tree) { tree = as_seen_from_host<false>(tree, Contents::anything); });
     const Probe<Real, false> all{box_of_any_settings<Real>(problem), labels_};
-    return suspect_in(unread, all).happens.hi;
+    return possible_fault_in(unread, all).happens.hi;
   }
 
-  HEED_DETAIL_FUNCTION std::int64_t threads() const { return row_blocks() * parts(); }
+  HEED_DETAIL_FUNCTION std::int64_t threads() const { return row_blocks() * key_splits(); }
 
   HEED_DETAIL_FUNCTION void operator()(std::int64_t index) const {
     const std::int64_t blocks = row_block_count(problem, block_size);
-    const std::int64_t block = index / parts() % blocks;
-    const std::int64_t head = index / parts() / blocks;
+    const std::int64_t block = index / key_splits() % blocks;
+    const std::int64_t head = index / key_splits() / blocks;
     const RowBlock rows = row_block(problem, block_size, head / heads(), block);
-    Region pairs = clamped_item(problem, rows.batch, head % heads());
-    const std::int64_t length = divide_up(pairs.keys.size(), parts());
-    const std::int64_t first = pairs.keys.begin + index % parts() * length;
+    Region pairs = clamped_sequence(problem, rows.batch, head % heads());
+    const std::int64_t length = divide_up(pairs.keys.size(), key_splits());
+    const std::int64_t first = pairs.keys.begin + index % key_splits() * length;
     pairs.queries = pairs.queries.within(rows.rows);
     pairs.keys = Range{first, first + length}.within(pairs.keys);
     if (!pairs.empty()) search(pairs);
@@ -97,9 +97,9 @@ class CheckFormula {
   }
 
   template <bool Exact>
-  HEED_DETAIL_FUNCTION static Suspect suspect_in(const Fused& fused,
-                                                 const Probe<Real, Exact>& probe) {
-    Suspect found = out_of_range_in_formula(fused.score, fused.mask, fused.weight, probe);
+  HEED_DETAIL_FUNCTION static PossibleFault possible_fault_in(const Fused& fused,
+                                                              const Probe<Real, Exact>& probe) {
+    PossibleFault found = out_of_range_in_formula(fused.score, fused.mask, fused.weight, probe);
     if constexpr (Fused::has_value_term) {
       found = likelier(only_where(out_of_range_in(fused.value_row, probe),
                                   [&] { return bounds_of(fused.mask, probe); }),
@@ -119,7 +119,7 @@ class CheckFormula {
     return problem.query_batches() * heads() * row_block_count(problem, block_size);
   }
   /// Of the keys: enough to fill a device, and no more, so that a sparse mask costs little.
-  HEED_DETAIL_FUNCTION std::int64_t parts() const {
+  HEED_DETAIL_FUNCTION std::int64_t key_splits() const {
     return min(divide_up(problem.keys(), 4 * block_size), divide_up(1 << 16, row_blocks()));
   }
 
@@ -128,7 +128,7 @@ class CheckFormula {
     std::int64_t length = pairs.keys.size();
     for (std::int64_t key = pairs.keys.begin; key < pairs.keys.end;) {
       const Region run = pairs.with_keys(Range{key, key + length}.within(pairs.keys));
-      if (!suspect_in(fused_, Probe<Real, false>{run.box<Real>(), labels_}).happens.hi) {
+      if (!possible_fault_in(fused_, Probe<Real, false>{run.box<Real>(), labels_}).happens.hi) {
         key = run.keys.end;
         length = 2 * run.keys.size();
       } else if (run.keys.size() > block_size) {
@@ -145,9 +145,9 @@ class CheckFormula {
       for (std::int64_t key = pairs.keys.begin; key < pairs.keys.end; ++key) {
         Point<Real> at = pairs.point<Real>(query, key);
         if constexpr (needs_scores) at.score = score_at(at, query, key);
-        const Suspect suspect = suspect_in(fused_, Probe<Real, true>{at, labels_});
-        if (!suspect.happens.lo) continue;
-        report(suspect, at);
+        const PossibleFault fault = possible_fault_in(fused_, Probe<Real, true>{at, labels_});
+        if (!fault.happens.lo) continue;
+        report(fault, at);
         return true;
       }
     }
@@ -170,13 +170,13 @@ class CheckFormula {
     return sum * static_cast<Real>(problem.scale);
   }
 
-  HEED_DETAIL_FUNCTION void report(const Suspect& suspect, const Point<Real>& at) const {
-    const Label* const label = suspect.label;
-    const Culprit culprit = culprit_named(
-        label != nullptr ? label->culprit.stage : "run",
-        label != nullptr && suspect.name == nullptr ? label->culprit.name : suspect.name);
-    faults->report({suspect.cause, culprit, at[Input::batch], suspect.found, 0, suspect.most,
-                    suspect.place, at[Input::head], at[Input::q_pos], at[Input::k_pos]});
+  HEED_DETAIL_FUNCTION void report(const PossibleFault& fault, const Point<Real>& at) const {
+    const Label* const label = fault.label;
+    const Culprit culprit =
+        culprit_named(label != nullptr ? label->culprit.stage : "run",
+                      label != nullptr && fault.name == nullptr ? label->culprit.name : fault.name);
+    faults->report({fault.cause, culprit, at[Input::batch], fault.found, 0, fault.most, fault.place,
+                    at[Input::head], at[Input::q_pos], at[Input::k_pos]});
   }
 
   Fused fused_;

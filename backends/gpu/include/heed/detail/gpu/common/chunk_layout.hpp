@@ -19,49 +19,49 @@ struct SomeRows {
 };
 
 /// Which chunks of a tile each thread copies, one a turn.
-template <class Form>
-struct ChunkPlaces {
-  using Machine = typename Form::machine_type;
-  using T = typename Form::Element;
+template <class Mma>
+struct ChunkLayout {
+  using Arch = typename Mma::arch_type;
+  using T = typename Mma::Element;
 
   static constexpr int per_chunk = chunk_bytes / static_cast<int>(sizeof(T));
-  static constexpr int threads = Form::copying_threads;
-  static constexpr int row_chunks = Form::width / per_chunk;
-  static constexpr int chunks = Form::tile_keys * row_chunks;
+  static constexpr int threads = Mma::copying_threads;
+  static constexpr int row_chunks = Mma::head_dim / per_chunk;
+  static constexpr int chunks = Mma::tile_keys * row_chunks;
   static constexpr int turns = (chunks + threads - 1) / threads;
 
   // From one turn to the next a thread moves down, or if the threads make no whole rows, across.
   static constexpr int rows_per_turn =
       threads % row_chunks == 0 ? (chunks < threads ? chunks : threads) / row_chunks : 0;
   static constexpr int columns_per_turn =
-      rows_per_turn == 0 ? threads / Form::tile_keys * per_chunk : 0;
-  static_assert(rows_per_turn > 0 || turns * columns_per_turn == Form::width);
+      rows_per_turn == 0 ? threads / Mma::tile_keys * per_chunk : 0;
+  static_assert(rows_per_turn > 0 || turns * columns_per_turn == Mma::head_dim);
 
-  struct Place {
+  struct Coord {
     int row;
     int column;
 
     HEED_DETAIL_KERNEL Address in(Address tile) const {
-      return tile + Form::place(row, column * static_cast<int>(sizeof(T)));
+      return tile + Mma::swizzle(row, column * static_cast<int>(sizeof(T)));
     }
   };
 
-  HEED_DETAIL_KERNEL static unsigned thread(Machine& machine) {
-    return static_cast<unsigned>(machine.warp() * Form::lanes + machine.lane()) % threads;
+  HEED_DETAIL_KERNEL static unsigned thread(Arch& arch) {
+    return static_cast<unsigned>(arch.warp() * Mma::lanes + arch.lane()) % threads;
   }
 
-  HEED_DETAIL_KERNEL static bool takes_part(Machine& machine) {
-    if constexpr (Form::role == Role::decode) {
-      return machine.warp() * Form::lanes + machine.lane() < (chunks < threads ? chunks : threads);
+  HEED_DETAIL_KERNEL static bool takes_part(Arch& arch) {
+    if constexpr (Mma::role == Role::decode) {
+      return arch.warp() * Mma::lanes + arch.lane() < (chunks < threads ? chunks : threads);
     } else {
-      return chunks >= threads || thread(machine) < chunks;
+      return chunks >= threads || thread(arch) < chunks;
     }
   }
 
   /// Eight lanes take 128 bytes of one row, which is a cache line and every bank once. The next
   /// eight take the row below.
-  HEED_DETAIL_KERNEL static Place along_rows(unsigned thread, int turn) {
-    constexpr unsigned height = rows_per_turn > 0 ? rows_per_turn : Form::tile_keys;
+  HEED_DETAIL_KERNEL static Coord along_rows(unsigned thread, int turn) {
+    constexpr unsigned height = rows_per_turn > 0 ? rows_per_turn : Mma::tile_keys;
     const unsigned run = thread / 8;
     return {static_cast<int>(run % height) + turn * rows_per_turn,
             static_cast<int>(run / height * 8 + thread % 8) * per_chunk + turn * columns_per_turn};
@@ -69,24 +69,23 @@ struct ChunkPlaces {
 
   /// Its address, as the first turn's plus a constant.
   HEED_DETAIL_KERNEL static Address in_turn(Address first, int turn) {
-    return Place{turn * rows_per_turn, turn * columns_per_turn}.in(first);
+    return Coord{turn * rows_per_turn, turn * columns_per_turn}.in(first);
   }
 
   /// Neighbouring lanes take neighbouring rows.
-  HEED_DETAIL_KERNEL static Place down_columns(unsigned thread, int turn) {
+  HEED_DETAIL_KERNEL static Coord down_columns(unsigned thread, int turn) {
     const unsigned chunk = thread + turn * threads;
-    return {static_cast<int>(chunk % Form::tile_keys),
-            static_cast<int>(chunk / Form::tile_keys) * per_chunk};
+    return {static_cast<int>(chunk % Mma::tile_keys),
+            static_cast<int>(chunk / Mma::tile_keys) * per_chunk};
   }
 
   /// Stores the chunks that a form holds between `start_copy` and `finish_copy`.
-  HEED_DETAIL_KERNEL static void finish(Machine& machine, const typename Form::Held (&held)[turns],
+  HEED_DETAIL_KERNEL static void finish(Arch& arch, const typename Mma::Staged (&staged)[turns],
                                         Address tile) {
-    if (!takes_part(machine)) return;
+    if (!takes_part(arch)) return;
     HEED_DETAIL_UNROLL
     for (int turn = 0; turn < turns; ++turn) {
-      Form::finish_copy(machine, held[turn],
-                        in_turn(along_rows(thread(machine), 0).in(tile), turn));
+      Mma::finish_copy(arch, staged[turn], in_turn(along_rows(thread(arch), 0).in(tile), turn));
     }
   }
 };

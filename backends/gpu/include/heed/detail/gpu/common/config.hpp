@@ -53,18 +53,18 @@ HEED_DETAIL_KERNEL void pin([[maybe_unused]] Real& x) {
 }
 
 /// The widest head that is decoded on matrix cores, by forms/sliced.hpp.
-inline constexpr int sliced_width = 576;
+inline constexpr int sliced_head_dim = 576;
 
-/// The features that one of the hardware's warps multiplies, of a tile that has `Width`.
-template <int Width>
-inline constexpr int slice_width = Width == sliced_width ? Width / 4 : Width;
+/// The features that one of the hardware's warps multiplies, of a tile that has `HeadDim`.
+template <int HeadDim>
+inline constexpr int slice_dim = HeadDim == sliced_head_dim ? HeadDim / 4 : HeadDim;
 
-template <class Form>
-inline constexpr int hardware_lanes = Form::lanes / Form::slices;
+template <class Mma>
+inline constexpr int hardware_lanes = Mma::lanes / Mma::slices;
 
 /// The warps of the smallest team in decoding.
-template <class Form>
-inline constexpr int least_warps = (Form::copying_threads + Form::lanes - 1) / Form::lanes;
+template <class Mma>
+inline constexpr int min_decode_warps = (Mma::copying_threads + Mma::lanes - 1) / Mma::lanes;
 
 /// The widest access.
 inline constexpr int chunk_bytes = 16;

@@ -16,54 +16,55 @@
 namespace heed::detail::gpu {
 
 template <class Tree>
-inline constexpr bool is_worth_a_row = false;
+inline constexpr bool is_worth_a_distance_row = false;
 template <std::floating_point T, class Op, class... Children>
-inline constexpr bool is_worth_a_row<Node<T, Op, Children...>> =
+inline constexpr bool is_worth_a_distance_row<Node<T, Op, Children...>> =
     dependence_of<Node<T, Op, Children...>>() == Dependence::distance &&
     cost_of<Node<T, Op, Children...>> > 2;
 
 /// The rows that a tree would take: all of them, or those of its operands before one.
 template <class Tree, std::size_t Before = 64>
-inline constexpr int rows_wanted = 0;
+inline constexpr int distance_rows_wanted = 0;
 template <class T, class Op, class... Children, std::size_t Before>
-inline constexpr int rows_wanted<Node<T, Op, Children...>, Before> =
-    is_worth_a_row<Node<T, Op, Children...>>
+inline constexpr int distance_rows_wanted<Node<T, Op, Children...>, Before> =
+    is_worth_a_distance_row<Node<T, Op, Children...>>
         ? 1
-        : (0 + ... + (Children::index < Before ? rows_wanted<typename Children::tree_type> : 0));
+        : (0 + ... +
+           (Children::index < Before ? distance_rows_wanted<typename Children::tree_type> : 0));
 
 /// The rows of one buffer. A tree's parts take them in order, from `Row`, until none is left. If
 /// `Transposed`, the team's rows are keys.
-template <class Form, bool Transposed = false>
+template <class Mma, bool Transposed = false>
 class DistanceRows {
-  using Machine = typename Form::machine_type;
-  using Real = typename Form::Real;
-  using Layout = ScratchLayout<Form>;
-  static constexpr int last_row = Form::warps * Form::warp_rows - 1;
+  using Arch = typename Mma::arch_type;
+  using Real = typename Mma::Real;
+  using Layout = ScratchLayout<Mma>;
+  static constexpr int last_row = Mma::warps * Mma::warp_rows - 1;
 
   template <class Tree, int Row>
-  static constexpr bool takes_rows = rows_wanted<Tree> > 0 && Row < Layout::distance_rows;
+  static constexpr bool takes_rows = distance_rows_wanted<Tree> > 0 && Row < Layout::distance_rows;
 
  public:
-  HEED_DETAIL_KERNEL DistanceRows(Machine& machine, Address buffer)
-      : machine_(machine), first_(Layout::distance_rows_of(buffer)) {}
+  HEED_DETAIL_KERNEL DistanceRows(Arch& arch, Address buffer)
+      : arch_(arch), first_(Layout::distance_rows_of(buffer)) {}
 
   /// All the threads that copy a tile call this.
   template <int Row = 0, class Tree>
   HEED_DETAIL_KERNEL void fill([[maybe_unused]] const Tree& tree,
                                [[maybe_unused]] const Region& pairs,
                                [[maybe_unused]] int first_key) const {
-    if constexpr (takes_rows<Tree, Row> && is_worth_a_row<Tree>) {
+    if constexpr (takes_rows<Tree, Row> && is_worth_a_distance_row<Tree>) {
       HEED_DETAIL_ROLLED
-      for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane()) % Form::copying_threads;
-           n < Layout::distances; n += Form::copying_threads) {
+      for (int n = opaque(arch_.warp() * Mma::lanes + arch_.lane()) % Mma::copying_threads;
+           n < Layout::distances; n += Mma::copying_threads) {
         const int row = max(last_row - n, 0);
         const std::int64_t column = std::int64_t{first_key} + max(n - last_row, 0);
         const auto at = Transposed ? pairs.point<Real>(column, pairs.keys.begin + row)
                                    : pairs.point<Real>(pairs.queries.begin + row, column);
-        machine_.store(entry(Row, n - last_row), value_of(tree, at));
+        arch_.store(entry(Row, n - last_row), value_of(tree, at));
       }
     } else if constexpr (takes_rows<Tree, Row>) {
-      fill_operands<Row>(tree, pairs, first_key);
+      fill_children<Row>(tree, pairs, first_key);
     }
   }
 
@@ -74,10 +75,10 @@ class DistanceRows {
                                                [[maybe_unused]] int distance) const {
     if constexpr (!takes_rows<Tree, Row>) {
       return value_of(tree, at);
-    } else if constexpr (is_worth_a_row<Tree>) {
-      return machine_.template load<typename Tree::type>(entry(Row, distance));
+    } else if constexpr (is_worth_a_distance_row<Tree>) {
+      return arch_.template load<typename Tree::type>(entry(Row, distance));
     } else {
-      return of_operands<Row>(tree, at, distance);
+      return value_of_children<Row>(tree, at, distance);
     }
   }
 
@@ -87,27 +88,27 @@ class DistanceRows {
   }
 
   template <int Row, class T, class Op, class... Children>
-  HEED_DETAIL_KERNEL void fill_operands(const Node<T, Op, Children...>& node, const Region& pairs,
+  HEED_DETAIL_KERNEL void fill_children(const Node<T, Op, Children...>& node, const Region& pairs,
                                         int first_key) const {
-    (fill<Row + rows_wanted<Node<T, Op, Children...>, Children::index>>(
+    (fill<Row + distance_rows_wanted<Node<T, Op, Children...>, Children::index>>(
          child<Children::index>(node), pairs, first_key),
      ...);
   }
 
   template <int Row, class T, class Op, class... Children>
-  HEED_DETAIL_KERNEL T of_operands(const Node<T, Op, Children...>& node, Point<Real> at,
-                                   int distance) const {
+  HEED_DETAIL_KERNEL T value_of_children(const Node<T, Op, Children...>& node, Point<Real> at,
+                                         int distance) const {
     using Tree = Node<T, Op, Children...>;
     if constexpr (std::same_as<Op, Then>) {
       at.score = value<Row>(child<0>(node), at, distance);
-      return value<Row + rows_wanted<Tree, 1>>(child<1>(node), at, distance);
+      return value<Row + distance_rows_wanted<Tree, 1>>(child<1>(node), at, distance);
     } else {
-      return node.op.value(value<Row + rows_wanted<Tree, Children::index>>(
+      return node.op.value(value<Row + distance_rows_wanted<Tree, Children::index>>(
           child<Children::index>(node), at, distance)...);
     }
   }
 
-  Machine& machine_;
+  Arch& arch_;
   Address first_;
 };
 

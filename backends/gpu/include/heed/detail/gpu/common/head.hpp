@@ -24,7 +24,7 @@ class Head {
     return data_ + row * array_.stride[2] + column;
   }
 
-  HEED_DETAIL_KERNEL int width() const { return static_cast<int>(array_.extent[3]); }
+  HEED_DETAIL_KERNEL int columns() const { return static_cast<int>(array_.extent[3]); }
 
   /// Whether every row is a whole number of aligned packs of `count`, a power of two.
   HEED_DETAIL_KERNEL bool is_in_packs_of(int count) const {

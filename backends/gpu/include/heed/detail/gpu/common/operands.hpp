@@ -15,50 +15,50 @@
 
 namespace heed::detail::gpu {
 
-template <class Form, class Traits>
-using CacheCopy = std::conditional_t<Traits::caching == Caching::plain, TileCopy<Form>,
-                                     SlotCopy<Form, CacheRows>>;
+template <class Mma, class Traits>
+using CacheCopy =
+    std::conditional_t<Traits::caching == Caching::plain, TileCopy<Mma>, SlotCopy<Mma, CacheRows>>;
 
 /// For the head of K or V that a region's heads read.
-template <class Form, class Traits, Side Of>
-HEED_DETAIL_KERNEL CacheCopy<Form, Traits> cache_of(typename Form::machine_type& machine,
-                                                    const Problem& problem, const Region& pairs) {
+template <class Mma, class Traits, Side Of>
+HEED_DETAIL_KERNEL CacheCopy<Mma, Traits> cache_of(typename Mma::arch_type& arch,
+                                                   const Problem& problem, const Region& pairs) {
   if constexpr (Traits::caching == Caching::plain) {
-    return {machine, {problem.operand(Of), pairs.batches.begin, kv_head_of(pairs)}};
+    return {arch, {problem.operand(Of), pairs.batches.begin, kv_head_of(pairs)}};
   } else {
-    return {machine,
+    return {arch,
             {problem.stored(Of), static_cast<int>(pairs.batches.begin),
              static_cast<int>(kv_head_of(pairs))}};
   }
 }
 
-template <class Form>
-HEED_DETAIL_KERNEL auto queries_of(typename Form::machine_type& machine, const Problem& problem,
+template <class Mma>
+HEED_DETAIL_KERNEL auto queries_of(typename Mma::arch_type& arch, const Problem& problem,
                                    const Task& task) {
   const Region& pairs = task.pairs;
-  if constexpr (Form::role == Role::decode) {
-    return SlotCopy<Form, StackedRows>(
-        machine, {problem.stored(Side::queries), static_cast<int>(pairs.batches.begin),
-                  static_cast<int>(pairs.heads.begin), static_cast<int>(pairs.queries.begin),
-                  static_cast<int>(pairs.queries.size())});
+  if constexpr (Mma::role == Role::decode) {
+    return SlotCopy<Mma, StackedRows>(
+        arch, {problem.stored(Side::queries), static_cast<int>(pairs.batches.begin),
+               static_cast<int>(pairs.heads.begin), static_cast<int>(pairs.queries.begin),
+               static_cast<int>(pairs.queries.size())});
   } else {
-    return TileCopy<Form>(machine, {problem.q, pairs.batches.begin, pairs.heads.begin});
+    return TileCopy<Mma>(arch, {problem.q, pairs.batches.begin, pairs.heads.begin});
   }
 }
 
 /// Those of `queries_of` that a task uses.
-template <class Form>
+template <class Mma>
 HEED_DETAIL_KERNEL Range own_rows(const Task& task) {
-  return Form::role == Role::decode ? Range{task.first_row, task.first_row + task.rows}
-                                    : task.pairs.queries;
+  return Mma::role == Role::decode ? Range{task.first_row, task.first_row + task.rows}
+                                   : task.pairs.queries;
 }
 
 /// Starts to copy `Count` of some rows, from their `first`.
-template <class Form, int Count, class Copy>
+template <class Mma, int Count, class Copy>
 HEED_DETAIL_KERNEL void fetch_rows(Copy copy, Range rows, int first, Address to) {
   HEED_DETAIL_ROLLED
   for (int n = 0; n < Count;
-       n += Form::tile_keys, first += Form::tile_keys, to += ScratchLayout<Form>::tile) {
+       n += Mma::tile_keys, first += Mma::tile_keys, to += ScratchLayout<Mma>::tile) {
     const int left = static_cast<int>(rows.size()) - first;
     copy.start(static_cast<int>(rows.begin) + (left > 0 ? first : 0), left, to);
     copy.finish(to);
@@ -66,20 +66,20 @@ HEED_DETAIL_KERNEL void fetch_rows(Copy copy, Range rows, int first, Address to)
 }
 
 /// Passes a team's own rows through scratch into registers, as many at a time as its tiles hold.
-template <class Form, class Copy>
-HEED_DETAIL_KERNEL void load_rows(typename Form::machine_type& machine, const Copy& copy,
-                                  Range rows, typename Form::Queries& registers) {
-  constexpr int team_rows = Form::warps * Form::warp_rows;
-  constexpr int room = 2 * Form::buffers * Form::tile_keys;
+template <class Mma, class Copy>
+HEED_DETAIL_KERNEL void load_rows(typename Mma::arch_type& arch, const Copy& copy, Range rows,
+                                  typename Mma::Queries& registers) {
+  constexpr int team_rows = Mma::warps * Mma::warp_rows;
+  constexpr int room = 2 * Mma::buffers * Mma::tile_keys;
   constexpr int round_rows = team_rows < room ? team_rows : room;
   HEED_DETAIL_ROLLED
   for (int first = 0; first < rows.size(); first += round_rows) {
-    fetch_rows<Form, round_rows>(copy, rows, first, 0);
-    Form::await_copies(machine);
-    machine.barrier();
-    const int mine = machine.warp() * Form::warp_rows - first;
-    if (0 <= mine && mine < round_rows) Form::load_queries(machine, mine * Form::pitch, registers);
-    machine.barrier();
+    fetch_rows<Mma, round_rows>(copy, rows, first, 0);
+    Mma::await_copies(arch);
+    arch.barrier();
+    const int mine = arch.warp() * Mma::warp_rows - first;
+    if (0 <= mine && mine < round_rows) Mma::load_queries(arch, mine * Mma::pitch, registers);
+    arch.barrier();
   }
 }
 

@@ -9,33 +9,33 @@
 #include "heed/detail/gpu/common/distance_rows.hpp"
 #include "heed/detail/gpu/common/head.hpp"
 #include "heed/detail/gpu/common/task.hpp"
-#include "heed/detail/gpu/common/tile_walk.hpp"
+#include "heed/detail/gpu/common/tile_iterator.hpp"
 
 namespace heed::detail::gpu {
 
 /// A thread's part of the final scores of its team's rows with each tile: the product, or the given
 /// scores, with the fused expressions applied where they lie. If `Transposed`, the team's rows are
 /// keys, and what a tile calls its keys are queries.
-template <class Form, class Fused, class Traits, bool Transposed = false>
+template <class Mma, class Fused, class Traits, bool Transposed = false>
 class ScoreFragments {
-  using Machine = typename Form::machine_type;
-  using Real = typename Form::Real;
+  using Arch = typename Mma::arch_type;
+  using Real = typename Mma::Real;
 
-  static constexpr bool given = Traits::given_scores;
-  static constexpr bool stacked = Form::role == Role::decode;
+  static constexpr bool given_scores = Traits::given_scores;
+  static constexpr bool stacked = Mma::role == Role::decode;
   static constexpr Real masked = Traits::pointwise ? 0 : lowest<Real>;
   static constexpr bool mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
 
  public:
-  using Scores = Real[Form::rows][Form::keys];
+  using Scores = Real[Mma::rows][Mma::keys];
 
   /// A bit for each of the thread's pairs.
-  using Kept = std::conditional_t<Form::rows * Form::keys <= 32, std::uint32_t, std::uint64_t>;
-  static_assert(Form::rows * Form::keys <= 64);
+  using Kept = std::conditional_t<Mma::rows * Mma::keys <= 32, std::uint32_t, std::uint64_t>;
+  static_assert(Mma::rows * Mma::keys <= 64);
 
-  HEED_DETAIL_KERNEL ScoreFragments(Machine& machine, const Problem& problem, const Fused& fused,
+  HEED_DETAIL_KERNEL ScoreFragments(Arch& arch, const Problem& problem, const Fused& fused,
                                     const Task& task)
-      : machine_(machine),
+      : arch_(arch),
         problem_(problem),
         fused_(fused),
         task_(task),
@@ -43,11 +43,11 @@ class ScoreFragments {
         scale_(static_cast<Real>(problem.scale)) {}
 
   /// What a score of 1 stands for. If only a softmax sees the products, it takes in their scale.
-  HEED_DETAIL_KERNEL Real unit() const { return leaves_scale() ? scale_ : 1; }
+  HEED_DETAIL_KERNEL Real unit() const { return defers_scale() ? scale_ : 1; }
 
   /// The row within the team of the thread's row r.
   HEED_DETAIL_KERNEL int row(int r) const {
-    return machine_.warp() * Form::warp_rows + Form::row(machine_.lane(), r);
+    return arch_.warp() * Mma::warp_rows + Mma::row(arch_.lane(), r);
   }
   HEED_DETAIL_KERNEL int rows_in_use() const {
     return stacked ? task_.rows
@@ -60,7 +60,7 @@ class ScoreFragments {
   }
 
   /// The registers of the warp's own rows.
-  HEED_DETAIL_KERNEL typename Form::Queries& own_rows() { return queries_; }
+  HEED_DETAIL_KERNEL typename Mma::Queries& own_rows() { return queries_; }
 
   /// Computes the final scores of a tile, in multiples of `unit`. Returns false, having paid for no
   /// product, if the warps that multiply together keep no pair.
@@ -73,17 +73,17 @@ class ScoreFragments {
 
   /// The source's scores, and which pairs are kept if the tile is partial.
   HEED_DETAIL_KERNEL bool multiply(const Tile& tile, Address buffer, Scores& s, Kept& kept) const {
-    constexpr int together = Form::product_warps;
-    if (machine_.warp() / together * together * Form::warp_rows >= rows_in_use()) return false;
+    constexpr int together = Mma::mma_warps;
+    if (arch_.warp() / together * together * Mma::warp_rows >= rows_in_use()) return false;
     if (is_partial(tile) && !mask_reads_scores) {
       kept = evaluate_mask(tile, s);
-      if (!Form::any_in_product(machine_, kept != 0)) return false;
+      if (!Mma::any_in_mma_warps(arch_, kept != 0)) return false;
     }
-    if constexpr (given) {
-      load<typename Form::Element>(problem_.scores, tile, s);
+    if constexpr (given_scores) {
+      load<typename Mma::Element>(problem_.scores, tile, s);
     } else {
-      Form::score(machine_, queries_, buffer, s);
-      if (!leaves_scale()) for_each_pair([&](int r, int i) { s[r][i] *= scale_; });
+      Mma::score(arch_, queries_, buffer, s);
+      if (!defers_scale()) for_each_pair([&](int r, int i) { s[r][i] *= scale_; });
     }
     return true;
   }
@@ -91,11 +91,11 @@ class ScoreFragments {
   /// Makes those the final scores, in multiples of `unit`.
   HEED_DETAIL_KERNEL void modify(const Tile& tile, Address buffer, Kept& kept, Scores& s) const {
     if (is_partial(tile) && mask_reads_scores) kept = evaluate_mask(tile, s);
-    const DistanceRows<Form, Transposed> rows(machine_, buffer);
-    const int first_distance = Form::key(machine_.lane(), 0) - row(0);
+    const DistanceRows<Mma, Transposed> rows(arch_, buffer);
+    const int first_distance = Mma::key(arch_.lane(), 0) - row(0);
     for_each_pair([&](int r, int i) {
       s[r][i] = rows.value(fused_.score, point(tile, r, i, s[r][i]),
-                           first_distance + (Form::key(0, i) - Form::row(0, r)));
+                           first_distance + (Mma::key(0, i) - Mma::row(0, r)));
     });
     replace_masked(tile, kept, masked, s);
   }
@@ -112,20 +112,20 @@ class ScoreFragments {
     for_each_pair([&](int r, int i) {
       s[r][i] = 0;
       if (!is_in_use(tile, r, i)) return;
-      const std::int64_t column = tile.first_key + Form::key(machine_.lane(), i);
+      const std::int64_t column = tile.first_key + Mma::key(arch_.lane(), i);
       const Entry* entry = Transposed ? entries.at(column, pairs_.keys.begin + row(r))
                                       : entries.at(pairs_.queries.begin + row(r), column);
-      s[r][i] = static_cast<Real>(machine_.read(entry));
+      s[r][i] = static_cast<Real>(arch_.read(entry));
     });
   }
 
   HEED_DETAIL_KERNEL bool is_in_use(const Tile& tile, int r, int i) const {
-    return both(Form::row(0, r) < rows_in_use() - row(0),
-                Form::key(0, i) < tile.keys - Form::key(machine_.lane(), 0));
+    return both(Mma::row(0, r) < rows_in_use() - row(0),
+                Mma::key(0, i) < tile.keys - Mma::key(arch_.lane(), 0));
   }
 
   HEED_DETAIL_KERNEL Point<Real> point(const Tile& tile, int r, int i, Real score) const {
-    return point(machine_.lane(), tile, r, i, score);
+    return point(arch_.lane(), tile, r, i, score);
   }
 
   /// Applies the weight stages.
@@ -147,13 +147,13 @@ class ScoreFragments {
     HEED_DETAIL_ROLLED
     for (int named = rows.lo; named <= rows.hi; ++named) {
       const Tile here{opaque(tile.first_key), tile.keys, tile.full};
-      Real sums[Form::rows] = {};
+      Real sums[Mma::rows] = {};
       for_each_pair([&](int r, int i) {
         sums[r] += value_of(fused_.value_row, point(here, r, i, 0)) == named ? weights[r][i] : 0;
       });
       HEED_DETAIL_UNROLL
       for (Real& sum : sums)
-        sum = Form::across_row(machine_, sum, [](Real a, Real b) { return a + b; });
+        sum = Mma::across_row(arch_, sum, [](Real a, Real b) { return a + b; });
       visit(named, sums);
     }
   }
@@ -161,18 +161,18 @@ class ScoreFragments {
   template <class Visit>
   HEED_DETAIL_KERNEL static void for_each_pair(const Visit& visit) {
     HEED_DETAIL_UNROLL
-    for (int n = 0; n < Form::rows * Form::keys; ++n) visit(n / Form::keys, n % Form::keys);
+    for (int n = 0; n < Mma::rows * Mma::keys; ++n) visit(n / Mma::keys, n % Mma::keys);
   }
 
  private:
-  HEED_DETAIL_KERNEL static Kept bit(int r, int i) { return Kept{1} << (r * Form::keys + i); }
+  HEED_DETAIL_KERNEL static Kept bit(int r, int i) { return Kept{1} << (r * Mma::keys + i); }
 
   HEED_DETAIL_KERNEL static bool is_partial(const Tile& tile) {
-    return !tile.full || tile.keys < Form::tile_keys;
+    return !tile.full || tile.keys < Mma::tile_keys;
   }
 
-  HEED_DETAIL_KERNEL bool leaves_scale() const {
-    constexpr bool may = Form::role == Role::prefill && Form::on_matrix_cores && !given &&
+  HEED_DETAIL_KERNEL bool defers_scale() const {
+    constexpr bool may = Mma::role == Role::prefill && Mma::on_matrix_cores && !given_scores &&
                          !Fused::changes_scores && !mask_reads_scores && !Traits::pointwise &&
                          Traits::stop == Stop::output;
     return may && !problem_.sinks.is_present() && Real{0x1p-20} <= scale_ && scale_ <= 1;
@@ -183,12 +183,12 @@ class ScoreFragments {
   HEED_DETAIL_KERNEL Point<Real> point(int lane, const Tile& tile, int r, int i, Real score) const {
     const std::int64_t first_row =
         (Transposed ? pairs_.keys : pairs_.queries).begin +
-        (stacked ? 0 : machine_.warp() * Form::warp_rows + Form::row(lane, 0));
-    const std::int64_t first_column = std::int64_t{tile.first_key} + Form::key(lane, 0);
+        (stacked ? 0 : arch_.warp() * Mma::warp_rows + Mma::row(lane, 0));
+    const std::int64_t first_column = std::int64_t{tile.first_key} + Mma::key(lane, 0);
     Point<Real> at = Transposed ? pairs_.template point<Real>(first_column, first_row)
                                 : pairs_.template point<Real>(first_row, first_column);
-    const int down = stacked ? stacked_row(r) % stack_height() : Form::row(0, r);
-    const int across = Form::key(0, i);
+    const int down = stacked ? stacked_row(r) % stack_height() : Mma::row(0, r);
+    const int across = Mma::key(0, i);
     at[Input::head] = head(r);
     const auto advance = [&](Input input, int by) {
       at[input] = static_cast<std::int32_t>(modular(at[input]) + by);
@@ -202,14 +202,14 @@ class ScoreFragments {
   }
 
   HEED_DETAIL_KERNEL Kept evaluate_mask(const Tile& tile, const Scores& s) const {
-    const int lane = opaque(machine_.lane());
+    const int lane = opaque(arch_.lane());
     Kept kept = 0;
     for_each_pair([&](int r, int i) {
       const bool keeps =
           value_of(fused_.mask, point(lane, tile, r, i, mask_reads_scores ? s[r][i] : 0));
       if (keeps) kept |= bit(r, i);
     });
-    if (tile.keys < Form::tile_keys || rows_in_use() < Form::warps * Form::warp_rows)
+    if (tile.keys < Mma::tile_keys || rows_in_use() < Mma::warps * Mma::warp_rows)
       kept &= pairs_in_use(tile);
     return kept;
   }
@@ -217,12 +217,12 @@ class ScoreFragments {
   HEED_DETAIL_KERNEL Kept pairs_in_use(const Tile& tile) const {
     Kept of_row = 0;
     HEED_DETAIL_ROLLED
-    for (int i = 0; i < Form::keys; ++i)
-      of_row |= Kept{Form::key(opaque(machine_.lane()), i) < tile.keys} << i;
+    for (int i = 0; i < Mma::keys; ++i)
+      of_row |= Kept{Mma::key(opaque(arch_.lane()), i) < tile.keys} << i;
     Kept kept = 0;
     HEED_DETAIL_UNROLL
-    for (int r = 0; r < Form::rows; ++r)
-      kept |= row(r) < rows_in_use() ? of_row << r * Form::keys : 0;
+    for (int r = 0; r < Mma::rows; ++r)
+      kept |= row(r) < rows_in_use() ? of_row << r * Mma::keys : 0;
     return kept;
   }
 
@@ -232,13 +232,13 @@ class ScoreFragments {
   }
   HEED_DETAIL_KERNEL int stack_height() const { return static_cast<int>(pairs_.queries.size()); }
 
-  Machine& machine_;
+  Arch& arch_;
   const Problem& problem_;
   const Fused& fused_;
   const Task& task_;
   const Region& pairs_;
   Real scale_;
-  typename Form::Queries queries_ = {};
+  typename Mma::Queries queries_ = {};
 };
 
 }  // namespace heed::detail::gpu

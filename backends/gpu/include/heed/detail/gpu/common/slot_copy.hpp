@@ -50,24 +50,23 @@ struct StackedRows {
 };
 
 /// As TileCopy, from rows that are not evenly spaced, or have to be widened on the way.
-template <class Form, class Source>
+template <class Mma, class Source>
 class SlotCopy {
-  using Machine = typename Form::machine_type;
-  using T = typename Form::Element;
-  using Real = typename Form::Real;
-  using Places = ChunkPlaces<Form>;
-  using Place = typename Places::Place;
-  static constexpr int per_chunk = Places::per_chunk;
-  static constexpr int turns = Places::turns;
+  using Arch = typename Mma::arch_type;
+  using T = typename Mma::Element;
+  using Real = typename Mma::Real;
+  using Chunks = ChunkLayout<Mma>;
+  using Coord = typename Chunks::Coord;
+  static constexpr int per_chunk = Chunks::per_chunk;
+  static constexpr int turns = Chunks::turns;
   static constexpr Element own_element = element_of<T>;
 
  public:
-  HEED_DETAIL_KERNEL SlotCopy(Machine& machine, const Source& source)
-      : machine_(machine), source_(source) {}
+  HEED_DETAIL_KERNEL SlotCopy(Arch& arch, const Source& source) : arch_(arch), source_(source) {}
 
   template <class Wanted = EveryRow>
   HEED_DETAIL_KERNEL void start(int first_row, int rows, Address tile, Wanted wanted = {}) {
-    if (!Places::takes_part(machine_)) return;
+    if (!Chunks::takes_part(arch_)) return;
     if (is_direct()) return copy_chunks(first_row, rows, tile, wanted);
     if constexpr (std::is_same_v<Source, CacheRows>) {
       if (is_in_packs() && entries().element == element_of<std::int8_t>)
@@ -80,10 +79,10 @@ class SlotCopy {
   }
 
   HEED_DETAIL_KERNEL void finish(Address tile) {
-    if (is_direct()) Places::finish(machine_, held_, tile);
+    if (is_direct()) Chunks::finish(arch_, staged_, tile);
   }
 
-  HEED_DETAIL_KERNEL int width() const { return static_cast<int>(entries().extent[3]); }
+  HEED_DETAIL_KERNEL int columns() const { return static_cast<int>(entries().extent[3]); }
   HEED_DETAIL_KERNEL T entry(int row, int column) const {
     return static_cast<T>(source_.template real<Real>(source_.slot(row), column));
   }
@@ -92,13 +91,13 @@ class SlotCopy {
   HEED_DETAIL_KERNEL void gather(int first_row, int rows, Address tile, Wanted wanted,
                                  const Change& change) const {
     HEED_DETAIL_ROLLED
-    for (int n = 0; n < turns * per_chunk && Places::takes_part(machine_); ++n) {
-      Place place = Places::along_rows(opaque(Places::thread(machine_)), n / per_chunk);
-      place.column += n % per_chunk;
-      machine_.store(place.in(tile),
-                     place.row < rows && place.column < width() && wanted.has(place.row)
-                         ? change(entry(first_row + place.row, place.column))
-                         : T{});
+    for (int n = 0; n < turns * per_chunk && Chunks::takes_part(arch_); ++n) {
+      Coord coord = Chunks::along_rows(opaque(Chunks::thread(arch_)), n / per_chunk);
+      coord.column += n % per_chunk;
+      arch_.store(coord.in(tile),
+                  coord.row < rows && coord.column < columns() && wanted.has(coord.row)
+                      ? change(entry(first_row + coord.row, coord.column))
+                      : T{});
     }
   }
 
@@ -106,20 +105,20 @@ class SlotCopy {
   /// It looks a row up only on entering its run.
   template <class Wanted>
   HEED_DETAIL_KERNEL void copy_chunks(int first_row, int rows, Address tile, Wanted wanted) {
-    Place place = Places::along_rows(opaque(Places::thread(machine_)), 0);
+    Coord coord = Chunks::along_rows(opaque(Chunks::thread(arch_)), 0);
     RowSlot slot{0, source_.run()};
-    [[maybe_unused]] constexpr int unrolled = std::is_empty_v<typename Form::Held> ? 1 : turns;
+    [[maybe_unused]] constexpr int unrolled = std::is_empty_v<typename Mma::Staged> ? 1 : turns;
     HEED_DETAIL_UNROLL_BY(unrolled)
     for (int turn = 0; turn < turns; ++turn) {
-      if (both(slot.row >= source_.run(), place.row < rows))
-        slot = source_.slot(first_row + place.row);
-      const auto* const from = static_cast<const Chunk*>(source_.at(slot, place.column));
+      if (both(slot.row >= source_.run(), coord.row < rows))
+        slot = source_.slot(first_row + coord.row);
+      const auto* const from = static_cast<const Chunk*>(source_.at(slot, coord.column));
       const bool valid =
-          both(both(place.row < rows, place.column < width()), wanted.has(place.row));
-      held_[turn] = Form::start_copy(machine_, from, valid, place.in(tile));
-      place.row += Places::rows_per_turn;
-      place.column += Places::columns_per_turn;
-      slot.row += Places::rows_per_turn;
+          both(both(coord.row < rows, coord.column < columns()), wanted.has(coord.row));
+      staged_[turn] = Mma::start_copy(arch_, from, valid, coord.in(tile));
+      coord.row += Chunks::rows_per_turn;
+      coord.column += Chunks::columns_per_turn;
+      slot.row += Chunks::rows_per_turn;
     }
   }
 
@@ -142,17 +141,17 @@ class SlotCopy {
   /// way together, where there are registers for them.
   template <class Narrow, class Wanted>
   HEED_DETAIL_KERNEL void widen(int first_row, int rows, Address tile, Wanted wanted) const {
-    constexpr bool has_room = Form::role == Role::decode && hardware_lanes<Form> <= 32;
-    constexpr int most = sizeof(Narrow) > 1 || Form::has_supplier ? 1 : has_room ? 16 : 2;
-    constexpr int sharers = Places::threads / Form::tile_keys;
-    constexpr int chunks = (Places::row_chunks + sharers - 1) / sharers;
+    constexpr bool has_room = Mma::role == Role::decode && hardware_lanes<Mma> <= 32;
+    constexpr int most = sizeof(Narrow) > 1 || Mma::has_producer ? 1 : has_room ? 16 : 2;
+    constexpr int row_threads = Chunks::threads / Mma::tile_keys;
+    constexpr int chunks = (Chunks::row_chunks + row_threads - 1) / row_threads;
     constexpr int batch = chunks < most ? chunks : chunks % most == 0 ? most : 1;
-    constexpr int step = sharers * per_chunk;
-    const unsigned thread = opaque(Places::thread(machine_));
-    if (thread >= sharers * Form::tile_keys) return;
-    Place place = Places::down_columns(thread, 0);
-    const int end = place.row < rows && wanted.has(place.row) ? width() : 0;
-    const RowSlot slot = end > 0 ? source_.slot(first_row + place.row) : RowSlot{};
+    constexpr int column_gap = row_threads * per_chunk;
+    const unsigned thread = opaque(Chunks::thread(arch_));
+    if (thread >= row_threads * Mma::tile_keys) return;
+    Coord coord = Chunks::down_columns(thread, 0);
+    const int end = coord.row < rows && wanted.has(coord.row) ? columns() : 0;
+    const RowSlot slot = end > 0 ? source_.slot(first_row + coord.row) : RowSlot{};
     const Real scale = sizeof(Narrow) == 1 && end > 0 ? source_.template scale<Real>(slot) : 0;
     const auto* const row = static_cast<const Narrow*>(source_.at(slot, 0));
     HEED_DETAIL_ROLLED
@@ -160,17 +159,17 @@ class SlotCopy {
       Pack<Narrow, per_chunk> packs[batch] = {};
       HEED_DETAIL_UNROLL
       for (int n = 0; n < batch; ++n) {
-        const int column = place.column + n * step;
+        const int column = coord.column + n * column_gap;
         if (column < end)
-          packs[n] = machine_.read(reinterpret_cast<const Pack<Narrow, per_chunk>*>(row + column));
+          packs[n] = arch_.read(reinterpret_cast<const Pack<Narrow, per_chunk>*>(row + column));
       }
       HEED_DETAIL_UNROLL
-      for (int n = 0; n < batch; ++n, place.column += step) {
+      for (int n = 0; n < batch; ++n, coord.column += column_gap) {
         Pack<T, per_chunk> chunk;
         HEED_DETAIL_UNROLL
         for (int i = 0; i < per_chunk; ++i)
           chunk.values[i] = static_cast<T>(widened(packs[n].values[i], scale));
-        Form::store_chunk(machine_, bit_cast<Chunk>(chunk), place.in(tile));
+        Mma::store_chunk(arch_, bit_cast<Chunk>(chunk), coord.in(tile));
       }
     }
   }
@@ -183,9 +182,9 @@ class SlotCopy {
                                                     : static_cast<float>(bit_cast<bfloat16>(bits));
   }
 
-  Machine& machine_;
+  Arch& arch_;
   Source source_;
-  typename Form::Held held_[turns] = {};
+  typename Mma::Staged staged_[turns] = {};
 };
 
 }  // namespace heed::detail::gpu

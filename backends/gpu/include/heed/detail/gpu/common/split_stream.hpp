@@ -9,7 +9,7 @@
 #include "heed/detail/gpu/common/scratch_layout.hpp"
 #include "heed/detail/gpu/common/task.hpp"
 #include "heed/detail/gpu/common/tile_fetch.hpp"
-#include "heed/detail/gpu/common/tile_walk.hpp"
+#include "heed/detail/gpu/common/tile_iterator.hpp"
 
 namespace heed::detail::gpu {
 
@@ -19,27 +19,27 @@ namespace heed::detail::gpu {
 ///
 /// Under a decaying bias a row's greatest scores are near its own position. So the first tile is a
 /// preview of those keys, which only raises the peaks: the weights of a far split then come out 0.
-template <class Form, class Fused, class Traits>
+template <class Mma, class Fused, class Traits>
 class SplitStream {
-  using Machine = typename Form::machine_type;
-  using Real = typename Form::Real;
-  using Layout = ScratchLayout<Form>;
-  static constexpr bool previews = reads_key<typename Fused::score_type> && !Traits::pointwise;
-  static_assert(Form::tile_keys <= 32);
+  using Arch = typename Mma::arch_type;
+  using Real = typename Mma::Real;
+  using Layout = ScratchLayout<Mma>;
+  static constexpr bool seeds_max = reads_key<typename Fused::score_type> && !Traits::pointwise;
+  static_assert(Mma::tile_keys <= 32);
 
  public:
-  HEED_DETAIL_KERNEL SplitStream(Machine& machine, const Problem& problem, const Fused& fused,
-                                 const Task& task, Attempt attempt)
-      : machine_(machine),
+  HEED_DETAIL_KERNEL SplitStream(Arch& arch, const Problem& problem, const Fused& fused,
+                                 const Task& task, Retry retry)
+      : arch_(arch),
         rows_(task.rows),
-        fetch_(machine, problem, fused, task.pairs, attempt),
+        fetch_(arch, problem, fused, task.pairs, retry),
         tile_(fetch_.find()) {
-    if (previews && tile_.keys > 0 && !task.near_keys.empty()) {
-      const int keys = min(static_cast<int>(task.near_keys.size()), int{Form::tile_keys});
-      after_preview_ = tile_;
-      tile_ = {static_cast<int>(task.near_keys.end) - keys, keys, false};
+    if (seeds_max && tile_.keys > 0 && !task.seed_keys.empty()) {
+      const int keys = min(static_cast<int>(task.seed_keys.size()), int{Mma::tile_keys});
+      after_seed_ = tile_;
+      tile_ = {static_cast<int>(task.seed_keys.end) - keys, keys, false};
     }
-    bring_keys();
+    fetch_keys();
     await();
   }
 
@@ -48,74 +48,75 @@ class SplitStream {
 
   HEED_DETAIL_KERNEL const Tile& tile() const { return tile_; }
   HEED_DETAIL_KERNEL static Address buffer() { return 0; }
-  HEED_DETAIL_KERNEL bool is_preview() const { return previews && after_preview_.keys > 0; }
+  HEED_DETAIL_KERNEL bool is_seed_tile() const { return seeds_max && after_seed_.keys > 0; }
 
   /// Brings this tile's V and the next one's K. Every thread calls it, with its weights if its warp
   /// `has_weights`. Returns whether any of the warp's is not 0.
-  HEED_DETAIL_KERNEL bool advance(bool has_weights, const Real (&weights)[Form::rows][Form::keys]) {
-    const std::uint32_t own = has_weights ? weighed_in_warp(weights) : 0;
-    if (machine_.lane() == 0) machine_.store(marks_of(machine_.warp()), own);
-    machine_.barrier();  // all have left K, and the last tile's V
-    const SomeRows weighed{weighed_in_team()};
-    if (weighed.bits != 0)
-      fetch_.values().start(tile_.first_key, tile_.keys, Layout::tile, weighed);
-    tile_ = is_preview() ? after_preview_ : fetch_.find();
-    after_preview_ = {};
-    bring_keys();
-    if (weighed.bits != 0) fetch_.values().finish(Layout::tile);
+  HEED_DETAIL_KERNEL bool advance(bool has_weights, const Real (&weights)[Mma::rows][Mma::keys]) {
+    const std::uint32_t own = has_weights ? weighted_keys_in_warp(weights) : 0;
+    if (arch_.lane() == 0) arch_.store(key_mask_of(arch_.warp()), own);
+    arch_.barrier();  // all have left K, and the last tile's V
+    const SomeRows weighted{weighted_keys_in_team()};
+    if (weighted.bits != 0)
+      fetch_.values().start(tile_.first_key, tile_.keys, Layout::tile, weighted);
+    tile_ = is_seed_tile() ? after_seed_ : fetch_.find();
+    after_seed_ = {};
+    fetch_keys();
+    if (weighted.bits != 0) fetch_.values().finish(Layout::tile);
     await();
     return own != 0;
   }
 
  private:
-  HEED_DETAIL_KERNEL void bring_keys() {
+  HEED_DETAIL_KERNEL void fetch_keys() {
     if (tile_.keys == 0) return;
     fetch_.keys().start(tile_.first_key, tile_.keys, 0);
     fetch_.keys().finish(0);
   }
 
   HEED_DETAIL_KERNEL void await() {
-    Form::await_copies(machine_);
-    machine_.barrier();
+    Mma::await_copies(arch_);
+    arch_.barrier();
   }
 
-  HEED_DETAIL_KERNEL static Address marks_of(int warp) { return Layout::marks + 4 * warp; }
+  HEED_DETAIL_KERNEL static Address key_mask_of(int warp) { return Layout::key_masks + 4 * warp; }
 
   /// A bit for each key that a row in use weighs.
-  HEED_DETAIL_KERNEL std::uint32_t weighed_in_warp(const Real (&weights)[Form::rows][Form::keys]) {
-    const int lane = machine_.lane();
+  HEED_DETAIL_KERNEL std::uint32_t weighted_keys_in_warp(
+      const Real (&weights)[Mma::rows][Mma::keys]) {
+    const int lane = arch_.lane();
     std::uint32_t bits = 0;
     HEED_DETAIL_UNROLL
-    for (int r = 0; r < Form::rows; ++r) {
+    for (int r = 0; r < Mma::rows; ++r) {
       std::uint32_t of_row = 0;
       HEED_DETAIL_UNROLL
-      for (int i = 0; i < Form::keys; ++i) of_row |= weights[r][i] != 0 ? 1U << Form::key(0, i) : 0;
-      bits |= machine_.warp() * Form::warp_rows + Form::row(lane, r) < rows_ ? of_row : 0;
+      for (int i = 0; i < Mma::keys; ++i) of_row |= weights[r][i] != 0 ? 1U << Mma::key(0, i) : 0;
+      bits |= arch_.warp() * Mma::warp_rows + Mma::row(lane, r) < rows_ ? of_row : 0;
     }
-    bits <<= Form::key(lane, 0);
-    if constexpr (Form::on_matrix_cores) {
+    bits <<= Mma::key(lane, 0);
+    if constexpr (Mma::on_matrix_cores) {
       HEED_DETAIL_UNROLL
-      for (int distance = 1; distance < hardware_lanes<Form>; distance *= 2)
-        bits |= machine_.shuffle_xor(bits, distance);
+      for (int distance = 1; distance < hardware_lanes<Mma>; distance *= 2)
+        bits |= arch_.shuffle_xor(bits, distance);
     }
     return bits;
   }
 
   /// It is 0 for a thread that copies nothing.
-  HEED_DETAIL_KERNEL std::uint32_t weighed_in_team() const {
-    const int rows = ChunkPlaces<Form>::takes_part(machine_) ? rows_ : 0;
+  HEED_DETAIL_KERNEL std::uint32_t weighted_keys_in_team() const {
+    const int rows = ChunkLayout<Mma>::takes_part(arch_) ? rows_ : 0;
     std::uint32_t bits = 0;
     HEED_DETAIL_ROLLED
-    for (int warp = 0; warp * Form::warp_rows < rows; ++warp)
-      bits |= machine_.template load<std::uint32_t>(marks_of(warp));
+    for (int warp = 0; warp * Mma::warp_rows < rows; ++warp)
+      bits |= arch_.template load<std::uint32_t>(key_mask_of(warp));
     return bits;
   }
 
-  Machine& machine_;
+  Arch& arch_;
   int rows_;
-  TileFetch<Form, Fused, Traits> fetch_;
+  TileFetch<Mma, Fused, Traits> fetch_;
   Tile tile_;
-  Tile after_preview_{};
+  Tile after_seed_{};
 };
 
 }  // namespace heed::detail::gpu

@@ -6,26 +6,25 @@ namespace heed::detail::gpu {
 
 /// The copies of a Form with no asynchronous ones: a chunk waits in registers while the tile before
 /// it is worked on. It is stored in pieces of `Words`, the alignment of the form's rows.
-template <class Machine, int Words>
+template <class Arch, int Words>
 struct StagedCopy {
-  using Held = Chunk;
+  using Staged = Chunk;
 
-  HEED_DETAIL_KERNEL static Held start_copy(Machine& machine, const Chunk* from, bool valid,
-                                            Address) {
-    return valid ? machine.read(from) : Chunk{};
+  HEED_DETAIL_KERNEL static Staged start_copy(Arch& arch, const Chunk* from, bool valid, Address) {
+    return valid ? arch.read(from) : Chunk{};
   }
-  HEED_DETAIL_KERNEL static void finish_copy(Machine& machine, const Held& held, Address to) {
-    store_chunk(machine, held, to);
+  HEED_DETAIL_KERNEL static void finish_copy(Arch& arch, const Staged& staged, Address to) {
+    store_chunk(arch, staged, to);
   }
-  HEED_DETAIL_KERNEL static void await_copies(Machine&) {}
+  HEED_DETAIL_KERNEL static void await_copies(Arch&) {}
 
-  HEED_DETAIL_KERNEL static void store_chunk(Machine& machine, const Chunk& chunk, Address to) {
+  HEED_DETAIL_KERNEL static void store_chunk(Arch& arch, const Chunk& chunk, Address to) {
     HEED_DETAIL_UNROLL
     for (int first = 0; first < 4; first += Words) {
       Pack<std::uint32_t, Words> piece;
       HEED_DETAIL_UNROLL
       for (int i = 0; i < Words; ++i) piece.values[i] = chunk.values[first + i];
-      machine.store(to + 4 * first, piece);
+      arch.store(to + 4 * first, piece);
     }
   }
 };

@@ -14,8 +14,8 @@ namespace heed::detail::gpu {
 
 /// The pairs in use of one head. A length or offset in device memory may be wrong, which checks/
 /// only reports, so they are clamped to what the host would have accepted.
-HEED_DETAIL_FUNCTION Region clamped_item(const Problem& problem, std::int64_t batch,
-                                         std::int64_t head) {
+HEED_DETAIL_FUNCTION Region clamped_sequence(const Problem& problem, std::int64_t batch,
+                                             std::int64_t head) {
   constexpr std::int64_t most = highest<std::int32_t>;
   Region sequence = problem.sequence(batch, head);
   sequence.query_offset = clamped(sequence.query_offset, -most, most - (sequence.queries.end - 1));
@@ -36,10 +36,10 @@ struct Task {
   int rows;      ///< from `pairs.queries.begin`, counting those not in use
 
   // In decoding, the queries of all the heads in `pairs` are stacked, and `rows` are all in use.
-  int first_row = 0;   ///< of that stack
-  int first_part = 0;  ///< the row of the output that takes its first
+  int first_row = 0;      ///< of that stack
+  int first_partial = 0;  ///< the row of the output that takes its first
   bool has_sink = true;
-  Range near_keys = {};  ///< a few at the first query's position, if they lie in another split
+  Range seed_keys = {};  ///< a few at the first query's position, if they lie in another split
 };
 
 /// Heads go in groups, whose K and V share the L2 cache. Within a group the last rows come first,
@@ -54,7 +54,7 @@ HEED_DETAIL_FUNCTION Task task_of(const Problem& problem, int team_rows, std::in
   RowBlock block =
       row_block(problem, team_rows, head / problem.heads(), per_head - 1 - within / heads);
 
-  Region pairs = clamped_item(problem, block.batch, head % problem.heads());
+  Region pairs = clamped_sequence(problem, block.batch, head % problem.heads());
   if (is_decoded(problem, pairs)) {  // only rows past those that decoding writes are left to clear
     block.rows =
         Range{problem.rows_of(block.batch).begin + most_decoded_queries, block.rows.end}.within(
@@ -67,9 +67,9 @@ HEED_DETAIL_FUNCTION Task task_of(const Problem& problem, int team_rows, std::in
 
 /// The same task, known to the compiler to be of 32-bit numbers that all lanes share. Each then
 /// takes one register, and a scalar one where there are such.
-template <class Machine>
-HEED_DETAIL_KERNEL Task uniform(Machine& machine, Task task) {
-  const auto share = [&](std::int64_t x) { return machine.uniform(static_cast<std::int32_t>(x)); };
+template <class Arch>
+HEED_DETAIL_KERNEL Task uniform(Arch& arch, Task task) {
+  const auto share = [&](std::int64_t x) { return arch.uniform(static_cast<std::int32_t>(x)); };
   const auto narrow = [&](Range& range) {
     range = {static_cast<std::uint32_t>(share(range.begin)),
              static_cast<std::uint32_t>(share(range.end))};

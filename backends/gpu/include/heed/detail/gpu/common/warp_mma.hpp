@@ -6,18 +6,18 @@ namespace heed::detail::gpu {
 
 /// What the forms share in which each warp multiplies by itself, and is done when it returns. Their
 /// tiles have plain rows, `Pitch` bytes apart.
-template <class Machine, int Pitch, Role For>
-struct WarpProducts {
-  using machine_type = Machine;
+template <class Arch, int Pitch, Role For>
+struct WarpMma {
+  using arch_type = Arch;
 
   static constexpr Role role = For;
   static constexpr int pitch = Pitch;
-  static constexpr int product_warps = 1;
+  static constexpr int mma_warps = 1;
   static constexpr int slices = 1;
   static constexpr int buffers = For == Role::decode ? 1 : 2;
-  static constexpr bool has_supplier = false;
+  static constexpr bool has_producer = false;
 
-  HEED_DETAIL_KERNEL static Address place(int row, int byte) { return row * pitch + byte; }
+  HEED_DETAIL_KERNEL static Address swizzle(int row, int byte) { return row * pitch + byte; }
 };
 
 }  // namespace heed::detail::gpu

@@ -14,14 +14,14 @@ namespace heed::detail::gpu {
 /// 65504. So where weights are not those of a plain softmax, each row tracks its largest, as it
 /// does its max score, and scales them all by the power of two that brings that one to 2^11 or so.
 /// The row's sums carry the scale until `finish`. No row's bits depend on what other rows hold.
-template <class Form>
+template <class Mma>
 class WeightScaling {
-  using Machine = typename Form::machine_type;
-  using Weights = float[Form::rows][Form::keys];
-  using Sums = float[Form::rows][Form::features];
+  using Arch = typename Mma::arch_type;
+  using Weights = float[Mma::rows][Mma::keys];
+  using Sums = float[Mma::rows][Mma::features];
 
  public:
-  HEED_DETAIL_KERNEL explicit WeightScaling(Machine& machine) : machine_(machine) {
+  HEED_DETAIL_KERNEL explicit WeightScaling(Arch& arch) : arch_(arch) {
     HEED_DETAIL_UNROLL
     for (float& factor : pending_) factor = 1;
   }
@@ -33,14 +33,14 @@ class WeightScaling {
   /// Scales a tile's weights, and brings the sums to the same scale.
   HEED_DETAIL_KERNEL void apply(Weights& weights, Sums& sums) {
     const auto larger = [](float a, float b) { return std::fmax(a, b); };
-    float factors[Form::rows];
+    float factors[Mma::rows];
     bool changes = false;
     HEED_DETAIL_UNROLL
-    for (int r = 0; r < Form::rows; ++r) {
+    for (int r = 0; r < Mma::rows; ++r) {
       float of_tile = 0;
       HEED_DETAIL_UNROLL
       for (const float weight : weights[r]) of_tile = larger(of_tile, std::fabs(weight));
-      of_tile = Form::across_row(machine_, of_tile, larger);
+      of_tile = Mma::across_row(arch_, of_tile, larger);
       const float before = scale(r);
       largest_[r] *= pending_[r];
       if (of_tile / lag > largest_[r]) largest_[r] = of_tile;
@@ -49,14 +49,14 @@ class WeightScaling {
       changes = either(changes, factors[r] != 1);
       multiply(weights[r], scale(r));
     }
-    if (!Form::any(machine_, changes)) return;
+    if (!Mma::any(arch_, changes)) return;
     HEED_DETAIL_UNROLL
-    for (int r = 0; r < Form::rows; ++r) multiply(sums[r], factors[r]);
+    for (int r = 0; r < Mma::rows; ++r) multiply(sums[r], factors[r]);
   }
 
   HEED_DETAIL_KERNEL void finish(Sums& sums) const {
     HEED_DETAIL_UNROLL
-    for (int r = 0; r < Form::rows; ++r) multiply(sums[r], reciprocal(scale(r)));
+    for (int r = 0; r < Mma::rows; ++r) multiply(sums[r], reciprocal(scale(r)));
   }
 
  private:
@@ -78,30 +78,30 @@ class WeightScaling {
     for (float& x : row) x *= factor;
   }
 
-  Machine& machine_;
-  float largest_[Form::rows] = {};
-  float pending_[Form::rows];
+  Arch& arch_;
+  float largest_[Mma::rows] = {};
+  float pending_[Mma::rows];
 };
 
 /// In its place, for weights that keep the range of float or are known to fit.
-template <class Form>
+template <class Mma>
 struct NoWeightScaling {
-  using Real = typename Form::Real;
-  using Sums = Real[Form::rows][Form::features];
+  using Real = typename Mma::Real;
+  using Sums = Real[Mma::rows][Mma::features];
 
-  HEED_DETAIL_KERNEL explicit NoWeightScaling(typename Form::machine_type&) {}
+  HEED_DETAIL_KERNEL explicit NoWeightScaling(typename Mma::arch_type&) {}
 
   HEED_DETAIL_KERNEL static void rescale(int r, Real factor, Sums& sums) {
     HEED_DETAIL_UNROLL
     for (Real& sum : sums[r]) sum *= factor;
   }
-  HEED_DETAIL_KERNEL static void apply(Real (&)[Form::rows][Form::keys], Sums&) {}
+  HEED_DETAIL_KERNEL static void apply(Real (&)[Mma::rows][Mma::keys], Sums&) {}
   HEED_DETAIL_KERNEL static void finish(Sums&) {}
 };
 
-template <class Form, bool IsPlainSoftmax>
-using WeightScalingFor = std::conditional_t<!IsPlainSoftmax && Form::on_matrix_cores &&
-                                                std::same_as<typename Form::Element, float16>,
-                                            WeightScaling<Form>, NoWeightScaling<Form>>;
+template <class Mma, bool IsPlainSoftmax>
+using WeightScalingFor = std::conditional_t<!IsPlainSoftmax && Mma::on_matrix_cores &&
+                                                std::same_as<typename Mma::Element, float16>,
+                                            WeightScaling<Mma>, NoWeightScaling<Mma>>;
 
 }  // namespace heed::detail::gpu

@@ -12,9 +12,9 @@ namespace heed::detail::gpu {
 /// A Kokkos thread is a warp, and its vector lanes are the lanes. On a GPU, each lane runs the
 /// whole of a team's body.
 template <class Member>
-class TeamMachine : public Memory {
+class PortableArch : public Memory {
  public:
-  HEED_DETAIL_KERNEL TeamMachine(const Member& team, int lanes, int scratch_bytes)
+  HEED_DETAIL_KERNEL PortableArch(const Member& team, int lanes, int scratch_bytes)
       : Memory(team, scratch_bytes), team_(team), lanes_(lanes) {
     Kokkos::parallel_for(Kokkos::ThreadVectorRange(team, lanes), [&](int lane) { lane_ = lane; });
   }
@@ -26,10 +26,10 @@ class TeamMachine : public Memory {
 
   template <class Real>
   HEED_DETAIL_KERNEL Real sum_of_lanes(Real x) const {
-    Real total = 0;
+    Real sum_of_all = 0;
     Kokkos::parallel_reduce(
-        Kokkos::ThreadVectorRange(team_, lanes_), [x](int, Real& sum) { sum += x; }, total);
-    return total;
+        Kokkos::ThreadVectorRange(team_, lanes_), [x](int, Real& sum) { sum += x; }, sum_of_all);
+    return sum_of_all;
   }
 
  private:

@@ -19,9 +19,9 @@ namespace heed::detail::gpu {
 /// features, 32 to each, so registers do not grow with the width. They all have every score of the
 /// row. With a tile's rows padded, lanes that load different queries, or store different keys, use
 /// different banks.
-template <class Machine, class T, int Width, Role For = Role::prefill>
-class PortableForm : public StagedCopy<Machine, 4>,
-                     public WarpProducts<Machine, Width * sizeof(T) + chunk_bytes, For> {
+template <class Arch, class T, int HeadDim, Role For = Role::prefill>
+class PortableMma : public StagedCopy<Arch, 4>,
+                    public WarpMma<Arch, HeadDim * sizeof(T) + chunk_bytes, For> {
   static constexpr int per_chunk = chunk_bytes / static_cast<int>(sizeof(T));
 
  public:
@@ -32,18 +32,18 @@ class PortableForm : public StagedCopy<Machine, 4>,
   static constexpr int features = 32;
   static constexpr int adjacent_features = per_chunk;
 
-  static constexpr int width = Width;
-  static constexpr int lanes = Width / features;
+  static constexpr int head_dim = HeadDim;
+  static constexpr int lanes = HeadDim / features;
   static constexpr int warps = 256 / lanes;
   static constexpr int copying_threads =
-      For == Role::decode && Width <= 256 ? (Width == 256 ? 128 : 64) : 256;
+      For == Role::decode && HeadDim <= 256 ? (HeadDim == 256 ? 128 : 64) : 256;
   static constexpr int warp_rows = 1;
-  static constexpr int resident = 1;
+  static constexpr int min_blocks_per_sm = 1;
   static constexpr bool on_matrix_cores = false;
-  using WarpProducts<Machine, Width * sizeof(T) + chunk_bytes, For>::pitch;
+  using WarpMma<Arch, HeadDim * sizeof(T) + chunk_bytes, For>::pitch;
   /// Scratch has room for 32 KiB of tiles, and a lane for 8 chunks of each on their way there.
   static constexpr int tile_keys = std::min(
-      16, (For == Role::decode ? 8 * std::min(copying_threads, 128) : 512) / (Width / per_chunk));
+      16, (For == Role::decode ? 8 * std::min(copying_threads, 128) : 512) / (HeadDim / per_chunk));
   static constexpr int keys = tile_keys;
 
   HEED_DETAIL_KERNEL static int row(int, int) { return 0; }
@@ -57,29 +57,29 @@ class PortableForm : public StagedCopy<Machine, 4>,
     Real values[features];
   };
 
-  HEED_DETAIL_KERNEL static void load_queries(Machine& machine, Address first_row, Queries& q) {
-    for_each_feature(machine, first_row, [&](int f, Real x) { q.values[f] = x; });
+  HEED_DETAIL_KERNEL static void load_queries(Arch& arch, Address first_row, Queries& q) {
+    for_each_feature(arch, first_row, [&](int f, Real x) { q.values[f] = x; });
   }
 
-  HEED_DETAIL_KERNEL static void score(Machine& machine, const Queries& q, Address tile,
+  HEED_DETAIL_KERNEL static void score(Arch& arch, const Queries& q, Address tile,
                                        Real (&s)[rows][keys]) {
     HEED_DETAIL_UNROLL
     for (int i = 0; i < keys; ++i) {
       Real sum = 0;
-      for_each_feature(machine, tile + i * pitch, [&](int f, Real k) { sum += q.values[f] * k; });
-      s[0][i] = machine.sum_of_lanes(sum);
+      for_each_feature(arch, tile + i * pitch, [&](int f, Real k) { sum += q.values[f] * k; });
+      s[0][i] = arch.sum_of_lanes(sum);
     }
   }
 
   /// A tile's sums start from zero, which keeps the rounding error of a long row small.
-  HEED_DETAIL_KERNEL static void accumulate(Machine& machine, const Real (&weights)[rows][keys],
+  HEED_DETAIL_KERNEL static void accumulate(Arch& arch, const Real (&weights)[rows][keys],
                                             Address tile, Real (&out)[rows][features]) {
     HEED_DETAIL_UNROLL
     for (int first = 0; first < features; first += per_chunk) {
       Real sums[per_chunk] = {};
       HEED_DETAIL_UNROLL
       for (int i = 0; i < keys; ++i) {
-        for_each_in_chunk(machine, tile + i * pitch, first,
+        for_each_in_chunk(arch, tile + i * pitch, first,
                           [&](int n, Real v) { sums[n] += weights[0][i] * v; });
       }
       HEED_DETAIL_UNROLL
@@ -88,30 +88,30 @@ class PortableForm : public StagedCopy<Machine, 4>,
   }
 
   template <class Value, class Combine>
-  HEED_DETAIL_KERNEL static Value across_row(Machine&, Value x, const Combine&) {
+  HEED_DETAIL_KERNEL static Value across_row(Arch&, Value x, const Combine&) {
     return x;
   }
 
-  HEED_DETAIL_KERNEL static bool any(Machine&, bool condition) { return condition; }
-  HEED_DETAIL_KERNEL static bool any_in_product(Machine&, bool condition) { return condition; }
+  HEED_DETAIL_KERNEL static bool any(Arch&, bool condition) { return condition; }
+  HEED_DETAIL_KERNEL static bool any_in_mma_warps(Arch&, bool condition) { return condition; }
 
  private:
   /// Calls `visit(f, value)` for this lane's features of one row of a tile.
   template <class Visit>
-  HEED_DETAIL_KERNEL static void for_each_feature(Machine& machine, Address tile_row,
+  HEED_DETAIL_KERNEL static void for_each_feature(Arch& arch, Address tile_row,
                                                   const Visit& visit) {
     HEED_DETAIL_UNROLL
     for (int first = 0; first < features; first += per_chunk) {
-      for_each_in_chunk(machine, tile_row, first, [&](int n, Real x) { visit(first + n, x); });
+      for_each_in_chunk(arch, tile_row, first, [&](int n, Real x) { visit(first + n, x); });
     }
   }
 
   /// Calls `visit(n, value)` for those from `first` on that one load brings.
   template <class Visit>
-  HEED_DETAIL_KERNEL static void for_each_in_chunk(Machine& machine, Address tile_row, int first,
+  HEED_DETAIL_KERNEL static void for_each_in_chunk(Arch& arch, Address tile_row, int first,
                                                    const Visit& visit) {
-    const Address address = tile_row + feature(machine.lane(), first) / per_chunk * chunk_bytes;
-    const auto chunk = machine.template load<Pack<T, per_chunk>>(address);
+    const Address address = tile_row + feature(arch.lane(), first) / per_chunk * chunk_bytes;
+    const auto chunk = arch.template load<Pack<T, per_chunk>>(address);
     HEED_DETAIL_UNROLL
     for (int n = 0; n < per_chunk; ++n) visit(n, static_cast<Real>(chunk.values[n]));
   }

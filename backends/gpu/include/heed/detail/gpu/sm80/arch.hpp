@@ -1,6 +1,6 @@
 #pragma once
 
-// The PTX behind NvidiaForm.
+// The PTX behind Sm80Mma.
 
 #include <Kokkos_Core.hpp>
 #include <concepts>
@@ -13,12 +13,12 @@
 namespace heed::detail::gpu {
 
 /// A block has 32 lanes along x, and its warps along y.
-class CudaMachine : public Memory {
+class Sm80Arch : public Memory {
  public:
-  HEED_DETAIL_KERNEL explicit CudaMachine(void* scratch) : Memory(scratch) {}
+  HEED_DETAIL_KERNEL explicit Sm80Arch(void* scratch) : Memory(scratch) {}
 
   template <class Member>
-  HEED_DETAIL_KERNEL CudaMachine(const Member& team, int, int scratch_bytes)
+  HEED_DETAIL_KERNEL Sm80Arch(const Member& team, int, int scratch_bytes)
       : Memory(team, scratch_bytes) {}
 
   HEED_DETAIL_KERNEL int warp() const { return warp_; }
@@ -43,7 +43,7 @@ class CudaMachine : public Memory {
   }
 
   /// What a lane has written before this, the others of its warp see after it.
-  HEED_DETAIL_KERNEL static void order_lanes() { __syncwarp(); }
+  HEED_DETAIL_KERNEL static void sync_warp() { __syncwarp(); }
 
   HEED_DETAIL_KERNEL static float exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -62,7 +62,7 @@ class CudaMachine : public Memory {
   }
 
   /// Copies a chunk, or if it is not valid, reads nothing and writes zeros.
-  HEED_DETAIL_KERNEL void copy_async(const Chunk* from, bool valid, Address to) const {
+  HEED_DETAIL_KERNEL void cp_async(const Chunk* from, bool valid, Address to) const {
     asm volatile(
         "{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
         :
@@ -70,18 +70,18 @@ class CudaMachine : public Memory {
         : "memory");
   }
 
-  HEED_DETAIL_KERNEL static void wait_for_copies() {
+  HEED_DETAIL_KERNEL static void cp_async_wait_all() {
     asm volatile("cp.async.wait_all;" ::: "memory");
   }
 
-  HEED_DETAIL_KERNEL void load_matrices(Address row, std::uint32_t (&m)[4]) const {
+  HEED_DETAIL_KERNEL void ldmatrix(Address row, std::uint32_t (&m)[4]) const {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
                  : "r"(shared(row))
                  : "memory");
   }
 
-  HEED_DETAIL_KERNEL void load_transposed_matrices(Address row, std::uint32_t (&m)[4]) const {
+  HEED_DETAIL_KERNEL void ldmatrix_trans(Address row, std::uint32_t (&m)[4]) const {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
                  : "r"(shared(row))

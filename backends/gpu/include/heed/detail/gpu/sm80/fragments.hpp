@@ -11,32 +11,32 @@ namespace heed::detail::gpu {
 /// In a 16 by 8 accumulator, lane l has rows l / 4 and 8 more, and columns 2 (l % 4) and the next.
 /// Two of them side by side have the layout of a 16 by 16 left operand, so weights stay in their
 /// lanes on the way from one product to the other.
-template <class Machine, class T, int Width, int Groups, int TileKeys>
+template <class Arch, class T, int HeadDim, int Groups, int TileKeys>
 struct NvidiaFragments {
   using Element = T;
   using Real = float;
 
   static constexpr bool on_matrix_cores = true;
-  static constexpr int width = Width;
+  static constexpr int head_dim = HeadDim;
   static constexpr int lanes = 32;
   static constexpr int groups = Groups;
   static constexpr int warp_rows = 16 * Groups;
   static constexpr int tile_keys = TileKeys;
-  static constexpr int steps = Width / 16;
+  static constexpr int dim_blocks = HeadDim / 16;
 
   static constexpr int rows = 2 * Groups;
   static constexpr int keys = TileKeys / 4;
-  static constexpr int features = Width / 4;
+  static constexpr int features = HeadDim / 4;
   static constexpr int adjacent_features = 2;
 
   using Scores = float[rows][keys];
   using Output = float[rows][features];
 
   /// A 16 by 16 left operand.
-  using Left = std::uint32_t[4];
+  using FragmentA = std::uint32_t[4];
 
   struct Queries {
-    Left fragments[Groups][steps];
+    FragmentA fragments[Groups][dim_blocks];
   };
 
   HEED_DETAIL_KERNEL static int row(int lane, int r) { return lane / 4 + 8 * r; }
@@ -47,36 +47,35 @@ struct NvidiaFragments {
   HEED_DETAIL_KERNEL static bool writes_scores(int) { return true; }
 
   /// Rounds one group's weights of one block of 16 keys.
-  HEED_DETAIL_KERNEL static void round(const Scores& weights, int group, int block, Left& left) {
+  HEED_DETAIL_KERNEL static void round(const Scores& weights, int group, int block,
+                                       FragmentA& left) {
     HEED_DETAIL_UNROLL
     for (int n = 0; n < 4; ++n) {
       const float* pair = &weights[2 * group + n % 2][4 * block + n / 2 * 2];
-      left[n] = Machine::template pack<T>(pair[0], pair[1]);
+      left[n] = Arch::template pack<T>(pair[0], pair[1]);
     }
   }
 
   template <class Value, class Combine>
-  HEED_DETAIL_KERNEL static Value across_row(Machine& machine, Value x, const Combine& combine) {
-    x = combine(x, machine.shuffle_xor(x, 1));
-    return combine(x, machine.shuffle_xor(x, 2));
+  HEED_DETAIL_KERNEL static Value across_row(Arch& arch, Value x, const Combine& combine) {
+    x = combine(x, arch.shuffle_xor(x, 1));
+    return combine(x, arch.shuffle_xor(x, 2));
   }
 
-  HEED_DETAIL_KERNEL static bool any(Machine& machine, bool condition) {
-    return machine.any(condition);
-  }
+  HEED_DETAIL_KERNEL static bool any(Arch& arch, bool condition) { return arch.any(condition); }
 
   /// A copy goes past the registers, so nothing is held meanwhile.
-  struct Held {};
+  struct Staged {};
 
-  HEED_DETAIL_KERNEL static Held start_copy(Machine& machine, const Chunk* from, bool valid,
-                                            Address to) {
-    machine.copy_async(from, valid, to);
+  HEED_DETAIL_KERNEL static Staged start_copy(Arch& arch, const Chunk* from, bool valid,
+                                              Address to) {
+    arch.cp_async(from, valid, to);
     return {};
   }
-  HEED_DETAIL_KERNEL static void finish_copy(Machine&, Held, Address) {}
+  HEED_DETAIL_KERNEL static void finish_copy(Arch&, Staged, Address) {}
 
-  HEED_DETAIL_KERNEL static void store_chunk(Machine& machine, const Chunk& chunk, Address to) {
-    machine.store(to, chunk);
+  HEED_DETAIL_KERNEL static void store_chunk(Arch& arch, const Chunk& chunk, Address to) {
+    arch.store(to, chunk);
   }
 };
 

@@ -14,79 +14,80 @@ namespace heed::detail::gpu {
 /// A second group of rows halves the loads for each product, where registers allow. With more keys,
 /// the scores would spill at width 64, and four tiles would pass 48 KiB at the others. The backward
 /// pass holds more arrays of scores.
-template <class Machine, class T, int Width, Role For>
+template <class Arch, class T, int HeadDim, Role For>
 using WarpFragments =
-    NvidiaFragments<Machine, T, slice_width<Width>, Width == 64 && For == Role::prefill ? 2 : 1,
-                    (Width <= (For == Role::backward ? 64 : 128) ? 32 : 16)>;
+    NvidiaFragments<Arch, T, slice_dim<HeadDim>, HeadDim == 64 && For == Role::prefill ? 2 : 1,
+                    (HeadDim <= (For == Role::backward ? 64 : 128) ? 32 : 16)>;
 
 /// A Form, as attention.hpp describes it. With a tile's rows padded, the 8 rows of 16 bytes that
 /// ldmatrix reads together cover all 32 banks.
-template <class Machine, class T, int Width, Role For = Role::prefill>
-class NvidiaForm : public WarpFragments<Machine, T, Width, For>,
-                   public WarpProducts<Machine, 2 * Width + 16, For> {
-  using Base = WarpFragments<Machine, T, Width, For>;
+template <class Arch, class T, int HeadDim, Role For = Role::prefill>
+class Sm80Mma : public WarpFragments<Arch, T, HeadDim, For>,
+                public WarpMma<Arch, 2 * HeadDim + 16, For> {
+  using Base = WarpFragments<Arch, T, HeadDim, For>;
 
  public:
-  using Base::groups, Base::steps, Base::tile_keys, Base::rows, Base::keys, Base::features;
+  using Base::groups, Base::dim_blocks, Base::tile_keys, Base::rows, Base::keys, Base::features;
   using typename Base::Queries;
-  using WarpProducts<Machine, 2 * Width + 16, For>::pitch;
+  using WarpMma<Arch, 2 * HeadDim + 16, For>::pitch;
 
   static constexpr int warps = For == Role::decode ? 8 : 4;
   static constexpr int copying_threads = (For == Role::decode ? 1 : warps) * Base::lanes;
-  static constexpr int resident = For == Role::decode ? 1 : 2;
+  static constexpr int min_blocks_per_sm = For == Role::decode ? 1 : 2;
 
-  HEED_DETAIL_KERNEL static void load_queries(Machine& machine, Address first_row, Queries& q) {
-    const Address mine = first_row + down_then_across(machine.lane());
+  HEED_DETAIL_KERNEL static void load_queries(Arch& arch, Address first_row, Queries& q) {
+    const Address mine = first_row + down_then_across(arch.lane());
     HEED_DETAIL_UNROLL
-    for (int n = 0; n < groups * steps; ++n) {
-      machine.load_matrices(mine + corner(n / steps, n % steps), q.fragments[n / steps][n % steps]);
+    for (int n = 0; n < groups * dim_blocks; ++n) {
+      arch.ldmatrix(mine + block_offset(n / dim_blocks, n % dim_blocks),
+                    q.fragments[n / dim_blocks][n % dim_blocks]);
     }
   }
 
-  HEED_DETAIL_KERNEL static void score(Machine& machine, const Queries& q, Address tile,
+  HEED_DETAIL_KERNEL static void score(Arch& arch, const Queries& q, Address tile,
                                        float (&s)[rows][keys]) {
-    const Address mine = tile + across_then_down(machine.lane());
+    const Address mine = tile + across_then_down(arch.lane());
     HEED_DETAIL_UNROLL
     for (int n = 0; n < rows * keys; ++n) s[n / keys][n % keys] = 0;
     HEED_DETAIL_UNROLL
-    for (int step = 0; step < steps; ++step) {
+    for (int dim_block = 0; dim_block < dim_blocks; ++dim_block) {
       HEED_DETAIL_UNROLL
       for (int block = 0; block < tile_keys / 16; ++block) {
         std::uint32_t k[4];
-        machine.load_matrices(mine + corner(block, step), k);
+        arch.ldmatrix(mine + block_offset(block, dim_block), k);
         HEED_DETAIL_UNROLL
-        for (int g = 0; g < groups; ++g) multiply(machine, q.fragments[g][step], k, g, block, s);
+        for (int g = 0; g < groups; ++g) multiply(arch, q.fragments[g][dim_block], k, g, block, s);
       }
     }
   }
 
-  HEED_DETAIL_KERNEL static void accumulate(Machine& machine, const float (&weights)[rows][keys],
+  HEED_DETAIL_KERNEL static void accumulate(Arch& arch, const float (&weights)[rows][keys],
                                             Address tile, float (&out)[rows][features]) {
-    const Address mine = tile + down_then_across(machine.lane());
+    const Address mine = tile + down_then_across(arch.lane());
     HEED_DETAIL_UNROLL
     for (int block = 0; block < tile_keys / 16; ++block) {
       std::uint32_t p[groups][4];
       HEED_DETAIL_UNROLL
       for (int g = 0; g < groups; ++g) Base::round(weights, g, block, p[g]);
       HEED_DETAIL_UNROLL
-      for (int step = 0; step < steps; ++step) {
+      for (int dim_block = 0; dim_block < dim_blocks; ++dim_block) {
         std::uint32_t v[4];
-        machine.load_transposed_matrices(mine + corner(block, step), v);
+        arch.ldmatrix_trans(mine + block_offset(block, dim_block), v);
         HEED_DETAIL_UNROLL
-        for (int g = 0; g < groups; ++g) multiply(machine, p[g], v, g, step, out);
+        for (int g = 0; g < groups; ++g) multiply(arch, p[g], v, g, dim_block, out);
       }
     }
   }
 
-  HEED_DETAIL_KERNEL static bool any_in_product(Machine& machine, bool condition) {
-    return machine.any(condition);
+  HEED_DETAIL_KERNEL static bool any_in_mma_warps(Arch& arch, bool condition) {
+    return arch.any(condition);
   }
 
-  HEED_DETAIL_KERNEL static void await_copies(Machine& machine) { machine.wait_for_copies(); }
+  HEED_DETAIL_KERNEL static void await_copies(Arch& arch) { arch.cp_async_wait_all(); }
 
  private:
   /// Of a 16 by 16 block of a tile.
-  HEED_DETAIL_KERNEL static Address corner(int down, int across) {
+  HEED_DETAIL_KERNEL static Address block_offset(int down, int across) {
     return 16 * down * pitch + 32 * across;
   }
 
@@ -101,7 +102,7 @@ class NvidiaForm : public WarpFragments<Machine, T, Width, For>,
 
   /// Adds a times b to one 16 by 16 block of c, in two halves.
   template <int Columns>
-  HEED_DETAIL_KERNEL static void multiply(Machine& machine, const std::uint32_t (&a)[4],
+  HEED_DETAIL_KERNEL static void multiply(Arch& arch, const std::uint32_t (&a)[4],
                                           const std::uint32_t (&b)[4], int down, int across,
                                           float (&c)[rows][Columns]) {
     HEED_DETAIL_UNROLL
@@ -109,7 +110,7 @@ class NvidiaForm : public WarpFragments<Machine, T, Width, For>,
       float* upper = &c[2 * down][4 * across + half];
       float* lower = &c[2 * down + 1][4 * across + half];
       float sums[4] = {upper[0], upper[1], lower[0], lower[1]};
-      machine.template mma<T>(a, b[half], b[half + 1], sums);
+      arch.template mma<T>(a, b[half], b[half + 1], sums);
       upper[0] = sums[0];
       upper[1] = sums[1];
       lower[0] = sums[2];

@@ -1,6 +1,6 @@
 #pragma once
 
-// The PTX behind HopperForm.
+// The PTX behind Sm90Mma.
 
 #include <concepts>
 #include <cstdint>
@@ -49,60 +49,60 @@
 
 namespace heed::detail::gpu {
 
-class HopperMachine : public CudaMachine {
+class Sm90Arch : public Sm80Arch {
  public:
-  using CudaMachine::CudaMachine;
+  using Sm80Arch::Sm80Arch;
 
   /// 0, from a register that the compiler must read anew each time.
-  HEED_DETAIL_KERNEL static std::uint32_t unknown_zero() {
+  HEED_DETAIL_KERNEL static std::uint32_t opaque_zero() {
     std::uint32_t multiprocessor = 0;
     asm volatile("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
     return multiprocessor >> 16;
   }
 
   /// Adds 1 to a counter in device memory, and returns what it was.
-  HEED_DETAIL_KERNEL static std::int64_t count(unsigned long long* counter) {
+  HEED_DETAIL_KERNEL static std::int64_t fetch_increment(unsigned long long* counter) {
     return static_cast<std::int64_t>(atomicAdd(counter, 1));
   }
 
   template <int Kept>
-  HEED_DETAIL_KERNEL static void give_up_registers() {
+  HEED_DETAIL_KERNEL static void setmaxnreg_dec() {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(Kept));
   }
   template <int Total>
-  HEED_DETAIL_KERNEL static void take_registers() {
+  HEED_DETAIL_KERNEL static void setmaxnreg_inc() {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(Total));
   }
 
   // A signal is an mbarrier.
 
-  HEED_DETAIL_KERNEL void make_signal(Address signal, int arrivals) const {
+  HEED_DETAIL_KERNEL void mbarrier_init(Address mbarrier, int arrivals) const {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;"
                  :
-                 : "r"(shared(signal)), "r"(arrivals)
+                 : "r"(shared(mbarrier)), "r"(arrivals)
                  : "memory");
   }
 
-  HEED_DETAIL_KERNEL void arrive_after_copies(Address signal) const {
-    asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" : : "r"(shared(signal)) : "memory");
-    arrive(signal);
+  HEED_DETAIL_KERNEL void mbarrier_arrive_after_copies(Address mbarrier) const {
+    asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" : : "r"(shared(mbarrier)) : "memory");
+    arrive(mbarrier);
   }
 
-  HEED_DETAIL_KERNEL void arrive_as_warp(Address signal) const {
+  HEED_DETAIL_KERNEL void mbarrier_arrive_as_warp(Address mbarrier) const {
     __syncwarp();
-    if (lane() == 0) arrive(signal);
+    if (lane() == 0) arrive(mbarrier);
   }
 
   /// Returns once the latest phase of this parity is complete.
-  HEED_DETAIL_KERNEL void await_signal(Address signal, int parity) const {
+  HEED_DETAIL_KERNEL void mbarrier_wait(Address mbarrier, int parity) const {
     asm volatile(
         "{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again; }"
         :
-        : "r"(shared(signal)), "r"(parity)
+        : "r"(shared(mbarrier)), "r"(parity)
         : "memory");
   }
 
-  HEED_DETAIL_KERNEL static void supplier_barrier() {
+  HEED_DETAIL_KERNEL static void producer_barrier() {
     asm volatile("barrier.sync 15, 128;" ::: "memory");
   }
 
@@ -113,11 +113,11 @@ class HopperMachine : public CudaMachine {
         "p; }"
         : "+r"(any)
         : "r"(1 + warp() / 4));
-    return CudaMachine::any(any != 0);
+    return Sm80Arch::any(any != 0);
   }
 
   /// wgmma reads scratch by another path than the one that wrote it.
-  HEED_DETAIL_KERNEL static void show_scratch_to_products() {
+  HEED_DETAIL_KERNEL static void fence_proxy_async() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
 
@@ -126,7 +126,7 @@ class HopperMachine : public CudaMachine {
   }
 
   template <int Rows, int Columns>
-  HEED_DETAIL_KERNEL static void begin_products(float (&sums)[Rows][Columns]) {
+  HEED_DETAIL_KERNEL static void wgmma_fence(float (&sums)[Rows][Columns]) {
     pin(sums);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   }
@@ -143,19 +143,19 @@ class HopperMachine : public CudaMachine {
     }
   }
 
-  HEED_DETAIL_KERNEL static void commit_products() {
+  HEED_DETAIL_KERNEL static void wgmma_commit() {
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 
   template <int Rows, int Columns>
-  HEED_DETAIL_KERNEL static void await_products(float (&sums)[Rows][Columns]) {
+  HEED_DETAIL_KERNEL static void wgmma_wait(float (&sums)[Rows][Columns]) {
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
     pin(sums);
   }
 
  private:
-  HEED_DETAIL_KERNEL void arrive(Address signal) const {
-    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" : : "r"(shared(signal)) : "memory");
+  HEED_DETAIL_KERNEL void arrive(Address mbarrier) const {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" : : "r"(shared(mbarrier)) : "memory");
   }
 
   /// The compiler moves no use of these across this point.

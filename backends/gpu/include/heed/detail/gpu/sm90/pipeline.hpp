@@ -6,29 +6,29 @@
 
 #include "heed/detail/core/problem.hpp"
 #include "heed/detail/gpu/common/config.hpp"
+#include "heed/detail/gpu/common/non_finite.hpp"
 #include "heed/detail/gpu/common/scratch_layout.hpp"
 #include "heed/detail/gpu/common/task.hpp"
-#include "heed/detail/gpu/common/tile_walk.hpp"
-#include "heed/detail/gpu/common/values.hpp"
+#include "heed/detail/gpu/common/tile_iterator.hpp"
 
 namespace heed::detail::gpu {
 
 /// What a buffer holds. Any but a tile ends the task before it.
-enum class Parcel { partial_tile, full_tile, queries, pause, stop };
+enum class Message { partial_tile, full_tile, queries, pause, stop };
 
 /// One attempt at a task.
-struct Job {
+struct TaskPass {
   Task task;
-  Attempt attempt;
+  Retry retry;
   Address vote;  ///< to be set if it needs another
 };
 
 /// One side's place in the ring. Each buffer has a label, a signal that it is full, and one that it
 /// is free; a signal completes a phase whenever all of a side have arrived.
-template <class Form>
-class Ring {
-  using Machine = typename Form::machine_type;
-  using Layout = ScratchLayout<Form>;
+template <class Mma>
+class TilePipeline {
+  using Arch = typename Mma::arch_type;
+  using Layout = ScratchLayout<Mma>;
   static constexpr Address entry_bytes = 4 * chunk_bytes;
 
  public:
@@ -36,79 +36,80 @@ class Ring {
   static constexpr Address end = Layout::control + Layout::buffers * entry_bytes;
 
   /// All the team's threads make one together.
-  HEED_DETAIL_KERNEL explicit Ring(Machine& machine) : machine_(machine) {
-    if (machine.warp() == 0 && machine.lane() < Layout::buffers) {
-      machine.make_signal(full(machine.lane()), Form::copying_threads);
-      machine.make_signal(free(machine.lane()), Form::warps);
+  HEED_DETAIL_KERNEL explicit TilePipeline(Arch& arch) : arch_(arch) {
+    if (arch.warp() == 0 && arch.lane() < Layout::buffers) {
+      arch.mbarrier_init(full(arch.lane()), Mma::copying_threads);
+      arch.mbarrier_init(free(arch.lane()), Mma::warps);
     }
-    machine.barrier();
+    arch.barrier();
   }
 
   HEED_DETAIL_KERNEL Address buffer() const { return index_ * Layout::buffer; }
 
   // For the supplier. A new signal counts as having completed an odd phase.
 
-  HEED_DETAIL_KERNEL void await_free() const { machine_.await_signal(free(index_), lap_ ^ 1); }
+  HEED_DETAIL_KERNEL void await_free() const { arch_.mbarrier_wait(free(index_), phase_ ^ 1); }
 
   /// The buffer is full once every thread has called this, and its copies have landed.
-  HEED_DETAIL_KERNEL void send(Parcel parcel, const Tile& tile = {}) {
-    if (writes_labels())
-      machine_.store(entry(index_),
-                     Words<2>{tile.first_key, tile.keys << 8 | static_cast<int>(parcel)});
-    machine_.arrive_after_copies(full(index_));
+  HEED_DETAIL_KERNEL void send(Message message, const Tile& tile = {}) {
+    if (writes_headers())
+      arch_.store(entry(index_),
+                  Words<2>{tile.first_key, tile.keys << 8 | static_cast<int>(message)});
+    arch_.mbarrier_arrive_after_copies(full(index_));
     advance();
   }
 
-  HEED_DETAIL_KERNEL void send(const Job& job) {
-    if (writes_labels()) {
-      const Region& pairs = job.task.pairs;
+  HEED_DETAIL_KERNEL void send(const TaskPass& pass) {
+    if (writes_headers()) {
+      const Region& pairs = pass.task.pairs;
       const auto word = [](auto x) { return static_cast<std::int32_t>(x); };
-      machine_.store(entry(index_) + 8, Words<2>{word(job.vote), word(pairs.heads_per_kv_head)});
-      machine_.store(entry(index_) + 16,
-                     Words<4>{word(pairs.batches.begin), word(pairs.heads.begin),
-                              word(pairs.query_offset), word(pairs.key_offset)});
-      machine_.store(entry(index_) + 32,
-                     Words<4>{word(pairs.queries.begin), word(pairs.queries.size()), job.task.rows,
-                              word(job.attempt)});
+      arch_.store(entry(index_) + 8, Words<2>{word(pass.vote), word(pairs.heads_per_kv_head)});
+      arch_.store(entry(index_) + 16, Words<4>{word(pairs.batches.begin), word(pairs.heads.begin),
+                                               word(pairs.query_offset), word(pairs.key_offset)});
+      arch_.store(entry(index_) + 32,
+                  Words<4>{word(pairs.queries.begin), word(pairs.queries.size()), pass.task.rows,
+                           word(pass.retry)});
     }
-    send(Parcel::queries);
+    send(Message::queries);
   }
 
   /// Returns when all that was sent has been dealt with.
   HEED_DETAIL_KERNEL void drain() {
     await_free();
-    const Ring before = *this;
-    send(Parcel::pause);
-    machine_.await_signal(free(before.index_), before.lap_);
+    const TilePipeline before = *this;
+    send(Message::pause);
+    arch_.mbarrier_wait(free(before.index_), before.phase_);
   }
 
   // For the warps that compute.
 
   HEED_DETAIL_KERNEL void receive() {
-    machine_.await_signal(full(index_), lap_);
-    machine_.show_scratch_to_products();
-    label_ = read<2>(0);
+    arch_.mbarrier_wait(full(index_), phase_);
+    arch_.fence_proxy_async();
+    header_ = read<2>(0);
   }
 
   /// Frees the buffer and receives the next. Returns whether that is a tile.
   HEED_DETAIL_KERNEL bool next() {
-    machine_.arrive_as_warp(free(index_));
+    arch_.mbarrier_arrive_as_warp(free(index_));
     advance();
     receive();
-    return parcel() <= Parcel::full_tile;
+    return message() <= Message::full_tile;
   }
 
-  HEED_DETAIL_KERNEL Parcel parcel() const { return static_cast<Parcel>(label_.values[1] & 0xff); }
+  HEED_DETAIL_KERNEL Message message() const {
+    return static_cast<Message>(header_.values[1] & 0xff);
+  }
 
   HEED_DETAIL_KERNEL Tile tile() const {
-    return {label_.values[0], label_.values[1] >> 8, parcel() == Parcel::full_tile};
+    return {header_.values[0], header_.values[1] >> 8, message() == Message::full_tile};
   }
 
   /// Its region has no keys: those come with the tiles.
-  HEED_DETAIL_KERNEL Job job() const {
+  HEED_DETAIL_KERNEL TaskPass pass() const {
     const auto [vote, heads_per_kv_head] = read<2>(8).values;
     const auto [batch, head, query_offset, key_offset] = read<4>(16).values;
-    const auto [first, used, rows, attempt] = read<4>(32).values;
+    const auto [first, used, rows, retry] = read<4>(32).values;
     const auto range = [](std::uint32_t begin, std::int64_t size) {
       return Range{begin, begin + size};
     };
@@ -120,7 +121,7 @@ class Ring {
               key_offset,
               heads_per_kv_head},
              rows},
-            static_cast<Attempt>(attempt),
+            static_cast<Retry>(retry),
             static_cast<Address>(vote)};
   }
 
@@ -136,26 +137,26 @@ class Ring {
 
   template <int Count>
   HEED_DETAIL_KERNEL Words<Count> read(Address offset) const {
-    auto words = machine_.template load<Words<Count>>(entry(index_) + offset);
+    auto words = arch_.template load<Words<Count>>(entry(index_) + offset);
     HEED_DETAIL_UNROLL
-    for (std::int32_t& word : words.values) word = machine_.uniform(word);
+    for (std::int32_t& word : words.values) word = arch_.uniform(word);
     return words;
   }
 
-  HEED_DETAIL_KERNEL bool writes_labels() const {
-    return machine_.warp() == Form::warps && machine_.lane() == 0;
+  HEED_DETAIL_KERNEL bool writes_headers() const {
+    return arch_.warp() == Mma::warps && arch_.lane() == 0;
   }
 
   HEED_DETAIL_KERNEL void advance() {
     if (++index_ < Layout::buffers) return;
     index_ = 0;
-    lap_ ^= 1;
+    phase_ ^= 1;
   }
 
-  Machine& machine_;
+  Arch& arch_;
   Address index_ = 0;
-  int lap_ = 0;  ///< its parity
-  Words<2> label_{};
+  int phase_ = 0;  ///< its parity
+  Words<2> header_{};
 };
 
 }  // namespace heed::detail::gpu

@@ -7,65 +7,63 @@
 #include <cstdint>
 
 #include "heed/detail/core/problem.hpp"
-#include "heed/detail/gpu/attention.hpp"
 #include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/gpu/common/task.hpp"
 #include "heed/detail/gpu/common/tile_fetch.hpp"
+#include "heed/detail/gpu/forward_loop.hpp"
 #include "heed/detail/gpu/sm90/pipeline.hpp"
 
 namespace heed::detail::gpu {
 
 /// Where a team's tasks come from. It starts with the one of its own number.
-struct TaskSource {
+struct WorkQueue {
   std::int64_t first;
   std::int64_t teams;
   unsigned long long* claimed;  ///< counts from 0 those taken since; null if there are no more
 };
 
-template <class Form, class Fused, class Traits>
-class Supplier {
-  using Machine = typename Form::machine_type;
-  static constexpr int team_rows = Form::warps * Form::warp_rows;
+template <class Mma, class Fused, class Traits>
+class Producer {
+  using Arch = typename Mma::arch_type;
+  static constexpr int team_rows = Mma::warps * Mma::warp_rows;
 
   /// It learns only afterwards which tasks need another attempt, so it keeps records of this many:
   /// the task's number, and the votes of two attempts.
   static constexpr int records = 32;
-  static_assert(Ring<Form>::end + records * chunk_bytes <= ScratchLayout<Form>::bytes);
-  static_assert(team_rows <= 2 * Form::tile_keys, "Q goes through one buffer");
+  static_assert(TilePipeline<Mma>::end + records * chunk_bytes <= ScratchLayout<Mma>::bytes);
+  static_assert(team_rows <= 2 * Mma::tile_keys, "Q goes through one buffer");
 
  public:
-  HEED_DETAIL_KERNEL Supplier(Machine& machine, const Problem& problem, const Fused& fused,
-                              Ring<Form>& ring, const TaskSource& source)
-      : machine_(machine), problem_(problem), fused_(fused), ring_(ring), source_(source) {}
+  HEED_DETAIL_KERNEL Producer(Arch& arch, const Problem& problem, const Fused& fused,
+                              TilePipeline<Mma>& pipeline, const WorkQueue& queue)
+      : arch_(arch), problem_(problem), fused_(fused), pipeline_(pipeline), queue_(queue) {}
 
   /// Passes alternate: the first attempts at some tasks, and then any further attempts at those.
   HEED_DETAIL_KERNEL void run() {
     int count = records;
     HEED_DETAIL_ROLLED
-    for (bool again = false;; again = !again) {
+    for (bool retrying = false;; retrying = !retrying) {
       HEED_DETAIL_ROLLED
       for (int n = 0; n < count; ++n) {
-        const Address record = Ring<Form>::end + n * chunk_bytes;
-        if (again || claim(record)) {
-          attempt(record, again);
+        const Address record = TilePipeline<Mma>::end + n * chunk_bytes;
+        if (retrying || claim(record)) {
+          produce_passes(record, retrying);
         } else {
           count = n;
         }
       }
-      if (again && count < records) break;
-      ring_.drain();
+      if (retrying && count < records) break;
+      pipeline_.drain();
     }
-    ring_.await_free();
-    ring_.send(Parcel::stop);
+    pipeline_.await_free();
+    pipeline_.send(Message::stop);
   }
 
  private:
-  HEED_DETAIL_KERNEL static Address vote(Address record, int attempt) {
-    return record + 8 + 4 * attempt;
-  }
+  HEED_DETAIL_KERNEL static Address vote(Address record, int pass) { return record + 8 + 4 * pass; }
 
   HEED_DETAIL_KERNEL std::uint32_t word(Address address) const {
-    return machine_.uniform(machine_.template load<std::int32_t>(address));
+    return arch_.uniform(arch_.template load<std::int32_t>(address));
   }
   HEED_DETAIL_KERNEL std::int64_t index_in(Address record) const {
     return std::int64_t{word(record + 4)} << 32 | word(record);
@@ -73,77 +71,77 @@ class Supplier {
 
   HEED_DETAIL_KERNEL bool claim(Address record) {
     const std::int64_t tasks = task_count(problem_, team_rows);
-    if (machine_.warp() == Form::warps && machine_.lane() == 0) {
-      std::int64_t index = started_ ? tasks : source_.first;
-      if (started_ && source_.claimed != nullptr)
-        index = source_.teams + machine_.count(source_.claimed);
-      machine_.store(record, Pack<std::int64_t, 2>{index, 0});
+    if (arch_.warp() == Mma::warps && arch_.lane() == 0) {
+      std::int64_t index = started_ ? tasks : queue_.first;
+      if (started_ && queue_.claimed != nullptr)
+        index = queue_.teams + arch_.fetch_increment(queue_.claimed);
+      arch_.store(record, Pack<std::int64_t, 2>{index, 0});
     }
     started_ = true;
-    machine_.supplier_barrier();
+    arch_.producer_barrier();
     return index_in(record) < tasks;
   }
 
-  HEED_DETAIL_KERNEL void attempt(Address record, bool again) {
-    const int last = again ? static_cast<int>(last_attempt<typename Form::Element>) : 0;
+  HEED_DETAIL_KERNEL void produce_passes(Address record, bool retrying) {
+    const int last = retrying ? static_cast<int>(last_retry<typename Mma::Element>) : 0;
     HEED_DETAIL_ROLLED
-    for (int number = again ? 1 : 0; number <= last; ++number) {
-      if (again && word(vote(record, number - 1)) == 0) return;
-      const Task task = uniform(machine_, task_of(problem_, team_rows, index_in(record)));
-      supply({task, static_cast<Attempt>(number), vote(record, number)});
-      if (again) ring_.drain();
+    for (int number = retrying ? 1 : 0; number <= last; ++number) {
+      if (retrying && word(vote(record, number - 1)) == 0) return;
+      const Task task = uniform(arch_, task_of(problem_, team_rows, index_in(record)));
+      produce({task, static_cast<Retry>(number), vote(record, number)});
+      if (retrying) pipeline_.drain();
     }
   }
 
-  HEED_DETAIL_KERNEL void supply(const Job& job) {
-    ring_.await_free();
-    fetch_rows<Form, team_rows>(queries_of<Form>(machine_, problem_, job.task),
-                                own_rows<Form>(job.task), 0, ring_.buffer());
-    ring_.send(job);
-    TileFetch<Form, Fused, Traits> fetch(machine_, problem_, fused_, job.task.pairs, job.attempt);
+  HEED_DETAIL_KERNEL void produce(const TaskPass& pass) {
+    pipeline_.await_free();
+    fetch_rows<Mma, team_rows>(queries_of<Mma>(arch_, problem_, pass.task),
+                               own_rows<Mma>(pass.task), 0, pipeline_.buffer());
+    pipeline_.send(pass);
+    TileFetch<Mma, Fused, Traits> fetch(arch_, problem_, fused_, pass.task.pairs, pass.retry);
     HEED_DETAIL_ROLLED
     while (true) {
       const Tile tile = fetch.find();
       if (tile.keys == 0) return;
-      ring_.await_free();
-      fetch.start(tile, ring_.buffer());
-      ring_.send(tile.full ? Parcel::full_tile : Parcel::partial_tile, tile);
+      pipeline_.await_free();
+      fetch.start(tile, pipeline_.buffer());
+      pipeline_.send(tile.full ? Message::full_tile : Message::partial_tile, tile);
     }
   }
 
-  Machine& machine_;
+  Arch& arch_;
   const Problem& problem_;
   const Fused& fused_;
-  Ring<Form>& ring_;
-  TaskSource source_;
+  TilePipeline<Mma>& pipeline_;
+  WorkQueue queue_;
   bool started_ = false;
 };
 
-/// Every thread of a team calls this: those of `Form::warps`, and then the supplier's.
-template <class Form, class Traits, class Fused>
-HEED_DETAIL_KERNEL void run_supplied(typename Form::machine_type& machine, const Problem& problem,
-                                     const Fused& fused, const TaskSource& source) {
-  Ring<Form> ring(machine);
-  if (machine.warp() >= Form::warps) {
-    machine.template give_up_registers<Form::supplier_registers>();
-    Supplier<Form, Fused, Traits>(machine, problem, fused, ring, source).run();
+/// Every thread of a team calls this: those of `Mma::warps`, and then the supplier's.
+template <class Mma, class Traits, class Fused>
+HEED_DETAIL_KERNEL void run_warp_specialised(typename Mma::arch_type& arch, const Problem& problem,
+                                             const Fused& fused, const WorkQueue& queue) {
+  TilePipeline<Mma> pipeline(arch);
+  if (arch.warp() >= Mma::warps) {
+    arch.template setmaxnreg_dec<Mma::producer_registers>();
+    Producer<Mma, Fused, Traits>(arch, problem, fused, pipeline, queue).run();
   } else {
-    machine.template take_registers<Form::registers>();
+    arch.template setmaxnreg_inc<Mma::registers>();
     std::uint32_t pending = 0;
     HEED_DETAIL_ROLLED
-    for (ring.receive(); ring.parcel() != Parcel::stop;) {
-      if (ring.parcel() == Parcel::pause) {
-        ring.next();
+    for (pipeline.receive(); pipeline.message() != Message::stop;) {
+      if (pipeline.message() == Message::pause) {
+        pipeline.next();
         continue;
       }
-      Job job = ring.job();
-      job.task.pairs.first_key_index = problem.shape.keys.first;
-      Attention<Form, Fused, Traits> attention(machine, problem, fused, job.task);
-      attention.load_queries(ring.buffer());
-      pending = attention.attend(ring, job.attempt, pending);
-      if (pending != 0 && job.attempt != last_attempt<typename Form::Element>)
-        machine.store(job.vote, std::uint32_t{1});
-      attention.clear_unused_rows();
+      TaskPass pass = pipeline.pass();
+      pass.task.pairs.first_key_index = problem.shape.keys.first;
+      Forward<Mma, Fused, Traits> forward(arch, problem, fused, pass.task);
+      forward.load_queries(pipeline.buffer());
+      pending = forward.attend(pipeline, pass.retry, pending);
+      if (pending != 0 && pass.retry != last_retry<typename Mma::Element>)
+        arch.store(pass.vote, std::uint32_t{1});
+      forward.clear_unused_rows();
     }
   }
 }

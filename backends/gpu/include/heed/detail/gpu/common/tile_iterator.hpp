@@ -18,14 +18,14 @@ struct Tile {
 };
 
 /// Every lane takes the CPU's walk.
-template <class Form>
-class LoneWalk {
+template <class Mma>
+class SerialTileIterator {
  public:
-  HEED_DETAIL_KERNEL explicit LoneWalk(Range keys) : tiles_(keys, Form::tile_keys) {}
+  HEED_DETAIL_KERNEL explicit SerialTileIterator(Range keys) : tiles_(keys, Mma::tile_keys) {}
 
   /// `coverage_in` takes a Range of keys.
   template <class CoverageIn>
-  HEED_DETAIL_KERNEL Tile next(typename Form::machine_type&, Range, const CoverageIn& coverage_in) {
+  HEED_DETAIL_KERNEL Tile next(typename Mma::arch_type&, Range, const CoverageIn& coverage_in) {
     const KeyTile tile = tiles_.next(coverage_in);
     return {static_cast<int>(tile.keys.begin), static_cast<int>(tile.keys.size()),
             tile.coverage == Coverage::full};
@@ -37,26 +37,26 @@ class LoneWalk {
 
 /// Each of 32 lanes bounds a tile of its own, so a mask that reads tables is waited for once in 32
 /// tiles. Where all are empty, each bounds a run 32 times as long, so a gap costs its logarithm.
-template <class Form>
-class PolledWalk {
+template <class Mma>
+class BallotTileIterator {
   static constexpr int voters = 32;
 
  public:
-  HEED_DETAIL_KERNEL explicit PolledWalk(Range keys)
-      : unseen_(static_cast<int>((keys.size() + Form::tile_keys - 1) / Form::tile_keys)) {}
+  HEED_DETAIL_KERNEL explicit BallotTileIterator(Range keys)
+      : unseen_(static_cast<int>((keys.size() + Mma::tile_keys - 1) / Mma::tile_keys)) {}
 
   template <class CoverageIn>
-  HEED_DETAIL_KERNEL Tile next(typename Form::machine_type& machine, Range keys,
+  HEED_DETAIL_KERNEL Tile next(typename Mma::arch_type& arch, Range keys,
                                const CoverageIn& coverage_in) {
     const auto keys_of = [&](std::int64_t first, std::int64_t end) {
-      return Range{keys.begin + max<std::int64_t>(first, 0) * Form::tile_keys,
-                   min(keys.begin + end * Form::tile_keys, keys.end)};
+      return Range{keys.begin + max<std::int64_t>(first, 0) * Mma::tile_keys,
+                   min(keys.begin + end * Mma::tile_keys, keys.end)};
     };
     for (std::int64_t run = 1; kept_ == 0;) {
       if (unseen_ <= 0) return {};
-      const std::int64_t end = unseen_ - opaque(machine.lane()) % voters * run;
+      const std::int64_t end = unseen_ - opaque(arch.lane()) % voters * run;
       const Coverage mine = end > 0 ? coverage_in(keys_of(end - run, end)) : Coverage::empty;
-      const std::uint32_t kept = machine.ballot(mine != Coverage::empty);
+      const std::uint32_t kept = arch.ballot(mine != Coverage::empty);
       if (kept == 0) {
         unseen_ = static_cast<int>(max<std::int64_t>(unseen_ - voters * run, 0));
         run *= voters;
@@ -65,15 +65,15 @@ class PolledWalk {
         run /= voters;
       } else {
         kept_ = kept;
-        full_ = machine.ballot(mine == Coverage::full);
+        full_ = arch.ballot(mine == Coverage::full);
         unseen_ -= voters;
       }
     }
     const int voter = lowest_bit(kept_);
     kept_ &= kept_ - 1;
     const int first =
-        static_cast<int>(keys.begin) + (unseen_ + voters - 1 - voter) * Form::tile_keys;
-    return {first, min(static_cast<int>(keys.end - first), int{Form::tile_keys}),
+        static_cast<int>(keys.begin) + (unseen_ + voters - 1 - voter) * Mma::tile_keys;
+    return {first, min(static_cast<int>(keys.end - first), int{Mma::tile_keys}),
             (full_ >> voter & 1) != 0};
   }
 
@@ -93,7 +93,8 @@ class PolledWalk {
 };
 
 /// Plain Kokkos has no ballot.
-template <class Form>
-using TileWalk = std::conditional_t<Form::on_matrix_cores, PolledWalk<Form>, LoneWalk<Form>>;
+template <class Mma>
+using TileIterator =
+    std::conditional_t<Mma::on_matrix_cores, BallotTileIterator<Mma>, SerialTileIterator<Mma>>;
 
 }  // namespace heed::detail::gpu

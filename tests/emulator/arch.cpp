@@ -1,4 +1,4 @@
-#include "emulator/machine.hpp"
+#include "emulator/arch.hpp"
 
 #include <algorithm>
 #include <span>
@@ -33,7 +33,7 @@ struct MatrixLoad {
 };
 
 template <bool Transposed>
-void load_matrices(Arguments lanes) {
+void ldmatrix(Arguments lanes) {
   for (int l = 0; l < NvidiaMma::lanes; ++l) {
     std::array<std::uint16_t, 8> values{};
     for (int v = 0; v < 8; ++v) {
@@ -76,21 +76,21 @@ void multiply(Arguments lanes) {
 
 }  // namespace
 
-void Machine::copy_async(const Chunk* from, bool valid, Address to) {
+void Arch::cp_async(const Chunk* from, bool valid, Address to) {
   copies_.push_back({memory_.scratch(thread_, to, sizeof(Chunk)),
                      std::to_array((valid ? read(from) : Chunk{}).values)});
   constexpr Chunk not_a_number{{~0U, ~0U, ~0U, ~0U}};
   memory_.write(copies_.back().to, &not_a_number, sizeof(Chunk));
 }
 
-void Machine::wait_for_copies() { land(copies_); }
+void Arch::cp_async_wait_all() { land(copies_); }
 
-void Machine::land(std::vector<Memory::Copy>& copies) const {
+void Arch::land(std::vector<Memory::Copy>& copies) const {
   for (const Memory::Copy& copy : copies) memory_.write(copy.to, copy.words.data(), sizeof(Chunk));
   copies.clear();
 }
 
-std::uint32_t Machine::exchange(std::uint32_t bits, int distance) {
+std::uint32_t Arch::exchange(std::uint32_t bits, int distance) {
   struct Shuffle {
     std::uint32_t given;
     int source;
@@ -107,57 +107,57 @@ std::uint32_t Machine::exchange(std::uint32_t bits, int distance) {
   return mine.taken;
 }
 
-bool Machine::any(bool condition) {
+bool Arch::any(bool condition) {
   int count = condition ? 1 : 0;
   team_.meet(sum_lanes<int>, &count);
   return count > 0;
 }
 
-std::uint32_t Machine::ballot(bool condition) {
+std::uint32_t Arch::ballot(bool condition) {
   std::uint32_t bits = condition && lane_ < 32 ? 1U << lane_ : 0;
   team_.meet(sum_lanes<std::uint32_t>, &bits);
   return bits;
 }
 
-float Machine::sum_of_lanes(float x) {
+float Arch::sum_of_lanes(float x) {
   team_.meet(sum_lanes<float>, &x);
   return x;
 }
 
-double Machine::sum_of_lanes(double x) {
+double Arch::sum_of_lanes(double x) {
   team_.meet(sum_lanes<double>, &x);
   return x;
 }
 
-void Machine::load_matrices(Address row, std::uint32_t (&m)[4]) {
+void Arch::ldmatrix(Address row, std::uint32_t (&m)[4]) {
   MatrixLoad mine{load<decltype(MatrixLoad::row)>(row), m};
-  team_.meet(emulator::load_matrices<false>, &mine);
+  team_.meet(emulator::ldmatrix<false>, &mine);
 }
 
-void Machine::load_transposed_matrices(Address row, std::uint32_t (&m)[4]) {
+void Arch::ldmatrix_trans(Address row, std::uint32_t (&m)[4]) {
   MatrixLoad mine{load<decltype(MatrixLoad::row)>(row), m};
-  team_.meet(emulator::load_matrices<true>, &mine);
+  team_.meet(emulator::ldmatrix<true>, &mine);
 }
 
 template <class T>
-void Machine::mma(const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1, float (&c)[4]) {
+void Arch::mma(const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1, float (&c)[4]) {
   Product<NvidiaMma, T> mine{std::bit_cast<std::array<T, 8>>(a),
                              std::bit_cast<std::array<T, 4>>(std::array{b0, b1}), c};
   team_.meet(multiply<NvidiaMma, T>, &mine);
 }
 
 template <class T>
-void Machine::mfma(Pack<T, 4> a, Pack<T, 4> b,
-                   float* c) {  // NOLINT(readability-non-const-parameter)
+void Arch::mfma(Pack<T, 4> a, Pack<T, 4> b,
+                float* c) {  // NOLINT(readability-non-const-parameter)
   Product<AmdMfma, T> mine{std::to_array(a.values), std::to_array(b.values), c};
   team_.meet(multiply<AmdMfma, T>, &mine);
 }
 
-template void Machine::mma<float16>(const std::uint32_t (&)[4], std::uint32_t, std::uint32_t,
-                                    float (&)[4]);
-template void Machine::mma<bfloat16>(const std::uint32_t (&)[4], std::uint32_t, std::uint32_t,
-                                     float (&)[4]);
-template void Machine::mfma(Pack<float16, 4>, Pack<float16, 4>, float*);
-template void Machine::mfma(Pack<bfloat16, 4>, Pack<bfloat16, 4>, float*);
+template void Arch::mma<float16>(const std::uint32_t (&)[4], std::uint32_t, std::uint32_t,
+                                 float (&)[4]);
+template void Arch::mma<bfloat16>(const std::uint32_t (&)[4], std::uint32_t, std::uint32_t,
+                                  float (&)[4]);
+template void Arch::mfma(Pack<float16, 4>, Pack<float16, 4>, float*);
+template void Arch::mfma(Pack<bfloat16, 4>, Pack<bfloat16, 4>, float*);
 
 }  // namespace heed::test::emulator

@@ -34,9 +34,9 @@ float widened(T x) {
   return table[std::bit_cast<std::uint16_t>(x)];
 }
 
-class Machine {
+class Arch {
  public:
-  Machine(Team& team, Memory& memory, int warp, int lane, int lanes)
+  Arch(Team& team, Memory& memory, int warp, int lane, int lanes)
       : team_(team), memory_(memory), warp_(warp), lane_(lane), thread_(warp * lanes + lane) {}
 
   int lane() const { return lane_; }
@@ -74,8 +74,8 @@ class Machine {
   }
 
   /// The destination is NaN from now until the wait: a real copy may land at any time between.
-  void copy_async(const Chunk* from, bool valid, Address to);
-  void wait_for_copies();
+  void cp_async(const Chunk* from, bool valid, Address to);
+  void cp_async_wait_all();
 
   template <class Value>
   Value shuffle_xor(Value x, int distance) {
@@ -83,7 +83,7 @@ class Machine {
   }
 
   bool any(bool condition);
-  void order_lanes() { any(false); }
+  void sync_warp() { any(false); }
   std::uint32_t ballot(bool condition);
   float sum_of_lanes(float x);
   double sum_of_lanes(double x);
@@ -96,8 +96,8 @@ class Machine {
     return std::bit_cast<std::uint32_t>(std::array{T(low), T(high)});
   }
 
-  void load_matrices(Address row, std::uint32_t (&m)[4]);
-  void load_transposed_matrices(Address row, std::uint32_t (&m)[4]);
+  void ldmatrix(Address row, std::uint32_t (&m)[4]);
+  void ldmatrix_trans(Address row, std::uint32_t (&m)[4]);
 
   template <class T>
   void mma(const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1, float (&c)[4]);

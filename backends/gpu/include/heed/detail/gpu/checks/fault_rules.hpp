@@ -34,7 +34,7 @@ struct Label {
 };
 
 /// As Misread, for any of the three faults.
-struct Suspect {
+struct PossibleFault {
   Interval<bool> happens{};
   DeviceFault::Cause cause = DeviceFault::Cause::index;
   const Label* label = nullptr;  ///< null for an overflow
@@ -92,11 +92,11 @@ template <class T, class Op, class... Children, class Real>
   if constexpr (std::same_as<Op, Then>) {
     return bounds_of(child<1>(node), following(child<0>(node), probe));
   } else {
-    return [&](auto... operands) {
+    return [&](auto... children) {
       if constexpr (is_table<Op>) {
-        if (!is_quick_to_bound(node.op, operands...)) return Interval<T>::everything();
+        if (!is_quick_to_bound(node.op, children...)) return Interval<T>::everything();
       }
-      return node.op.bounds(operands...);
+      return node.op.bounds(children...);
     }(bounds_of(child<Children::index>(node), probe)...);
   }
 }
@@ -119,17 +119,18 @@ HEED_DETAIL_FUNCTION Probe<Real, Exact> following(const Tree& before, Probe<Real
 
 /// A value that must lie in [0, end).
 template <class T>
-HEED_DETAIL_FUNCTION Suspect outside(Interval<T> x, std::int64_t end, DeviceFault::Cause cause,
-                                     const Label* label, const char* name = nullptr,
-                                     int place = 0) {
+HEED_DETAIL_FUNCTION PossibleFault outside(Interval<T> x, std::int64_t end,
+                                           DeviceFault::Cause cause, const Label* label,
+                                           const char* name = nullptr, int place = 0) {
   return {is_outside(x, end), cause, label, name, place, x.lo, end - 1};
 }
 
 template <class T, class Op, class... Children, class Real, bool Exact>
-HEED_DETAIL_FUNCTION Suspect own_out_of_range([[maybe_unused]] const Node<T, Op, Children...>& node,
-                                              [[maybe_unused]] const Probe<Real, Exact>& probe) {
+HEED_DETAIL_FUNCTION PossibleFault
+own_out_of_range([[maybe_unused]] const Node<T, Op, Children...>& node,
+                 [[maybe_unused]] const Probe<Real, Exact>& probe) {
   using Cause = DeviceFault::Cause;
-  Suspect found;
+  PossibleFault found;
   if constexpr (is_table<Op>) {
     const Label* const label = probe.label_of(node.op.info);
     const auto check_axis = [&](int axis, auto index) {
@@ -155,7 +156,7 @@ HEED_DETAIL_FUNCTION Suspect own_out_of_range([[maybe_unused]] const Node<T, Op,
 
 template <class Real, bool Exact>
 struct heed::detail::OutOfRangeRules<heed::detail::gpu::Probe<Real, Exact>> {
-  using Finding = gpu::Suspect;
+  using Finding = gpu::PossibleFault;
   template <class Tree>
   static constexpr bool needs_score = score_steers<Tree>;
 };

@@ -11,12 +11,12 @@
 #include "heed/detail/gpu/backward/fetch.hpp"
 #include "heed/detail/gpu/backward/rows.hpp"
 #include "heed/detail/gpu/backward/tables.hpp"
-#include "heed/detail/gpu/common/ballots.hpp"
+#include "heed/detail/gpu/common/non_finite.hpp"
 #include "heed/detail/gpu/common/normalisers.hpp"
 #include "heed/detail/gpu/common/operands.hpp"
 #include "heed/detail/gpu/common/scores.hpp"
+#include "heed/detail/gpu/common/team_vote.hpp"
 #include "heed/detail/gpu/common/tile_stream.hpp"
-#include "heed/detail/gpu/common/values.hpp"
 #include "heed/detail/gpu/common/weight_scaling.hpp"
 #include "heed/detail/gpu/common/write_row.hpp"
 
@@ -31,12 +31,12 @@ struct BackwardCall {
   RowStates<typename Fused::Real> states;
 };
 
-template <class Form, class Fused, class Derived, class Traits, Side Of>
+template <class Mma, class Fused, class Derived, class Traits, Side Of>
 class Backward {
-  using Machine = typename Form::machine_type;
-  using T = typename Form::Element;
-  using Real = typename Form::Real;
-  using Layout = ScratchLayout<Form>;
+  using Arch = typename Mma::arch_type;
+  using T = typename Mma::Element;
+  using Real = typename Mma::Real;
+  using Layout = ScratchLayout<Mma>;
 
   static constexpr bool transposed = Of != Side::queries;
   static constexpr bool has_values = Traits::stop == Stop::output;
@@ -44,30 +44,29 @@ class Backward {
   /// The tile that the last product reads.
   static constexpr Address factor_tile = Of == Side::values ? Layout::tile : 0;
 
-  using Fragments = ScoreFragments<Form, Fused, Traits, transposed>;
+  using Fragments = ScoreFragments<Mma, Fused, Traits, transposed>;
   using Scores = typename Fragments::Scores;
-  using Sums = Real[Form::rows][Form::features];
-  using Scaling = WeightScalingFor<Form, Of == Side::values && softmax && !Fused::changes_weights>;
-  using Stream = TileStream<Form, GradientFetch<Form, Fused, Traits, transposed>>;
+  using Sums = Real[Mma::rows][Mma::features];
+  using Scaling = WeightScalingFor<Mma, Of == Side::values && softmax && !Fused::changes_weights>;
+  using Stream = TileStream<Mma, GradientFetch<Mma, Fused, Traits, transposed>>;
 
  public:
   /// The team's rows are the task's queries, or else its keys, which then meet all their heads.
-  HEED_DETAIL_KERNEL Backward(Machine& machine, const BackwardCall<Fused, Derived>& call,
-                              Task& task)
-      : machine_(machine),
+  HEED_DETAIL_KERNEL Backward(Arch& arch, const BackwardCall<Fused, Derived>& call, Task& task)
+      : arch_(arch),
         call_(call),
         problem_(call.problem),
         pairs_(task.pairs),
-        scores_(machine, call.problem, call.fused, task),
-        tables_(machine, call.derived) {}
+        scores_(arch, call.problem, call.fused, task),
+        tables_(arch, call.derived) {}
 
-  /// Without `derives`, it only refines the rows' states.
-  HEED_DETAIL_KERNEL void run(bool derives) {
-    open_ballots<Form>(machine_);
-    machine_.barrier();
+  /// Without `wants_gradient`, it only refines the rows' states.
+  HEED_DETAIL_KERNEL void run(bool wants_gradient) {
+    clear_team_votes<Mma>(arch_);
+    arch_.barrier();
     const bool refines =
-        Of == Side::queries && softmax && any_in_team<Form>(machine_, has_coarse_row(), 0);
-    if (!derives && !refines) return;
+        Of == Side::queries && softmax && any_in_team<Mma>(arch_, has_coarse_row(), 0);
+    if (!wants_gradient && !refines) return;
     load_own_rows();
     if constexpr (Of == Side::queries && softmax) {
       if (refines) refine_rows();
@@ -75,21 +74,21 @@ class Backward {
     // A product cannot leave out the NaN of a masked pair, so rows that are not finite are done
     // again.
     HEED_DETAIL_ROLLED
-    for (bool guarded = false; derives; guarded = true) {
+    for (bool guarded = false; wants_gradient; guarded = true) {
       Sums sums = {};
-      Scaling scaling(machine_);
+      Scaling scaling(arch_);
       const auto first_head = static_cast<int>(pairs_.heads.begin);
       const int end_head =
           first_head + (transposed ? static_cast<int>(pairs_.heads_per_kv_head) : 1);
       HEED_DETAIL_ROLLED
       for (int head = first_head; head < end_head; ++head) {
         pairs_.heads = {head, head + 1};
-        sweep(guarded, scaling, sums);
+        accumulate_tiles(guarded, scaling, sums);
       }
       scaling.finish(sums);
       pairs_.heads = {first_head, first_head + 1};
       if constexpr (!transposed) tables_.finish();
-      derives = any_in_team<Form>(machine_, !write(sums), 1) && !guarded;
+      wants_gradient = any_in_team<Mma>(arch_, !write(sums), 1) && !guarded;
     }
   }
 
@@ -99,7 +98,7 @@ class Backward {
     return transposed ? kv_head_of(pairs_) : pairs_.heads.begin;
   }
   HEED_DETAIL_KERNEL Stream stream() const {
-    return Stream(machine_, problem_, call_.gradients, call_.fused, pairs_);
+    return Stream(arch_, problem_, call_.gradients, call_.fused, pairs_);
   }
 
   /// A query that is not in use stands for the last that is.
@@ -112,10 +111,9 @@ class Backward {
   }
 
   HEED_DETAIL_KERNEL void load_own_rows() {
-    const auto load = [&](const Array& operand, typename Form::Queries& registers) {
-      load_rows<Form>(machine_,
-                      TileCopy<Form>(machine_, {operand, pairs_.batches.begin, own_head()}), rows(),
-                      registers);
+    const auto load = [&](const Array& operand, typename Mma::Queries& registers) {
+      load_rows<Mma>(arch_, TileCopy<Mma>(arch_, {operand, pairs_.batches.begin, own_head()}),
+                     rows(), registers);
     };
     if constexpr (!Traits::given_scores)
       load(transposed ? problem_.k : problem_.q, scores_.own_rows());
@@ -126,41 +124,40 @@ class Backward {
   HEED_DETAIL_KERNEL bool has_coarse_row() const {
     bool coarse = false;
     HEED_DETAIL_UNROLL
-    for (int r = 0; r < Form::rows; ++r)
+    for (int r = 0; r < Mma::rows; ++r)
       coarse = coarse || RowState<Real>::is_coarse(state_of_row(r).peak);
     return coarse;
   }
 
   HEED_DETAIL_KERNEL void refine_rows() {
-    RowSoftmax<Form, false> exact(
-        machine_, [&](int) { return SoftmaxStart<Real>(problem_, pairs_.heads.begin); }, 1);
+    RowSoftmax<Mma, false> exact(
+        arch_, [&](int) { return SoftmaxStart<Real>(problem_, pairs_.heads.begin); }, 1);
     for (Stream tiles = stream(); tiles.next();) {
       Scores s;
-      if (scores_.compute(tiles.tile(), tiles.buffer(), s)) exact.weigh(s, [](int, Real) {});
+      if (scores_.compute(tiles.tile(), tiles.buffer(), s)) exact.softmax_step(s, [](int, Real) {});
     }
     exact.finish();
     HEED_DETAIL_UNROLL
-    for (int r = 0; r < Form::rows; ++r) {
-      if (scores_.row(r) >= scores_.rows_in_use() || Form::feature(machine_.lane(), 0) != 0)
-        continue;
-      state_of_row(r) = state_of_row(r).refined(exact.peak(r), exact.total_below_peak(r));
+    for (int r = 0; r < Mma::rows; ++r) {
+      if (scores_.row(r) >= scores_.rows_in_use() || Mma::feature(arch_.lane(), 0) != 0) continue;
+      state_of_row(r) = state_of_row(r).refined(exact.row_max(r), exact.sum_relative_to_max(r));
     }
-    machine_.barrier();
+    arch_.barrier();
   }
 
-  HEED_DETAIL_KERNEL void sweep(bool guarded, [[maybe_unused]] Scaling& scaling,
-                                [[maybe_unused]] Sums& sums) {
+  HEED_DETAIL_KERNEL void accumulate_tiles(bool guarded, [[maybe_unused]] Scaling& scaling,
+                                           [[maybe_unused]] Sums& sums) {
     Stream tiles = stream();
     for (bool more = tiles.next(); more; more = tiles.next()) {
       Scores s;
-      const bool keeps = derive(tiles.tile(), tiles.buffer(), !guarded, s);
+      const bool keeps = tile_gradient(tiles.tile(), tiles.buffer(), !guarded, s);
       if constexpr (Traits::given_scores && Of == Side::queries) {
         if (keeps) write_scores(tiles.tile(), s);
       } else {
-        if (guarded) zero_irregular(tiles.buffer() + factor_tile);
+        if (guarded) zero_non_finite(tiles.buffer() + factor_tile);
         if (keeps && (transposed || call_.gradients.of(Of).is_present())) {
           scaling.apply(s, sums);
-          Form::accumulate(machine_, s, tiles.buffer() + factor_tile, sums);
+          Mma::accumulate(arch_, s, tiles.buffer() + factor_tile, sums);
         }
       }
     }
@@ -168,8 +165,8 @@ class Backward {
 
   /// Gives the final weights for V, and else the gradient of the source's scores. Returns false if
   /// the warp keeps no pair.
-  HEED_DETAIL_KERNEL bool derive(const Tile& tile, Address buffer,
-                                 [[maybe_unused]] bool adds_to_tables, Scores& result) {
+  HEED_DETAIL_KERNEL bool tile_gradient(const Tile& tile, Address buffer,
+                                        [[maybe_unused]] bool adds_to_tables, Scores& result) {
     typename Fragments::Kept kept = 0;
     Scores sources;
     if (!scores_.multiply(tile, buffer, sources, kept)) return false;
@@ -177,7 +174,7 @@ class Backward {
       Fragments::for_each_pair([&](int r, int i) { to[r][i] = from[r][i]; });
     };
     const auto state_at = [&](int r, int i) -> RowState<Real> {
-      return transposed ? state(std::int64_t{tile.first_key} + Form::key(machine_.lane(), i))
+      return transposed ? state(std::int64_t{tile.first_key} + Mma::key(arch_.lane(), i))
                         : state_of_row(r);
     };
     Scores weights;
@@ -223,8 +220,8 @@ class Backward {
     if constexpr (softmax) {
       Real gap = unfused_difference(score, state.peak);
       gap = gap > 0 ? 0 : gap;  // the peak may have been rounded
-      if constexpr (Form::on_matrix_cores) {
-        gap = Machine::exp2(gap * std::numbers::log2e_v<Real>);
+      if constexpr (Mma::on_matrix_cores) {
+        gap = Arch::exp2(gap * std::numbers::log2e_v<Real>);
       } else {
         gap = std::exp(gap);
       }
@@ -236,7 +233,7 @@ class Backward {
   HEED_DETAIL_KERNEL void weight_gradient(const Tile& tile, [[maybe_unused]] Address buffer,
                                           Scores& s) const {
     if constexpr (has_values) {
-      Form::score(machine_, second_rows_, buffer + Layout::tile, s);
+      Mma::score(arch_, second_rows_, buffer + Layout::tile, s);
     } else if (call_.gradients.d_out.element_size == sizeof(T)) {
       scores_.template load<T>(call_.gradients.d_out, tile, s);
     } else {
@@ -250,25 +247,25 @@ class Backward {
   }
 
   /// What a kept pair would have taken from such an entry is NaN already.
-  HEED_DETAIL_KERNEL void zero_irregular(Address tile) const {
-    machine_.barrier();
+  HEED_DETAIL_KERNEL void zero_non_finite(Address tile) const {
+    arch_.barrier();
     HEED_DETAIL_ROLLED
-    for (int n = opaque(machine_.warp() * Form::lanes + machine_.lane());
-         n < Form::tile_keys * Form::width; n += Form::warps * Form::lanes) {
-      const Address entry = tile + Form::place(n / Form::width, n % Form::width * int{sizeof(T)});
-      if (!is_finite(static_cast<Real>(machine_.template load<T>(entry))))
-        machine_.store(entry, T{});
+    for (int n = opaque(arch_.warp() * Mma::lanes + arch_.lane());
+         n < Mma::tile_keys * Mma::head_dim; n += Mma::warps * Mma::lanes) {
+      const Address entry =
+          tile + Mma::swizzle(n / Mma::head_dim, n % Mma::head_dim * int{sizeof(T)});
+      if (!is_finite(static_cast<Real>(arch_.template load<T>(entry)))) arch_.store(entry, T{});
     }
-    machine_.barrier();
+    arch_.barrier();
   }
 
   HEED_DETAIL_KERNEL void write_scores(const Tile& tile, const Scores& s) const {
     const Array& to = call_.gradients.of(Side::queries);
-    if (!to.is_present() || !Form::writes_scores(machine_.lane())) return;
+    if (!to.is_present() || !Mma::writes_scores(arch_.lane())) return;
     Fragments::for_each_pair([&](int r, int i) {
       if (!scores_.is_in_use(tile, r, i)) return;
       to.set_real(pairs_.batches.begin, pairs_.heads.begin, pairs_.queries.begin + scores_.row(r),
-                  tile.first_key + Form::key(machine_.lane(), i), s[r][i]);
+                  tile.first_key + Mma::key(arch_.lane(), i), s[r][i]);
     });
   }
 
@@ -284,41 +281,40 @@ class Backward {
     const Real factor = Of == Side::values ? 1 : static_cast<Real>(problem_.scale);
     Real zero_if_finite = 0;
     HEED_DETAIL_UNROLL
-    for (int r = 0; r < Form::rows; ++r) {
+    for (int r = 0; r < Mma::rows; ++r) {
       const bool in_use = scores_.row(r) < scores_.rows_in_use();
-      Out values[Form::features];
+      Out values[Mma::features];
       HEED_DETAIL_UNROLL
-      for (int f = 0; f < Form::features; ++f) {
+      for (int f = 0; f < Mma::features; ++f) {
         values[f] = static_cast<Out>(factor * sums[r][f]);
         zero_if_finite += in_use ? 0 * sums[r][f] : 0;
       }
-      write_row<Form>(machine_, Head<Out>(to, pairs_.batches.begin, own_head()),
-                      rows().begin + scores_.row(r), values, in_use, true);
+      write_row<Mma>(arch_, Head<Out>(to, pairs_.batches.begin, own_head()),
+                     rows().begin + scores_.row(r), values, in_use, true);
     }
     return !is_nan(zero_if_finite);
   }
 
-  Machine& machine_;
+  Arch& arch_;
   const BackwardCall<Fused, Derived>& call_;
   const Problem& problem_;
   Region& pairs_;
   Fragments scores_;
-  TableTerms<Form, Fragments, Derived> tables_;
-  typename Form::Queries second_rows_ = {};  ///< of the output's gradient, or of V
+  TableTerms<Mma, Fragments, Derived> tables_;
+  typename Mma::Queries second_rows_ = {};  ///< of the output's gradient, or of V
 };
 
 /// What a launch runs for each block of rows of some items and heads.
-template <class Form, class Fused, class Derived, class Traits, Side Of>
+template <class Mma, class Fused, class Derived, class Traits, Side Of>
 struct BackwardTeam {
-  static constexpr int team_rows = Form::warps * Form::warp_rows;
+  static constexpr int team_rows = Mma::warps * Mma::warp_rows;
 
   HEED_DETAIL_FUNCTION std::int64_t blocks() const {
     return Of == Side::queries ? row_block_count(call.problem, team_rows)
                                : divide_up(call.problem.keys(), team_rows);
   }
 
-  HEED_DETAIL_KERNEL void operator()(typename Form::machine_type& machine,
-                                     std::int64_t index) const {
+  HEED_DETAIL_KERNEL void operator()(typename Mma::arch_type& arch, std::int64_t index) const {
     const Problem& problem = call.problem;
     const std::int64_t block = index % blocks();
     const std::int64_t head = heads.begin + index / blocks() % heads.size();
@@ -326,21 +322,21 @@ struct BackwardTeam {
     Region pairs;
     if constexpr (Of == Side::queries) {
       const RowBlock found = row_block(problem, team_rows, batch, blocks() - 1 - block);
-      pairs = clamped_item(problem, found.batch, head);
+      pairs = clamped_sequence(problem, found.batch, head);
       pairs.queries = pairs.queries.within(found.rows);
     } else {
-      pairs = clamped_item(problem, batch, head * (problem.heads() / problem.kv_heads()));
+      pairs = clamped_sequence(problem, batch, head * (problem.heads() / problem.kv_heads()));
       pairs.keys = Range{block * team_rows, (block + 1) * team_rows}.within(pairs.keys);
     }
     if ((Of == Side::queries ? pairs.queries : pairs.keys).empty()) return;
-    Task task = uniform(machine, Task{pairs, 0});
-    Backward<Form, Fused, Derived, Traits, Of>(machine, call, task).run(derives);
+    Task task = uniform(arch, Task{pairs, 0});
+    Backward<Mma, Fused, Derived, Traits, Of>(arch, call, task).run(wants_gradient);
   }
 
   BackwardCall<Fused, Derived> call;
   Range batches;
   Range heads;
-  bool derives = true;
+  bool wants_gradient = true;
 };
 
 }  // namespace heed::detail::gpu
