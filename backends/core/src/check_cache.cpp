@@ -19,13 +19,13 @@ void expect_per_sequence(const char* name, const Array& array, std::int64_t coun
     expect_shape("append", name, array, {1, 1, 1, count}, 1, "an entry for each batch item");
 }
 
-/// The keys that an item gains. One of length 0 is idle, and gains none.
+/// The keys that a sequence gains. One of length 0 is idle, and gains none.
 Range new_keys(const AppendJob& job, std::int64_t batch) {
   const std::int64_t length = job.key_lengths.get(batch, 0);
   return {length == 0 ? 0 : length - job.sequence(batch).queries.size(), length};
 }
 
-/// That no slot of a pool is written twice, as it would be in a page that items still share.
+/// That no slot of a pool is written twice, as it would be in a page that sequences still share.
 void check_slots_apart(const AppendJob& job) {
   struct Run {
     std::int64_t page;

@@ -72,8 +72,8 @@ void check_shapes(const Problem& problem) {
           " query heads"});
   }
   if (problem.stop == Stop::output) {
-    const std::int64_t width = problem.v.extent[3];
-    check_stored("Values", "v", problem.stored(Side::values), {batches, kv_heads, keys, width},
+    const std::int64_t head_dim = problem.v.extent[3];
+    check_stored("Values", "v", problem.stored(Side::values), {batches, kv_heads, keys, head_dim},
                  rank,
                  computed ? "the batch, heads and keys of k" : "the batch and keys of the scores");
     expect_head_dim("Values", "v", problem.v, problem.head_dim_limit);

@@ -39,7 +39,7 @@ void search_line(const Region& line, Axis axis, Probe probe, int& probes_left) {
 
 /// Searches the edges of a region that run along `along`, by pinning each other axis to its ends;
 /// if that is null, its corners.
-/// Every batch item, head, query, key and distance occurs on an edge, and on a line bounds are
+/// Every sequence, head, query, key and distance occurs on an edge, and on a line bounds are
 /// tight enough to decide in a few probes, where the diagonal of a square would take one for each
 /// row.
 void search_edges(const Region& region, Axis along, std::size_t next, Probe probe) {
@@ -62,8 +62,8 @@ void search_edges(const Region& region, Axis along, std::size_t next, Probe prob
 /// Up to this many pairs, it costs less to try each than to halve the region again.
 constexpr std::int64_t few_pairs = 256;
 
-/// The axis along which to halve a region that is in doubt. One that settles the doubt at both its
-/// ends is likely its only cause. Otherwise batch items and heads come last, since each would
+/// The axis along which to halve a region that is undecided. One that settles the doubt at both its
+/// ends is likely its only cause. Otherwise sequences and heads come last, since each would
 /// repeat the search of the same queries and keys.
 Axis axis_to_halve(const Region& region, Probe probe) {
   for (const Axis axis : axes) {

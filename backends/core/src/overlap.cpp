@@ -15,20 +15,20 @@ bool is_empty(const Array& array) {
   return !array.is_present() || std::ranges::count(array.extent, 0) > 0;
 }
 
-/// The sums of multiples of some steps, each step taken up to its own number of times.
+/// The sums of multiples of some strides, each stride taken up to its own number of times.
 class Sums {
  public:
-  void add(std::int64_t step, std::int64_t most) {
-    if (step == 0 || most == 0) return;
+  void add(std::int64_t stride, std::int64_t most) {
+    if (stride == 0 || most == 0) return;
     Term* const end = terms_.data() + count_;
-    Term* const place = std::find_if(terms_.data(), end, [&](Term t) { return t.step <= step; });
-    if (place == end || place->step != step) {
+    Term* const place = std::find_if(terms_.data(), end, [&](Term t) { return t.stride <= stride; });
+    if (place == end || place->stride != stride) {
       std::move_backward(place, end, end + 1);
-      *place = {step, 0};
+      *place = {stride, 0};
       ++count_;
     }
     place->most += most;
-    largest_ += step * most;
+    largest_ += stride * most;
   }
 
   void add_axes(const Array& array) {
@@ -44,24 +44,24 @@ class Sums {
 
  private:
   struct Term {
-    std::int64_t step;
+    std::int64_t stride;
     std::int64_t most;
   };
 
-  /// `room` is the largest sum of the terms from `index` on. With the longest step first, nested
+  /// `room` is the largest sum of the terms from `index` on. With the longest stride first, nested
   /// layouts leave one or two multiples to try at each.
   bool search(std::size_t index, std::int64_t room, std::int64_t low, std::int64_t high) {
     if (high < 0 || low > room) return false;
     if (index == count_ || --patience_ < 0) return true;
-    const auto [step, most] = terms_[index];
-    const std::int64_t rest = room - step * most;
-    for (std::int64_t n = std::min(most, high / step); n >= 0 && n * step + rest >= low; --n) {
-      if (search(index + 1, rest, low - n * step, high - n * step)) return true;
+    const auto [stride, most] = terms_[index];
+    const std::int64_t rest = room - stride * most;
+    for (std::int64_t n = std::min(most, high / stride); n >= 0 && n * stride + rest >= low; --n) {
+      if (search(index + 1, rest, low - n * stride, high - n * stride)) return true;
     }
     return false;
   }
 
-  std::array<Term, 9> terms_{};  // by falling step
+  std::array<Term, 9> terms_{};  // by falling stride
   std::size_t count_ = 0;
   std::int64_t largest_ = 0;
   int patience_ = 1 << 20;

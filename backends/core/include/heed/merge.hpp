@@ -25,18 +25,18 @@ struct MergeRows {
     const double lse_b = b.lse.real(0, batch, head, row);
     team.team_barrier();  // the merged lse may take the place of either
 
-    const double peak = max(max(-largest_finite<double>, lse_a), lse_b);
-    const double weight_a = std::exp(lse_a - peak);
-    const double weight_b = std::exp(lse_b - peak);
-    const double total = weight_a + weight_b;
-    const double share_a = weight_a / total;
-    const double share_b = weight_b / total;
+    const double row_max = max(max(-largest_finite<double>, lse_a), lse_b);
+    const double weight_a = std::exp(lse_a - row_max);
+    const double weight_b = std::exp(lse_b - row_max);
+    const double row_sum = weight_a + weight_b;
+    const double share_a = weight_a / row_sum;
+    const double share_b = weight_b / row_sum;
     across_lanes(team, extent[3], [&](std::int64_t f) {
       const double of_a = weight_a == 0 ? 0 : share_a * a.out.real(batch, head, row, f);
       const double of_b = weight_b == 0 ? 0 : share_b * b.out.real(batch, head, row, f);
       merged.out.set_real(batch, head, row, f, of_a + of_b);
     });
-    in_one_lane(team, [&] { merged.lse.set_real(0, batch, head, row, peak + std::log(total)); });
+    in_one_lane(team, [&] { merged.lse.set_real(0, batch, head, row, row_max + std::log(row_sum)); });
   }
 
   Partial a;

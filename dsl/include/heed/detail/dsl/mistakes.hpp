@@ -56,27 +56,27 @@ enum class Mistake {
   ambiguous
 };
 
-template <class Space, class Given, class Out, bool AnyOutputType>
+template <class Space, class Argument, class Out, bool AnyOutputType>
 consteval Mistake mistake_in_lone_operand() {
-  using View = decltype(Given::view);
+  using View = decltype(Argument::view);
   if constexpr (!FloatingView<View, 2, 4>) {
     return Mistake::operand;
   } else if constexpr (!(FloatingView<Out, 2, 4> && Writable<Out>)) {
     return Mistake::out;
   } else {
     if (!AnyOutputType && !OutputTypeOf<ElementOf<View>, Out>) return Mistake::out_type;
-    return reaches<Space, Given> && reaches<Space, Out> ? Mistake::none : Mistake::reach;
+    return reaches<Space, Argument> && reaches<Space, Out> ? Mistake::none : Mistake::reach;
   }
 }
 
-template <class Space, class Given, class Out, bool AnyOutputType>
+template <class Space, class Argument, class Out, bool AnyOutputType>
 consteval Mistake first_mistake() {
-  if constexpr (is_staged<Given>) {
-    return mistake_in_lone_operand<Space, Given, Out, AnyOutputType>();
-  } else if constexpr (!Pipeable<Given>) {
+  if constexpr (is_staged<Argument>) {
+    return mistake_in_lone_operand<Space, Argument, Out, AnyOutputType>();
+  } else if constexpr (!Pipeable<Argument>) {
     return Mistake::pipeline;
   } else {
-    using Piped = PipelineOf<Given>;
+    using Piped = PipelineOf<Argument>;
     if constexpr (Piped::refused) {
       return Mistake::explained;
     } else if constexpr (Piped::first != StageKind::source) {

@@ -29,7 +29,7 @@ template <class Space, class... Stages>
 inline constexpr bool reaches<Space, Pipeline<Stages...>> =
     (Stages::template within_reach<Space> && ...);
 
-/// The greatest head width that a pipeline's type allows, or 0 if it does not say.
+/// The greatest head dim that a pipeline's type allows, or 0 if it does not say.
 template <class Piped>
 consteval int head_dim_limit() {
   using Source = FirstStage<Piped>;

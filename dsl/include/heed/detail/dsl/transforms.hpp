@@ -37,7 +37,7 @@ inline constexpr bool is_composed<ComposedTransform<First, Second>> = true;
 template <class Transforms>
 inline constexpr bool has_transforms = !std::same_as<Transforms, NoTransform>;
 
-/// Calls `visit(step)` for each step, in order.
+/// Calls `visit(transform)` for each transform, in order.
 HEED_DETAIL_FOR_EITHER_SIDE
 template <class Transforms, class Visit>
 HEED_DETAIL_FUNCTION void for_each_transform([[maybe_unused]] const Transforms& transforms,
@@ -70,7 +70,7 @@ HEED_DETAIL_FUNCTION std::int64_t position_of(const Tokens& tokens, std::int64_t
   return static_cast<std::int64_t>(modular(tokens.offset) + modular(row));
 }
 
-/// How a step reads positions, for a back end that must check them itself.
+/// How a transform reads positions, for a back end that must check them itself.
 struct PositionUse {
   const char* stage;
   const char* table;  ///< the name of one that needs a row for each position, or null
@@ -78,7 +78,7 @@ struct PositionUse {
   Array positions;  ///< given if they are not the operand's own
 };
 
-/// A table with a row for each position, in a step. A position beyond it, which is an error, takes
+/// A table with a row for each position, in a transform. A position beyond it, which is an error, takes
 /// the nearest row.
 template <class Entry>
 class PositionTable {

@@ -45,8 +45,8 @@ struct Call {
     if constexpr (Bounded<Function, Arguments...>) {
       // A user's rule need not think of NaN.
       if (!(may_be_nan(arguments) || ...)) {
-        const auto given = function.bounds(arguments...);
-        return spanning<T>(given.irregular, static_cast<T>(given.lo), static_cast<T>(given.hi));
+        const auto found = function.bounds(arguments...);
+        return spanning<T>(found.irregular, static_cast<T>(found.lo), static_cast<T>(found.hi));
       }
     }
     return Interval<T>::everything();
@@ -101,7 +101,7 @@ using Repeated = T;
 ///   value(x...)     the result: a number or a bool. Mark it KOKKOS_FUNCTION.
 ///   bounds(x...)    optional: an Interval that holds the result, given an Interval of each
 ///                   argument. A mask needs it to skip tiles.
-///   derivative(x...) optional: the slope, or for several arguments a Kokkos::Array of them.
+///   derivative(x...) optional: the derivative, or for several arguments a Kokkos::Array of them.
 ///                   `backward` needs it if a gradient flows through the function.
 ///   name            optional: a static string, for to_string and for errors.
 ///   Argument        optional: an integer type to pass the arguments as. Otherwise they are passed
@@ -118,9 +118,9 @@ auto call(const Function& function, const Ts&... terms) {
     static_assert(
         std::is_trivially_copyable_v<Function>,
         "heed: a function must be trivially copyable; read a View with lookup and pass the entry.");
-    using Given =
+    using Returned =
         detail::ExpressionType<decltype(function.value(detail::Repeated<Sample, Ts>{}...))>;
-    using Result = std::conditional_t<std::integral<Given>, Given, detail::Common<Given, Argument>>;
+    using Result = std::conditional_t<std::integral<Returned>, Returned, detail::Common<Returned, Argument>>;
     return detail::operation<Result, Argument>(detail::Call<Function, Result>{function}, terms...);
   } else {
     static_assert(detail::never<Function>,

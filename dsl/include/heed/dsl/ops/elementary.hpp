@@ -27,7 +27,7 @@ HEED_DETAIL_FUNCTION Interval<T> nonnegative(Interval<T> x) {
   return {max(x.lo, T{0}), max(x.hi, T{0}), x.irregular || x.lo < 0};
 }
 
-/// Bounds on a sine or cosine. Its slope is at most 1, so it stays near its value at one end.
+/// Bounds on a sine or cosine. Its derivative is at most 1, so it stays near its value at one end.
 template <class Op, class T>
 HEED_DETAIL_FUNCTION Interval<T> wave(Interval<T> x) {
   if (may_be_infinite(x)) return {-1, 1, true};

@@ -15,7 +15,7 @@ struct Extremum {
     return {Self::value(a.lo, b.lo), Self::value(a.hi, b.hi), may_be_nan(a) || may_be_nan(b)};
   }
 
-  /// A tie goes to the second, so `max(x, 0)` has the slope of PyTorch's relu.
+  /// A tie goes to the second, so `max(x, 0)` has the derivative of PyTorch's relu.
   template <int Index, class T>
   HEED_DETAIL_FUNCTION static T derivative(T a, T b) {
     return select<T>((Self::value(a, b) == b) == (Index == 1), 1, 0);

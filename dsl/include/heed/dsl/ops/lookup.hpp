@@ -19,7 +19,7 @@ concept TableView = ViewOfRank<View, 1, 2, 3, 4> && Numeric<ElementOf<View>>;
 /// inlined it would be much of the code that a pipeline compiles.
 template <class View>
 struct Held {
-  [[gnu::noinline]] Held(const View& given) : view(given) {}
+  [[gnu::noinline]] Held(const View& other) : view(other) {}
   [[gnu::noinline]] Held(const Held&) = default;
   [[gnu::noinline]] Held& operator=(const Held&) = default;
   [[gnu::noinline]] ~Held() = default;

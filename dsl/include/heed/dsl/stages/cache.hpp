@@ -68,7 +68,7 @@ template <class View, class Scales>
 }
 
 /// K or V in the pages of `pool`, which is (page, head, slot, feature) and may be Quantized. With n
-/// slots to a page, row r of item b is in slot `r % n` of page `page_table(b, r / n)`.
+/// slots to a page, row r of sequence b is in slot `r % n` of page `page_table(b, r / n)`.
 template <class Pool, class Table>
 [[nodiscard]] auto Paged([[maybe_unused]] const Pool& pool,
                          [[maybe_unused]] const Table& page_table) {

@@ -17,9 +17,9 @@ namespace detail {
 
 template <class Setting>
 inline constexpr int head_dim_limit_of = 0;
-template <int Width>
+template <int HeadDim>
 inline constexpr int
-    head_dim_limit_of<Setting<Setter::head_dim_limit, std::integral_constant<int, Width>>> = Width;
+    head_dim_limit_of<Setting<Setter::head_dim_limit, std::integral_constant<int, HeadDim>>> = HeadDim;
 
 /// The scores of `First` with `Keys`, or `First` itself if `Keys` is absent.
 template <class First, class Keys, class... Settings>
@@ -44,7 +44,7 @@ class ScoreSource {
 
   static constexpr bool reads_query_position = OperandParts<First>::stages_type::reads_offset;
 
-  /// A limit on the head widths, or 0 if none was set.
+  /// A limit on the head dims, or 0 if none was set.
   static constexpr int head_dim_limit = std::max({0, head_dim_limit_of<Settings>...});
 
   template <class Space>
@@ -70,7 +70,7 @@ class ScoreSource {
     return scaled;
   }
 
-  /// The position of query row 0: a number, or a View with one for each batch item. By default the
+  /// The position of query row 0: a number, or a View with one for each sequence. By default the
   /// queries in use are the last of the keys in use.
   template <class Offset>
   [[nodiscard]] auto query_offset(const Offset& offset) const {
@@ -83,38 +83,38 @@ class ScoreSource {
     return with_offset<Setter::key_offset>(offset);
   }
 
-  /// For a right-padded batch: the number of queries, and of keys, in use in each item.
+  /// For a right-padded batch: the number of queries, and of keys, in use in each sequence.
   template <class View>
   [[nodiscard]] auto lengths(const View& counts) const {
     return with_counts<Setter::lengths>(counts);
   }
 
-  /// For a cache: the number of keys in use in each item. The queries are the last of them.
+  /// For a cache: the number of keys in use in each sequence. The queries are the last of them.
   template <class View>
   [[nodiscard]] auto cache_lengths(const View& counts) const {
     return with_counts<Setter::cache_lengths>(counts);
   }
 
-  /// For a left-padded batch: the first key row in use in each item.
+  /// For a left-padded batch: the first key row in use in each sequence.
   template <class View>
   [[nodiscard]] auto key_starts(const View& rows) const {
     return with_counts<Setter::key_starts>(rows);
   }
 
-  /// The end of the key rows in use in each item.
+  /// The end of the key rows in use in each sequence.
   template <class View>
   [[nodiscard]] auto key_lengths(const View& counts) const {
     return with_counts<Setter::key_lengths>(counts);
   }
 
-  /// The end of the query rows in use in each item.
+  /// The end of the query rows in use in each sequence.
   template <class View>
   [[nodiscard]] auto query_lengths(const View& counts) const {
     return with_counts<Setter::query_lengths>(counts);
   }
 
-  /// For a batch with no padding. Q, the output and lse then have one item, which holds the queries
-  /// of every item of K and V in turn: those of item b are the rows from `starts(b)` up to
+  /// For a batch with no padding. Q, the output and lse then have one sequence, which holds the queries
+  /// of every sequence of K and V in turn: those of sequence b are the rows from `starts(b)` up to
   /// `starts(b + 1)`.
   template <class View>
   [[nodiscard]] auto ragged([[maybe_unused]] const View& starts) const {
@@ -129,11 +129,11 @@ class ScoreSource {
 
   /// Promises that no head of Q, K or V is wider, which `run` checks. A GPU build then compiles one
   /// kernel, and not one for each range of widths.
-  template <int Width>
+  template <int HeadDim>
   [[nodiscard]] auto max_head_width() const {
-    static_assert(0 < Width && Width <= detail::max_head_dim,
+    static_assert(0 < HeadDim && HeadDim <= detail::max_head_dim,
                   "heed: max_head_width takes a width from 1 to 1024.");
-    return with<Setter::head_dim_limit>(std::integral_constant<int, Width>{});
+    return with<Setter::head_dim_limit>(std::integral_constant<int, HeadDim>{});
   }
 
   const First& queries() const { return first_; }
@@ -194,8 +194,8 @@ template <class Queries, class Keys>
     static_assert(detail::never<Queries>, "heed: k is double only if q is; convert q or k.");
     return ScoreSource<Absent, Absent>({}, {}, 1);
   } else {
-    const auto width = static_cast<double>(detail::array_of(q).extent[3]);
-    return ScoreSource<Queries, Keys>(q, k, width == 0 ? 1 : 1 / std::sqrt(width));
+    const auto head_dim = static_cast<double>(detail::array_of(q).extent[3]);
+    return ScoreSource<Queries, Keys>(q, k, head_dim == 0 ? 1 : 1 / std::sqrt(head_dim));
   }
 }
 

@@ -50,7 +50,7 @@ struct DropoutDraw {
 }  // namespace builtin
 
 /// Sets each weight to 0 with probability `rate`, and divides the rest by `1 - rate` (Srivastava et
-/// al. 2014, "Dropout"). The draw is a function of the seed, the batch item, the head and the two
+/// al. 2014, "Dropout"). The draw is a function of the seed, the sequence, the head and the two
 /// positions, so it is the same on every back end, and in a cached step.
 [[nodiscard]] auto Dropout(double rate, std::integral auto seed) {
   using namespace placeholders;

@@ -6,7 +6,7 @@
 
 namespace heed {
 
-/// Keeps the keys at positions below `length`: a number, or a View with one for each batch item.
+/// Keeps the keys at positions below `length`: a number, or a View with one for each sequence.
 /// A prefix language model (Raffel et al. 2020, "Exploring the Limits of Transfer Learning") is
 /// `(CausalMask() || PrefixMask(n))`.
 template <class Length>

@@ -130,11 +130,11 @@ class RopeStage : public OperandStage {
   }
 
   void check(const OperandUse& use) const {
-    const std::int64_t given = angles_.pairs();
+    const std::int64_t angle_pairs = angles_.pairs();
     const std::int64_t turned = turned_of(use.head_dim());
-    if (given >= 0 && turned != 2 * given) {
+    if (angle_pairs >= 0 && turned != 2 * angle_pairs) {
       fail("Rope",
-           {"width is ", turned, ", expected ", 2 * given, " for angles of ", given, " pairs"});
+           {"width is ", turned, ", expected ", 2 * angle_pairs, " for angles of ", angle_pairs, " pairs"});
     }
     if (turned % 2 != 0 || turned > use.head_dim()) {
       fail("Rope", {"width is ", turned, ", expected an even number of at most ", use.head_dim(),
@@ -151,7 +151,7 @@ class RopeStage : public OperandStage {
   }
 
  private:
-  /// Those of one batch item serve all.
+  /// Those of one sequence serve all.
   Array own_positions() const {
     Array array = array_of(positions_);
     if (array.extent[2] == 1) {

@@ -69,19 +69,19 @@ struct Batch {
            query_lengths.values.is_present();
   }
 
-  /// The first query row of an item of a ragged batch, or the end of the last.
+  /// The first query row of a sequence of a ragged batch, or the end of the last.
   HEED_DETAIL_FUNCTION std::int64_t first_row(std::int64_t batch) const {
     return batch == 0 ? 0 : clamped<std::int64_t>(query_starts.integer(batch), 0, queries());
   }
 
-  /// The rows of the output that an item must write, in use or not.
+  /// The rows of the output that a sequence must write, in use or not.
   HEED_DETAIL_FUNCTION Range rows_of(std::int64_t batch) const {
     if (!is_ragged()) return {0, queries()};
     return {first_row(batch),
             batch + 1 == batches() ? queries() : max(first_row(batch), first_row(batch + 1))};
   }
 
-  /// The last item for which `key(item)`, which rises, is at most `most`.
+  /// The last sequence for which `key(sequence)`, which rises, is at most `most`.
   template <class Key>
   HEED_DETAIL_FUNCTION std::int64_t last_sequence(const Key& key, std::int64_t most) const {
     Range sequences{0, batches()};
@@ -92,14 +92,14 @@ struct Batch {
     return sequences.begin;
   }
 
-  /// The item that has a row of Q.
+  /// The sequence that has a row of Q.
   HEED_DETAIL_FUNCTION std::int64_t sequence_with(std::int64_t query_batch,
                                                   std::int64_t row) const {
     if (!is_ragged()) return query_batch;
     return last_sequence([this](std::int64_t batch) { return first_row(batch); }, row);
   }
 
-  /// The pairs in use of one batch item. Lengths are clamped, for they may not have been checked.
+  /// The pairs in use of one sequence. Lengths are clamped, for they may not have been checked.
   HEED_DETAIL_FUNCTION Region sequence(std::int64_t batch) const {
     const auto count = [batch](const PerSequence& setting, std::int64_t otherwise,
                                std::int64_t most) {
@@ -108,7 +108,7 @@ struct Batch {
     const auto sum = [](std::int64_t a, std::int64_t b) {
       return static_cast<std::int64_t>(modular(a) + modular(b));
     };
-    // Settings speak of whole sequences. These are the rows at which the item's would begin.
+    // Settings speak of whole sequences. These are the rows at which the sequence's would begin.
     const std::int64_t first_query = is_ragged() ? first_row(batch) : -shape.queries.first;
     const std::int64_t first_key = -shape.keys.first;
     const std::int64_t rows =
@@ -130,7 +130,7 @@ struct Batch {
     return region;
   }
 
-  /// The pairs in use of one head of one item.
+  /// The pairs in use of one head of one sequence.
   HEED_DETAIL_FUNCTION Region sequence(std::int64_t batch, std::int64_t head) const {
     Region region = sequence(batch);
     region.heads = {head, head + 1};

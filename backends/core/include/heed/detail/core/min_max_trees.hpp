@@ -14,10 +14,10 @@
 
 namespace heed::detail {
 
-/// Up to this length, scanning a line costs about as much as descending its pyramid.
+/// Up to this length, scanning a line costs about as much as descending its min/max tree.
 inline constexpr std::int64_t longest_scanned_line = 256;
 
-/// One level of every pyramid.
+/// One level of every min/max tree.
 template <class Table>
 struct Summarise {
   Table table;
@@ -53,7 +53,7 @@ consteval bool has_entry_for_each_pair() {
 template <class Space, Input Which, class T>
 void attach_min_max_trees(const Space&, Variable<Which, T>&, WorkspaceLease&) {}
 
-/// Builds the pyramids in the workspace and points the tree at them, for as long as the lease
+/// Builds the min/max trees in the workspace and points the tree at them, for as long as the lease
 /// lasts. A table that is read at one place in each head needs none.
 template <class Space, class T, class Op, class... Children>
 void attach_min_max_trees([[maybe_unused]] const Space& space,

@@ -1,6 +1,6 @@
 #pragma once
 
-// An operand's steps as a kernel of their own, in plain Kokkos: a team takes some rows of one
+// An operand's transforms as a kernel of their own, in plain Kokkos: a team takes some rows of one
 // head, and a lane keeps to its groups down the rows.
 
 #include <Kokkos_Core.hpp>
@@ -29,7 +29,7 @@ struct OperandPass {
     const std::int64_t head = block.head;
     const std::int64_t first = tokens.rows.begin;
     const auto rows = static_cast<int>(tokens.rows.size());
-    const auto width = static_cast<int>(to.extent[3]);
+    const auto head_dim = static_cast<int>(to.extent[3]);
     Real* const scratch = scratch_of<Real>(team, scratch_bytes());
 
     // Calls `visit_of(n)(row, entries)` for each n below `count`, and for each row.
@@ -37,11 +37,11 @@ struct OperandPass {
       across_lanes(team, count, [&](std::int64_t n) {
         const auto visit = visit_of(static_cast<int>(n));
         for (int r = team.team_rank(); r < rows; r += team.team_size())
-          visit(first + r, PlainEntries<Real>{scratch + r * width});
+          visit(first + r, PlainEntries<Real>{scratch + r * head_dim});
       });
       team.team_barrier();
     };
-    sweep(width, [&](int f) {
+    sweep(head_dim, [&](int f) {
       return [&, f](std::int64_t row, PlainEntries<Real> entries) {
         entries.set(f, from.real<Real>(from.slot(batch, row), head, f));
       };
@@ -54,7 +54,7 @@ struct OperandPass {
             };
       });
     });
-    sweep(width, [&](int f) {
+    sweep(head_dim, [&](int f) {
       return [&, f](std::int64_t row, PlainEntries<Real> entries) {
         to.set_real(batch, head, row, f, entries.get(f));
       };
@@ -82,24 +82,24 @@ void transform_operand(const Space& space, const OperandJob& job, const Transfor
                    {.warps = 4, .scratch_bytes = pass.scratch_bytes()});
 }
 
-/// Puts in an operand's place a plain copy of type `T` in the workspace, with its steps done.
+/// Puts in an operand's place a plain copy of type `T` in the workspace, with its transforms done.
 template <class Real, class T, class Space, class Transforms>
 void copy_operand(const Space& space, Problem& problem, Side side, const Transforms& transforms,
                   WorkspaceLease& lease) {
-  const Stored given = problem.stored(side);
+  const Stored original = problem.stored(side);
   Array copy = packed_array<T>(
-      nullptr, {given.sequences(), given.entries.extent[1], given.rows(), given.entries.extent[3]});
+      nullptr, {original.sequences(), original.entries.extent[1], original.rows(), original.entries.extent[3]});
   copy.data = lease.take<T>(space, copy.size());
-  const OperandJob job{problem, side, given.entries, copy};
-  if (has_transforms<Transforms> && given.storage.is_transformed) {
-    transform_operand<Real>(space, job, NoTransform{}, given.storage);
+  const OperandJob job{problem, side, original.entries, copy};
+  if (has_transforms<Transforms> && original.storage.is_transformed) {
+    transform_operand<Real>(space, job, NoTransform{}, original.storage);
   } else {
-    transform_operand<Real>(space, job, transforms, given.storage);
+    transform_operand<Real>(space, job, transforms, original.storage);
   }
   problem.replace(side, copy);
 }
 
-/// Copies the operands that have steps to do, and if `Unpacks`, those that are stored.
+/// Copies the operands that have transforms to do, and if `Unpacks`, those that are stored.
 template <class Real, class T, bool Unpacks, class Space, class Transforms>
 void apply_transforms([[maybe_unused]] const Space& space, Problem& problem,
                       const Transforms& transforms, [[maybe_unused]] WorkspaceLease& lease) {

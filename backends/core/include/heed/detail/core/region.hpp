@@ -9,7 +9,7 @@
 
 namespace heed::detail {
 
-/// The pairs of some query rows with some key rows, in heads and batch items that share offsets.
+/// The pairs of some query rows with some key rows, in heads and sequences that share offsets.
 struct Region {
   Range batches;
   Range heads;
@@ -30,7 +30,7 @@ struct Region {
     return region;
   }
 
-  /// The inputs at one pair of the first head and item.
+  /// The inputs at one pair of the first head and sequence.
   template <class Real>
   HEED_DETAIL_FUNCTION Point<Real> point(std::int64_t query, std::int64_t key) const {
     return inputs<Real>(batches.begin, heads.begin, query, key);

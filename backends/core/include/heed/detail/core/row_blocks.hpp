@@ -1,6 +1,6 @@
 #pragma once
 
-// Cuts the query rows of a head into blocks, none of which spans two items of a ragged batch.
+// Cuts the query rows of a head into blocks, none of which spans two sequences of a ragged batch.
 
 #include <cstdint>
 
@@ -23,7 +23,7 @@ HEED_DETAIL_FUNCTION RowBlock row_block(const Batch& sequences, std::int64_t blo
                                         std::int64_t query_batch, std::int64_t index) {
   std::int64_t batch = query_batch;
   if (sequences.is_ragged()) {
-    // Each item before wastes at most one block.
+    // Each sequence before wastes at most one block.
     const auto first_block = [&](std::int64_t sequence) {
       return sequences.first_row(sequence) / block_rows + sequence;
     };

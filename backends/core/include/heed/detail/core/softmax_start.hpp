@@ -6,7 +6,7 @@
 
 namespace heed::detail {
 
-/// A row's online softmax before its first key: it has met the sink, if there is one. A peak that
+/// A row's online softmax before its first key: it has met the sink, if there is one. A row max that
 /// starts finite never meets -inf minus -inf.
 template <class Real>
 struct SoftmaxStart {
@@ -19,7 +19,7 @@ struct SoftmaxStart {
   }
 
   Real peak = -largest_finite<Real>;
-  Real total = 0;  ///< the sum of e^(score - peak)
+  Real total = 0;  ///< the sum of e^(score - row max)
 };
 
 }  // namespace heed::detail

@@ -10,9 +10,9 @@
 namespace heed::detail {
 
 /// What an operand's entries need beside them. A block is an index on their first axis: a batch
-/// item, or else a page.
+/// sequence, or else a page.
 struct Storage {
-  Array pages;   ///< (item, n): the block that holds the item's n-th run of rows
+  Array pages;   ///< (sequence, n): the block that holds the sequence's n-th run of rows
   Array scales;  ///< (0, block, head, slot): the factor on a row of integers
 
   bool is_transformed = false;  ///< whether the rows have been through their operand stages already
@@ -32,12 +32,12 @@ struct Stored {
     return storage.pages.is_present() ? storage.pages.extent[2] : entries.extent[0];
   }
 
-  /// An item's capacity.
+  /// A sequence's capacity.
   HEED_DETAIL_FUNCTION std::int64_t rows() const {
     return entries.extent[2] * (storage.pages.is_present() ? storage.pages.extent[3] : 1);
   }
 
-  /// An item's n-th page. The table may not have been checked, so that is clamped.
+  /// A sequence's n-th page. The table may not have been checked, so that is clamped.
   HEED_DETAIL_FUNCTION std::int64_t block(std::int64_t batch, std::int64_t n) const {
     if (!storage.pages.is_present()) return batch;
     return clamped<std::int64_t>(storage.pages.integer(n, batch), 0, entries.extent[0] - 1);

@@ -32,7 +32,7 @@ enum class Heading { backward, forward };
 /// Cuts keys into tiles, and walks over those that are not empty. Going backward, a row that looks
 /// back meets its greatest scores early.
 ///
-/// It asks about runs of tiles, halving a run that is in doubt and doubling after one that is not,
+/// It asks about runs of tiles, halving a run that is undecided and doubling after one that is not,
 /// so a stretch that is empty or full costs the logarithm of its length.
 template <Heading Way = Heading::backward>
 class KeptTiles {

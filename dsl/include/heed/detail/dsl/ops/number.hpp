@@ -47,8 +47,8 @@ struct Number {
   HEED_DETAIL_FUNCTION Interval<T> bounds() const { return Interval<T>::exactly(number); }
 };
 
-template <class T, class Given>
-auto make_number(Given number) {
+template <class T, class Value>
+auto make_number(Value number) {
   using Held = std::conditional_t<std::integral<T>, T, double>;
   return make_node<T>(Number<Held>{static_cast<Held>(number)});
 }

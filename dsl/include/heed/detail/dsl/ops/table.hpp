@@ -1,6 +1,6 @@
 #pragma once
 
-// A table read, once lowered: its value, and its bounds by a pyramid of minima and maxima.
+// A table read, once lowered: its value, and its bounds by a min/max tree of minima and maxima.
 
 #include <concepts>
 #include <cstdint>
@@ -36,7 +36,7 @@ TableInfo describe_table(const Array& array, const char* stage, std::string_view
 
 Text table_text(const TableInfo& table, std::initializer_list<Text> indices);
 
-/// Each level of a pyramid has an entry for this many of the level below.
+/// Each level of a min/max tree has an entry for this many of the level below.
 inline constexpr std::int64_t min_max_fanout = 16;
 
 /// The size of the level above one of this size.
@@ -64,10 +64,10 @@ struct Table {
   std::int64_t extent[Rank];
   std::int64_t stride[Rank];
   const TableInfo* info;  ///< for the host only
-  /// A pyramid for each line, if a back end has built them. Bounds then cost the logarithm of the
+  /// A min/max tree for each line, if a back end has built them. Bounds then cost the logarithm of the
   /// range, and not its length.
   Summary* min_max_trees = nullptr;
-  /// Whether each pyramid serves `min_max_fanout` adjacent lines, so that its lowest level is of
+  /// Whether each min/max tree serves `min_max_fanout` adjacent lines, so that its lowest level is of
   /// squares. Bounds then take in whole squares, and read no entry.
   bool squared = false;
   Contents contents = Contents::entries;
@@ -139,7 +139,7 @@ struct Table {
     return squared && axis == Rank - 2 ? level_above(extent[axis]) : extent[axis];
   }
 
-  /// Of [begin, end) in each of a pyramid's lines.
+  /// Of [begin, end) in each of a min/max tree's lines.
   HEED_DETAIL_FUNCTION Interval<T> of_entries(std::int64_t min_max_tree, std::int64_t begin,
                                               std::int64_t end) const {
     const Entry* entries = data;

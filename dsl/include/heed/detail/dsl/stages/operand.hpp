@@ -69,9 +69,9 @@ struct TwoStages : OperandStage {
   }
 
   template <class Real>
-  auto lower(std::int64_t width) const {
-    const auto one = first.template lower<Real>(width);
-    const auto other = second.template lower<Real>(width);
+  auto lower(std::int64_t head_dim) const {
+    const auto one = first.template lower<Real>(head_dim);
+    const auto other = second.template lower<Real>(head_dim);
     return ComposedTransform<std::remove_const_t<decltype(one)>,
                              std::remove_const_t<decltype(other)>>{one, other};
   }
@@ -84,11 +84,11 @@ struct TwoStages : OperandStage {
 template <class View, class Stages, class Offset = Absent>
 struct Staged {
   /// For `run` on this alone: the position of row 0, as a number or a View with one for each batch
-  /// item. By default 0.
-  template <class Given>
-  [[nodiscard]] auto offset([[maybe_unused]] const Given& given) const {
-    if constexpr (is_offset<Given>()) {
-      return Staged<View, Stages, Given>{view, stages, given};
+  /// sequence. By default 0.
+  template <class Value>
+  [[nodiscard]] auto offset([[maybe_unused]] const Value& value) const {
+    if constexpr (is_offset<Value>()) {
+      return Staged<View, Stages, Value>{view, stages, value};
     } else {
       return *this;
     }
@@ -187,7 +187,7 @@ Array array_of(const Staged<View, Stages, Offset>& operand) {
   return array_of(operand.view);
 }
 
-/// It is not given if none is wanted.
+/// It is not present if none is wanted.
 template <class T>
 Array operand_gradient(const T& operand) {
   if constexpr (requires { bare(operand).gradient; }) {

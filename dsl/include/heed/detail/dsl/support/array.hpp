@@ -12,7 +12,7 @@
 namespace heed::detail {
 
 /// Extents and strides, in elements. A View of lower rank has leading axes of extent 1. A lone
-/// batch item has a stride of 0, and so serves for every item of a ragged batch.
+/// sequence has a stride of 0, and so serves for every sequence of a ragged batch.
 struct Array {
   void* data = nullptr;
   std::int64_t extent[4] = {1, 1, 1, 1};

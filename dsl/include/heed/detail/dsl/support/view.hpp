@@ -124,7 +124,7 @@ Array array_of(const View& view) {
 inline Array array_of(Absent) { return {}; }
 inline Array array_of(const Array& array) { return array; }
 
-/// It is not given if none is wanted.
+/// It is not present if none is wanted.
 template <class T>
 Array gradient_of([[maybe_unused]] const T& x) {
   if constexpr (has_gradient<T>) {

@@ -62,7 +62,7 @@ inline constexpr int drift_of<Node<T, Op, Children...>> =
     drift_of_operation<Op, (std::integral<typename Children::tree_type::type> && ...),
                        drift_of<typename Children::tree_type>...>();
 
-/// What a tree varies with, within one head of one batch item.
+/// What a tree varies with, within one head of one sequence.
 enum class Dependence { nothing, query, key, distance, pair };
 
 template <class Tree>

@@ -13,9 +13,9 @@
 
 namespace heed::detail {
 
-/// The slope of an operation in one of its operands.
+/// The derivative of an operation in one of its operands.
 template <class Real, class Op, int Index>
-struct Slope {
+struct PartialDerivative {
   template <class... Arguments>
   HEED_DETAIL_FUNCTION Real value(Arguments... arguments) const {
     return static_cast<Real>(op.template derivative<Index>(arguments...));
@@ -66,14 +66,14 @@ auto chained([[maybe_unused]] const A& a, [[maybe_unused]] const B& b) {
   }
 }
 
-/// A gradient, taken through a slope that is a tree or One.
+/// A gradient, taken through a derivative that is a tree or One.
 template <class Tree, class Real>
-HEED_DETAIL_FUNCTION Real times([[maybe_unused]] const Tree& slope,
+HEED_DETAIL_FUNCTION Real times([[maybe_unused]] const Tree& derivative,
                                 [[maybe_unused]] const Point<Real>& at, Real gradient) {
   if constexpr (std::same_as<Tree, One>) {
     return gradient;
   } else {
-    return Chain::value(value_of(slope, at), gradient);
+    return Chain::value(value_of(derivative, at), gradient);
   }
 }
 
@@ -97,7 +97,7 @@ auto summed([[maybe_unused]] const First& first, const Rest&... rest) {
 template <class Real, class Tree>
 auto derivative_in_score(const Tree& tree);
 
-/// The slope of a floating-point node in an operand. An operation's rule is asked for only here,
+/// The derivative of a floating-point node in an operand. An operation's rule is asked for only here,
 /// and so only where a gradient flows.
 template <class Real, std::size_t Index, class T, class Op, class... Children>
 auto derivative_in_child([[maybe_unused]] const Node<T, Op, Children...>& node) {
@@ -113,7 +113,7 @@ auto derivative_in_child([[maybe_unused]] const Node<T, Op, Children...>& node) 
     if constexpr (std::same_as<Rule, Zero> || std::same_as<Rule, One>) {
       return Rule{};
     } else {
-      return make_node<Real>(Slope<Real, Op, Index>{node.op}, child<Children::index>(node)...);
+      return make_node<Real>(PartialDerivative<Real, Op, Index>{node.op}, child<Children::index>(node)...);
     }
   }
 }

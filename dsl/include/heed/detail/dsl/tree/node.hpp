@@ -7,7 +7,7 @@
 //   name       how it is written (text.hpp)
 //   value      its result, from its operands' (value.hpp)
 //   bounds     bounds on its result, from bounds on its operands' (bounds.hpp)
-//   derivative its slope in one operand, if both are floating-point (derivative.hpp)
+//   derivative its derivative in one operand, if both are floating-point (derivative.hpp)
 //   may_wrap   optional: set if an integer result can leave its type (wrapping.hpp)
 //   drift      optional: how its result follows a shift of all positions (dependence.hpp)
 //   cost       optional: roughly how many additions it is worth, if not one (cost.hpp)
@@ -27,7 +27,7 @@ namespace heed::detail {
 /// Stands for the accumulation type, which is not known until the tree is lowered.
 struct Accumulator;
 
-/// Slopes that are known from the types alone, and so cost nothing.
+/// Derivatives that are known from the types alone, and so cost nothing.
 struct Zero {};
 struct One {};
 

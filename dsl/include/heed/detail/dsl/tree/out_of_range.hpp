@@ -26,7 +26,7 @@ HEED_DETAIL_FUNCTION Finding likelier(const Finding& a, const Finding& b) {
   return b.happens.lo || !a.happens.hi ? b : a;
 }
 
-/// A misread that matters only where `condition()` holds. That is not asked needlessly, as it may
+/// An out-of-range look-up that matters only where `condition()` holds. That is not asked needlessly, as it may
 /// scan tables.
 template <class Finding, class Condition>
 HEED_DETAIL_FUNCTION Finding only_where(Finding out_of_range, const Condition& condition) {
@@ -75,7 +75,7 @@ inline constexpr bool steers_lookup<Node<T, Op, Children...>, Which...> =
     (has_table<Node<T, Op, Children...>> &&
      ((is_steering<Op, Children> && reads<typename Children::tree_type, Which...>) || ...));
 
-/// Whether it may take those inputs of a pair to tell if a Formula misreads there.
+/// Whether it may take those inputs of a pair to tell if a Formula out-of-range look-ups there.
 template <class Fused, Input... Which>
 inline constexpr bool range_check_reads =
     steers_lookup<typename Fused::score_type, Which...> ||

@@ -25,8 +25,8 @@ HEED_DETAIL_FUNCTION double rounded_up(double x) {
   using Narrow = std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>;
   using Bits = std::conditional_t<NarrowFloat<T>, Narrow, BitsOf<T>>;
   const auto nearest = static_cast<T>(x);
-  const auto steps = static_cast<Bits>(static_cast<double>(nearest) < x);
-  return static_cast<double>(bit_cast<T>(static_cast<Bits>(bit_cast<Bits>(nearest) + steps)));
+  const auto bump = static_cast<Bits>(static_cast<double>(nearest) < x);
+  return static_cast<double>(bit_cast<T>(static_cast<Bits>(bit_cast<Bits>(nearest) + bump)));
 }
 
 /// The scale of a row whose greatest entry has this size. Both `Real` and the type in which it is

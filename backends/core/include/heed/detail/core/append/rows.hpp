@@ -24,7 +24,7 @@ struct NoAppendCheck {
   }
 };
 
-/// A team writes one new row into the cache. The row of an idle item has no place, and neither has
+/// A team writes one new row into the cache. The row of an idle sequence has no place, and neither has
 /// one whose length or page is wrong, which on a GPU is found only here.
 template <class Real, class Check>
 struct AppendRows {
@@ -39,17 +39,17 @@ struct AppendRows {
     const RowSlot slot = added.slot;
     const Stored cache = job.cache();
 
-    const std::int64_t width = job.rows.extent[3];
+    const std::int64_t head_dim = job.rows.extent[3];
     const auto entry = [&](std::int64_t f) { return job.rows.real<Real>(batch, head, row, f); };
     const Array& scales = cache.storage.scales;
     if (!scales.is_present()) {
       // Copies, whose strides and types the compiler can keep in registers along the row.
-      across_lanes(team, width, [=, from = job.rows, to = cache.entries](std::int64_t f) {
+      across_lanes(team, head_dim, [=, from = job.rows, to = cache.entries](std::int64_t f) {
         to.set_real(slot.block, head, slot.row, f, from.template real<Real>(batch, head, row, f));
       });
       return;
     }
-    const Real size = max_across_lanes<Real>(team, width, [&](std::int64_t f) {
+    const Real size = max_across_lanes<Real>(team, head_dim, [&](std::int64_t f) {
       return is_nan(entry(f)) ? highest<Real> : abs(entry(f));
     });
     const Real scale = scale_for(size, scales.element);
@@ -57,20 +57,20 @@ struct AppendRows {
     // At the very top of its type's range, an entry that is rounded up would be read as infinite.
     const double top = size <= largest_entry ? largest_entry : double{largest_finite<Real>};
     const auto most = static_cast<Real>(min(double{max_quantized}, std::floor(top / scale)));
-    across_lanes(team, width, [&](std::int64_t f) {
-      const Real steps = std::rint(entry(f) / scale);
+    across_lanes(team, head_dim, [&](std::int64_t f) {
+      const Real levels = std::rint(entry(f) / scale);
       *static_cast<std::int8_t*>(cache.entries.at(slot.block, head, slot.row, f)) =
-          static_cast<std::int8_t>(is_nan(steps) ? 0 : min(max(steps, -most), most));
+          static_cast<std::int8_t>(is_nan(levels) ? 0 : min(max(levels, -most), most));
     });
   }
 
   AppendJob job;
-  double largest_entry;  ///< of the type that the rows had before their steps
+  double largest_entry;  ///< of the type that the rows had before their transforms
   Check check;
   std::int64_t first_task = 0;
 };
 
-/// Takes the new rows of K or V through their steps, into the workspace. It writes no cache, so it
+/// Takes the new rows of K or V through their transforms, into the workspace. It writes no cache, so it
 /// may still refuse them.
 template <class Real, class BackEnd, class Transforms>
 auto prepare_append(const BackEnd& back_end, AppendJob job, const Transforms& transforms,

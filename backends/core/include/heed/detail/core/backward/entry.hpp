@@ -13,8 +13,8 @@
 namespace heed::detail {
 
 template <class Piped>
-Wanted wanted_by(const Piped& pipeline) {
-  Wanted wanted;
+NamedGradients named_gradients(const Piped& pipeline) {
+  NamedGradients wanted;
   hana::for_each(pipeline.stages, [&]<class S>([[maybe_unused]] const S& stage) {
     if constexpr (S::kind == StageKind::source) {
       wanted.operands[0] = operand_gradient(stage.queries());
@@ -33,7 +33,7 @@ Wanted wanted_by(const Piped& pipeline) {
 /// Every gradient that a pipeline names, whether or not any flows to it.
 template <class Piped, class Transforms>
 std::vector<GradientTarget> targets_of(const Piped& pipeline, const Transforms& transforms,
-                                       const Wanted& wanted) {
+                                       const NamedGradients& wanted) {
   std::vector<GradientTarget> targets;
   const auto add = [&](const char* name, const Array& gradient) {
     if (gradient.is_present()) targets.push_back({name, gradient});
@@ -66,7 +66,7 @@ void backward_on(const BackEnd& back_end, const Piped& pipeline, const Out& out,
                  const Array& d_lse, const WorkspaceSource& workspace,
                  std::span<const GradientTarget> promised = {}) {
   auto fused = fuse<AccumulatorOf<ElementIn<Piped>>>(pipeline);
-  const Wanted wanted = wanted_by(pipeline);
+  const NamedGradients wanted = named_gradients(pipeline);
   std::vector<GradientTarget> targets = targets_of(pipeline, fused.transforms, wanted);
   Problem problem = problem_of(pipeline);
   problem.out = array_of(out);
@@ -96,10 +96,10 @@ template <class... Stages>
 inline constexpr bool keeps_lse<Pipeline<Stages...>> =
     !(lacks_lse<Stages, AccumulatorOf<ElementIn<Pipeline<Stages...>>>>() || ...);
 
-template <class Space, class Given, class Out, class DOut, class DLse>
+template <class Space, class Argument, class Out, class DOut, class DLse>
 consteval bool may_differentiate() {
-  if constexpr (is_staged<Given>) {
-    static_assert(never<Given>,
+  if constexpr (is_staged<Argument>) {
+    static_assert(never<Argument>,
                   "heed: backward takes a pipeline; put the operand in one, as in Scores(q | rope, "
                   "k | rope).");
     return false;
@@ -110,12 +110,12 @@ consteval bool may_differentiate() {
                   "gradient, and optionally that of lse.");
     return false;
   } else if constexpr (constexpr Mistake mistake =
-                           first_mistake<Space, Given, typename Out::non_const_type, false>();
+                           first_mistake<Space, Argument, typename Out::non_const_type, false>();
                        mistake != Mistake::none) {
     static_cast<void>(&explain_mistake<mistake>);
     return false;
   } else {
-    using Piped = PipelineOf<Given>;
+    using Piped = PipelineOf<Argument>;
     constexpr bool matches = OutputTypeOf<ElementIn<Piped>, DOut>;
     constexpr bool has_lse =
         std::same_as<DLse, Absent> || (stop_of<Piped> != Stop::scores && !is_pointwise<Piped>);
@@ -131,11 +131,11 @@ consteval bool may_differentiate() {
   }
 }
 
-template <class Space, class Given, class Out, class DOut, class DLse>
-void dispatch_backward([[maybe_unused]] const Space& space, [[maybe_unused]] const Given& pipeline,
+template <class Space, class Argument, class Out, class DOut, class DLse>
+void dispatch_backward([[maybe_unused]] const Space& space, [[maybe_unused]] const Argument& pipeline,
                        [[maybe_unused]] const Out& out, [[maybe_unused]] const DOut& d_out,
                        [[maybe_unused]] const DLse& d_lse, [[maybe_unused]] Workspace* workspace) {
-  if constexpr (may_differentiate<Space, Given, Out, DOut, DLse>()) {
+  if constexpr (may_differentiate<Space, Argument, Out, DOut, DLse>()) {
     backward_on(BackEndOf<Space>{space}, pipeline_of(pipeline), out, array_of(d_out),
                 array_of(d_lse), workspace);
   }

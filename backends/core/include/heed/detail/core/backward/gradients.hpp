@@ -25,12 +25,12 @@ struct TableSums {
 
 struct Gradients {
   Array d_out;
-  Array d_lse;  ///< indexed as lse, if it is given
-  /// For each Side, of the operand after its steps, if it is wanted. Given scores stand as Q. They
+  Array d_lse;  ///< indexed as lse, if it is present
+  /// For each Side, of the operand after its transforms, if it is wanted. Given scores stand as Q. They
   /// start at 0, except that of Q where all rows are in use.
   Array operands[3];
   Array sink_terms;  ///< indexed as lse: what each row adds to its sink's gradient
-  // Whether the same query row of two items, or of two heads, adds to the same sums that are not
+  // Whether the same query row of two sequences, or of two heads, adds to the same sums that are not
   // exact.
   bool sequences_share_rows = false;
   bool heads_share_rows = false;
@@ -43,7 +43,7 @@ HEED_DETAIL_FUNCTION bool has_softmax(const Problem& problem) {
   return problem.stop != Stop::scores && !problem.pointwise;
 }
 
-/// A row's weights are factor * e^(score - peak), and a score's gradient is its weight times that
+/// A row's weights are factor * e^(score - row max), and a score's gradient is its weight times that
 /// of the weight, less `delta`.
 template <class Real>
 struct RowState {

@@ -1,7 +1,7 @@
 #pragma once
 
 // Matrix cores take the output's gradient in the operands' type, and float16 has too little range
-// for one that is given in float. Gradients are linear in it, so it is scaled by a power of two
+// for one that is present in float. Gradients are linear in it, so it is scaled by a power of two
 // first, and they are scaled back at the end.
 
 #include <Kokkos_Core.hpp>

@@ -22,7 +22,7 @@ inline Ownership ownership_of(const Problem& problem, const TableUse& use) {
     }
     return false;
   };
-  // Positions serve as well as row numbers if they are those of every item.
+  // Positions serve as well as row numbers if they are those of every sequence.
   const Region all = problem.varies_by_sequence() ? Region{} : problem.sequence(0);
   const auto has_positions = [&](Input input, std::int64_t offset, Range rows) {
     return !rows.empty() && has_axis(input, {offset, offset + rows.end});

@@ -1,7 +1,7 @@
 #pragma once
 
 // A backward pass, apart from its pairs, which are a back end's: it finds room for each gradient,
-// and afterwards takes it through the operands' steps and into its target.
+// and afterwards takes it through the operands' transforms and into its target.
 
 #include <algorithm>
 #include <array>
@@ -22,20 +22,20 @@
 namespace heed::detail {
 
 /// The targets that no expression names.
-struct Wanted {
+struct NamedGradients {
   Array operands[3];  ///< for each Side
   Array sinks;
   const TableInfo* value_table = nullptr;
 };
 
-template <class Traits, int Width, class BackEnd, class Fused>
+template <class Traits, int HeadDimLimit, class BackEnd, class Fused>
 class BackwardPass {
   using Real = typename Fused::Real;
   using T = typename Traits::Element;
   using Space = std::remove_cvref_t<decltype(BackEnd::space)>;
 
  public:
-  BackwardPass(const BackEnd& back_end, const Problem& problem, Fused& fused, const Wanted& wanted,
+  BackwardPass(const BackEnd& back_end, const Problem& problem, Fused& fused, const NamedGradients& wanted,
                std::span<GradientTarget> targets, WorkspaceLease& lease)
       : back_end_(back_end),
         problem_(problem),
@@ -52,11 +52,11 @@ class BackwardPass {
         d_out.element != element_of<T>) {
       round_incoming();
     }
-    prepare_formula<Traits, Width>(back_end_, problem_, fused_, lease_);
+    prepare_formula<Traits, HeadDimLimit>(back_end_, problem_, fused_, lease_);
     Projected<Real> products{{nullptr, {}, {}, wanted_.value_table}};
     if constexpr (Fused::has_value_term) {
       project(back_end_.space, problem_, gradients_.d_out, 1, products, fused_.value_row, lease_,
-              products_runner<Traits, Width>(back_end_, lease_));
+              products_runner<Traits, HeadDimLimit>(back_end_, lease_));
     }
 
     for_each_side([&](Side side, const auto& transforms) { open_operand(side, transforms); });
@@ -66,7 +66,7 @@ class BackwardPass {
     change_each_read(derived.tables,
                      [&](auto& read, std::size_t n) { sums[n] = open_table(read); });
 
-    back_end_.template backward<Traits, Width>(problem_, gradients_, fused_, derived, lease_);
+    back_end_.template backward<Traits, HeadDimLimit>(problem_, gradients_, fused_, derived, lease_);
 
     for_each_read(derived.tables, [&](const auto& read, std::size_t n) {
       close_table(read.use, read.flow, sums[n]);
@@ -77,7 +77,7 @@ class BackwardPass {
   }
 
  private:
-  /// Those of one look-up, for the entries that it can read. They are not given if not wanted.
+  /// Those of one look-up, for the entries that it can read. They are not present if not wanted.
   struct Sums {
     Array array;
     Window window;
@@ -126,7 +126,7 @@ class BackwardPass {
                            : is_real && target.stride[3] == 1 && target.extent[3] % multiple == 0;
     const bool is_final =
         !has_transforms<Transforms> && !(is_source && reads_projection<decltype(fused_.score)>);
-    // K or V that serves all batch items gets a gradient for each, and then their sum.
+    // K or V that serves all sequences gets a gradient for each, and then their sum.
     const bool is_shared = !is_source && target.extent[0] != problem_.batches();
     Array& gradient = gradients_.operands[static_cast<int>(side)];
     if (is_final && suits && !is_shared && buffers_.claim_in_place(target)) {
@@ -152,7 +152,7 @@ class BackwardPass {
     buffers_.deliver(gradient, target);
   }
 
-  /// Takes a gradient back through steps, in place.
+  /// Takes a gradient back through transforms, in place.
   template <class Transforms>
   void pull_back([[maybe_unused]] Side side, [[maybe_unused]] const Transforms& transforms,
                  [[maybe_unused]] const Array& gradient) {
@@ -258,7 +258,7 @@ class BackwardPass {
     return terms;
   }
 
-  /// First over the queries, and then over the items.
+  /// First over the queries, and then over the sequences.
   void close_sinks() {
     const std::int64_t sequences = problem_.query_batches();
     const Array by_sequence = buffers_.room({1, sequences, problem_.heads(), 1});
@@ -271,7 +271,7 @@ class BackwardPass {
   const BackEnd& back_end_;
   const Problem& problem_;
   Fused& fused_;
-  const Wanted& wanted_;
+  const NamedGradients& wanted_;
   WorkspaceLease& lease_;
   GradientBuffers<Space, Real> buffers_;
   Gradients gradients_;

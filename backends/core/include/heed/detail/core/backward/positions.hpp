@@ -12,12 +12,12 @@
 
 namespace heed::detail {
 
-/// A team takes a token. Of the tokens that have the same position, that of the first batch item
+/// A team takes a token. Of the tokens that have the same position, that of the first sequence
 /// sums them all, over all heads, and adds that to the table's row.
 struct SumByPosition {
   template <class Team>
   KOKKOS_FUNCTION void operator()(const Team& team) const {
-    // Items come last, as the first does most of the work, which is then spread over the threads.
+    // Sequences come last, as the first does most of the work, which is then spread over the threads.
     const std::int64_t index = first_task + team.league_rank();
     const std::int64_t row = index / gradient.extent[0];
     const std::int64_t block = index % gradient.extent[0];
@@ -30,22 +30,22 @@ struct SumByPosition {
       if (row_at(earlier, position) >= 0) return;
     }
 
-    const std::int64_t width = table.extent[3];
+    const std::int64_t head_dim = table.extent[3];
     const double factor = scale.value();
     auto* const sums = scratch_of<double>(team, scratch_bytes());
-    across_lanes(team, width, [&](std::int64_t f) { sums[f] = table.real(0, 0, position, f); });
+    across_lanes(team, head_dim, [&](std::int64_t f) { sums[f] = table.real(0, 0, position, f); });
     for (std::int64_t sequence = batch; sequence < problem.batches(); ++sequence) {
       const std::int64_t token = row_at(sequence, position);
       for (std::int64_t head = 0; token >= 0 && head < gradient.extent[1]; ++head) {
-        across_lanes(team, width, [&](std::int64_t f) {
+        across_lanes(team, head_dim, [&](std::int64_t f) {
           sums[f] += factor * gradient.real(sequence, head, token, f);
         });
       }
     }
-    across_lanes(team, width, [&](std::int64_t f) { table.set_real(0, 0, position, f, sums[f]); });
+    across_lanes(team, head_dim, [&](std::int64_t f) { table.set_real(0, 0, position, f, sums[f]); });
   }
 
-  /// The row in use that has this position in an item, or -1.
+  /// The row in use that has this position in a sequence, or -1.
   KOKKOS_FUNCTION std::int64_t row_at(std::int64_t sequence, std::int64_t position) const {
     const Tokens tokens = tokens_of(problem.sequence(sequence), side);
     const auto row = static_cast<std::int64_t>(modular(position) - modular(tokens.offset));

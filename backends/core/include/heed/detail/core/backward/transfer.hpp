@@ -15,7 +15,7 @@
 namespace heed::detail {
 
 /// A thread takes a `run` of one row of `to`. Along an axis where only `to` has extent 1, it sums.
-/// If `from` is not given it is 0, and if it is of integers they are an ExactSum.
+/// If `from` is not present it is 0, and if it is of integers they are an ExactSum.
 template <class Real>
 struct Transfer {
   KOKKOS_FUNCTION void operator()(std::int64_t index) const {

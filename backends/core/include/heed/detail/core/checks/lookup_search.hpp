@@ -20,13 +20,13 @@ class OutOfRangeError : public Error {
   using Error::Error;
 };
 
-/// What a formula's own code does in a search for misreads.
+/// What a formula's own code does in a search for out-of-range look-ups.
 struct OutOfRangeSearch {
   /// Bounds over a region. The number is Table::longest_scan.
   FunctionRef<OutOfRange(const Region&, std::int32_t)> bound;
   /// Tries each pair. Without it, only the edges of a call are searched, where most mistakes show.
   FunctionRef<void(const Region&)> look = {};  // NOLINT(readability-redundant-member-init)
-  /// If one of these is false, the last batch item, or the last head, stands for all.
+  /// If one of these is false, the last sequence, or the last head, stands for all.
   bool by_batch;
   bool by_head;
 };

@@ -15,9 +15,9 @@ KOKKOS_FUNCTION void combine_partials(const Member& team, const Partials<Real>& 
                                       const Problem& problem, std::int64_t batch, std::int64_t head,
                                       std::int64_t row) {
   constexpr int run = HEED_DETAIL_ON_DEVICE ? 4 : 256;
-  const std::int64_t width = problem.out.extent[3];
-  across_lanes(team, divide_up(width, run), [&](std::int64_t index) {
-    const std::int64_t left = width - index * run;
+  const std::int64_t head_dim = problem.out.extent[3];
+  across_lanes(team, divide_up(head_dim, run), [&](std::int64_t index) {
+    const std::int64_t left = head_dim - index * run;
     // A lane may read past the width, as a part is padded.
     const std::int64_t count = HEED_DETAIL_ON_DEVICE ? run : min<std::int64_t>(left, run);
     Real sums[run] = {};

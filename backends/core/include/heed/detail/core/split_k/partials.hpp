@@ -9,22 +9,22 @@
 
 namespace heed::detail {
 
-/// A part is its normalised output, followed by its peak and its total (see Problem::totals).
-HEED_DETAIL_FUNCTION std::int64_t partial_pitch(std::int64_t width) {
-  return round_up(width + 2, 4);
+/// A part is its normalised output, followed by its row max and its total (see Problem::totals).
+HEED_DETAIL_FUNCTION std::int64_t partial_pitch(std::int64_t head_dim) {
+  return round_up(head_dim + 2, 4);
 }
 
 /// Has a problem write parts to `memory`, which has room for those of an output of these extents.
 template <class Real>
 void write_partials_to(Problem& problem, Real* memory, std::int64_t sequences, std::int64_t heads,
                        std::int64_t rows) {
-  const std::int64_t width = problem.v.extent[3];
-  problem.out = packed_array(memory, {sequences, heads, rows, partial_pitch(width)});
-  problem.out.extent[3] = width;
+  const std::int64_t head_dim = problem.v.extent[3];
+  problem.out = packed_array(memory, {sequences, heads, rows, partial_pitch(head_dim)});
+  problem.out.extent[3] = head_dim;
   problem.lse = problem.max_and_sum = {};
   if (problem.pointwise || memory == nullptr) return;
   problem.max_and_sum = problem.out;
-  problem.max_and_sum.data = memory + width;
+  problem.max_and_sum.data = memory + head_dim;
   problem.max_and_sum.extent[3] = 2;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// How a few queries on a long cache are cut up. All of it follows from the item's own lengths.
+// How a few queries on a long cache are cut up. All of it follows from the sequence's own lengths.
 
 #include <cstdint>
 
@@ -8,7 +8,7 @@
 
 namespace heed::detail {
 
-/// An item with no more queries than this is always decoded, and one with more than the next never.
+/// A sequence with no more queries than this is always decoded, and one with more than the next never.
 inline constexpr std::int64_t few_queries = 8;
 inline constexpr std::int64_t most_decoded_queries = 64;
 
@@ -16,7 +16,7 @@ HEED_DETAIL_FUNCTION bool may_decode(const Problem& problem) {
   return problem.stop == Stop::output && problem.q.is_present();
 }
 
-/// Whether an item goes to the decode kernel, and not to that for prompts.
+/// Whether a sequence goes to the decode kernel, and not to that for prefill.
 HEED_DETAIL_FUNCTION bool is_decoded(const Problem& problem, const Region& sequence) {
   constexpr std::int64_t long_cache = 512;
   const std::int64_t queries = sequence.queries.size();
