@@ -35,7 +35,8 @@ void check_slots_apart(const AppendJob& job) {
   const auto& [pool, storage] = job.cache();
   const std::int64_t page_size = pool.extent[2];
   if (!storage.pages.is_present() || page_size == 0 || job.rows.size() == 0) return;
-  // It is kept, with room for wherever the rows may fall, so that a step allocates nothing.
+  // The vector is kept between calls, and reserved for the worst case, so that a decode step
+  // allocates nothing.
   thread_local std::vector<Run> runs;
   runs.clear();
   runs.reserve(static_cast<std::size_t>(job.query_batches() * job.queries() / page_size +

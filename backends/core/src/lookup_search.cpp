@@ -22,6 +22,9 @@ Region with(Region region, Axis axis, Range range) {
   return region;
 }
 
+/// This keeps the search of edges cheap where bounds are loose. `search_all` finds what it misses.
+constexpr int max_probes_per_edge = 256;
+
 /// Bisects a line of pairs, dropping the parts that bounds clear, for a limited number of probes.
 void search_line(const Region& line, Axis axis, Probe probe, int& probes_left) {
   if (--probes_left < 0) return;
@@ -44,7 +47,7 @@ void search_line(const Region& line, Axis axis, Probe probe, int& probes_left) {
 /// row.
 void search_edges(const Region& region, Axis along, std::size_t next, Probe probe) {
   if (next == axes.size()) {
-    int probes_left = 256;
+    int probes_left = max_probes_per_edge;
     search_line(region, along != nullptr ? along : axes[0], probe, probes_left);
     return;
   }
@@ -62,9 +65,9 @@ void search_edges(const Region& region, Axis along, std::size_t next, Probe prob
 /// Up to this many pairs, it costs less to try each than to halve the region again.
 constexpr std::int64_t few_pairs = 256;
 
-/// The axis along which to halve a region that is undecided. One that settles the doubt at both its
-/// ends is likely its only cause. Otherwise sequences and heads come last, since each would
-/// repeat the search of the same queries and keys.
+/// The axis along which to halve a region that is undecided. If bounds clear the region at both
+/// ends of an axis, that axis is likely the only cause. Otherwise sequences and heads come last,
+/// since each would repeat the search of the same queries and keys.
 Axis axis_to_halve(const Region& region, Probe probe) {
   for (const Axis axis : axes) {
     const auto [begin, end] = region.*axis;
@@ -100,7 +103,8 @@ std::string out_of_range_text(const Region& pair, const OutOfRange& out_of_range
 
 void refuse_out_of_range(const Batch& batch, bool readable, const OutOfRangeSearch& search) {
   if (!readable && batch.varies_by_sequence()) return;  // nothing is known to be in use
-  // After the first, a probe scans no more of a table than a vector for its queries and keys.
+  // Only the first probe may scan a whole table. A later one scans about an entry for each of its
+  // queries and keys, so that a matrix is not read again at each level of the search.
   const auto probe = [&](const Region& region) {
     constexpr std::int64_t always_scanned = 256;
     const std::int64_t most = always_scanned + region.queries.size() + region.keys.size();

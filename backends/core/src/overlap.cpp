@@ -21,7 +21,8 @@ class Sums {
   void add(std::int64_t stride, std::int64_t most) {
     if (stride == 0 || most == 0) return;
     Term* const end = terms_.data() + count_;
-    Term* const place = std::find_if(terms_.data(), end, [&](Term t) { return t.stride <= stride; });
+    Term* const place =
+        std::find_if(terms_.data(), end, [&](Term t) { return t.stride <= stride; });
     if (place == end || place->stride != stride) {
       std::move_backward(place, end, end + 1);
       *place = {stride, 0};
@@ -61,10 +62,11 @@ class Sums {
     return false;
   }
 
-  std::array<Term, 9> terms_{};  // by falling stride
+  std::array<Term, 9>
+      terms_{};  // by falling stride: four axes of two arrays, and one to shift into
   std::size_t count_ = 0;
   std::int64_t largest_ = 0;
-  int patience_ = 1 << 20;
+  int patience_ = 1 << 20;  // the nodes that a search may still visit, which take milliseconds
 };
 
 }  // namespace

@@ -12,7 +12,7 @@
 namespace heed {
 namespace detail {
 
-/// A team takes a row.
+/// The kernel of `merge`, with a team for each row.
 struct MergeRows {
   template <class Member>
   KOKKOS_FUNCTION void operator()(const Member& team) const {
@@ -36,7 +36,8 @@ struct MergeRows {
       const double of_b = weight_b == 0 ? 0 : share_b * b.out.real(batch, head, row, f);
       merged.out.set_real(batch, head, row, f, of_a + of_b);
     });
-    in_one_lane(team, [&] { merged.lse.set_real(0, batch, head, row, row_max + std::log(row_sum)); });
+    in_one_lane(team,
+                [&] { merged.lse.set_real(0, batch, head, row, row_max + std::log(row_sum)); });
   }
 
   Partial a;
@@ -47,9 +48,10 @@ struct MergeRows {
 
 }  // namespace detail
 
-/// Joins the results of a softmax over two disjoint sets of keys into that over both. Outputs are
-/// indexed (batch, head, query, feature) and their lse (batch, head, query). `out` and `lse` may be
-/// the very Views of either part. A part whose lse is -inf counts for nothing, whatever its output.
+/// Combines the results of a softmax over two disjoint sets of keys into that over both. Outputs
+/// are indexed (batch, head, query, feature) and their lse (batch, head, query). `out` and `lse`
+/// may be the very Views of either part. A part whose lse is -inf counts for nothing, whatever its
+/// output.
 template <detail::ExecutionSpace Space, class OutA, class LseA, class OutB, class LseB, class Out,
           class Lse>
 void merge([[maybe_unused]] const Space& space, [[maybe_unused]] const OutA& out_a,

@@ -55,14 +55,15 @@ struct WorkspaceSource {
   WorkspaceSource(Workspace* given = nullptr) : workspace(given) {}
 
   Workspace* workspace;  ///< null for the one that Heed keeps for the instance
-  /// If given, all memory comes from this and none from the workspace. It throws if it has none.
+  /// If set, all memory comes from this function, which throws if it cannot allocate.
   FunctionRef<void*(std::size_t)> allocate;
-  /// If given, faults go here and not to the workspace, and it is for its owner to throw them.
+  /// If set, faults go to this slot, and its owner must throw them.
   FaultSlot* faults = nullptr;
 };
 
-/// Adds the hook that frees the workspaces which Heed keeps, unless a call has. Kokkos runs its
-/// hooks in reverse, so one that waits for calls in progress must be added after this.
+/// Adds the hook that frees the workspaces which Heed keeps, unless a call has added it already.
+/// Kokkos runs its hooks in reverse, so one that waits for calls in progress must be added after
+/// this.
 void keep_workspaces_until_finalize();
 
 /// One call's use of a workspace.
@@ -78,7 +79,7 @@ class WorkspaceLease {
   template <class T, class Space>
   T* take(const Space& space, std::int64_t count) {
     using Memory = typename Space::memory_space;
-    // Not a View, which every file with a pipeline would have to compile.
+    // Raw memory, since a View would add to the compile time of every file with a pipeline.
     const auto allocate = [&](std::size_t size) { return Memory().allocate(space, label, size); };
     const auto release = [](void* data, std::size_t size) {
       Memory().deallocate(label, data, size);

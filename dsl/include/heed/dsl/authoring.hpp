@@ -68,7 +68,7 @@ auto query_product(const detail::Lookup<View>& table, const Row& row) {
 
 /// A stage that adds `table[row]` to the value of each pair, and stands directly in front of
 /// Values. `table` is a `named_table` with the axes `{heads, any, value_features}`, of which the
-/// first may be left out, and with at most 2^24 rows.
+/// first may be left out, and with at most 2^24 rows, since a row's number passes through a float.
 template <class View, TableRow Row>
 [[nodiscard]] auto ValueTerm(const detail::Lookup<View>& table, const Row& row) {
   auto tree = detail::tree_of(row);

@@ -13,8 +13,8 @@ HEED_DETAIL_FUNCTION To bit_cast(const From& from) {
   return __builtin_bit_cast(To, from);
 }
 
-// A namespace apart, or argument-dependent lookup would offer all of `detail` to any call of the
-// user's that takes a View of these numbers.
+// These have a namespace of their own. Otherwise argument-dependent lookup would offer all of
+// `detail` to any call of the user's that takes a View of these numbers.
 namespace two_byte {
 
 /// Drops the low `count` bits, rounding to nearest and ties to even.

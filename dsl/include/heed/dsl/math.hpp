@@ -40,7 +40,7 @@ struct SplitExponential {
     const float r = (x - n * ln2_head) - n * ln2_tail;
     exponent =
         bit_cast<std::int32_t>(bit_cast<std::uint32_t>(shifted) - bit_cast<std::uint32_t>(shifter));
-    // In powers of r^2: a loop over these is bound by the length of the chain.
+    // The Taylor series of e^r - 1, by Estrin's scheme, which shortens the chain of dependent FMAs.
     const float s = r * r;
     excess = r + s * polynomial(s, 1.F / 2 + r * (1.F / 6), 1.F / 24 + r * (1.F / 120),
                                 1.F / 720 + r * (1.F / 5040));
@@ -52,7 +52,9 @@ struct SplitExponential {
 
 inline float inline_exp(float x) {
   HEED_DETAIL_KEEP_ORDER
-  const SplitExponential e(select(x < -104.F, -104.F, select(x > 89.F, 89.F, x)));
+  constexpr float underflows = -104.F;  // below this, e^x rounds to 0
+  constexpr float overflows = 89.F;     // above this, it rounds to infinity
+  const SplitExponential e(select(x < underflows, underflows, select(x > overflows, overflows, x)));
   const std::int32_t half = e.exponent / 2;  // two factors reach the subnormals and infinity
   return (1.F + e.excess) * power_of_two(half) * power_of_two(e.exponent - half);
 }
@@ -69,7 +71,8 @@ inline float inline_tanh(float x) {
   HEED_DETAIL_KEEP_ORDER
   // With t = e^2|x| - 1, formed without cancellation, tanh |x| = t / (t + 2).
   const float twice = 2.F * abs(x);
-  const SplitExponential e(select(twice > 20.F, 20.F, twice));
+  constexpr float saturates = 20.F;  // from here on, the quotient rounds to 1
+  const SplitExponential e(select(twice > saturates, saturates, twice));
   const float scale = power_of_two(e.exponent);
   const float t = scale * e.excess + (scale - 1.F);
   return with_sign_of(x, t) / (t + 2.F);
@@ -108,7 +111,8 @@ inline float inline_floor(float x) {
 /// sin(x + 2 pi * phase)
 inline float inline_sin(float x, double phase) {
   HEED_DETAIL_KEEP_ORDER
-  const auto fraction = [](double turns) { return turns - ((turns + 0x1.8p52) - 0x1.8p52); };
+  constexpr double shifter = 0x1.8p52;  // a sum with this has no fraction
+  const auto fraction = [](double turns) { return turns - ((turns + shifter) - shifter); };
   // 1 / (2 pi) in three parts, the first two so short that their products with a float are exact.
   const double wide = x;
   const double head = fraction(fraction(wide * 0x1.45f306dp-3) + phase);

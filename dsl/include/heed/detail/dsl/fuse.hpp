@@ -60,16 +60,21 @@ struct Formula {
     return {score, mask, weight, value_row, {q, k, v}};
   }
 
-  Score score;    ///< of the source's score, and taking in a pointwise normaliser
-  Mask mask;      ///< likewise of the source's score
-  Weight weight;  ///< of the weight, which it calls `score`, and to which it is proportional
-  Row value_row;  ///< the row of its table that a value term adds to a pair's value
+  /// The final score, with any pointwise normaliser applied. Its `score` is what Scores gives.
+  Score score;
+  /// Whether a pair is kept. Its `score` is also what Scores gives.
+  Mask mask;
+  /// The final weight. Its `score` is the normaliser's weight, to which it is proportional.
+  Weight weight;
+  /// Absent, or the row of its table that a value term adds to a pair's value.
+  Row value_row;
   Transforms transforms;
 };
 
 template <class Real>
 using PlainFormula = Formula<ScoreVariable<Real>>;
 
+/// One turn of the fold: the formula so far, with one more stage.
 struct FuseStage {
   template <class Fused, class Next>
   auto operator()(const Fused& fused, [[maybe_unused]] const Next& stage) const {

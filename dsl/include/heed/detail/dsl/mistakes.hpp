@@ -94,7 +94,7 @@ consteval Mistake first_mistake() {
   }
 }
 
-/// Stops the compilation with the sentence for a fault.
+/// Stops the compilation with the sentence for a mistake.
 template <Mistake Found>
 void explain_mistake() {
   static_assert(Found != Mistake::pipeline,

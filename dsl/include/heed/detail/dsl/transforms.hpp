@@ -70,16 +70,16 @@ HEED_DETAIL_FUNCTION std::int64_t position_of(const Tokens& tokens, std::int64_t
   return static_cast<std::int64_t>(modular(tokens.offset) + modular(row));
 }
 
-/// How a transform reads positions, for a back end that must check them itself.
+/// Which positions a transform accepts, for a back end that must check them on the device.
 struct PositionUse {
   const char* stage;
-  const char* table;  ///< the name of one that needs a row for each position, or null
+  const char* table;  ///< the name of a table that needs a row for each position, or null
   std::int64_t table_rows;
-  Array positions;  ///< given if they are not the operand's own
+  Array positions;  ///< present if they are not the operand's own
 };
 
-/// A table with a row for each position, in a transform. A position beyond it, which is an error, takes
-/// the nearest row.
+/// A table with a row for each position, in a transform. A position beyond it, which is an error,
+/// takes the nearest row.
 template <class Entry>
 class PositionTable {
  public:

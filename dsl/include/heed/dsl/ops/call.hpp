@@ -17,7 +17,7 @@ concept Bounded = requires(const Function& function, Interval<Arguments>... argu
 /// A user's function as an operation with result T, with defaults for the rules that it leaves out.
 template <class Function, class T>
 struct Call {
-  static constexpr int cost = 20;  // it may be anything
+  static constexpr int cost = 20;  // unknown, so taken to be that of an elementary function
 
   Function function;
 
@@ -120,7 +120,8 @@ auto call(const Function& function, const Ts&... terms) {
         "heed: a function must be trivially copyable; read a View with lookup and pass the entry.");
     using Returned =
         detail::ExpressionType<decltype(function.value(detail::Repeated<Sample, Ts>{}...))>;
-    using Result = std::conditional_t<std::integral<Returned>, Returned, detail::Common<Returned, Argument>>;
+    using Result =
+        std::conditional_t<std::integral<Returned>, Returned, detail::Common<Returned, Argument>>;
     return detail::operation<Result, Argument>(detail::Call<Function, Result>{function}, terms...);
   } else {
     static_assert(detail::never<Function>,

@@ -36,6 +36,8 @@ HEED_DETAIL_FUNCTION Interval<T> wave(Interval<T> x) {
   return {max(start - reach, T{-1}), min(start + reach, T{1}), x.irregular};
 }
 
+/// What the elementary functions share. Each is about 20 vector instructions in float, and a call
+/// to the C library in double.
 struct Elementary {
   static constexpr int cost = 20;
   template <class T>

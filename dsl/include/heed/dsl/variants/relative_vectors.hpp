@@ -35,7 +35,7 @@ template <class Table>
                                   [[maybe_unused]] std::int64_t max_dist) {
   if constexpr (authoring::FloatingView<Table, 2, 3>) {
     using enum TableAxis;
-    if (max_dist >= (1 << 23)) {  // a row's number passes through a float
+    if (max_dist >= (1 << 23)) {  // ValueTerm takes at most 2^24 rows
       authoring::fail("RelativeValues", {"max_dist is ", max_dist, ", expected 0 to 2^23 - 1"});
     }
     return authoring::ValueTerm(

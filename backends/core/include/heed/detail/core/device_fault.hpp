@@ -77,7 +77,7 @@ class FaultSlot {
 /// Owns a FaultSlot in pinned host memory, which the host reads without waiting for the device.
 class FaultLog {
  public:
-  /// Allocates it the first time.
+  /// The slot is allocated on first use.
   FaultSlot* slot();
 
   /// Throws Error if the slot holds a fault, and empties it.

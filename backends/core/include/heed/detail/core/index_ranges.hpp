@@ -38,8 +38,8 @@ Box<Real> box_of_any_settings(const Problem& problem) {
   return box;
 }
 
-/// Bounds on an index over all the pairs of a call, once it is clamped to `extent`. It is not empty
-/// unless that is 0.
+/// Bounds on an index over all the pairs of a call, once it is clamped to `extent`. The range is
+/// empty only if `extent` is 0.
 template <class Space, class Real, class Index>
 Range range_of_index(const Problem& problem, const Index& index, std::int64_t extent) {
   constexpr bool readable = is_host_space<Space>;
@@ -47,8 +47,8 @@ Range range_of_index(const Problem& problem, const Index& index, std::int64_t ex
   const Index seen = as_seen_from_host<readable>(index, Contents::anything);
   std::int64_t first = extent - 1;
   std::int64_t last = 0;
-  const auto include = [&](const Box<Real>& box) {
-    const auto bounds = bounds_of(seen, box);
+  const auto include = [&](const Box<Real>& inputs) {
+    const auto bounds = bounds_of(seen, inputs);
     first = clamped<std::int64_t>(bounds.lo, 0, first);
     last = clamped<std::int64_t>(bounds.hi, last, extent - 1);
   };
@@ -59,23 +59,23 @@ Range range_of_index(const Problem& problem, const Index& index, std::int64_t ex
 }
 
 /// A range on each of an Array's axes.
-using Window = std::array<Range, 4>;
+using IndexBox = std::array<Range, 4>;
 
-inline Window whole_of(const std::int64_t (&extent)[4]) {
+inline IndexBox whole_of(const std::int64_t (&extent)[4]) {
   return {{{0, extent[0]}, {0, extent[1]}, {0, extent[2]}, {0, extent[3]}}};
 }
 
-inline Array slice(Array array, const Window& window) {
-  array.data = array.at(window[0].begin, window[1].begin, window[2].begin, window[3].begin);
-  for (std::size_t axis = 0; axis < 4; ++axis) array.extent[axis] = window[axis].size();
+inline Array slice(Array array, const IndexBox& box) {
+  array.data = array.at(box[0].begin, box[1].begin, box[2].begin, box[3].begin);
+  for (std::size_t axis = 0; axis < 4; ++axis) array.extent[axis] = box[axis].size();
   return array;
 }
 
-/// Some rows of a table of vectors.
-inline Window rows_in(const Array& table, Range rows) {
-  Window window = whole_of(table.extent);
-  window[2] = rows;
-  return window;
+/// The box that holds some whole rows of a table of vectors.
+inline IndexBox rows_in(const Array& table, Range rows) {
+  IndexBox box = whole_of(table.extent);
+  box[2] = rows;
+  return box;
 }
 
 }  // namespace heed::detail

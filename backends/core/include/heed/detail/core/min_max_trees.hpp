@@ -1,6 +1,7 @@
 #pragma once
 
-// Summarises the long tables that a tree reads, so that its bounds need not scan them.
+// Builds a min/max tree (dsl/ops/table.hpp) over each long table that an expression reads, so that
+// bounding a range of its entries does not take a scan.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -17,7 +18,7 @@ namespace heed::detail {
 /// Up to this length, scanning a line costs about as much as descending its min/max tree.
 inline constexpr std::int64_t longest_scanned_line = 256;
 
-/// One level of every min/max tree.
+/// The kernel that fills one level of all of a table's min/max trees.
 template <class Table>
 struct Summarise {
   Table table;
@@ -41,8 +42,8 @@ void build_min_max_trees(const Space& space, Table& table, bool squared, Workspa
   }
 }
 
-/// Whether the last two indices are bare positions, so that a tile covers many of the table's
-/// squares.
+/// Whether the last two indices are bare positions, as in a dense mask. A tile then covers a
+/// rectangle of the table, and trees over squares suit it best.
 template <class... Indices>
 consteval bool has_entry_for_each_pair() {
   constexpr bool bare[] = {
@@ -53,8 +54,8 @@ consteval bool has_entry_for_each_pair() {
 template <class Space, Input Which, class T>
 void attach_min_max_trees(const Space&, Variable<Which, T>&, WorkspaceLease&) {}
 
-/// Builds the min/max trees in the workspace and points the tree at them, for as long as the lease
-/// lasts. A table that is read at one place in each head needs none.
+/// Builds the min/max trees in the workspace and points the expression at them, for as long as the
+/// lease lasts. A table that is read at one place in each head needs none.
 template <class Space, class T, class Op, class... Children>
 void attach_min_max_trees([[maybe_unused]] const Space& space,
                           [[maybe_unused]] Node<T, Op, Children...>& node,

@@ -1,7 +1,8 @@
 #pragma once
 
-// An operand's transforms as a kernel of their own, in plain Kokkos: a team takes some rows of one
-// head, and a lane keeps to its groups down the rows.
+// An operand's transforms as a kernel of their own, in plain Kokkos: a team loads some rows of one
+// head into scratch, applies each transform, and stores them. A lane has the same groups in every
+// row, so it works out `of_group` once.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -64,7 +65,10 @@ struct OperandPass {
   KOKKOS_FUNCTION int row_bytes() const {
     return static_cast<int>(job.to.extent[3] * sizeof(Real));
   }
-  KOKKOS_FUNCTION int team_rows() const { return min(max_row_scratch_bytes / row_bytes(), 64); }
+  static constexpr int max_team_rows = 64;  // so that a short operand still makes several teams
+  KOKKOS_FUNCTION int team_rows() const {
+    return min(max_row_scratch_bytes / row_bytes(), int{max_team_rows});
+  }
   KOKKOS_FUNCTION int scratch_bytes() const { return team_rows() * row_bytes(); }
   OperandJob job;
   Storage storage;  ///< of `job.from`
@@ -87,8 +91,8 @@ template <class Real, class T, class Space, class Transforms>
 void copy_operand(const Space& space, Problem& problem, Side side, const Transforms& transforms,
                   WorkspaceLease& lease) {
   const Stored original = problem.stored(side);
-  Array copy = packed_array<T>(
-      nullptr, {original.sequences(), original.entries.extent[1], original.rows(), original.entries.extent[3]});
+  Array copy = packed_array<T>(nullptr, {original.sequences(), original.entries.extent[1],
+                                         original.rows(), original.entries.extent[3]});
   copy.data = lease.take<T>(space, copy.size());
   const OperandJob job{problem, side, original.entries, copy};
   if (has_transforms<Transforms> && original.storage.is_transformed) {
@@ -99,7 +103,8 @@ void copy_operand(const Space& space, Problem& problem, Side side, const Transfo
   problem.replace(side, copy);
 }
 
-/// Copies the operands that have transforms to do, and if `Unpacks`, those that are stored.
+/// Replaces each operand that has transforms to do by a transformed copy. With `Unpacks`, a paged,
+/// quantised or mixed-type cache is also replaced, by a plain copy.
 template <class Real, class T, bool Unpacks, class Space, class Transforms>
 void apply_transforms([[maybe_unused]] const Space& space, Problem& problem,
                       const Transforms& transforms, [[maybe_unused]] WorkspaceLease& lease) {

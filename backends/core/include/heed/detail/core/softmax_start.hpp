@@ -6,8 +6,9 @@
 
 namespace heed::detail {
 
-/// A row's online softmax before its first key: it has met the sink, if there is one. A row max that
-/// starts finite never meets -inf minus -inf.
+/// The state in which a row's online softmax starts. A sink is a key that came before all others
+/// and has no value, so this is all that a kernel needs to know of it. The row max starts at the
+/// least finite number, so that a masked score never gives -inf minus -inf.
 template <class Real>
 struct SoftmaxStart {
   HEED_DETAIL_FUNCTION SoftmaxStart(const Problem& problem, std::int64_t head,

@@ -9,8 +9,8 @@
 
 namespace heed::detail {
 
-/// What an operand's entries need beside them. A block is an index on their first axis: a batch
-/// sequence, or else a page.
+/// The page table and the scales of a cache, either of which may be absent. A block is an index on
+/// the first axis of its entries: a page if it is paged, and otherwise a sequence.
 struct Storage {
   Array pages;   ///< (sequence, n): the block that holds the sequence's n-th run of rows
   Array scales;  ///< (0, block, head, slot): the factor on a row of integers
@@ -37,7 +37,8 @@ struct Stored {
     return entries.extent[2] * (storage.pages.is_present() ? storage.pages.extent[3] : 1);
   }
 
-  /// A sequence's n-th page. The table may not have been checked, so that is clamped.
+  /// The block that holds a sequence's n-th page. The page table may not have been checked yet, so
+  /// its entry is clamped.
   HEED_DETAIL_FUNCTION std::int64_t block(std::int64_t batch, std::int64_t n) const {
     if (!storage.pages.is_present()) return batch;
     return clamped<std::int64_t>(storage.pages.integer(n, batch), 0, entries.extent[0] - 1);

@@ -9,7 +9,8 @@
 
 namespace heed::detail {
 
-/// What bounds prove of a mask over a region. `partial` means only that they prove neither other.
+/// What bounds prove of a mask over a region. `empty` keeps no pair, `full` keeps all, and
+/// `partial` means that the bounds cannot tell.
 enum class Coverage { empty, partial, full };
 
 template <class Real, class Mask>
@@ -29,8 +30,9 @@ struct KeyTile {
 
 enum class Heading { backward, forward };
 
-/// Cuts keys into tiles, and walks over those that are not empty. Going backward, a row that looks
-/// back meets its greatest scores early.
+/// Cuts keys into tiles, and walks over those that are not empty. By default it goes from the last
+/// keys to the first, since a decaying bias gives the latest keys the greatest scores, and an early
+/// row max saves rescaling.
 ///
 /// It asks about runs of tiles, halving a run that is undecided and doubling after one that is not,
 /// so a stretch that is empty or full costs the logarithm of its length.
@@ -77,7 +79,7 @@ class KeptTiles {
 
   Range keys_;
   std::int64_t tile_keys_;
-  std::uint32_t tile_;       ///< how many lie beyond the one last given
+  std::uint32_t tile_;       ///< how many tiles are still to come
   std::uint32_t run_begin_;  ///< from here to `tile_`, the tiles have `coverage_`
   std::uint32_t run_length_;
   Coverage coverage_ = Coverage::empty;

@@ -19,7 +19,8 @@ HEED_DETAIL_FUNCTION To truncated(From x) {
   return select(x >= limit, highest<To>, select(x <= -limit, lowest<To>, whole));
 }
 
-/// The nearest double, from the two halves: before AVX-512 there is no such vector instruction.
+/// Converts an int64 to the nearest double. There is no such vector instruction before AVX-512, so
+/// each 32-bit half is placed in the fraction of a large power of two, which is then subtracted.
 HEED_DETAIL_FUNCTION double nearest_double(std::int64_t x) {
   HEED_DETAIL_KEEP_ORDER
   const std::uint64_t biased = modular(x) + (1ULL << 63);

@@ -1,7 +1,7 @@
 #pragma once
 
-// The scaled product of a query with one row of a table. A back end works out all of a call's
-// products beforehand, so in a kernel this is a look-up.
+// A projection: the scaled product of a query with one row of a table. A back end works out all of
+// a call's products beforehand, so in a kernel this is a look-up.
 
 #include <concepts>
 #include <cstdint>
@@ -10,8 +10,9 @@
 
 namespace heed::detail {
 
-/// Indexed (batch, head, query, row). `info` describes the table of rows, of which the products
-/// cover those that the call can name, from `first_row` on.
+/// A projection once it is lowered: a table of products, indexed (batch, head, query, row). `info`
+/// describes the table of rows, of which the products cover those that the call can name, from
+/// `first_row` on.
 template <class Real>
 struct Projected : Table<Real, Real, 4> {
   Text text(const Text&, const Text&, const Text&, const Text& row) const {

@@ -1,6 +1,10 @@
 #pragma once
 
-// A table read, once lowered: its value, and its bounds by a min/max tree of minima and maxima.
+// A look-up once it is lowered: its value, and its bounds.
+//
+// Bounds over a range of entries are their least and greatest. For a long table a back end first
+// builds a min/max tree: each level holds the bounds of every 16 entries of the level below. A
+// range then takes its ragged ends from each level, and the rest from the next.
 
 #include <concepts>
 #include <cstdint>
@@ -64,11 +68,12 @@ struct Table {
   std::int64_t extent[Rank];
   std::int64_t stride[Rank];
   const TableInfo* info;  ///< for the host only
-  /// A min/max tree for each line, if a back end has built them. Bounds then cost the logarithm of the
-  /// range, and not its length.
+  /// A min/max tree for each line, if a back end has built them. Bounds then cost the logarithm of
+  /// the range, and not its length.
   Summary* min_max_trees = nullptr;
-  /// Whether each min/max tree serves `min_max_fanout` adjacent lines, so that its lowest level is of
-  /// squares. Bounds then take in whole squares, and read no entry.
+  /// Whether each tree covers `min_max_fanout` adjacent lines, so that an entry of its lowest level
+  /// bounds a square of the table. Bounds then round outward to whole squares, and never read the
+  /// table itself.
   bool squared = false;
   Contents contents = Contents::entries;
   /// If not 0, the host's bounds take a range of more entries than this to hold anything.
@@ -107,7 +112,8 @@ struct Table {
     return count;
   }
 
-  /// Fills in one entry of the level that has `size` of them. The levels below must be complete.
+  /// Fills in one entry of one tree, in the level that has `size` entries. The levels below must be
+  /// complete.
   HEED_DETAIL_FUNCTION void summarise(std::int64_t min_max_tree, std::int64_t size,
                                       std::int64_t index) const {
     Summary* level = min_max_trees + min_max_tree * min_max_tree_size(line_length());
@@ -139,7 +145,7 @@ struct Table {
     return squared && axis == Rank - 2 ? level_above(extent[axis]) : extent[axis];
   }
 
-  /// Of [begin, end) in each of a min/max tree's lines.
+  /// Bounds on the entries [begin, end) of all the lines that one tree covers.
   HEED_DETAIL_FUNCTION Interval<T> of_entries(std::int64_t min_max_tree, std::int64_t begin,
                                               std::int64_t end) const {
     const Entry* entries = data;
@@ -160,7 +166,8 @@ struct Table {
     return found;
   }
 
-  /// Most of a mask's table is. Comparing bytes finds that out many times faster than a scan.
+  /// Whether all the entries under one leaf are equal, as most of a dense mask's are. Comparing
+  /// bytes finds that out many times faster than a scan.
   HEED_DETAIL_FUNCTION bool is_uniform([[maybe_unused]] const Entry* first,
                                        [[maybe_unused]] std::int64_t lines) const {
     if constexpr (HEED_DETAIL_ON_DEVICE) {
@@ -178,6 +185,7 @@ struct Table {
 
   HEED_DETAIL_FUNCTION std::int64_t line_stride() const { return stride[Rank < 2 ? 0 : Rank - 2]; }
 
+  /// Whether no further entry could widen the bounds: a table of bool has shown both values.
   HEED_DETAIL_FUNCTION static bool is_complete(Interval<T> found) {
     return std::same_as<T, bool> && found.lo < found.hi;
   }

@@ -160,7 +160,7 @@ concept Widens = std::same_as<T, double> || !std::same_as<ElementOf<ViewIn<Opera
 /// Whether K and V are plain Views of Q's type. `either` leaves it to run time.
 enum class Caching { plain, stored, either };
 
-/// Of K or V, beside queries of type `T`.
+/// How K or V is stored, beside queries of type `T`.
 template <class Operand, class T>
 consteval Caching caching_of() {
   if constexpr (requires { Bare<Operand>::caching; }) {
@@ -187,7 +187,7 @@ Array array_of(const Staged<View, Stages, Offset>& operand) {
   return array_of(operand.view);
 }
 
-/// It is not present if none is wanted.
+/// The gradient that `with_grad` paired with an operand, or else an absent Array.
 template <class T>
 Array operand_gradient(const T& operand) {
   if constexpr (requires { bare(operand).gradient; }) {

@@ -29,7 +29,8 @@ struct Setting {
   Value value;
 };
 
-/// Stops the compilation, too, if it is not.
+/// Whether the type can be an offset. If it cannot, this also stops the compilation with a
+/// sentence.
 template <class Offset>
 consteval bool is_offset() {
   constexpr bool valid = std::integral<Offset> || IntegerView<Offset, 1>;

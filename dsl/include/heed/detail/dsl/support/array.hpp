@@ -19,7 +19,7 @@ struct Array {
   std::int64_t stride[4] = {};
   Element element = element_of<float>;
   std::uint8_t element_size = 0;
-  std::uint8_t rank = 0;  ///< 0 for an argument that was not given
+  std::uint8_t rank = 0;  ///< 0 for an optional argument that is absent
 
   HEED_DETAIL_FUNCTION bool is_present() const { return rank != 0; }
   std::int64_t size() const { return extent[0] * extent[1] * extent[2] * extent[3]; }
@@ -49,7 +49,7 @@ struct Array {
     });
   }
 
-  /// An entry of an integer array of rank 2, or of rank 1, which has the same in every line.
+  /// Entry (line, index) of an integer array of rank 2. One of rank 1 ignores `line`.
   HEED_DETAIL_FUNCTION std::int64_t integer(std::int64_t index, std::int64_t line = 0) const {
     const void* entry = at(0, 0, line, index);
     return visit_element(IntegerTypes{}, element, [entry]<class T>(std::type_identity<T>) {

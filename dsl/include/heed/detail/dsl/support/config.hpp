@@ -27,7 +27,8 @@
 #define HEED_DETAIL_FUNCTION inline
 #endif
 
-// Precedes a template of that kind whose arguments, on the host, may be for the host alone.
+// Precedes such a function template if host code may pass it a host-only callable, which nvcc would
+// otherwise warn of.
 #if defined(__NVCC__)
 #define HEED_DETAIL_FOR_EITHER_SIDE _Pragma("nv_exec_check_disable")
 #else

@@ -1,5 +1,7 @@
 #pragma once
 
+// A half-open range of rows, heads or sequences.
+
 #include <cstdint>
 
 #include "heed/detail/dsl/support/scalar.hpp"

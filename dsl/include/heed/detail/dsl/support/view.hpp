@@ -76,7 +76,8 @@ template <class Space>
 inline constexpr bool is_host_space =
     Kokkos::SpaceAccessibility<Space, Kokkos::HostSpace>::accessible;
 
-/// For anything but a View it is some instance, so that the caller gets as far as its own error.
+/// The default instance of a View's execution space. For any other type it still gives an instance,
+/// so that the caller reaches its own static_assert.
 template <class View>
 auto default_instance() {
   if constexpr (AnyView<View>) {
@@ -124,7 +125,7 @@ Array array_of(const View& view) {
 inline Array array_of(Absent) { return {}; }
 inline Array array_of(const Array& array) { return array; }
 
-/// It is not present if none is wanted.
+/// The View that `with_grad` paired with this one, or else an absent Array.
 template <class T>
 Array gradient_of([[maybe_unused]] const T& x) {
   if constexpr (has_gradient<T>) {

@@ -25,7 +25,7 @@ inline constexpr bool reads_query = reads<Tree, Input::q_pos, Input::q_index>;
 template <class Tree>
 inline constexpr bool reads_key = reads<Tree, Input::k_pos, Input::k_index>;
 
-/// `tree`, with its `score` standing for `before`.
+/// Composes two stages: `tree`, with its `score` standing for the value of `before`.
 template <class Before, class Tree>
 auto after([[maybe_unused]] const Before& before, const Tree& tree) {
   constexpr bool changed = !std::same_as<Before, ScoreVariable<typename Before::type>>;

@@ -13,7 +13,7 @@
 
 namespace heed::detail {
 
-/// The derivative of an operation in one of its operands.
+/// The derivative of an operation in one of its children.
 template <class Real, class Op, int Index>
 struct PartialDerivative {
   template <class... Arguments>
@@ -45,7 +45,7 @@ struct Constant {
   HEED_DETAIL_FUNCTION static T value() { return Value; }
 };
 
-/// A tree, also for Zero and One.
+/// Turns Zero and One into constant trees, and leaves any other tree as it is.
 template <class Real, class Tree>
 auto as_tree([[maybe_unused]] const Tree& tree) {
   if constexpr (std::same_as<Tree, Zero> || std::same_as<Tree, One>) {
@@ -97,7 +97,7 @@ auto summed([[maybe_unused]] const First& first, const Rest&... rest) {
 template <class Real, class Tree>
 auto derivative_in_score(const Tree& tree);
 
-/// The derivative of a floating-point node in an operand. An operation's rule is asked for only here,
+/// The derivative of a floating-point node in a child. An operation's rule is asked for only here,
 /// and so only where a gradient flows.
 template <class Real, std::size_t Index, class T, class Op, class... Children>
 auto derivative_in_child([[maybe_unused]] const Node<T, Op, Children...>& node) {
@@ -113,7 +113,8 @@ auto derivative_in_child([[maybe_unused]] const Node<T, Op, Children...>& node) 
     if constexpr (std::same_as<Rule, Zero> || std::same_as<Rule, One>) {
       return Rule{};
     } else {
-      return make_node<Real>(PartialDerivative<Real, Op, Index>{node.op}, child<Children::index>(node)...);
+      return make_node<Real>(PartialDerivative<Real, Op, Index>{node.op},
+                             child<Children::index>(node)...);
     }
   }
 }
@@ -131,13 +132,13 @@ auto derivative_through(const Tree& node) {
 template <class Real, class T, class Op, class... Children>
 auto derivative_of_node(const Node<T, Op, Children...>& node) {
   if constexpr (std::same_as<Op, Then>) {
-    return derivative_through<Real, 0>(node);  // the second operand's score is another
+    return derivative_through<Real, 0>(node);  // the second child's score is another
   } else {
     return summed<Real>(derivative_through<Real, Children::index>(node)...);
   }
 }
 
-/// A tree, Zero or One.
+/// The derivative of a tree with respect to its `score`: a tree, Zero or One.
 template <class Real, class Tree>
 auto derivative_in_score([[maybe_unused]] const Tree& tree) {
   if constexpr (!std::floating_point<typename Tree::type> || !reads<Tree, Input::score>) {

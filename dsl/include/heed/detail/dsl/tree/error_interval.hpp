@@ -1,8 +1,9 @@
 #pragma once
 
-// The value of a tree in double, and how far from it rounding may take a kernel.
+// The value of a tree in double, with an error interval: how far from it rounding may take a
+// kernel.
 //
-// Each operation is tried at the corners of its operands' ranges, so it needs no rule of its own,
+// Each operation is tried at the corners of its children's ranges, so it needs no rule of its own,
 // and a user's bounds, which may be the very thing at fault, play no part.
 
 #include <concepts>
@@ -25,13 +26,13 @@ struct ErrorInterval {
 
   bool is_certain() const { return !(lo < hi); }
 
-  /// NaN is left out.
+  /// Widens the interval to hold `x`, unless that is NaN.
   void admit(T x) {
     lo = min(lo, x);
     hi = max(hi, x);
   }
 
-  /// By a margin, and a share of each end. An end that is infinite stays.
+  /// Moves each finite end outward, by `margin` and by a `share` of its own size.
   void widen(T margin, T share = 0) {
     if (abs(lo) < highest<T>) lo -= margin + share * abs(lo);
     if (abs(hi) < highest<T>) hi += margin + share * abs(hi);
@@ -39,7 +40,7 @@ struct ErrorInterval {
 };
 
 struct InexactPoint {
-  Point<double> at;  ///< but for its score
+  Point<double> at;  ///< all the inputs except the score
   ErrorInterval<double> score;
   double projection_error = 0;  ///< of the query's product with any row of a table
 };
@@ -72,6 +73,7 @@ ErrorInterval<T> error_interval_of_operation(
   }
   if constexpr (std::floating_point<T>) {
     const bool exact = result.is_certain() && static_cast<float>(result.value) == result.value;
+    // A basic operation rounds once. The elementary functions are within 3 ulps (math.hpp).
     constexpr int ulps = cost_of_operation<Op>() > 1 ? 4 : 1;
     if (!exact) result.widen(least_normal<RoundedT>, ulps * epsilon<RoundedT>);
   }

@@ -1,19 +1,19 @@
 #pragma once
 
-// The two kinds of node in an expression tree: a Variable, and an operation on other nodes.
+// The two kinds of node in an expression tree: a Variable, and an operation on child nodes.
 //
 // An operation is a struct that holds its own rules, which the interpreters beside this file apply:
 //
 //   name       how it is written (text.hpp)
-//   value      its result, from its operands' (value.hpp)
-//   bounds     bounds on its result, from bounds on its operands' (bounds.hpp)
-//   derivative its derivative in one operand, if both are floating-point (derivative.hpp)
-//   may_wrap   optional: set if an integer result can leave its type (wrapping.hpp)
-//   drift      optional: how its result follows a shift of all positions (dependence.hpp)
-//   cost       optional: roughly how many additions it is worth, if not one (cost.hpp)
-//   is_scalar  optional: whether, for a result of type T, CPUs have no vector form of it
+//   value      its result, from its children's (value.hpp)
+//   bounds     bounds on its result, from bounds on its children's (bounds.hpp)
+//   derivative the partial derivative in child number Index, if both are floating-point
+//   (derivative.hpp) may_wrap   optional: set if an integer result can leave its type
+//   (wrapping.hpp) drift      optional: how its result follows a shift of all positions
+//   (dependence.hpp) cost       optional: roughly how many additions it is worth, if not one
+//   (cost.hpp) is_scalar  optional: whether, for a result of type T, CPUs have no vector form of it
 //
-// Conversions are nodes too, so an operation sees operands of just the types that it is meant for.
+// Conversions are nodes too, so an operation sees arguments of just the types that it is meant for.
 
 #include <cstddef>
 #include <cstdint>
@@ -64,7 +64,7 @@ struct Child {
   Tree tree;
 };
 
-/// `Op` applied to its operands, giving a T. A plain aggregate, whose operands are its bases, so
+/// `Op` applied to its children, giving a T. A plain aggregate, whose children are its bases, so
 /// that `child<Operands::index>(node)...` expands to them in host and device code alike.
 template <class T, class Op, class... Children>
 struct Node : Children... {
@@ -90,8 +90,8 @@ auto make_node(const Op& op, const Trees&... trees) {
   return make_indexed_node<T>(op, std::index_sequence_for<Trees...>{}, trees...);
 }
 
-/// The one operation with scope: its second operand, in which `score` is its first. It joins score
-/// stages, so that a stage which reads the score twice does not compute it twice.
+/// Function composition: the value of its second child, in which `score` stands for its first. It
+/// joins score stages, so that a stage which reads the score twice does not compute it twice.
 struct Then {};
 
 /// Calls `visit(op)` for every operation in a tree.
@@ -114,10 +114,10 @@ void for_each_node(Node<T, Op, Children...>& node, const Visit& visit) {
   (for_each_node(static_cast<Children&>(node).tree, visit), ...);
 }
 
+/// As the first for_each_op, but `visit` may change the operation.
 template <class T, class Op, class... Children, class Visit>
-void for_each_op(Node<T, Op, Children...>& node, const Visit& visit) {
-  visit(node.op);
-  (for_each_op(static_cast<Children&>(node).tree, visit), ...);
+void for_each_op(Node<T, Op, Children...>& tree, const Visit& visit) {
+  for_each_node(tree, [&](auto& node) { visit(node.op); });
 }
 
 }  // namespace heed::detail

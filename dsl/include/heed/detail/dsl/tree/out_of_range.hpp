@@ -14,20 +14,22 @@
 namespace heed::detail {
 
 struct OutOfRange {
-  /// Bounds on whether it happens. It is proved only if `lo` is true; the rest then describes it.
+  /// Bounds on whether a look-up is out of range. If `lo` is true one certainly is, and the other
+  /// members say where.
   Interval<bool> happens{};
   const TableInfo* table = nullptr;
   int axis = 0;
   std::int64_t index = 0;
 };
 
+/// Of two findings, one that is certain if there is one, or else one that is possible.
 template <class Finding>
 HEED_DETAIL_FUNCTION Finding likelier(const Finding& a, const Finding& b) {
   return b.happens.lo || !a.happens.hi ? b : a;
 }
 
-/// An out-of-range look-up that matters only where `condition()` holds. That is not asked needlessly, as it may
-/// scan tables.
+/// An out-of-range look-up that matters only where `condition()` holds. That is not asked
+/// needlessly, as it may scan tables.
 template <class Finding, class Condition>
 HEED_DETAIL_FUNCTION Finding only_where(Finding out_of_range, const Condition& condition) {
   if (out_of_range.happens.hi)
@@ -59,14 +61,14 @@ inline constexpr bool is_variable = false;
 template <Input Which, class T>
 inline constexpr bool is_variable<Variable<Which, T>> = true;
 
-/// Whether an operand of `Op` is an index, or a condition that may guard a look-up. A bare index
+/// Whether a child of `Op` is an index, or a condition that may guard a look-up. A bare index
 /// does not count: if it leaves its table anywhere, it does so at its greatest value.
 template <class Op, class Of>
 inline constexpr bool is_steering =
     (is_table<Op> && !is_variable<typename Of::tree_type>) || is_among<Op, And, Or> ||
     (std::same_as<Op, Where> && Of::index == 0);
 
-/// Whether any of the inputs goes into such an operand.
+/// Whether any of the inputs goes into an index or a guard of a look-up.
 template <class Tree, Input... Which>
 inline constexpr bool steers_lookup = false;
 template <class T, class Op, class... Children, Input... Which>
@@ -75,7 +77,7 @@ inline constexpr bool steers_lookup<Node<T, Op, Children...>, Which...> =
     (has_table<Node<T, Op, Children...>> &&
      ((is_steering<Op, Children> && reads<typename Children::tree_type, Which...>) || ...));
 
-/// Whether it may take those inputs of a pair to tell if a Formula out-of-range look-ups there.
+/// Whether the range of a formula's look-ups can depend on any of these inputs.
 template <class Fused, Input... Which>
 inline constexpr bool range_check_reads =
     steers_lookup<typename Fused::score_type, Which...> ||
@@ -116,7 +118,7 @@ Exactly<Real> following(const Tree& before, Exactly<Real> pair) {
   return pair;
 }
 
-/// That of a node itself, apart from its operands.
+/// Whether the node itself is a look-up out of range, leaving its children aside.
 template <class T, class Op, class... Children, class Pairs>
 OutOfRange own_out_of_range([[maybe_unused]] const Node<T, Op, Children...>& node,
                             [[maybe_unused]] const Pairs& box) {
@@ -129,8 +131,9 @@ OutOfRange own_out_of_range([[maybe_unused]] const Node<T, Op, Children...>& nod
   return found;
 }
 
-/// What a search over some kind of `Pairs` finds, and in which trees it must know the score. A
-/// GPU's checks have a kind of their own, with its `bounds_of`, `following` and `own_out_of_range`.
+/// What a search over a kind of `Pairs` (a Box, or Exactly one pair) returns, and for which trees
+/// it must work out the score. A GPU's checks have a kind of their own, with its `bounds_of`,
+/// `following` and `own_out_of_range`.
 template <class Pairs>
 struct OutOfRangeRules {
   using Finding = OutOfRange;
@@ -138,7 +141,8 @@ struct OutOfRangeRules {
   static constexpr bool needs_score = steers_lookup<Tree, Input::score>;
 };
 
-/// `of_score` is that of the earlier stages, which counts only where their score is used.
+/// Searches a tree. `of_score` is what the search of the earlier stages found, which counts only
+/// where this tree uses their score.
 template <Input Which, class T, class Pairs,
           class Finding = typename OutOfRangeRules<Pairs>::Finding>
 HEED_DETAIL_FUNCTION Finding out_of_range_in(const Variable<Which, T>&, const Pairs&,
@@ -163,7 +167,7 @@ HEED_DETAIL_FUNCTION Finding out_of_range_in(const Node<T, Op, Children...>& nod
       found = out_of_range_in(child<1>(node), box, of_first);
     }
   } else if constexpr (is_among<Op, And, Or>) {
-    // A side does not matter where the other, itself well read, decides the result.
+    // A side does not matter where the other is in range and decides the result alone.
     const Finding left = out_of_range_in(child<0>(node), box, of_score);
     const Finding right = out_of_range_in(child<1>(node), box, of_score);
     const auto leaves_open = [&](const auto& side, const Finding& of_side) {
@@ -186,7 +190,7 @@ HEED_DETAIL_FUNCTION Finding out_of_range_in(const Node<T, Op, Children...>& nod
   return found;
 }
 
-/// Of a whole formula, whose score and weight matter only on the pairs that its mask keeps.
+/// Searches a whole formula, whose score and weight matter only on the pairs that its mask keeps.
 template <class Score, class Mask, class Weight, class Pairs,
           class Finding = typename OutOfRangeRules<Pairs>::Finding>
 HEED_DETAIL_FUNCTION Finding out_of_range_in_formula(const Score& score, const Mask& mask,

@@ -14,7 +14,7 @@ namespace heed::detail {
 template <Input Which, class T, class Real>
 void refuse_wrapping(const char*, const Variable<Which, T>&, const Box<Real>&) {}
 
-/// Operands are checked first, so the error names the innermost operation at fault.
+/// Children are checked first, so the error names the innermost operation at fault.
 template <class T, class Op, class... Children, class Real>
 void refuse_wrapping([[maybe_unused]] const char* stage, const Node<T, Op, Children...>& node,
                      [[maybe_unused]] const Box<Real>& box) {

@@ -25,7 +25,7 @@ struct NewRow {
   std::int64_t batch;
   std::int64_t key = -1;  ///< negative if the sequence is idle, or its length is wrong
   RowSlot slot = {};
-  bool has_slot = false;  ///< whether it has a key, and any page of that is in the pool
+  bool has_slot = false;  ///< whether `key` is valid, and its page, if any, is in the pool
 };
 
 }  // namespace heed::detail

@@ -24,8 +24,8 @@ struct NoAppendCheck {
   }
 };
 
-/// A team writes one new row into the cache. The row of an idle sequence has no place, and neither has
-/// one whose length or page is wrong, which on a GPU is found only here.
+/// A team writes one new row into the cache. The row of an idle sequence has no place, and neither
+/// has one whose length or page is wrong, which on a GPU is found only here.
 template <class Real, class Check>
 struct AppendRows {
   template <class Team>
@@ -43,7 +43,7 @@ struct AppendRows {
     const auto entry = [&](std::int64_t f) { return job.rows.real<Real>(batch, head, row, f); };
     const Array& scales = cache.storage.scales;
     if (!scales.is_present()) {
-      // Copies, whose strides and types the compiler can keep in registers along the row.
+      // The lambda copies both arrays, so that their strides and types stay in registers.
       across_lanes(team, head_dim, [=, from = job.rows, to = cache.entries](std::int64_t f) {
         to.set_real(slot.block, head, slot.row, f, from.template real<Real>(batch, head, row, f));
       });
@@ -65,13 +65,13 @@ struct AppendRows {
   }
 
   AppendJob job;
-  double largest_entry;  ///< of the type that the rows had before their transforms
+  double largest_entry;  ///< the largest number of the type that the rows came in
   Check check;
   std::int64_t first_task = 0;
 };
 
-/// Takes the new rows of K or V through their transforms, into the workspace. It writes no cache, so it
-/// may still refuse them.
+/// Takes the new rows of K or V through their transforms, into the workspace. It writes no cache,
+/// so it may still refuse them.
 template <class Real, class BackEnd, class Transforms>
 auto prepare_append(const BackEnd& back_end, AppendJob job, const Transforms& transforms,
                     WorkspaceLease& lease) {

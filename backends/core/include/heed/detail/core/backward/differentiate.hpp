@@ -1,6 +1,8 @@
 #pragma once
 
-// From a formula to all that a backward pass evaluates besides it.
+// Differentiates a formula. The result is the derivative of the final score with respect to
+// scale * q·k, and a rule for each look-up whose table has a gradient. All are expression trees, so
+// a back end evaluates them as it does the formula.
 
 #include <boost/hana/flatten.hpp>
 #include <boost/hana/transform.hpp>
@@ -30,8 +32,8 @@ template <std::floating_point T, class Op, class... Children>
 inline constexpr bool reads_learned<Node<T, Op, Children...>> =
     (is_learned<Op> || ... || reads_learned<typename Children::tree_type>);
 
-/// Where a look-up's entry lies among the sums, which cover `extent` indices from `first` on. Its
-/// axes are the last of four.
+/// An operation that turns a look-up's indices into an offset in its table's gradient sums. The
+/// sums cover `extent` indices from `first` on. A table of lower rank uses the last axes.
 struct EntryPlace {
   template <class... Indices>
   HEED_DETAIL_FUNCTION std::int64_t value(Indices... indices) const {
@@ -55,13 +57,14 @@ struct TableUse {
   const TableInfo* info;
   bool projected;
   std::int64_t extent[4] = {1, 1, 1, 1};
-  /// For each axis, the input that is its index. `score` stands for anything else.
+  /// For each axis, the placeholder that is its whole index, or Input::score if the index is any
+  /// other expression.
   Input inputs[4] = {Input::score, Input::score, Input::score, Input::score};
   std::int64_t first_row = 0;  ///< as in Projected
 };
 
-/// One look-up. At each pair, the gradient of the flow's expression times `factor` is a term of the
-/// sum at `entry`.
+/// The backward rule of one look-up. At each pair, take the gradient of the expression that `flow`
+/// names, multiply it by `factor`, and add the product to `sums` at offset `entry`.
 template <Flow In, class Factor, class Entry>
 struct TableRead {
   static constexpr Flow flow = In;
@@ -90,12 +93,12 @@ inline constexpr Input input_of<Variable<Which, T>> = Which;
 template <Flow In, class Real, class Tree>
 auto reads_in(const Tree& tree);
 
-/// Those within an operand, as the node sees them.
+/// The look-ups under one child of a node, with the node's own derivative chained into each factor.
 template <Flow In, class Real, std::size_t Index, class Tree>
 auto reads_through(const Tree& node) {
   return hana::transform(reads_in<In, Real>(child<Index>(node)), [&](const auto& read) {
     using Dependent = std::conditional_t<never<decltype(read)>, void,
-                                         Tree>;  // asks for no rule unless there is a read
+                                         Tree>;  // delays the derivative rule until a read needs it
     const Dependent& parent = node;
     if constexpr (std::same_as<decltype(parent.op), Then> && Index == 1) {
       return make_read<In, Real>(after(child<0>(parent), read.factor),
@@ -123,7 +126,7 @@ auto reads_in_node(const Node<T, Op, Children...>& node) {
   }
 }
 
-/// A tuple of the reads to which a tree's gradient flows.
+/// A tuple with a TableRead for each look-up that the tree's gradient reaches.
 template <Flow In, class Real, class Tree>
 auto reads_in([[maybe_unused]] const Tree& tree) {
   if constexpr (reads_learned<Tree>) {
@@ -151,14 +154,16 @@ template <class ScoreDerivative, class Gain, class Reads, std::size_t Count>
 struct Derivative {
   static constexpr std::size_t table_count = Count;
 
-  ScoreDerivative slope;  ///< of the final score in the source's: a tree, or One
-  Gain gain;  ///< Absent, or a weight's gradient with what Problem::value_table adds to it, which
-              ///< it calls `score`
-  Reads tables;  ///< the operands of a node, so that device code needs no Hana
+  /// d(final score) / d(source score): a tree, or One.
+  ScoreDerivative slope;
+  /// Absent unless the formula has a value term. Then it maps dO·v, which it calls `score`, to
+  /// dO·(v + table[row]), the whole gradient of a weight.
+  Gain gain;
+  /// The TableReads, held as the children of a node so that device code needs no Hana.
+  Reads tables;
 };
 
-/// `products` holds those of the output's gradient with the rows of Problem::value_table, if there
-/// is one.
+/// If the formula has a value term, `products` holds dO·table[row] for each query and row.
 template <class Fused>
 auto differentiate(const Fused& fused,
                    [[maybe_unused]] const Projected<typename Fused::Real>& products) {

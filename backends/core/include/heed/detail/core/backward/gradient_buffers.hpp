@@ -13,15 +13,17 @@
 
 namespace heed::detail {
 
-/// Knows which of a call's targets have been written, so that the first gradient for each
-/// overwrites it, and any other is added.
+/// Allocates the temporary gradients of a backward pass, and moves them into the user's Views, the
+/// targets. A View may be named twice in a pipeline, so the first gradient for a target overwrites
+/// it, and any other is added.
 template <class Space, class Real>
 class GradientBuffers {
  public:
   GradientBuffers(const Space& space, std::span<GradientTarget> targets, WorkspaceLease& lease)
       : space_(space), targets_(targets), lease_(lease) {}
 
-  /// Returns whether the caller is the first to write it, as it then must.
+  /// Marks a target as written. If this returns true the caller is the first, and must overwrite
+  /// it.
   bool claim(const Array& gradient) {
     bool is_first = false;
     for (GradientTarget& target : targets_) {
@@ -30,23 +32,25 @@ class GradientBuffers {
     return is_first;
   }
 
-  /// The same for a kernel that would write it directly, and so could not undo a loss scale.
+  /// Claims a target for a kernel to write directly. That is refused while a loss scale is to be
+  /// undone.
   bool claim_in_place(const Array& gradient) {
     return unscale.largest == nullptr && claim(gradient);
   }
 
+  /// Writes or adds `from` to a target, if that is present.
   void deliver(const Array& from, const Array& gradient) {
     if (gradient.is_present()) transfer<Real>(space_, from, gradient, !claim(gradient), unscale);
   }
 
-  /// To a part of the gradient. Nothing flows to the rest.
-  void deliver(const Array& from, const Array& gradient, const Window& part) {
+  /// Delivers to a part of the target. The rest gets a gradient of 0.
+  void deliver(const Array& from, const Array& gradient, const IndexBox& part) {
     if (!gradient.is_present() || part == whole_of(gradient.extent)) return deliver(from, gradient);
     open(gradient);
     transfer<Real>(space_, from, slice(gradient, part), true, unscale);
   }
 
-  /// Makes a gradient ready to be added to.
+  /// Zeroes a target, unless it has been written, so that it can be added to.
   void open(const Array& gradient) {
     if (claim(gradient)) clear(gradient);
   }
@@ -61,7 +65,8 @@ class GradientBuffers {
     return array;
   }
 
-  /// One of zeros, with `spacing` entries for each, or with rows padded to `multiple`.
+  /// A zeroed array in the workspace. Its entries lie `spacing` apart, and its rows are padded to a
+  /// multiple of `multiple`.
   template <class T = Real>
   Array zeros(const std::int64_t (&extent)[4], std::int64_t spacing = 1,
               std::int64_t multiple = 1) const {
@@ -73,7 +78,7 @@ class GradientBuffers {
     return array;
   }
 
-  /// Clears those to which no gradient has flowed.
+  /// Zeroes the targets that no gradient has reached.
   void finish() {
     for (const GradientTarget& target : targets_) open(target.array);
   }

@@ -12,13 +12,13 @@ namespace heed::detail {
 /// The expression in which a table is read: that of the score, of the weight, or of a pair's value.
 enum class Flow { score, weight, value };
 
-/// Where the terms of one table's gradient are summed (schedule/table_sums.hpp).
+/// Where the terms of one table's gradient are summed (table_sums.hpp).
 struct TableSums {
   void* data = nullptr;
   /// Whether the entries are integers, to which any thread may add in any order. Otherwise they
   /// have the accumulation type, and each belongs to one query row.
   bool exact = false;
-  bool by_key = false;  ///< whether it belongs to one key of that row, too
+  bool by_key = false;  ///< whether each entry also belongs to one key
 
   HEED_DETAIL_FUNCTION bool wanted() const { return data != nullptr; }
 };
@@ -26,12 +26,13 @@ struct TableSums {
 struct Gradients {
   Array d_out;
   Array d_lse;  ///< indexed as lse, if it is present
-  /// For each Side, of the operand after its transforms, if it is wanted. Given scores stand as Q. They
-  /// start at 0, except that of Q where all rows are in use.
+  /// dQ, dK and dV, by Side, with respect to the operand after its transforms. One that is not
+  /// wanted is not present. The gradient of given scores takes the place of dQ. Each starts at 0,
+  /// unless the back end writes all of it.
   Array operands[3];
   Array sink_terms;  ///< indexed as lse: what each row adds to its sink's gradient
-  // Whether the same query row of two sequences, or of two heads, adds to the same sums that are not
-  // exact.
+  // Whether two sequences, or two heads, add to the same floating-point table sums. They must then
+  // take turns, to keep the order of additions fixed.
   bool sequences_share_rows = false;
   bool heads_share_rows = false;
 
@@ -43,15 +44,18 @@ HEED_DETAIL_FUNCTION bool has_softmax(const Problem& problem) {
   return problem.stop != Stop::scores && !problem.pointwise;
 }
 
-/// A row's weights are factor * e^(score - row max), and a score's gradient is its weight times that
-/// of the weight, less `delta`.
+/// What it takes to recompute one row of P, and to go back through its softmax:
+///
+///   P = factor * exp(S - row_max)        dS = P * (dP - delta)
+///
+/// Usually `row_max` is the forward pass's lse, and `factor` is 1.
 template <class Real>
 struct RowState {
   Real peak = 0;
   Real factor = 1;
   Real delta = 0;
 
-  /// `product` is that of the row's output with its gradient.
+  /// `product` is O·dO for the row.
   HEED_DETAIL_FUNCTION static RowState of(const Problem& problem, const Gradients& gradients,
                                           std::int64_t batch, std::int64_t head, std::int64_t row,
                                           Real product) {
@@ -60,10 +64,11 @@ struct RowState {
     return {problem.lse.real<Real>(0, batch, head, row), 1, product - d_lse};
   }
 
-  /// Whether an lse is so large that its rounding would show in the weights. The row's softmax is
-  /// then worked out again.
+  /// Whether an lse is so large that its rounding would show in the weights. The row max and row
+  /// sum are then recomputed, and passed to `refined`.
   HEED_DETAIL_FUNCTION static bool is_coarse(Real lse) {
-    return abs(lse) > 256 && abs(lse) < highest<Real>;
+    constexpr Real limit = 256;  // beyond it, an ulp of a float lse is 2^-15 of each weight or more
+    return abs(lse) > limit && abs(lse) < highest<Real>;
   }
 
   HEED_DETAIL_FUNCTION RowState refined(Real exact_peak, Real total) const {

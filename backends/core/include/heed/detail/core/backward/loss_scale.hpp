@@ -1,7 +1,7 @@
 #pragma once
 
 // Matrix cores take the output's gradient in the operands' type, and float16 has too little range
-// for one that is present in float. Gradients are linear in it, so it is scaled by a power of two
+// for one that comes in float. Gradients are linear in it, so it is scaled by a power of two
 // first, and they are scaled back at the end.
 
 #include <Kokkos_Core.hpp>
@@ -14,7 +14,7 @@
 
 namespace heed::detail {
 
-/// A factor that only the device knows. By default it is 1.
+/// The power of two, which is worked out on the device from dO's largest entry. By default it is 1.
 struct LossScale {
   KOKKOS_FUNCTION double value() const {
     if (largest == nullptr || *largest == 0) return 1;
@@ -27,18 +27,19 @@ struct LossScale {
 
   LossScale inverse() const { return {largest, !undoes}; }
 
-  const float* largest = nullptr;  ///< the greatest finite size of an entry of the gradient
+  const float* largest = nullptr;  ///< dO's greatest finite absolute value
   bool undoes = false;
 };
 
-/// A thread takes a row.
+/// The kernel that finds LossScale::largest, with a thread for each row.
 struct FindLargest {
   KOKKOS_FUNCTION void operator()(std::int64_t index) const {
     const std::int64_t row = index % array.extent[2];
     const std::int64_t head = index / array.extent[2] % array.extent[1];
     const std::int64_t batch = index / array.extent[2] / array.extent[1];
     const std::int64_t sequence = problem.sequence_with(batch, row);
-    if (!problem.sequence(sequence).queries.contains(row)) return;  // it may hold anything
+    if (!problem.sequence(sequence).queries.contains(row))
+      return;  // a row not in use may hold anything
     float found = 0;
     for (std::int64_t f = 0; f < array.extent[3]; ++f) {
       const float size = abs(array.real<float>(batch, head, row, f));
@@ -52,7 +53,7 @@ struct FindLargest {
   float* largest;
 };
 
-/// `largest` is a number on the device, which is 0.
+/// `largest` points to a zeroed number in device memory.
 template <class Space>
 LossScale loss_scale_for(const Space& space, const Problem& problem, const Array& d_out,
                          float* largest) {

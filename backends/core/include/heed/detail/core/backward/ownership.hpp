@@ -5,8 +5,9 @@
 
 namespace heed::detail {
 
-/// Whether pairs that differ in each of these respects are sure to read different entries of a
-/// table.
+/// Which pairs are sure to read different entries of a table: those of different sequences, heads,
+/// query rows or keys. If rows differ, a row's task owns its entries, and can sum their gradients
+/// in floating point. Otherwise the sums are shared, and must be exact (table_sums.hpp).
 struct Ownership {
   bool by_sequence;
   bool by_head;
@@ -22,7 +23,7 @@ inline Ownership ownership_of(const Problem& problem, const TableUse& use) {
     }
     return false;
   };
-  // Positions serve as well as row numbers if they are those of every sequence.
+  // Positions serve as well as row numbers if they are the same in every sequence.
   const Region all = problem.varies_by_sequence() ? Region{} : problem.sequence(0);
   const auto has_positions = [&](Input input, std::int64_t offset, Range rows) {
     return !rows.empty() && has_axis(input, {offset, offset + rows.end});

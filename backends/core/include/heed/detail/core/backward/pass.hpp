@@ -1,7 +1,8 @@
 #pragma once
 
-// A backward pass, apart from its pairs, which are a back end's: it finds room for each gradient,
-// and afterwards takes it through the operands' transforms and into its target.
+// All of a backward pass but the loop over the pairs, which is the back end's. Before that loop it
+// opens a buffer for each gradient. Afterwards it closes each: it takes the gradient back through
+// any operand transforms, and delivers it to the user's View.
 
 #include <algorithm>
 #include <array>
@@ -21,7 +22,7 @@
 
 namespace heed::detail {
 
-/// The targets that no expression names.
+/// The targets of Q, K, V, the sinks and the value term. Those of look-ups are in the formula.
 struct NamedGradients {
   Array operands[3];  ///< for each Side
   Array sinks;
@@ -35,8 +36,9 @@ class BackwardPass {
   using Space = std::remove_cvref_t<decltype(BackEnd::space)>;
 
  public:
-  BackwardPass(const BackEnd& back_end, const Problem& problem, Fused& fused, const NamedGradients& wanted,
-               std::span<GradientTarget> targets, WorkspaceLease& lease)
+  BackwardPass(const BackEnd& back_end, const Problem& problem, Fused& fused,
+               const NamedGradients& wanted, std::span<GradientTarget> targets,
+               WorkspaceLease& lease)
       : back_end_(back_end),
         problem_(problem),
         fused_(fused),
@@ -66,7 +68,8 @@ class BackwardPass {
     change_each_read(derived.tables,
                      [&](auto& read, std::size_t n) { sums[n] = open_table(read); });
 
-    back_end_.template backward<Traits, HeadDimLimit>(problem_, gradients_, fused_, derived, lease_);
+    back_end_.template backward<Traits, HeadDimLimit>(problem_, gradients_, fused_, derived,
+                                                      lease_);
 
     for_each_read(derived.tables, [&](const auto& read, std::size_t n) {
       close_table(read.use, read.flow, sums[n]);
@@ -77,10 +80,11 @@ class BackwardPass {
   }
 
  private:
-  /// Those of one look-up, for the entries that it can read. They are not present if not wanted.
+  /// One look-up's gradient sums, which cover only the `box` of entries that it can read. `array`
+  /// is not present if the gradient is not wanted.
   struct Sums {
     Array array;
-    Window window;
+    IndexBox box;
   };
 
   /// Brings the output's gradient to the operands' type, for matrix cores.
@@ -108,7 +112,8 @@ class BackwardPass {
     visit(Side::values, fused_.transforms.values);
   }
 
-  /// The back end writes straight into the target where it can.
+  /// Chooses where the back end puts an operand's gradient: straight into the target if that suits
+  /// it, and otherwise into the workspace.
   template <class Transforms>
   void open_operand(Side side, const Transforms& transforms) {
     const Array& target = wanted_.operands[static_cast<int>(side)];
@@ -170,22 +175,22 @@ class BackwardPass {
     }
   }
 
-  /// The entries that a look-up can read. Products with Q cover no others as it is.
+  /// The entries that a look-up can read. A projection's products are cut to those already.
   template <class Entry>
-  Window window_of(Entry& entry, const TableUse& use) const {
-    Window window = whole_of(use.extent);
-    window[3] = {use.first_row, use.first_row + use.extent[3]};
+  IndexBox box_of(Entry& entry, const TableUse& use) const {
+    IndexBox box = whole_of(use.extent);
+    box[3] = {use.first_row, use.first_row + use.extent[3]};
     const auto narrow = [&]<class Result, class Op, class... Indices>(
                             [[maybe_unused]] const Node<Result, Op, Indices...>& node) {
       if constexpr (std::same_as<Op, EntryPlace>) {
         constexpr std::size_t first = 4 - sizeof...(Indices);
-        ((window[first + Indices::index] = range_of_index<Space, Real>(
+        ((box[first + Indices::index] = range_of_index<Space, Real>(
               problem_, child<Indices::index>(node), use.extent[first + Indices::index])),
          ...);
       }
     };
     if (!use.projected) for_each_node(entry, narrow);
-    return window;
+    return box;
   }
 
   template <class Read>
@@ -198,9 +203,8 @@ class BackwardPass {
     const Ownership owned = ownership_of(problem_, use);
     const bool in_place = owned.by_row && !use.projected && target.element == element_of<Real> &&
                           buffers_.claim_in_place(target);
-    const Window window = in_place ? whole_of(use.extent) : window_of(read.entry, use);
-    const std::int64_t extent[] = {window[0].size(), window[1].size(), window[2].size(),
-                                   window[3].size()};
+    const IndexBox box = in_place ? whole_of(use.extent) : box_of(read.entry, use);
+    const std::int64_t extent[] = {box[0].size(), box[1].size(), box[2].size(), box[3].size()};
     if (in_place) buffers_.clear(target);
     const Array sums = in_place ? target
                        : owned.by_row
@@ -211,23 +215,23 @@ class BackwardPass {
     read.sums = {sums.data, !owned.by_row, owned.by_key};
     for_each_op(read.entry, [&]<class Op>([[maybe_unused]] Op& op) {
       if constexpr (std::same_as<Op, EntryPlace>) {
-        std::ranges::transform(window, op.first, &Range::begin);
+        std::ranges::transform(box, op.first, &Range::begin);
         std::ranges::copy(extent, op.extent);
         std::ranges::transform(sums.stride, op.stride, [&](std::int64_t n) {
           return owned.by_row ? n : n / ExactSum<Real>::words;
         });
       }
     });
-    return {sums, window};
+    return {sums, box};
   }
 
   void close_table(const TableUse& use, [[maybe_unused]] Flow flow, const Sums& found) {
     const Array& sums = found.array;
     const Array& target = use.info->gradient;
     if (!sums.is_present() || sums.data == target.data) return;
-    if (!use.projected) return buffers_.deliver(sums, target, found.window);
+    if (!use.projected) return buffers_.deliver(sums, target, found.box);
     if constexpr (reads_projection<decltype(fused_.score)> || Fused::has_value_term) {
-      const Window in_use = rows_in(use.info->array, found.window[3]);
+      const IndexBox in_use = rows_in(use.info->array, found.box[3]);
       const Real scale = flow == Flow::score ? static_cast<Real>(problem_.scale) : 1;
       if (flow == Flow::score && gradients_.of(Side::queries).is_present()) {
         sum_rows<Real>(back_end_.space,
@@ -258,7 +262,7 @@ class BackwardPass {
     return terms;
   }
 
-  /// First over the queries, and then over the sequences.
+  /// Sums each row's term of a sink's gradient, first over the queries and then over the sequences.
   void close_sinks() {
     const std::int64_t sequences = problem_.query_batches();
     const Array by_sequence = buffers_.room({1, sequences, problem_.heads(), 1});

@@ -12,12 +12,14 @@
 
 namespace heed::detail {
 
-/// A team takes a token. Of the tokens that have the same position, that of the first sequence
-/// sums them all, over all heads, and adds that to the table's row.
+/// The kernel has a team for each token. Where several sequences have a token at one position, the
+/// first one's team sums them all, over all heads, and adds that to the table's row. So the order
+/// of the sum is fixed.
 struct SumByPosition {
   template <class Team>
   KOKKOS_FUNCTION void operator()(const Team& team) const {
-    // Sequences come last, as the first does most of the work, which is then spread over the threads.
+    // The sequence is the fastest index. That spreads the first one's teams, which do most of the
+    // work, over the threads.
     const std::int64_t index = first_task + team.league_rank();
     const std::int64_t row = index / gradient.extent[0];
     const std::int64_t block = index % gradient.extent[0];
@@ -42,7 +44,8 @@ struct SumByPosition {
         });
       }
     }
-    across_lanes(team, head_dim, [&](std::int64_t f) { table.set_real(0, 0, position, f, sums[f]); });
+    across_lanes(team, head_dim,
+                 [&](std::int64_t f) { table.set_real(0, 0, position, f, sums[f]); });
   }
 
   /// The row in use that has this position in a sequence, or -1.
@@ -59,7 +62,7 @@ struct SumByPosition {
   Problem problem;
   Side side;
   Array gradient;  ///< of the operand
-  Array table;     ///< its gradient
+  Array table;     ///< the table's gradient
   LossScale scale;
   std::int64_t first_task = 0;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-// The gradients of Shaw's tables, whose rows are vectors.
+// The gradients that flow through a projection (../projections.hpp), to Q and to the table.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -12,8 +12,9 @@
 
 namespace heed::detail {
 
-/// A team takes a row of `sums`, which starts at 0 and has packed rows. It calls
-/// `terms(a, b, c, add)`, and each `add(factor, array, a, b, c)` adds that multiple of another row.
+/// A matrix product, with a team for each row of `sums`, whose rows are packed. `terms(a, b, c,
+/// add)` names the terms of row (a, b, c): each `add(factor, array, i, j, k)` adds that multiple of
+/// a row of `array`.
 template <class Real, class Terms>
 struct SumRows {
   template <class Member>
@@ -45,7 +46,7 @@ void sum_rows(const Space& space, const Terms& terms, const Array& sums) {
 
 // In the next two, `products` is the gradient of each query's product with each row of a table.
 
-/// For (batch, head, query): the rows of the table.
+/// The terms of dQ = scale * products · table.
 template <class Real>
 struct RowsOfTable {
   template <class Add>
@@ -60,7 +61,7 @@ struct RowsOfTable {
   Real scale;
 };
 
-/// For (batch, head, row of the table): the queries.
+/// The terms of d(table) = scale * transpose(products) · Q, for each sequence and head.
 template <class Real>
 struct RowsOfQueries {
   template <class Add>

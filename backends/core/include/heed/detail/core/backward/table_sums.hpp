@@ -1,7 +1,7 @@
 #pragma once
 
-// Sums that are the same bits in any order. Each term is cut at fixed powers of two, and its pieces
-// are added to 64-bit integers, which is exact.
+// Reproducible sums, which have the same bits whatever the order of their terms. Each term is cut
+// at fixed powers of two, and its pieces are added to 64-bit integers, which is exact.
 
 #include <Kokkos_Core.hpp>
 #include <cmath>
@@ -12,6 +12,8 @@
 
 namespace heed::detail {
 
+/// A fixed-point accumulator that spans Real's whole range. Word n counts units of
+/// 2^(least_power + n * piece_bits), and carries are left until the sum is read.
 template <class Real>
 class ExactSum {
   static constexpr int fraction_bits = std::numeric_limits<Real>::digits - 1;
@@ -22,7 +24,7 @@ class ExactSum {
   static constexpr int flags = (top_field - 2) / piece_bits + pieces;
 
  public:
-  /// The last has a bit for +inf and one for -inf. NaN sets both.
+  /// The integers in one sum. The last has a bit for +inf and one for -inf, and NaN sets both.
   static constexpr int words = flags + 1;
 
   KOKKOS_FUNCTION static void add(std::int64_t* sum, Real term) {
@@ -54,7 +56,8 @@ class ExactSum {
   }
 };
 
-/// Gathers the terms that come one after another for the same entry, as most do.
+/// Sums consecutive terms for the same entry in a register, so that a run of them costs one update
+/// of memory.
 template <class Real>
 class TermRun {
  public:

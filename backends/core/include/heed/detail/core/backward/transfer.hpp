@@ -14,8 +14,9 @@
 
 namespace heed::detail {
 
-/// A thread takes a `run` of one row of `to`. Along an axis where only `to` has extent 1, it sums.
-/// If `from` is not present it is 0, and if it is of integers they are an ExactSum.
+/// Writes or adds `from` to `to`, with a thread for each `run` entries of a row. Along an axis
+/// where only `to` has extent 1, it sums. An absent `from` counts as zeros, and an array of int64
+/// holds ExactSums.
 template <class Real>
 struct Transfer {
   KOKKOS_FUNCTION void operator()(std::int64_t index) const {
@@ -64,7 +65,7 @@ struct Transfer {
   Array to;
   bool adds;
   std::int64_t run;
-  LossScale scale;  ///< of `from`
+  LossScale scale;  ///< a factor on `from`
 };
 
 /// The same array, with its rows joined into longer ones as far as they lie end to end.
@@ -83,8 +84,11 @@ void transfer(const Space& space, const Array& from, const Array& to, bool adds,
               LossScale scale = {}) {
   static const std::string label = "heed::gradient";
   if (to.size() == 0) return;
-  const Transfer<Real> kernel{from, from.is_present() ? to : with_rows_joined(to), adds,
-                              is_host_space<Space> ? 4096 : 1, scale};
+  // A CPU thread takes a stretch that pays for its index arithmetic. GPU threads take neighbouring
+  // entries, so that their accesses coalesce.
+  constexpr std::int64_t run = is_host_space<Space> ? 4096 : 1;
+  const Transfer<Real> kernel{from, from.is_present() ? to : with_rows_joined(to), adds, run,
+                              scale};
   const std::int64_t rows = to.size() / kernel.to.extent[3];
   for_each_index(label, space, rows * divide_up(kernel.to.extent[3], kernel.run), kernel);
 }

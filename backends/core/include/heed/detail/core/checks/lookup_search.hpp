@@ -20,13 +20,14 @@ class OutOfRangeError : public Error {
   using Error::Error;
 };
 
-/// What a formula's own code does in a search for out-of-range look-ups.
+/// The parts of the search that depend on the formula's type.
 struct OutOfRangeSearch {
-  /// Bounds over a region. The number is Table::longest_scan.
+  /// Bounds whether any look-up in a region is out of range. The number is Table::longest_scan.
   FunctionRef<OutOfRange(const Region&, std::int32_t)> bound;
   /// Tries each pair. Without it, only the edges of a call are searched, where most mistakes show.
   FunctionRef<void(const Region&)> look = {};  // NOLINT(readability-redundant-member-init)
-  /// If one of these is false, the last sequence, or the last head, stands for all.
+  /// Whether the answer can differ between sequences, and between heads. If not, only the last is
+  /// searched.
   bool by_batch;
   bool by_head;
 };

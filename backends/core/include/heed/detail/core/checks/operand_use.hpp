@@ -7,8 +7,8 @@
 
 namespace heed::detail {
 
-/// Answers an operand's stages, for an `operand` that has the rows in use and the positions of one
-/// side of a batch.
+/// The checks that an operand's stages ask for. The operand has the rows in use, and the positions,
+/// of one side of the scope's batch.
 class OperandInScope final : public OperandUse {
  public:
   OperandInScope(const CheckScope& scope, Side side, const char* name, const Array& operand)

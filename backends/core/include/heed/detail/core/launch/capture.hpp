@@ -17,6 +17,10 @@
 
 namespace heed::detail {
 
+/// A kernel has 4 KiB of arguments, some of which Kokkos takes for its policy.
+inline constexpr std::size_t kokkos_argument_bytes = 256;
+inline constexpr std::size_t max_argument_bytes = (4 << 10) - kokkos_argument_bytes;
+
 #if defined(HEED_DETAIL_GPU)
 
 using Stream = HEED_DETAIL_GPU(Stream_t);
@@ -52,9 +56,9 @@ class RelaxedCapture {
 inline void expect_capturable(const Kokkos::DefaultExecutionSpace& space, const std::string& label,
                               std::size_t functor_bytes) {
 #if defined(KOKKOS_IMPL_CUDA_USE_GRID_CONSTANT)
-  constexpr std::size_t most = (32 << 10) - 256;  // Kokkos adds members of its own
+  constexpr std::size_t most = (32 << 10) - kokkos_argument_bytes;  // with __grid_constant__
 #else
-  constexpr std::size_t most = (4 << 10) - 256;
+  constexpr std::size_t most = max_argument_bytes;
 #endif
   if (functor_bytes <= most || !is_being_captured(space.HEED_DETAIL_GPU(_stream)())) return;
   fail("run",
@@ -77,9 +81,9 @@ template <class Policy, class Functor>
 void launch_capturable(const std::string& label, const Policy& policy, const Functor& functor) {
   // Kokkos 4 calls the allocator at each launch of teams, though for no bytes.
   [[maybe_unused]] const RelaxedCapture relaxed;
-  // Without the hint a large functor goes through constant memory, and waits for the one before.
-  // One that is too large for a kernel's 4 KiB of arguments must.
-  if constexpr (sizeof(Functor) <= 3840) {
+  // The hint passes the functor as kernel arguments. Without it Kokkos may use constant memory,
+  // where each launch waits for the one before. A functor that is too large has no such choice.
+  if constexpr (sizeof(Functor) <= max_argument_bytes) {
     constexpr auto hint = Kokkos::Experimental::WorkItemProperty::HintLightWeight;
     Kokkos::parallel_for(label, Kokkos::Experimental::require(policy, hint), functor);
   } else {

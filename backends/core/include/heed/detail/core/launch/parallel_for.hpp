@@ -32,11 +32,11 @@ bool can_start_threads([[maybe_unused]] const Space& space) {
 }
 
 /// Enqueues `functor(i)` for each i below `count`. If a host space cannot start its threads, the
-/// calling thread does all of it. `Traits` go to the policy.
-template <class... Traits, class Space, class Functor>
+/// calling thread does all of it. `PolicyTraits` go to the RangePolicy.
+template <class... PolicyTraits, class Space, class Functor>
 void for_each_index(const std::string& label, const Space& space, std::int64_t count,
                     const Functor& functor) {
-  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>, Traits...>;
+  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>, PolicyTraits...>;
   if constexpr (!is_host_space<Space>) {
     launch_capturable(label, Policy(space, 0, count), functor);
   } else if (can_start_threads(space)) {

@@ -14,7 +14,7 @@
 
 namespace heed::detail {
 
-/// The most scratch that such a team may ask for.
+/// The most scratch that such a team may ask for. On the host it lies on the thread's stack.
 inline constexpr int max_row_scratch_bytes = 16 << 10;
 
 /// A team of one host thread, with the members of Kokkos's that the kernels use.

@@ -8,17 +8,18 @@
 
 namespace heed::detail {
 
-/// A team of one warp writes one row of a problem's output and lse, which may be where the first
-/// part is.
+/// Combines a row's split-K partials into the problem's output and statistics, with a team of one
+/// warp. The output may lie where the first partial does.
 template <class Member, class Real>
 KOKKOS_FUNCTION void combine_partials(const Member& team, const Partials<Real>& parts,
                                       const Problem& problem, std::int64_t batch, std::int64_t head,
                                       std::int64_t row) {
+  // The features that a lane sums at once: one 16-byte load on a GPU, and a long loop on a CPU.
   constexpr int run = HEED_DETAIL_ON_DEVICE ? 4 : 256;
   const std::int64_t head_dim = problem.out.extent[3];
   across_lanes(team, divide_up(head_dim, run), [&](std::int64_t index) {
     const std::int64_t left = head_dim - index * run;
-    // A lane may read past the width, as a part is padded.
+    // A GPU lane may read past the head dim, since a partial is padded to a multiple of 4.
     const std::int64_t count = HEED_DETAIL_ON_DEVICE ? run : min<std::int64_t>(left, run);
     Real sums[run] = {};
     for (std::int64_t n = 0; n < parts.count(); ++n) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// A row's result over some of its keys, and how such parts are joined.
+// Split-K: a row's keys are cut into splits, each split gives a partial result, and the partials
+// are combined. Decode splits a long cache, and heed::mpi has a split for each rank.
 
 #include <cmath>
 #include <cstdint>
@@ -9,12 +10,15 @@
 
 namespace heed::detail {
 
-/// A part is its normalised output, followed by its row max and its total (see Problem::totals).
+/// The numbers from one partial to the next. A partial is its normalised output, its row max and
+/// its row sum, padded to a multiple of 4. An lse would not do: beside a huge row max, the
+/// logarithm of the row sum would be rounded away.
 HEED_DETAIL_FUNCTION std::int64_t partial_pitch(std::int64_t head_dim) {
   return round_up(head_dim + 2, 4);
 }
 
-/// Has a problem write parts to `memory`, which has room for those of an output of these extents.
+/// Redirects a problem's output and statistics to partials in `memory`, one for each row of these
+/// extents.
 template <class Real>
 void write_partials_to(Problem& problem, Real* memory, std::int64_t sequences, std::int64_t heads,
                        std::int64_t rows) {
@@ -28,7 +32,7 @@ void write_partials_to(Problem& problem, Real* memory, std::int64_t sequences, s
   problem.max_and_sum.extent[3] = 2;
 }
 
-/// The parts of one row, `stride` apart.
+/// The partials of one row, which lie `stride` apart, and the row max and row sum over them all.
 template <class Real>
 class Partials {
  public:
@@ -49,7 +53,8 @@ class Partials {
   HEED_DETAIL_FUNCTION Real peak() const { return peak_; }
   HEED_DETAIL_FUNCTION Real total() const { return total_; }
 
-  /// The factor on a part. If it is 0 the part counts for nothing, whatever its output.
+  /// The factor on a partial's output. If it is 0, the partial counts for nothing, whatever it
+  /// holds.
   HEED_DETAIL_FUNCTION Real share(std::int64_t n) const {
     if (pointwise_) return 1;
     return total_ == 0 ? 0 : weight(n) / total_;

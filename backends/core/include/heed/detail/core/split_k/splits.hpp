@@ -1,6 +1,7 @@
 #pragma once
 
-// How a few queries on a long cache are cut up. All of it follows from the sequence's own lengths.
+// Which sequences the decode kernel takes, and how it splits their keys. Both follow only from the
+// sequence's own lengths, so a result does not depend on the rest of the batch, or on the threads.
 
 #include <cstdint>
 
@@ -8,24 +9,28 @@
 
 namespace heed::detail {
 
-/// A sequence with no more queries than this is always decoded, and one with more than the next never.
+/// Prefill puts queries along the lanes, which so few cannot fill. They always go to decode.
 inline constexpr std::int64_t few_queries = 8;
+
+/// On a long cache, decode takes up to this many queries, since only it can split the keys among
+/// threads. Above that, prefill is as fast.
 inline constexpr std::int64_t most_decoded_queries = 64;
+inline constexpr std::int64_t long_cache = 512;
 
 HEED_DETAIL_FUNCTION bool may_decode(const Problem& problem) {
   return problem.stop == Stop::output && problem.q.is_present();
 }
 
-/// Whether a sequence goes to the decode kernel, and not to that for prefill.
+/// Whether a sequence goes to the decode kernel, and not to the prefill kernel.
 HEED_DETAIL_FUNCTION bool is_decoded(const Problem& problem, const Region& sequence) {
-  constexpr std::int64_t long_cache = 512;
   const std::int64_t queries = sequence.queries.size();
   return may_decode(problem) && (queries <= few_queries || (queries <= most_decoded_queries &&
                                                             sequence.keys.size() >= long_cache));
 }
 
-/// The keys of one split. It grows as the root of the length, and so does the work of merging.
-/// Where the rows already make several `chunks`, there are that many times fewer splits.
+/// The keys in one split: `least`, doubled until it is at least 2 sqrt(keys). The number of splits,
+/// and so the work of combining them, then also grows as the square root. If the query rows already
+/// make several `chunks` of tasks, each split is that many times longer.
 HEED_DETAIL_FUNCTION std::int64_t split_length(std::int64_t keys, std::int64_t least,
                                                std::int64_t chunks) {
   std::int64_t length = least;
@@ -36,6 +41,8 @@ HEED_DETAIL_FUNCTION std::int64_t split_length(std::int64_t keys, std::int64_t l
 /// A bound on the splits of all the chunks, for any length up to `capacity`.
 inline std::int64_t most_splits(std::int64_t capacity, std::int64_t least, std::int64_t chunks) {
   const std::int64_t longest = split_length(capacity, least, 1);
+  // A cache that is just too short for `longest` has at most longest^2 / 16 keys, in splits of half
+  // that length.
   const std::int64_t when_shorter = longest > least ? longest / 8 : 1;
   return max(divide_up(capacity, longest), when_shorter) + chunks - 1;
 }
