@@ -8,6 +8,7 @@
 
 #include "heed/detail/dsl/ops/confine.hpp"
 #include "heed/detail/dsl/ops/projection.hpp"
+#include "heed/detail/dsl/ops/vector_table.hpp"
 #include "heed/detail/dsl/stages/value_term.hpp"
 #include "heed/dsl/language.hpp"
 
@@ -51,28 +52,39 @@ auto for_positions_below(const char* stage, const char* limit, std::int64_t end,
   return detail::operation<bool, bool>(detail::Confine{stage, limit, end}, condition);
 }
 
-/// An expression that names a row of a table of vectors. Its bounds must lie within the table.
-template <class T>
-concept TableRow = Term<T> && std::same_as<detail::TypeOf<T>, std::int32_t>;
+// The next two read a `named_table` of vectors: (rows, features), or that for each head, with the
+// element type of the operands. `row` is an int expression that reads neither the score nor a
+// table. They throw Error unless it lies within the table at any positions, as after a `clamp`.
 
-/// The expression `scale * q·table[row]`, for a score or a mask. `table` is a `named_table` with
-/// the axes `{heads, any, key_features}`, of which the first may be left out.
-template <class View, TableRow Row>
-auto query_product(const detail::Lookup<View>& table, const Row& row) {
+/// The expression `scale * q·table[row]`, for a score or a mask.
+template <class View, class Row>
+auto query_product([[maybe_unused]] const detail::Lookup<View>& table,
+                   [[maybe_unused]] const Row& row) {
   using namespace placeholders;
   using detail::tree_of;
-  return Expression(detail::make_node<detail::Accumulator>(detail::Projection<View>{table},
-                                                           tree_of(batch), tree_of(head),
-                                                           tree_of(q_index), tree_of(row)));
+  if constexpr (detail::may_read_vectors<View, Row>()) {
+    const detail::Projection<View> op{detail::vector_table(table, TableAxis::key_features, row)};
+    return Expression(detail::make_node<detail::Accumulator>(op, tree_of(batch), tree_of(head),
+                                                             tree_of(q_index), tree_of(row)));
+  } else {
+    return detail::refused_expression();
+  }
 }
 
-/// A stage that adds `table[row]` to the value of each pair, and stands directly in front of
-/// Values. `table` is a `named_table` with the axes `{heads, any, value_features}`, of which the
-/// first may be left out, and with at most 2^24 rows, since a row's number passes through a float.
-template <class View, TableRow Row>
-[[nodiscard]] auto ValueTerm(const detail::Lookup<View>& table, const Row& row) {
-  auto tree = detail::tree_of(row);
-  return detail::ValueTermStage<View, decltype(tree)>{table.info.stage, table, tree};
+/// A stage that adds `table[row]` to the value of each pair. It stands directly in front of Values.
+template <class View, class Row>
+[[nodiscard]] auto ValueTerm([[maybe_unused]] const detail::Lookup<View>& table,
+                             [[maybe_unused]] const Row& row) {
+  if constexpr (detail::may_read_vectors<View, Row>()) {
+    constexpr std::int64_t most_rows = 1 << 24;  // a row's number passes through a float
+    if (const std::int64_t rows = table.info.array.extent[2]; rows > most_rows)
+      fail(table.info.stage, {table.info.name, " has ", rows, " rows, expected at most 2^24"});
+    auto tree = detail::tree_of(row);
+    return detail::ValueTermStage<View, decltype(tree)>{
+        table.info.stage, detail::vector_table(table, TableAxis::value_features, row), tree};
+  } else {
+    return Refused{};
+  }
 }
 
 }  // namespace heed::authoring

@@ -5,7 +5,7 @@
 
 #include "heed/dsl/authoring.hpp"
 
-namespace heed::builtin {
+namespace heed::builtin_impl {
 
 using namespace authoring;
 
@@ -24,4 +24,4 @@ inline auto clipped_distance(const char* stage, std::size_t length, std::int64_t
   return clamp(k_pos - q_pos, -reach, reach) + reach;
 }
 
-}  // namespace heed::builtin
+}  // namespace heed::builtin_impl

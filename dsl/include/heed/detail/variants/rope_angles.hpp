@@ -14,7 +14,7 @@
 #include "heed/dsl/math.hpp"
 #include "heed/dsl/operand_stage.hpp"
 
-namespace heed::builtin {
+namespace heed::builtin_impl {
 
 using namespace authoring;
 
@@ -111,4 +111,4 @@ struct TableAngles {
   Sines sin;
 };
 
-}  // namespace heed::builtin
+}  // namespace heed::builtin_impl

@@ -7,7 +7,7 @@
 #include "heed/dsl/operand_stage.hpp"
 
 namespace heed {
-namespace builtin {
+namespace builtin_impl {
 
 using namespace authoring;
 
@@ -57,7 +57,7 @@ struct AddPositionsStage : OperandStage {
   View table;
 };
 
-}  // namespace builtin
+}  // namespace builtin_impl
 
 /// On an operand: each token gains row `position` of a table (positions, features), in every head.
 /// The table is learned (Gehring et al. 2017, "Convolutional Sequence to Sequence Learning"), or is
@@ -65,7 +65,7 @@ struct AddPositionsStage : OperandStage {
 template <class View>
 [[nodiscard]] auto AddPositions([[maybe_unused]] const View& table) {
   if constexpr (authoring::FloatingView<View, 2>) {
-    return builtin::AddPositionsStage<View>{{}, table};
+    return builtin_impl::AddPositionsStage<View>{{}, table};
   } else {
     static_assert(authoring::never<View>,
                   "heed: AddPositions takes a floating-point View of shape (positions, features).");

@@ -12,7 +12,7 @@ namespace heed {
 /// the query, as in its decoder.
 enum class Buckets { two_way, one_way };
 
-namespace builtin {
+namespace builtin_impl {
 
 /// The bucket of a distance that is not negative. The first half of the buckets take one distance
 /// each, and the rest grow geometrically.
@@ -45,7 +45,7 @@ class DistanceBucket {
   double rate_;
 };
 
-}  // namespace builtin
+}  // namespace builtin_impl
 
 /// Adds T5's learned bias for each bucket of distances (Raffel et al. 2020, "Exploring the Limits
 /// of Transfer Learning"). `table` is (buckets, heads), as T5 stores it; two-way, its second half
@@ -60,7 +60,7 @@ template <class Table>
     const int ways = direction == Buckets::two_way ? 2 : 1;
     const int buckets =
         authoring::checked_count(stage, "the number of buckets", table.extent(0), 2 * ways) / ways;
-    const builtin::DistanceBucket bucket(
+    const builtin_impl::DistanceBucket bucket(
         buckets, authoring::checked_count(stage, "max_dist", max_dist, buckets / 2 + 1));
     const auto ahead = k_pos - q_pos;
     const auto distance = max(-ahead, (ways - 1) * ahead);  // one-way, later keys are at 0

@@ -3,7 +3,7 @@
 #include "heed/dsl/authoring.hpp"
 
 namespace heed {
-namespace builtin {
+namespace builtin_impl {
 
 using namespace authoring;
 
@@ -15,7 +15,7 @@ auto dense_entry(const char* stage, const char* argument, const View& view) {
   return lookup_from_right(table.broadcast(), batch, head, q_index, k_index);
 }
 
-}  // namespace builtin
+}  // namespace builtin_impl
 
 /// Keeps the pairs whose entry is true or not 0, as a boolean `attn_mask` does in PyTorch's
 /// scaled_dot_product_attention. `kept` is indexed by row number, (batch, head, query, key), and is
@@ -23,7 +23,7 @@ auto dense_entry(const char* stage, const char* argument, const View& view) {
 template <class View>
 [[nodiscard]] auto DenseMask([[maybe_unused]] const View& kept) {
   if constexpr (authoring::IntegerView<View, 2, 3, 4>) {
-    return Mask(cast<bool>(builtin::dense_entry("DenseMask", "mask", kept)));
+    return Mask(cast<bool>(builtin_impl::dense_entry("DenseMask", "mask", kept)));
   } else {
     static_assert(authoring::never<View>,
                   "heed: DenseMask takes a View of bool or integers, of rank 2 to 4; an additive "
@@ -36,7 +36,7 @@ template <class View>
 template <class View>
 [[nodiscard]] auto DenseBias([[maybe_unused]] const View& bias) {
   if constexpr (authoring::FloatingView<View, 2, 3, 4>) {
-    return Bias(builtin::dense_entry("DenseBias", "bias", bias));
+    return Bias(builtin_impl::dense_entry("DenseBias", "bias", bias));
   } else {
     static_assert(authoring::never<View>,
                   "heed: DenseBias takes a floating-point View of rank 2 to 4.");

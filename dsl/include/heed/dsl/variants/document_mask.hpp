@@ -7,7 +7,7 @@
 #include "heed/dsl/authoring.hpp"
 
 namespace heed {
-namespace builtin {
+namespace builtin_impl {
 
 using namespace authoring;
 
@@ -29,7 +29,7 @@ auto refuse_ids() {
   return Refused{};
 }
 
-}  // namespace builtin
+}  // namespace builtin_impl
 
 /// Keeps the pairs within one document, for sequences packed end to end (Krell et al. 2021,
 /// "Efficient Sequence Packing without Cross-contamination"). `ids` has an integer for each
@@ -38,10 +38,10 @@ template <class Ids>
 [[nodiscard]] auto DocumentMask([[maybe_unused]] const Ids& ids) {
   using namespace placeholders;
   if constexpr (authoring::IntegerView<Ids, 1, 2>) {
-    return Mask(builtin::document_of("ids", ids, TableAxis::any, q_pos) ==
-                builtin::document_of("ids", ids, TableAxis::any, k_pos));
+    return Mask(builtin_impl::document_of("ids", ids, TableAxis::any, q_pos) ==
+                builtin_impl::document_of("ids", ids, TableAxis::any, k_pos));
   } else {
-    return builtin::refuse_ids<Ids>();
+    return builtin_impl::refuse_ids<Ids>();
   }
 }
 
@@ -51,10 +51,10 @@ template <class QueryIds, class KeyIds>
                                 [[maybe_unused]] const KeyIds& k_ids) {
   using namespace placeholders;
   if constexpr (authoring::IntegerView<QueryIds, 1, 2> && authoring::IntegerView<KeyIds, 1, 2>) {
-    return Mask(builtin::document_of("q_ids", q_ids, TableAxis::queries, q_index) ==
-                builtin::document_of("k_ids", k_ids, TableAxis::keys, k_index));
+    return Mask(builtin_impl::document_of("q_ids", q_ids, TableAxis::queries, q_index) ==
+                builtin_impl::document_of("k_ids", k_ids, TableAxis::keys, k_index));
   } else {
-    return builtin::refuse_ids<QueryIds>();
+    return builtin_impl::refuse_ids<QueryIds>();
   }
 }
 

@@ -7,7 +7,7 @@
 #include "heed/dsl/authoring.hpp"
 
 namespace heed {
-namespace builtin {
+namespace builtin_impl {
 
 /// One half of a 64-bit key for a query row, by the output function of SplitMix64.
 struct DropoutRowKey {
@@ -47,7 +47,7 @@ struct DropoutDraw {
   }
 };
 
-}  // namespace builtin
+}  // namespace builtin_impl
 
 /// Sets each weight to 0 with probability `rate`, and divides the rest by `1 - rate` (Srivastava et
 /// al. 2014, "Dropout"). The draw is a function of the seed, the sequence, the head and the two
@@ -58,10 +58,10 @@ struct DropoutDraw {
     authoring::fail("Dropout", {"rate is ", rate, ", expected at least 0 and less than 1"});
   }
   const auto key = [seed](int shift) {
-    return call(builtin::DropoutRowKey{static_cast<std::uint64_t>(seed), shift}, batch, head,
+    return call(builtin_impl::DropoutRowKey{static_cast<std::uint64_t>(seed), shift}, batch, head,
                 q_pos);
   };
-  const auto draw = call(builtin::DropoutDraw{}, key(0), key(32), k_pos);
+  const auto draw = call(builtin_impl::DropoutDraw{}, key(0), key(32), k_pos);
   return Reweight(where(draw < static_cast<int>(std::ldexp(rate, 31)), 0.0, 1 / (1 - rate)));
 }
 

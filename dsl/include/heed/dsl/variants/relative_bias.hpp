@@ -16,7 +16,7 @@ template <class Table>
   using namespace placeholders;
   if constexpr (authoring::FloatingView<Table, 1, 2>) {
     const auto entry =
-        builtin::clipped_distance("RelativeBias", table.extent(Table::rank - 1), max_dist);
+        builtin_impl::clipped_distance("RelativeBias", table.extent(Table::rank - 1), max_dist);
     const auto biases =
         named_table("RelativeBias", "table", table, {TableAxis::heads, TableAxis::any});
     return Bias(authoring::lookup_from_right(biases, head, entry));

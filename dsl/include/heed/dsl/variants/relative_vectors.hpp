@@ -17,10 +17,9 @@ template <class Table>
 [[nodiscard]] auto RelativeKeys([[maybe_unused]] const Table& table,
                                 [[maybe_unused]] std::int64_t max_dist) {
   if constexpr (authoring::FloatingView<Table, 2, 3>) {
-    using enum TableAxis;
     return Bias(authoring::query_product(
-        named_table("RelativeKeys", "table", table, {heads, any, key_features}),
-        builtin::clipped_distance("RelativeKeys", table.extent(Table::rank - 2), max_dist)));
+        named_table("RelativeKeys", "table", table),
+        builtin_impl::clipped_distance("RelativeKeys", table.extent(Table::rank - 2), max_dist)));
   } else {
     static_assert(authoring::never<Table>,
                   "heed: RelativeKeys takes a floating-point View of shape (2 * max_dist + 1, "
@@ -34,13 +33,12 @@ template <class Table>
 [[nodiscard]] auto RelativeValues([[maybe_unused]] const Table& table,
                                   [[maybe_unused]] std::int64_t max_dist) {
   if constexpr (authoring::FloatingView<Table, 2, 3>) {
-    using enum TableAxis;
     if (max_dist >= (1 << 23)) {  // ValueTerm takes at most 2^24 rows
       authoring::fail("RelativeValues", {"max_dist is ", max_dist, ", expected 0 to 2^23 - 1"});
     }
     return authoring::ValueTerm(
-        named_table("RelativeValues", "table", table, {heads, any, value_features}),
-        builtin::clipped_distance("RelativeValues", table.extent(Table::rank - 2), max_dist));
+        named_table("RelativeValues", "table", table),
+        builtin_impl::clipped_distance("RelativeValues", table.extent(Table::rank - 2), max_dist));
   } else {
     static_assert(authoring::never<Table>,
                   "heed: RelativeValues takes a floating-point View of shape (2 * max_dist + 1, "

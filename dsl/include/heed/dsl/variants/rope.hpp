@@ -9,7 +9,7 @@
 #include "heed/dsl/operand_stage.hpp"
 
 namespace heed {
-namespace builtin {
+namespace builtin_impl {
 
 using namespace authoring;
 
@@ -133,8 +133,8 @@ class RopeStage : public OperandStage {
     const std::int64_t angle_pairs = angles_.pairs();
     const std::int64_t turned = turned_of(use.head_dim());
     if (angle_pairs >= 0 && turned != 2 * angle_pairs) {
-      fail("Rope",
-           {"width is ", turned, ", expected ", 2 * angle_pairs, " for angles of ", angle_pairs, " pairs"});
+      fail("Rope", {"width is ", turned, ", expected ", 2 * angle_pairs, " for angles of ",
+                    angle_pairs, " pairs"});
     }
     if (turned % 2 != 0 || turned > use.head_dim()) {
       fail("Rope", {"width is ", turned, ", expected an even number of at most ", use.head_dim(),
@@ -176,20 +176,21 @@ class RopeStage : public OperandStage {
   int width_;  ///< -1 unless it was set
 };
 
-}  // namespace builtin
+}  // namespace builtin_impl
 
 /// Which features RoPE turns together. Models differ, and the wrong choice fails silently.
 struct Pairs {
-  static constexpr builtin::Pairing<true> adjacent{};  ///< 2t and 2t + 1: RoFormer, GPT-J
-  static constexpr builtin::Pairing<false>
+  static constexpr builtin_impl::Pairing<true> adjacent{};  ///< 2t and 2t + 1: RoFormer, GPT-J
+  static constexpr builtin_impl::Pairing<false>
       halves{};  ///< t and t + width / 2: GPT-NeoX, Hugging Face's Llama
 };
 
 /// On an operand: rotary position embedding (Su et al. 2021, "RoFormer"). Each pair of features
 /// (x, y) becomes (x cos - y sin, x sin + y cos), for an angle that grows with the position.
 template <bool Adjacent>
-[[nodiscard]] auto Rope(builtin::Pairing<Adjacent>) {
-  return builtin::RopeStage<Adjacent, builtin::GeometricAngles, authoring::Absent>({}, {}, -1)
+[[nodiscard]] auto Rope(builtin_impl::Pairing<Adjacent>) {
+  return builtin_impl::RopeStage<Adjacent, builtin_impl::GeometricAngles, authoring::Absent>({}, {},
+                                                                                             -1)
       .theta(10000);
 }
 

@@ -5,8 +5,8 @@
 
 namespace heed::detail {
 
-/// Each pair's value gains the row of a table that `tree`, a 32-bit integer, names. Its bounds must
-/// lie within the table, which is (rows, features) or (heads, rows, features).
+/// Each pair's value gains the row of a table that `tree`, a 32-bit integer, names. The table is a
+/// `vector_table`.
 template <class View, class Tree>
 struct ValueTermStage {
   static constexpr StageKind kind = StageKind::value_term;
