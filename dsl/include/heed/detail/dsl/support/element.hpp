@@ -90,13 +90,21 @@ enum class Element : std::uint8_t {
   unlisted = std::tuple_size_v<decltype(element_table)>
 };
 
-/// Any integer type has the row of its size and sign, except that 64 bits are always signed.
+/// Any integer type has the row of its size and sign, except that 64 bits are always signed. Any
+/// other T may be incomplete: nvcc asks about a class while it is defining that class.
+template <class T, class Listed>
+consteval bool has_row_of() {
+  if constexpr (std::integral<T> && std::integral<Listed>) {
+    return sizeof(T) == sizeof(Listed) &&
+           (std::is_signed_v<T> || sizeof(T) == 8) == std::is_signed_v<Listed>;
+  } else {
+    return std::same_as<T, Listed>;
+  }
+}
+
 template <class T, class... Ts>
 consteval Element find_element(const std::tuple<ElementRow<Ts>...>&) {
-  constexpr bool is_signed = std::is_signed_v<T> || sizeof(T) == 8;
-  constexpr bool matches[] = {std::same_as<T, Ts> ||
-                              (std::integral<T> && std::integral<Ts> && sizeof(T) == sizeof(Ts) &&
-                               is_signed == std::is_signed_v<Ts>)...};
+  constexpr bool matches[] = {has_row_of<T, Ts>()...};
   std::size_t row = 0;
   while (row < sizeof...(Ts) && !matches[row]) ++row;
   return static_cast<Element>(row);
@@ -105,9 +113,11 @@ consteval Element find_element(const std::tuple<ElementRow<Ts>...>&) {
 template <class T>
 inline constexpr Element element_of = find_element<T>(element_table);
 
-/// The element types of operands.
+/// The element types of operands. The rows are compared as integers: for two Elements, nvcc would
+/// consider the DSL's `!=`, whose constraint is written in terms of this one.
 template <class T>
-concept Floating = !std::integral<T> && element_of<T> != Element::unlisted;
+concept Floating =
+    !std::integral<T> && static_cast<int>(element_of<T>) != static_cast<int>(Element::unlisted);
 
 /// Those that are for storage only, and have no arithmetic.
 template <class T>
