@@ -16,17 +16,18 @@ using Rows = std::vector<Row>;
 /// The workloads that scripts/compare also gives to other libraries, and the shapes around them.
 void add_workloads(Rows& rows);
 
-/// What Heed derives from a formula, and what a stage costs.
+/// The cost of single stages, and the gain from what Heed derives of a formula: skipped tiles and
+/// hoisted biases.
 void add_structure(Rows& rows);
 
-/// A few queries on a long cache, and the ways to store that.
+/// Decoding: a few queries on a long cache, and the ways to store the cache.
 void add_generation(Rows& rows);
 
 /// The backward pass, alone and after the forward one.
 void add_training(Rows& rows);
 
-inline std::string in_usual_type(const std::string& workload) {
-  return workload + "/" + type_name(heed::detail::element_of<Usual>);
+inline std::string in_default_type(const std::string& workload) {
+  return workload + "/" + type_name(heed::detail::element_of<DefaultElement>);
 }
 
 template <class View>
@@ -35,12 +36,12 @@ View randomised(const View& view) {
   return view;
 }
 
-/// Attention on random operands. `Ws` are the head widths that a GPU compiles it for.
-template <class T, int... Ws, class... Parts>
-std::shared_ptr<const Subject> attention(const Shape& shape, const Parts&... parts) {
+/// Attention on random operands. `Dims` are the head dims that a GPU compiles it for.
+template <class T, int... Dims, class... Pieces>
+std::shared_ptr<const Subject> attention(const Shape& shape, const Pieces&... pieces) {
   const Operands operands(heed::detail::element_of<T>, shape);
   return std::shared_ptr<const Subject>(
-      new_subject<Subject, T>(Widths<Ws...>{}, operands, parts...));
+      new_subject<Subject, T>(HeadDims<Dims...>{}, operands, pieces...));
 }
 
 /// `prepare()` gives the row's Timing.
@@ -49,12 +50,12 @@ void add(Rows& rows, const std::string& name, const Prepare& prepare) {
   rows.push_back({name, [=](const Options&) { return prepare(); }});
 }
 
-/// A row with all the figures that one of a sweep has.
-template <class T, int... Ws, class Variant>
+/// Adds a row that reports the same figures as a row of a sweep.
+template <class T, int... Dims, class Variant>
 void add_in_full(Rows& rows, const std::string& name, const Shape& shape, const Variant& variant) {
   const auto prepare = [=](const Options& options) {
     const Operands operands(heed::detail::element_of<T>, shape);
-    auto* const subject = new_subject<FullSubject, T>(Widths<Ws...>{}, operands, variant);
+    auto* const subject = new_subject<FullSubject, T>(HeadDims<Dims...>{}, operands, variant);
     return in_full(std::shared_ptr<const FullSubject>(subject), options);
   };
   rows.push_back({name, prepare});

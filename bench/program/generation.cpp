@@ -1,3 +1,5 @@
+// The decode rows of heed-bench.
+
 #include <algorithm>
 #include <cstdint>
 #include <memory>
@@ -12,21 +14,24 @@ namespace {
 
 using namespace heed;
 
-constexpr Shape step{batch_unit, 32, 8, 1, 16384, 128};
+constexpr Shape decode_shape{default_batch, 32, 8, 1, 16384, 128};
 
-/// Plain attention of the operands' Q on the caches given.
-template <int Width, class T = Usual>
+/// Plain attention of the operands' Q on the caches `k` and `v`.
+template <int HeadDim, class T = DefaultElement>
 std::shared_ptr<const Subject> on_caches(const Operands& operands, const auto& k, const auto& v) {
   const auto pipeline =
-      Scores(operands.q.view<T>(), k).template max_head_width<Width>() | Softmax() | Values(v);
+      Scores(operands.q.view<T>(), k).template max_head_width<HeadDim>() | Softmax() | Values(v);
   return std::make_shared<PipedSubject<T, decltype(pipeline)>>(operands, pipeline);
 }
 
 std::shared_ptr<const Subject> plain(const Operands& operands) {
-  return on_caches<128>(operands, operands.k.view<Usual>(), operands.v.view<Usual>());
+  return on_caches<128>(operands, operands.k.view<DefaultElement>(),
+                        operands.v.view<DefaultElement>());
 }
 
-Operands usual(const Shape& shape) { return {detail::element_of<Usual>, shape}; }
+Operands default_operands(const Shape& shape) {
+  return {detail::element_of<DefaultElement>, shape};
+}
 
 /// The operands' K and V, appended to the empty caches that `make()` gives.
 std::shared_ptr<const Subject> stored_in(const Operands& operands, const auto& make) {
@@ -34,19 +39,20 @@ std::shared_ptr<const Subject> stored_in(const Operands& operands, const auto& m
   Kokkos::deep_copy(lengths, static_cast<int>(operands.shape.keys));
   const auto k = make();
   const auto v = make();
-  append(operands.k.view<Usual>(), operands.v.view<Usual>(), k, v, lengths);
+  append(operands.k.view<DefaultElement>(), operands.v.view<DefaultElement>(), k, v, lengths);
   return on_caches<128>(operands, k, v);
 }
 
 template <class T>
 Tensor<T> whole_cache() {
-  return Tensor<T>("cache", step.batches, step.kv_heads, step.keys, step.width);
+  return Tensor<T>("cache", decode_shape.batches, decode_shape.kv_heads, decode_shape.keys,
+                   decode_shape.width);
 }
 
-/// A row that holds a way to store the cache against a plain one.
+/// Adds a row that times a way to store the cache, with a plain cache as the baseline.
 void add_storage(Rows& rows, const std::string& name, const auto& make) {
   add(rows, "decode/" + name, [=] {
-    const Operands operands = usual(step);
+    const Operands operands = default_operands(decode_shape);
     return against(stored_in(operands, make), plain(operands));
   });
 }
@@ -62,32 +68,34 @@ void add_16_bit_storage([[maybe_unused]] Rows& rows) {
 /// Pages of 16 tokens, in a random order.
 auto shuffled_pages() {
   constexpr std::int64_t page = 16;
-  const Kokkos::View<int**, Kokkos::HostSpace> table("pages", step.batches, step.keys / page);
+  const Kokkos::View<int**, Kokkos::HostSpace> table("pages", decode_shape.batches,
+                                                     decode_shape.keys / page);
   std::iota(table.data(), table.data() + table.size(), 0);
   std::shuffle(table.data(), table.data() + table.size(),
                std::mt19937(1));  // NOLINT(cert-msc32-c,cert-msc51-cpp)
-  return Paged(Tensor<Usual>("pool", table.size(), step.kv_heads, page, step.width),
-               Kokkos::create_mirror_view_and_copy(Space::memory_space(), table));
+  return Paged(
+      Tensor<DefaultElement>("pool", table.size(), decode_shape.kv_heads, page, decode_shape.width),
+      Kokkos::create_mirror_view_and_copy(Space::memory_space(), table));
 }
 
 void add_shape(Rows& rows, const std::string& name, const Shape& shape) {
-  add(rows, name, [=] { return as_reads(plain(usual(shape))); });
+  add(rows, name, [=] { return as_reads(plain(default_operands(shape))); });
 }
 
-/// One head of K, of which V is the first features.
+/// Latent attention: one head of K, whose first features are also V.
 void add_latent(Rows& rows) {
   rows.push_back({"decode/latent", [](const Options& options) {
-                    constexpr Shape shape{batch_unit, 128, 1, 1, 16384, 576};
-                    constexpr std::int64_t value_width = 512;
-                    Operands operands = usual(shape);
-                    operands.out = Buffer(detail::element_of<Usual>,
-                                          {shape.batches, shape.heads, 1, value_width});
-                    const auto k = operands.k.view<Usual>();
+                    constexpr Shape shape{default_batch, 128, 1, 1, 16384, 576};
+                    constexpr std::int64_t value_head_dim = 512;
+                    Operands operands = default_operands(shape);
+                    operands.out = Buffer(detail::element_of<DefaultElement>,
+                                          {shape.batches, shape.heads, 1, value_head_dim});
+                    const auto k = operands.k.view<DefaultElement>();
                     const auto v =
                         Kokkos::subview(k, Kokkos::ALL, Kokkos::ALL, Kokkos::ALL,
-                                        std::pair<std::int64_t, std::int64_t>(0, value_width));
+                                        std::pair<std::int64_t, std::int64_t>(0, value_head_dim));
                     const double flops = 2.0 * shape.batches * shape.heads * shape.keys *
-                                         (shape.width + value_width);
+                                         (shape.width + value_head_dim);
                     return as_flops(on_caches<shape.width>(operands, k, v), flops, options);
                   }});
 }
@@ -95,19 +103,20 @@ void add_latent(Rows& rows) {
 }  // namespace
 
 void add_generation(Rows& rows) {
-  add_shape(rows, in_usual_type("decode"), step);
-  add_shape(rows, "decode/one_head", {1, 1, 1, 1, step.kv_heads * step.keys, step.width});
+  add_shape(rows, in_default_type("decode"), decode_shape);
+  add_shape(rows, "decode/one_head",
+            {1, 1, 1, 1, decode_shape.kv_heads * decode_shape.keys, decode_shape.width});
   add_shape(rows, "decode/64_keys", {1, 8, 8, 1, 64, 64});
   for (const std::int64_t queries : {2, 4, 8, 16, 32, 64, 65}) {
-    Shape shape = step;
+    Shape shape = decode_shape;
     shape.queries = queries;
     add_shape(rows, "decode/queries:" + std::to_string(queries), shape);
   }
-  add_16_bit_storage<Usual>(rows);
+  add_16_bit_storage<DefaultElement>(rows);
   add_storage(rows, "int8", [] {
     return Quantized(whole_cache<std::int8_t>(),
-                     Kokkos::View<float***, Kokkos::LayoutRight>("scales", step.batches,
-                                                                 step.kv_heads, step.keys));
+                     Kokkos::View<float***, Kokkos::LayoutRight>(
+                         "scales", decode_shape.batches, decode_shape.kv_heads, decode_shape.keys));
   });
   add_storage(rows, "paged", shuffled_pages);
   add_latent(rows);

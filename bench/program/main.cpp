@@ -13,6 +13,7 @@ int main(int argc, char** argv) {
   const auto t5 = [](const Shape& shape) {
     return BucketedBias(bench::randomised(Kokkos::View<float**>("table", 32, shape.heads)));
   };
+  // The sigmoid's bias is -log(2048), for the default length.
   const auto sweep =
       Sweep("sweep", Slot("bias", Choice("none"), Choice("alibi", alibi), Choice("t5", t5)),
             Slot("mask", Choice("none"), Choice("causal", CausalMask()),

@@ -1,3 +1,5 @@
+// The rows of heed-bench on single stages, expensive biases, masks and very long sequences.
+
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -19,16 +21,16 @@ Kokkos::View<T*> tabulated(std::size_t size, const Entry& entry) {
 }
 
 void add_stage_costs(Rows& rows) {
-  const Shape shape{batch_unit, 8, 8, 2048, 2048, 128};
+  const Shape shape{default_batch, 8, 8, 2048, 2048, 128};
   const auto add_stage = [&](const std::string& name, const auto& variant,
                              const auto&... on_q_and_k) {
     add(rows, "over_causal/" + name, [=] {
-      return against(attention<Usual, 128>(shape, CausalMask() | variant, on_q_and_k...),
-                     attention<Usual, 128>(shape, CausalMask() | Softmax()));
+      return against(attention<DefaultElement, 128>(shape, CausalMask() | variant, on_q_and_k...),
+                     attention<DefaultElement, 128>(shape, CausalMask() | Softmax()));
     });
   };
   const auto table = [](std::size_t height, std::size_t width) {
-    return randomised(Kokkos::View<Usual**, Kokkos::LayoutRight>("table", height, width));
+    return randomised(Kokkos::View<DefaultElement**, Kokkos::LayoutRight>("table", height, width));
   };
   add_stage("rope", Softmax(), Rope(Pairs::halves));
   add_stage("rope_tables", Softmax(),
@@ -40,12 +42,12 @@ void add_stage_costs(Rows& rows) {
             RelativeKeys(table(33, 128), 16) | Softmax() | RelativeValues(table(33, 128), 16));
 }
 
-void add_dear_biases(Rows& rows) {
-  const Shape shape{batch_unit, 8, 8, 2048, 2048, 64};
+void add_expensive_biases(Rows& rows) {
+  const Shape shape{default_batch, 8, 8, 2048, 2048, 64};
   const auto add_bias = [&](const std::string& name, const auto& bias) {
     add(rows, "over_dense/" + name, [=] {
-      return against(attention<Usual, 64>(shape, bias | Softmax()),
-                     attention<Usual, 64>(shape, Softmax()));
+      return against(attention<DefaultElement, 64>(shape, bias | Softmax()),
+                     attention<DefaultElement, 64>(shape, Softmax()));
     });
   };
   const auto wave = [](double rate) { return cos(rate * (head + 1) * (q_pos - k_pos)); };
@@ -59,8 +61,8 @@ constexpr int tokens = 4096;
 
 void add_masks(Rows& rows) {
   const auto add_mask = [&](const std::string& name, const auto& mask) {
-    add_in_full<Usual, 64>(rows, "mask/" + name, {batch_unit, 8, 8, tokens, tokens, 64},
-                           mask | Softmax());
+    add_in_full<DefaultElement, 64>(rows, "mask/" + name, {default_batch, 8, 8, tokens, tokens, 64},
+                                    mask | Softmax());
   };
   add_mask("chequers", Mask((q_pos / 300 + k_pos / 300) % 3 == 0));
   add_mask("stripes", Mask(abs(q_pos - k_pos) % 1024 < 300));
@@ -71,11 +73,11 @@ void add_masks(Rows& rows) {
   add_mask("labels", Mask(lookup(labels, q_pos) == lookup(labels, k_pos)));
 
   const auto marked = [](int i, int j) { return (i / 256 * 5 + j / 256 * 3) % 4 == 0; };
-  const auto matrix = [=](int step) {
-    const int side = tokens / step;
+  const auto matrix = [=](int block) {
+    const int side = tokens / block;
     const auto flat =
         tabulated<bool>(static_cast<std::size_t>(side) * static_cast<std::size_t>(side),
-                        [=](int n) { return marked(n / side * step, n % side * step); });
+                        [=](int n) { return marked(n / side * block, n % side * block); });
     const Kokkos::View<bool**, Kokkos::LayoutRight> marks("marks", side, side);
     Kokkos::deep_copy(Kokkos::View<bool*>(marks.data(), marks.size()), flat);
     return marks;
@@ -88,7 +90,7 @@ void add_long_sequences(Rows& rows) {
   const auto add_growth = [&](const std::string& name, const auto& variant_for) {
     add(rows, "ten_times_longer/" + name, [=] {
       const auto subject = [&](std::int64_t length) {
-        return attention<Usual, 64>(
+        return attention<DefaultElement, 64>(
             {1, 1, 1, length, length, 64},
             variant_for(static_cast<std::size_t>(length)) | CausalMask() | Softmax());
       };
@@ -109,7 +111,7 @@ void add_long_sequences(Rows& rows) {
 
 void add_structure(Rows& rows) {
   add_stage_costs(rows);
-  add_dear_biases(rows);
+  add_expensive_biases(rows);
   add_masks(rows);
   add_long_sequences(rows);
 }

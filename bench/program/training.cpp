@@ -1,3 +1,5 @@
+// The rows of heed-bench on the backward pass.
+
 #include <cmath>
 #include <cstdint>
 #include <functional>
@@ -11,10 +13,11 @@ namespace {
 
 using namespace heed;
 
-/// The sum of the products of two arrays' entries, and the root of that of their squares.
+/// The inner product of two arrays, `sum`, and the 2-norm of its terms, `size`, which is the scale
+/// of its rounding error.
 struct InnerProduct {
   InnerProduct(const Buffer& first, const Buffer& second)
-      : x(first.view<Usual>().data()), y(second.view<Usual>().data()) {
+      : x(first.view<DefaultElement>().data()), y(second.view<DefaultElement>().data()) {
     Kokkos::parallel_reduce("inner product", first.array().size(), *this, sum, size);
     size = std::sqrt(size);
   }
@@ -25,13 +28,15 @@ struct InnerProduct {
     squares += term * term;
   }
 
-  const Usual* x;
-  const Usual* y;
+  const DefaultElement* x;
+  const DefaultElement* y;
   double sum = 0;
   double size = 0;
 };
 
-/// The output is linear in V, and does not change if Q grows as K shrinks. `d.out` is its gradient.
+/// Checks the gradients `d` of the operands `x` by two identities. The output is linear in V, so
+/// <V, dV> = <O, dO>. It does not change if Q is scaled up and K down, so <Q, dQ> = <K, dK>. The
+/// tolerance is wider on a GPU, whose operands have 16 bits.
 void check_identities(const Operands& x, const Operands& d) {
   const auto expect_equal = [](const InnerProduct& a, const InnerProduct& b) {
     const double tolerance = on_gpu ? 1e-2 : 1e-4;
@@ -49,41 +54,44 @@ struct Passes {
 };
 
 /// With gradients for Q, K and V. Both passes are checked.
-template <int Width>
+template <int HeadDim>
 Passes passes_of(const Shape& shape, const auto& variant) {
-  const Operands x(detail::element_of<Usual>, shape);
-  const Operands d(detail::element_of<Usual>, shape);
+  const Operands x(detail::element_of<DefaultElement>, shape);
+  const Operands d(detail::element_of<DefaultElement>, shape);
   randomise(d.out.array(), 4);
   const Kokkos::View<float***, Kokkos::LayoutRight> lse("lse", shape.batches, shape.heads,
                                                         shape.queries);
   const auto learned = [&](Buffer Operands::* operand) {
-    return with_grad((x.*operand).view<Usual>(), (d.*operand).view<Usual>());
+    return with_grad((x.*operand).view<DefaultElement>(), (d.*operand).view<DefaultElement>());
   };
   const auto pipeline =
-      Scores(learned(&Operands::q), learned(&Operands::k)).template max_head_width<Width>() |
+      Scores(learned(&Operands::q), learned(&Operands::k)).template max_head_width<HeadDim>() |
       variant | Softmax().lse(lse) | Values(learned(&Operands::v));
-  Passes passes{[=] { run(pipeline, x.out.view<Usual>()); },
-                [=] { backward(pipeline, x.out.view<Usual>(), d.out.view<Usual>()); },
-                static_cast<double>(detail::count_tiles(Space(), pipeline).kept_pairs)};
+  Passes passes{
+      [=] { run(pipeline, x.out.view<DefaultElement>()); },
+      [=] { backward(pipeline, x.out.view<DefaultElement>(), d.out.view<DefaultElement>()); },
+      static_cast<double>(detail::count_tiles(Space(), pipeline).kept_pairs)};
   passes.forward();
   passes.backward();
   Kokkos::fence();
-  insist_on(verdict_on(pipeline, x.out.array()));
+  throw_if_wrong(verdict_on(pipeline, x.out.array()));
   check_identities(x, d);
   return passes;
 }
 
-/// A row for the backward pass, at 10 flops a pair and feature, and one for both, at 14.
-template <int Width>
+/// Adds a row for the backward pass, at 10 flops a pair and feature (five matrix products), and one
+/// for both passes, at 14.
+template <int HeadDim>
 void add_passes(Rows& rows, const std::string& name, const Shape& shape, const auto& variant) {
   const auto add_row = [&](const std::string& title, bool both) {
-    rows.push_back({in_usual_type(title), [=](const Options& options) {
-                      const Passes passes = passes_of<Width>(shape, variant);
+    rows.push_back({in_default_type(title), [=](const Options& options) {
+                      const Passes passes = passes_of<HeadDim>(shape, variant);
                       const auto call = [=] {
                         if (both) passes.forward();
                         passes.backward();
                       };
-                      return as_flops(call, (both ? 14 : 10) * Width * passes.kept_pairs, options);
+                      return as_flops(call, (both ? 14 : 10) * HeadDim * passes.kept_pairs,
+                                      options);
                     }});
   };
   add_row("backward_" + name, false);
@@ -95,11 +103,11 @@ void add_passes(Rows& rows, const std::string& name, const Shape& shape, const a
 void add_training(Rows& rows) {
   using Table = Kokkos::View<float**>;
   const auto table = with_grad(randomised(Table("table", 8, 257)), Table("d_table", 8, 257));
-  add_passes<128>(rows, "causal", {batch_unit, 8, 8, 2048, 2048, 128}, CausalMask());
-  add_passes<128>(rows, "one_head", {batch_unit, 1, 1, 4096, 4096, 128}, CausalMask());
-  add_passes<64>(rows, "alibi", {batch_unit, 8, 8, 4096, 4096, 64},
+  add_passes<128>(rows, "causal", {default_batch, 8, 8, 2048, 2048, 128}, CausalMask());
+  add_passes<128>(rows, "one_head", {default_batch, 1, 1, 4096, 4096, 128}, CausalMask());
+  add_passes<64>(rows, "alibi", {default_batch, 8, 8, 4096, 4096, 64},
                  AlibiBias(alibi_slopes(8)) | CausalMask());
-  add_passes<64>(rows, "relative", {batch_unit, 8, 8, 2048, 2048, 64}, RelativeBias(table, 128));
+  add_passes<64>(rows, "relative", {default_batch, 8, 8, 2048, 2048, 64}, RelativeBias(table, 128));
 }
 
 }  // namespace bench

@@ -1,3 +1,5 @@
+// The rows of heed-bench that scripts/compare also gives to other libraries.
+
 #include <array>
 #include <cstddef>
 #include <numeric>
@@ -11,27 +13,28 @@ namespace {
 using namespace heed;
 using namespace heed::placeholders;
 
-/// A CPU computes in float whatever the operands, so there a 16-bit form is held against float.
-template <class T, int... Ws, class Variant>
+/// A CPU computes in float whatever the operands, so there a 16-bit row has the float one as its
+/// baseline.
+template <class T, int... Dims, class Variant>
 void add_16_bit(Rows& rows, const std::string& name, const Shape& shape, const Variant& variant) {
   if constexpr (on_gpu) {
-    add_in_full<T, Ws...>(rows, name, shape, variant);
+    add_in_full<T, Dims...>(rows, name, shape, variant);
   } else {
     add(rows, name,
         [=] { return against(attention<T>(shape, variant), attention<float>(shape, variant)); });
   }
 }
 
-/// A workload of the given width, its 16-bit forms, and the shapes around it.
-template <int Width, class Variant>
+/// Adds a workload in float and in the 16-bit types, and in a few nearby shapes.
+template <int HeadDim, class Variant>
 void add_family(Rows& rows, const std::string& name, const Shape& shape, const Variant& variant) {
-  add_in_full<float, Width>(rows, name + "/float", shape, variant);
-  add_16_bit<float16, Width>(rows, name + "/float16", shape, variant);
-  add_16_bit<bfloat16, Width>(rows, name + "/bfloat16", shape, variant);
+  add_in_full<float, HeadDim>(rows, name + "/float", shape, variant);
+  add_16_bit<float16, HeadDim>(rows, name + "/float16", shape, variant);
+  add_16_bit<bfloat16, HeadDim>(rows, name + "/bfloat16", shape, variant);
   const auto add_neighbour = [&](const char* change, void (*apply)(Shape&)) {
     Shape neighbour = shape;
     apply(neighbour);
-    add_in_full<Usual, Width, 128>(rows, name + "/" + change, neighbour, variant);
+    add_in_full<DefaultElement, HeadDim, 128>(rows, name + "/" + change, neighbour, variant);
   };
   add_neighbour("odd_length", [](Shape& s) { s.queries = s.keys -= 3; });
   add_neighbour("width_80", [](Shape& s) { s.width = 80; });
@@ -51,28 +54,32 @@ void add_attention(Rows& rows) {
   const auto table = randomised(Kokkos::View<float**>("table", 8, 257));
   const auto causal = CausalMask() | Softmax();
   const auto alibi = AlibiBias(slopes) | causal;
-  const Shape alibi_shape{batch_unit, 8, 8, 4096, 4096, 64};
+  const Shape alibi_shape{default_batch, 8, 8, 4096, 4096, 64};
 
-  add_family<64>(rows, "dense", {batch_unit, 8, 8, 2048, 2048, 64}, Softmax());
-  add_family<128>(rows, "causal", {batch_unit, 8, 8, 2048, 2048, 128}, causal);
+  add_family<64>(rows, "dense", {default_batch, 8, 8, 2048, 2048, 64}, Softmax());
+  add_family<128>(rows, "causal", {default_batch, 8, 8, 2048, 2048, 128}, causal);
   add_family<64>(rows, "alibi", alibi_shape, alibi);
-  add_family<64>(rows, "relative", {batch_unit, 8, 8, 2048, 2048, 64},
+  add_family<64>(rows, "relative", {default_batch, 8, 8, 2048, 2048, 64},
                  RelativeBias(table, 128) | Softmax());
-  add_family<64>(rows, "short", {16 * batch_unit, 12, 12, 128, 128, 64}, Softmax());
-  add_in_full<Usual, 64>(rows, "dense/one_head", {batch_unit, 1, 1, 2048, 2048, 64}, Softmax());
-  add_in_full<Usual, 128>(rows, "causal/one_head", {batch_unit, 1, 1, 2048, 2048, 128}, causal);
-  add_in_full<Usual, 128>(rows, in_usual_type("softcap"), {batch_unit, 8, 4, 2048, 2048, 128},
-                          SoftCap(50) | causal);
-  add_in_full<Usual, 64>(rows, in_usual_type("window"), {batch_unit, 8, 8, 8192, 8192, 64},
-                         SlidingWindow(512) | causal);
-  add_in_full<Usual, 64>(rows, in_usual_type("documents"), {batch_unit, 8, 8, 4096, 4096, 64},
-                         DocumentMask(packed_ids()) | causal);
+  add_family<64>(rows, "short", {16 * default_batch, 12, 12, 128, 128, 64}, Softmax());
+  add_in_full<DefaultElement, 64>(rows, "dense/one_head", {default_batch, 1, 1, 2048, 2048, 64},
+                                  Softmax());
+  add_in_full<DefaultElement, 128>(rows, "causal/one_head", {default_batch, 1, 1, 2048, 2048, 128},
+                                   causal);
+  add_in_full<DefaultElement, 128>(rows, in_default_type("softcap"),
+                                   {default_batch, 8, 4, 2048, 2048, 128}, SoftCap(50) | causal);
+  add_in_full<DefaultElement, 64>(rows, in_default_type("window"),
+                                  {default_batch, 8, 8, 8192, 8192, 64},
+                                  SlidingWindow(512) | causal);
+  add_in_full<DefaultElement, 64>(rows, in_default_type("documents"),
+                                  {default_batch, 8, 8, 4096, 4096, 64},
+                                  DocumentMask(packed_ids()) | causal);
 
   add(rows, "alibi/by_hand", [=] {
     const auto by_hand =
         Modify(score + lookup(slopes, head) * (k_pos - q_pos)) | Mask(q_pos >= k_pos) | Softmax();
-    return against(attention<Usual, 64>(alibi_shape, by_hand),
-                   attention<Usual, 64>(alibi_shape, alibi));
+    return against(attention<DefaultElement, 64>(alibi_shape, by_hand),
+                   attention<DefaultElement, 64>(alibi_shape, alibi));
   });
 }
 
@@ -84,7 +91,7 @@ void add_relative_position(Rows& rows, const std::string& name, std::size_t toke
     const auto pipeline = Scores(scores) | RelativeBias(table, 128);
     run(pipeline, out);
     Kokkos::fence();
-    insist_on(verdict_on(pipeline, detail::array_of(out)));
+    throw_if_wrong(verdict_on(pipeline, detail::array_of(out)));
     return against([=] { run(pipeline, out); }, [=] { Kokkos::deep_copy(out, scores); });
   });
 }

@@ -43,7 +43,7 @@ std::vector<Element> chosen_types(const Family& family, const Options& options) 
                      "' was compiled for ", names, "; see its .types<...>()"});
   }
   if (!options.types.empty()) return options.types;
-  return {is_compiled(element_of<Usual>) ? element_of<Usual> : compiled.front()};
+  return {is_compiled(element_of<DefaultElement>) ? element_of<DefaultElement> : compiled.front()};
 }
 
 std::string name_of(const Family& family, const Combination& combination) {
@@ -56,11 +56,11 @@ std::string name_of(const Family& family, const Combination& combination) {
 }
 
 std::string name_of(const Shape& shape) {
-  const auto part = [](const char* key, std::int64_t n) { return key + std::to_string(n); };
-  return part("/B:", shape.batches) + part("/H:", shape.heads) +
-         (shape.kv_heads == shape.heads ? "" : part("/Hkv:", shape.kv_heads)) +
-         (shape.queries == shape.keys ? "" : part("/Tq:", shape.queries)) +
-         part("/T:", shape.keys) + part("/D:", shape.width) +
+  const auto field = [](const char* key, std::int64_t n) { return key + std::to_string(n); };
+  return field("/B:", shape.batches) + field("/H:", shape.heads) +
+         (shape.kv_heads == shape.heads ? "" : field("/Hkv:", shape.kv_heads)) +
+         (shape.queries == shape.keys ? "" : field("/Tq:", shape.queries)) +
+         field("/T:", shape.keys) + field("/D:", shape.width) +
          (shape.token_major ? "/token_major" : "");
 }
 
@@ -82,9 +82,11 @@ std::vector<Row> rows_of(const Family& family, const Options& options) {
       }
       for (const Combination& combination : family.combinations) {
         if (combination.type != type) continue;
-        const auto prepare = [&family, make = combination.make, type, shape](const Options& given) {
+        const auto prepare = [&family, make = combination.make, type,
+                              shape](const Options& run_options) {
           const Operands operands(type, shape);
-          return in_full(std::shared_ptr<FullSubject>(make(family.slots.get(), operands)), given);
+          return in_full(std::shared_ptr<FullSubject>(make(family.slots.get(), operands)),
+                         run_options);
         };
         rows.push_back({name_of(family, combination) + name_of(shape), prepare});
       }

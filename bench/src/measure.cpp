@@ -36,8 +36,9 @@ struct Best {
   double other = std::numeric_limits<double>::infinity();
 };
 
-/// Google Benchmark counts only the time of `call`. So that a row of short calls ends, `other` (if
-/// any) sits out turns until `call` has had a quarter of the time that it took.
+/// Times `call`, and `other` if there is one, alternately. Google Benchmark counts only the time of
+/// `call`. So that a row of short calls ends, `other` is skipped until `call` has run for a quarter
+/// of `other`'s time.
 Best alternate(State& state, Call call, Call other = {}) {
   Best best;
   double owed = 0;
@@ -55,7 +56,7 @@ Best alternate(State& state, Call call, Call other = {}) {
   return best;
 }
 
-/// `limit` is 0 if it is not known.
+/// `limit` is the machine's peak rate, or 0 if that is not known.
 void report_rates(State& state, const std::string& unit, double rate, double limit) {
   state.counters[unit] = rate;
   if (limit == 0) return;
@@ -69,16 +70,16 @@ void on_each_thread(FunctionRef<void(std::size_t)> body) {
 }
 
 /// Reports the rates, and returns the best time.
-double time_flops(State& state, Call call, Element element, double flops, double given_peak) {
+double time_flops(State& state, Call call, Element element, double flops, double stated_peak) {
   constexpr std::size_t rounds = 2'000'000;  // a few milliseconds
   const auto spin = [] { on_each_thread([](std::size_t) { spin_fmas(rounds); }); };
-  const bool measures_peak = !on_gpu && given_peak == 0;
+  const bool measures_peak = !on_gpu && stated_peak == 0;
   const Best best = alternate(state, call, measures_peak ? Call(spin) : Call());
   // A vector holds half as many doubles.
   const double lanes = element == element_of<double> ? 0.5 : 1;
   const double peak = measures_peak
                           ? lanes * spin_fmas(1) * rounds * Host().concurrency() / best.other
-                          : given_peak;
+                          : stated_peak;
   constexpr double unit = on_gpu ? 1e12 : 1e9;
   report_rates(state, on_gpu ? "TFLOP/s" : "GFLOP/s", flops / best.call / unit, peak / unit);
   return best.call;
@@ -89,15 +90,16 @@ struct Unfused {
   std::string why_not;
 };
 
-/// The first call only maps the memory.
+/// The best of up to three timings, or of one if that takes a second. An untimed call first touches
+/// the pages of the intermediates.
 Unfused time_unfused(const FullSubject& subject, double gib_allowed) {
   const double gib = Intermediates::matrix_bytes(subject.operands) / 0x1p30;
   if (gib > gib_allowed) {
     return {{}, "unfused needs --unfused_gib=" + std::to_string(std::llround(std::ceil(gib)))};
   }
   try {
-    const Intermediates between(subject.operands);
-    const auto call = [&] { subject.call_unfused(between); };
+    const Intermediates intermediates(subject.operands);
+    const auto call = [&] { subject.call_unfused(intermediates); };
     call();
     double best = seconds_of(call);
     for (int turn = 1; turn < 3 && best * queued_calls < 1; ++turn)
@@ -108,19 +110,19 @@ Unfused time_unfused(const FullSubject& subject, double gib_allowed) {
   }
 }
 
-/// This first call also leaves the workspace grown.
+/// Runs a subject once and verifies its output. That also grows the workspace before any timing.
 void check(const Subject& subject) {
   subject.call();
   Kokkos::fence();
-  insist_on(subject.verdict());
+  throw_if_wrong(subject.verdict());
 }
 
 }  // namespace
 
-Subject::Subject(const Operands& given) : operands(given) {}
+Subject::Subject(const Operands& its_operands) : operands(its_operands) {}
 Subject::~Subject() = default;
 
-void insist_on(const Verdict& verdict) {
+void throw_if_wrong(const Verdict& verdict) {
   if (!verdict) throw std::runtime_error(verdict.message());
 }
 
@@ -128,6 +130,7 @@ Timing in_full(const std::shared_ptr<const FullSubject>& subject, const Options&
   check(*subject);
   const TileCounts counts = subject->counts();
   const Unfused unfused = time_unfused(*subject, options.unfused_gib);
+  // Two matrix products, at a multiply and an add for each kept pair and feature.
   const double flops = 4 * static_cast<double>(counts.kept_pairs * subject->operands.shape.width);
   return [=, peak = 1e12 * options.peak_tflops](State& state) {
     const double seconds = time_flops(
@@ -145,7 +148,7 @@ Timing in_full(const std::shared_ptr<const FullSubject>& subject, const Options&
 
 Timing as_flops(const std::function<void()>& call, double flops, const Options& options) {
   return [=, peak = 1e12 * options.peak_tflops](State& state) {
-    time_flops(state, call, element_of<Usual>, flops, peak);
+    time_flops(state, call, element_of<DefaultElement>, flops, peak);
   };
 }
 
@@ -158,6 +161,7 @@ Timing as_flops(const std::shared_ptr<const Subject>& subject, double flops,
 Timing as_reads(const std::shared_ptr<const Subject>& subject) {
   check(*subject);
   const Array& k = subject->operands.k.array();
+  // V is as large as K.
   const double gigabytes = 2e-9 * static_cast<double>(k.size() * k.element_size);
   const auto call = [=] { subject->call(); };
   if (on_gpu) {
@@ -166,7 +170,8 @@ Timing as_reads(const std::shared_ptr<const Subject>& subject) {
     };
   }
   const auto threads = static_cast<std::size_t>(Host().concurrency());
-  const std::size_t share = (std::size_t{1} << 27) / threads / 64 * 64;  // floats: 512 MiB in all
+  constexpr std::size_t streamed_floats = std::size_t{1} << 27;  // 512 MiB, far beyond the caches
+  const std::size_t share = streamed_floats / threads / sum_granule * sum_granule;
   const Kokkos::View<float*, Host> array("array", share * threads);
   Kokkos::deep_copy(array, 1.F);
   return [=](State& state) {

@@ -9,17 +9,20 @@
 namespace heed::detail::bench {
 namespace {
 
-struct DrawNormal {
-  KOKKOS_FUNCTION void operator()(std::int64_t run) const {
+/// Fills a flat array in chunks, each from a generator of its own, so that the numbers do not
+/// depend on the threads.
+struct FillNormal {
+  KOKKOS_FUNCTION void operator()(std::int64_t chunk) const {
     // Neighbouring seeds would give neighbouring numbers, so each is spread over all the bits.
-    const std::uint64_t state = ((seed << 40) + static_cast<std::uint64_t>(run) + 1) * golden;
+    const std::uint64_t state = ((seed << 40) + static_cast<std::uint64_t>(chunk) + 1) * golden;
     Kokkos::Random_XorShift64<Space> engine((state ^ (state >> 32)) * golden);
-    for (std::int64_t n = run * run_length; n < size && n < (run + 1) * run_length; ++n)
+    for (std::int64_t n = chunk * chunk_length; n < size && n < (chunk + 1) * chunk_length; ++n)
       line.set_real(0, 0, 0, n, engine.normal());
   }
 
-  static constexpr std::int64_t run_length = 256;
-  static constexpr std::uint64_t golden = 0x9E3779B97F4A7C15;
+  static constexpr std::int64_t chunk_length = 256;
+  static constexpr std::uint64_t golden =
+      0x9E3779B97F4A7C15;  // 2^64 / phi, as in Fibonacci hashing
   Array line;
   std::int64_t size;
   std::uint64_t seed;
@@ -36,6 +39,7 @@ double bytes_of(Element element, const std::int64_t (&extent)[4]) {
 std::shared_ptr<void> allocate(double bytes) {
   using Memory = Space::memory_space;
   try {
+    // Below 2^53 the count is exact in a double.
     if (bytes < 0x1p53) {
       return {Kokkos::kokkos_malloc<Memory>("heed::benchmark", static_cast<std::size_t>(bytes)),
               [](void* data) { Kokkos::kokkos_free<Memory>(data); }};
@@ -48,20 +52,21 @@ std::shared_ptr<void> allocate(double bytes) {
 }  // namespace
 
 void randomise(const Array& array, std::uint64_t seed) {
-  DrawNormal draw{array, array.size(), seed};
-  draw.line.stride[3] = 1;
+  FillNormal fill{array, array.size(), seed};
+  fill.line.stride[3] = 1;
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
-  Kokkos::parallel_for("heed::randomise", Policy(0, draw.size / DrawNormal::run_length + 1), draw);
+  Kokkos::parallel_for("heed::randomise", Policy(0, fill.size / FillNormal::chunk_length + 1),
+                       fill);
   Kokkos::fence();
 }
 
 Buffer::Buffer(Element element, const std::int64_t (&extent)[4], bool token_major)
     : memory_(allocate(bytes_of(element, extent))) {
-  const auto [batches, heads, tokens, width] = extent;
+  const auto [batches, heads, tokens, head_dim] = extent;
   array_ = {memory_.get(),
-            {batches, heads, tokens, width},
-            {heads * tokens * width, token_major ? width : tokens * width,
-             token_major ? heads * width : width, 1},
+            {batches, heads, tokens, head_dim},
+            {heads * tokens * head_dim, token_major ? head_dim : tokens * head_dim,
+             token_major ? heads * head_dim : head_dim, 1},
             element,
             size_of(element),
             4};
@@ -76,8 +81,8 @@ Kokkos::LayoutStride Buffer::layout() const {
   return strided;
 }
 
-Operands::Operands(Element element, const Shape& given)
-    : shape(given),
+Operands::Operands(Element element, const Shape& its_shape)
+    : shape(its_shape),
       q(element, {shape.batches, shape.heads, shape.queries, shape.width}, shape.token_major),
       k(element, {shape.batches, shape.kv_heads, shape.keys, shape.width}, shape.token_major),
       v(element, k.array().extent, shape.token_major),

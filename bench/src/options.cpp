@@ -19,7 +19,8 @@
 namespace heed::detail::bench {
 namespace {
 
-constexpr int usual_unfused_gib = on_gpu ? 16 : 4;
+/// The most memory for the two matrices of an unfused run, unless a flag says otherwise.
+constexpr int default_unfused_gib = on_gpu ? 16 : 4;
 
 template <class T, std::size_t N>
 using Spellings = std::array<std::pair<const char*, T>, N>;
@@ -58,20 +59,20 @@ class Flags {
   }
 
   double amount(const char* flag, double otherwise) {
-    const auto given = values_.extract(flag);
-    if (given.empty()) return otherwise;
+    const auto argument = values_.extract(flag);
+    if (argument.empty()) return otherwise;
     double number = 0;
-    if (!read_number(given.mapped(), number) || !std::isfinite(number) || number < 0)
-      fail(flag, {"found '", given.mapped(), "', expected a number of at least 0"});
+    if (!read_number(argument.mapped(), number) || !std::isfinite(number) || number < 0)
+      fail(flag, {"found '", argument.mapped(), "', expected a number of at least 0"});
     return number;
   }
 
   std::vector<std::int64_t> counts(const char* flag, std::int64_t otherwise,
                                    std::int64_t most = std::numeric_limits<std::int32_t>::max()) {
-    return list<std::int64_t>(flag, {otherwise}, [&](const std::string& item) {
+    return list<std::int64_t>(flag, {otherwise}, [&](const std::string& entry) {
       std::int64_t count = 0;
-      if (!read_number(item, count) || count < 1 || count > most)
-        fail(flag, {"found '", item, "', expected an integer from 1 to ", most});
+      if (!read_number(entry, count) || count < 1 || count > most)
+        fail(flag, {"found '", entry, "', expected an integer from 1 to ", most});
       return count;
     });
   }
@@ -79,36 +80,36 @@ class Flags {
   template <class T, std::size_t N>
   std::vector<T> words(const char* flag, const Spellings<T, N>& spellings,
                        const std::vector<T>& otherwise) {
-    return list<T>(flag, otherwise, [&](const std::string& item) {
+    return list<T>(flag, otherwise, [&](const std::string& entry) {
       std::string known;
       for (const auto& [spelling, meaning] : spellings) {
-        if (item == spelling) return meaning;
+        if (entry == spelling) return meaning;
         known += (known.empty() ? "" : ", ") + std::string(spelling);
       }
-      fail(flag, {"found '", item, "', expected one of ", known});
+      fail(flag, {"found '", entry, "', expected one of ", known});
     });
   }
 
  private:
-  /// What the items between a flag's commas mean, each once.
+  /// Parses a flag's comma-separated list with `read`, and drops repeats.
   template <class T, class Read>
   std::vector<T> list(const char* flag, const std::vector<T>& otherwise, const Read& read) {
-    const auto given = values_.extract(flag);
-    if (given.empty()) return otherwise;
-    const std::string& text = given.mapped();
-    std::vector<T> items;
+    const auto argument = values_.extract(flag);
+    if (argument.empty()) return otherwise;
+    const std::string& text = argument.mapped();
+    std::vector<T> entries;
     for (std::size_t begin = 0, end = 0; end < text.size() || begin == 0; begin = end + 1) {
       end = std::min(text.find(',', begin), text.size());
-      const T item = read(text.substr(begin, end - begin));
-      if (std::ranges::count(items, item) == 0) items.push_back(item);
+      const T entry = read(text.substr(begin, end - begin));
+      if (std::ranges::count(entries, entry) == 0) entries.push_back(entry);
     }
-    return items;
+    return entries;
   }
 
   std::map<std::string, std::string> values_;
 };
 
-/// Each shape with each value of one member.
+/// Replaces `shapes` by their cartesian product with the values of one member.
 template <class T>
 void vary(std::vector<Shape>& shapes, T Shape::* member, const std::vector<T>& values) {
   std::vector<Shape> varied;
@@ -121,10 +122,21 @@ void vary(std::vector<Shape>& shapes, T Shape::* member, const std::vector<T>& v
   shapes = std::move(varied);
 }
 
+/// As in "a, b and c".
+std::string all_type_names() {
+  std::string names;
+  std::size_t left = type_spellings.size();
+  for (const auto& [name, element] : type_spellings) {
+    --left;
+    names.append(name).append(left > 1 ? ", " : left == 1 ? " and " : "");
+  }
+  return names;
+}
+
 std::vector<Shape> take_shapes(Flags& flags) {
   std::vector<Shape> shapes(1);
   vary(shapes, &Shape::token_major, flags.words("--layout", layout_spellings, {false}));
-  vary(shapes, &Shape::batches, flags.counts("--batch", batch_unit));
+  vary(shapes, &Shape::batches, flags.counts("--batch", default_batch));
   vary(shapes, &Shape::heads, flags.counts("--heads", 8));
   vary(shapes, &Shape::kv_heads, flags.counts("--kv_heads", 0));
   vary(shapes, &Shape::width, flags.counts("--width", 64, max_head_dim));
@@ -146,7 +158,7 @@ std::vector<Shape> take_shapes(Flags& flags) {
 Options parse_options(std::span<char* const> arguments) {
   Flags flags(arguments);
   Options options;
-  options.unfused_gib = flags.amount("--unfused_gib", usual_unfused_gib);
+  options.unfused_gib = flags.amount("--unfused_gib", default_unfused_gib);
   options.peak_tflops = flags.amount("--peak_tflops", 0);
   options.chooses_operands = flags.left() > 0;
   options.types = flags.words("--types", type_spellings, {});
@@ -158,7 +170,7 @@ Options parse_options(std::span<char* const> arguments) {
 void print_help() {
   std::printf(
       "These take lists, such as --length=512,2048, and every combination runs:\n"
-      "  --types=%-16s of float, double, float16 and bfloat16, those that were compiled\n"
+      "  --types=%-16s of %s, those that were compiled\n"
       "  --batch=%-16d items\n"
       "  --heads=8                heads of Q\n"
       "  --kv_heads=N             heads of K and V; by default as many\n"
@@ -170,7 +182,8 @@ void print_help() {
       "  --unfused_gib=%-10d a row whose two matrices would take more is not run unfused\n"
       "  --peak_tflops=X          the device's peak; that of a CPU is measured otherwise\n"
       "Google Benchmark's:\n",
-      type_name(element_of<Usual>).c_str(), static_cast<int>(batch_unit), usual_unfused_gib);
+      type_name(element_of<DefaultElement>).c_str(), all_type_names().c_str(),
+      static_cast<int>(default_batch), default_unfused_gib);
   ::benchmark::PrintDefaultHelp();
 }
 

@@ -1,6 +1,12 @@
 #pragma once
 
 // Benchmarks of combinations of stages, on Google Benchmark. Link heed::benchmark.
+//
+// The public names, with their contracts, are declared in
+//   this file                         run_benchmarks
+//   heed/detail/benchmark/sweep.hpp   Sweep, Slot, Choice, and a sweep's types and head_widths
+//   heed/detail/benchmark/shape.hpp   Shape
+// Include only this file, which also brings heed/heed.hpp.
 
 #include "heed/detail/benchmark/rows.hpp"
 #include "heed/detail/benchmark/sweep.hpp"

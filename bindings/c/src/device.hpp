@@ -1,6 +1,6 @@
 #pragma once
 
-// The little that the runtime asks of CUDA or HIP, and its likeness on a CPU.
+// The few calls that runtime.cpp makes to CUDA or HIP, and stubs of them for a CPU.
 
 #include <deque>
 
@@ -12,10 +12,7 @@ namespace heed::detail::exported {
 
 #if defined(HEED_DETAIL_GPU)
 
-using expect_success;
-using Stream;
-
-/// Makes a device the thread's current one, for a time.
+/// Makes a device the thread's current one, until the end of the scope.
 class CurrentDevice {
  public:
   explicit CurrentDevice(int device) : device_(device) {
@@ -39,7 +36,7 @@ inline void check_launch() { expect_success(HEED_DETAIL_GPU(GetLastError)()); }
 inline Space instance_on(void* stream) { return Space(static_cast<Stream>(stream)); }
 
 inline bool is_being_captured(void* stream) {
-  return is_being_captured(static_cast<Stream>(stream));
+  return detail::is_being_captured(static_cast<Stream>(stream));
 }
 
 inline void wait_for(void* stream) {
@@ -96,10 +93,12 @@ class Relays {
     return id;
   }
 
-  /// A relay belongs to a capture until that ends, so captures at the same time need one each.
+  /// A relay that `captured` can use. A relay belongs to a capture until that ends, so concurrent
+  /// captures need one each.
   const Relay& free_for(Stream captured) {
     for (const Relay& relay : relays_) {
-      if (!is_being_captured(relay.stream) || capture_id(relay.stream) == capture_id(captured))
+      if (!detail::is_being_captured(relay.stream) ||
+          capture_id(relay.stream) == capture_id(captured))
         return relay;
     }
     const RelaxedCapture relaxed;

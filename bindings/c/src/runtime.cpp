@@ -15,9 +15,10 @@
 
 #include "device.hpp"
 
-// One mutex for the process, though each library holds this file and may be loaded with RTLD_LOCAL:
-// the loader gives all of them the same "unique" symbol, which C++ has no way to ask for. Libraries
-// that share a Kokkos hold it to start that, to add to it, and to stop it.
+// One mutex for the process, though each library holds this file and may be loaded with RTLD_LOCAL.
+// The loader gives all libraries the same GNU unique symbol, which C++ has no way to ask for.
+// Libraries that share a Kokkos hold the mutex to initialise Kokkos, to make instances and hooks,
+// and to finalise it. Its 64 bytes are room for any std::mutex.
 asm(R"(
   .pushsection .bss
   .globl heed_process_mutex_v1
@@ -56,7 +57,8 @@ void start_kokkos(int device) {
   outside_openmp([&] { Kokkos::initialize(settings); });
 
   static const pid_t starter = getpid();
-  // Registered now, it runs before the destructors of Kokkos and of a GPU's runtime.
+  // Registered after Kokkos::initialize, this handler runs before the destructors of Kokkos and of
+  // a GPU's runtime.
   std::atexit([] {
     if (getpid() != starter) return;  // a forked child has neither the threads nor the device
     const std::scoped_lock lock(heed_process_mutex_v1);
@@ -67,30 +69,31 @@ void start_kokkos(int device) {
 /// A block from the caller's allocator, aligned for the widest vectors.
 void* allocate_from(const heed_allocator& allocator, std::size_t bytes) {
   constexpr std::size_t alignment = 64;
-  std::size_t room = bytes + alignment - 1;
-  void* block = allocator.allocate(allocator.context, room);
+  std::size_t space_left = bytes + alignment - 1;
+  void* block = allocator.allocate(allocator.context, space_left);
   if (block == nullptr) {
-    throw std::runtime_error(concatenate({"heed: the allocator has no block of ", room, " bytes"}));
+    throw std::runtime_error(
+        concatenate({"heed: the allocator has no block of ", space_left, " bytes"}));
   }
-  return std::align(alignment, bytes, block, room);
+  return std::align(alignment, bytes, block, space_left);
 }
 
-/// What one library keeps. Its mutex is taken after the process's, never before.
+/// The state of one library. Its mutex is taken after the process's, never before.
 class Runtime {
  public:
   void run(const char* kernel, int device, void* stream, const heed_allocator* allocator,
            Work work) {
     const CurrentDevice current(device);
     std::unique_lock lock(mutex_);
-    Lane& lane = lane_of(kernel, device, stream, lock);
+    StreamState& state = state_of(kernel, device, stream, lock);
     faults_.throw_if_reported();
 
     const auto allocate = [&](std::size_t bytes) { return allocate_from(*allocator, bytes); };
-    WorkspaceSource source(&lane.workspace);
+    WorkspaceSource source(&state.workspace);
     if (allocator != nullptr) source.allocate = allocate;
     source.faults = fault_slot_;
-    if (lane.space) {
-      work(*lane.space, source);
+    if (state.space) {
+      work(*state.space, source);
     } else {
       relays_.capture(stream, [&](const Space& relay) { work(relay, source); });
     }
@@ -114,16 +117,17 @@ class Runtime {
   using Thread = std::thread::id;
   using Key = std::pair<void*, Thread>;
 
-  /// What is kept for a stream. It has no instance until it is used outside a capture.
-  struct Lane {
+  /// A stream has no Kokkos instance until it is used outside a capture.
+  struct StreamState {
     std::optional<Space> space;
     Workspace workspace;
   };
 
-  Lane& lane_of(const char* kernel, int device, void* stream, std::unique_lock<std::mutex>& lock) {
+  StreamState& state_of(const char* kernel, int device, void* stream,
+                        std::unique_lock<std::mutex>& lock) {
     const Key key{stream, differs_by_thread(stream) ? std::this_thread::get_id() : Thread{}};
-    if (const auto found = lanes_.find(key);
-        closed_ || (found != lanes_.end() && found->second.space)) {
+    if (const auto found = streams_.find(key);
+        closed_ || (found != streams_.end() && found->second.space)) {
       expect_open(kernel, device);
       return found->second;
     }
@@ -137,9 +141,9 @@ class Runtime {
     [[maybe_unused]] const RelaxedCapture relaxed;
     open(device);
     expect_open(kernel, device);
-    Lane& lane = lanes_[key];
-    if (!captured && !lane.space) lane.space = instance_on(stream);
-    return lane;
+    StreamState& state = streams_[key];
+    if (!captured && !state.space) state.space = instance_on(stream);
+    return state;
   }
 
   void open(int device) {
@@ -149,7 +153,8 @@ class Runtime {
     keep_workspaces_until_finalize();
     Kokkos::push_finalize_hook([this] { close(); });
     device_ = device_of_kokkos();
-    // These are made now, so that a call that is being captured need not.
+    // The fault slot and a relay are made now, so that a call that is being captured need not
+    // allocate.
     if (device_type != kDLCPU) fault_slot_ = faults_.slot();
     relays_.add();
     opened_ = true;
@@ -161,18 +166,18 @@ class Runtime {
     fail(kernel, {"q is on device ", device, ", expected ", device_, ", on which Kokkos started"});
   }
 
-  /// Waits for a call in progress, and turns away the rest.
+  /// Waits for a call in progress, and makes later calls fail.
   void close() {
     closed_ = true;
     const std::scoped_lock lock(mutex_);
     faults_ = {};
-    for (auto& [key, lane] : lanes_) lane.workspace = {};
+    for (auto& [key, state] : streams_) state.workspace = {};
     // A GPU's instance would fence its stream, which the caller may have destroyed by now.
-    if (device_type == kDLCPU) lanes_.clear();
+    if (device_type == kDLCPU) streams_.clear();
   }
 
   std::mutex mutex_;
-  std::map<Key, Lane> lanes_;
+  std::map<Key, StreamState> streams_;
   Relays relays_;
   FaultLog faults_;  ///< one for all streams, as a graph may be replayed on any
   FaultSlot* fault_slot_ = nullptr;

@@ -15,6 +15,7 @@ namespace heed::detail::exported {
 namespace {
 
 std::string type_text(DLDataType type) {
+  // Indexed by DLDataTypeCode.
   constexpr const char* families[] = {"int", "uint", "float", "handle", "bfloat", "complex"};
   const std::string bits = std::to_string(type.bits);
   const std::string lanes = type.lanes == 1 ? "" : "x" + std::to_string(type.lanes);
@@ -23,7 +24,8 @@ std::string type_text(DLDataType type) {
   return "(DLPack code " + std::to_string(type.code) + ", " + bits + " bits)" + lanes;
 }
 
-/// As a number: a newer DLPack has types that this one's enumeration cannot hold.
+/// The device type as a number, since a newer DLPack has types that this one's enumeration cannot
+/// hold.
 int type_of(const DLDevice& device) {
   int type = 0;
   static_assert(sizeof type == sizeof device.device_type);
@@ -53,7 +55,7 @@ std::string kinds_text(std::uint32_t kinds) {
   return one_of(words, [](const std::string& word) { return word; });
 }
 
-/// Of a type that a parameter lists.
+/// The Element of a type that a parameter lists. Only bool and uint64 have no row of their own.
 Element element_for(DLDataType type) {
   for (int row = 0; row < static_cast<int>(Element::unlisted); ++row) {
     const ElementInfo info = info_of(static_cast<Element>(row));
@@ -93,14 +95,15 @@ Array array_for(const char* kernel, const char* name, const DLTensor& tensor) {
   const std::span shape(tensor.shape, array.rank);
   std::ranges::copy_backward(shape, std::end(array.extent));
   const bool empty = std::ranges::count(shape, 0) > 0;
-  // In double, which cannot overflow. The limit leaves room for sums of offsets.
+  // Sizes are computed in double, which cannot overflow. The limit leaves room in an int64 for sums
+  // of offsets.
   constexpr double most_bytes = 0x1p60;
   double packed_bytes = array.element_size;
   double span_bytes = 0;
   std::int64_t packed = 1;
   for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
     const std::int64_t extent = tensor.shape[axis];
-    // Producers leave anything in a stride that no index multiplies.
+    // DLPack producers may leave any value in the stride of an axis whose only index is 0.
     const bool matters = tensor.strides != nullptr && extent > 1 && !empty;
     const std::int64_t stride = matters ? tensor.strides[axis] : packed;
     if (extent < 0 || stride < 0) {
@@ -115,6 +118,7 @@ Array array_for(const char* kernel, const char* name, const DLTensor& tensor) {
     array.stride[4 - tensor.ndim + axis] = stride;
     packed *= std::max<std::int64_t>(extent, 1);
   }
+  // A batch of one is broadcast, by a stride of 0.
   if (tensor.ndim > 2 && tensor.shape[0] == 1) array.stride[4 - tensor.ndim] = 0;
   if (empty) return array;
   if (tensor.data == nullptr) fail(kernel, {name, " has a null pointer for its data"});
@@ -126,20 +130,21 @@ Array array_for(const char* kernel, const char* name, const DLTensor& tensor) {
   return array;
 }
 
-bool fits(const Bound& number, DLDataType type) {
+/// Whether a number is within the range of a type.
+bool fits(const BoundArgument& number, DLDataType type) {
   if (type.code == kDLFloat) {
     return type.bits == 64 || !std::isfinite(number.real) ||
            std::abs(number.real) <= std::numeric_limits<float>::max();
   }
   const int digits = type.code == bool_code ? 1 : std::min(type.bits - (type.code == kDLInt), 63);
-  const std::int64_t beyond = number.integer >> digits;
-  return beyond == 0 || (beyond == -1 && type.code == kDLInt);
+  const std::int64_t high_bits = number.integer >> digits;
+  return high_bits == 0 || (high_bits == -1 && type.code == kDLInt);
 }
 
 }  // namespace
 
-Bound bind_value(const char* kernel, const heed_parameter& parameter, const heed_value& value,
-                 const DLTensor* q) {
+BoundArgument bind_value(const char* kernel, const heed_parameter& parameter,
+                         const heed_value& value, const DLTensor* q) {
   const char* const name = parameter.name;
   if (value.kind != HEED_TENSOR && value.kind != HEED_INTEGER && value.kind != HEED_REAL) {
     fail(kernel, {name, " is of kind ", value.kind, ", which this version does not know"});
@@ -148,19 +153,19 @@ Bound bind_value(const char* kernel, const heed_parameter& parameter, const heed
     fail(kernel,
          {name, " is ", kinds_text(value.kind), ", expected ", kinds_text(parameter.kinds)});
   }
-  Bound bound;
-  bound.given = true;
+  BoundArgument bound;
+  bound.is_present = true;
   if (value.kind == HEED_TENSOR) {
     if (value.as.tensor == nullptr) fail(kernel, {name, " is a null pointer, expected a tensor"});
     check_tensor(kernel, parameter, *value.as.tensor, q);
     bound.array = array_for(kernel, name, *value.as.tensor);
     return bound;
   }
-  const bool whole = value.kind == HEED_INTEGER;
-  bound.integer = whole ? value.as.integer : 0;
-  bound.real = whole ? static_cast<double>(bound.integer) : value.as.real;
+  const bool is_integer = value.kind == HEED_INTEGER;
+  bound.integer = is_integer ? value.as.integer : 0;
+  bound.real = is_integer ? static_cast<double>(bound.integer) : value.as.real;
   if (!fits(bound, parameter.types[0])) {
-    fail(kernel, {name, " is ", whole ? Phrase(bound.integer) : Phrase(bound.real),
+    fail(kernel, {name, " is ", is_integer ? Phrase(bound.integer) : Phrase(bound.real),
                   ", expected a value of type ", type_text(parameter.types[0])});
   }
   return bound;

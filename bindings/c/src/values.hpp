@@ -1,6 +1,6 @@
 #pragma once
 
-// One argument, against its parameter.
+// Checks one argument against its parameter, and converts it.
 
 #include <string>
 
@@ -14,16 +14,15 @@ inline bool operator==(DLDataType a, DLDataType b) {
 
 /// "a, b or c", of `text(item)` for each item.
 template <class Items, class Text>
-std::string one_of(const Items& sequences, const Text& text) {
+std::string one_of(const Items& items, const Text& text) {
   std::string all;
-  std::size_t left = std::size(sequences);
-  for (const auto& sequence : sequences)
-    all += text(sequence) + (--left > 1 ? ", " : left == 1 ? " or " : "");
+  std::size_t left = std::size(items);
+  for (const auto& item : items) all += text(item) + (--left > 1 ? ", " : left == 1 ? " or " : "");
   return all;
 }
 
 /// Throws Error unless the value suits the parameter. `q` is null for q itself.
-Bound bind_value(const char* kernel, const heed_parameter& parameter, const heed_value& value,
-                 const DLTensor* q);
+BoundArgument bind_value(const char* kernel, const heed_parameter& parameter,
+                         const heed_value& value, const DLTensor* q);
 
 }  // namespace heed::detail::exported

@@ -22,52 +22,55 @@ void expect_success(int status) {
   throw std::runtime_error(std::string("heed: MPI failed: ") + text.data());
 }
 
-/// Something that all ranks must say alike. Every count is exact in a double.
-struct Term {
+/// A property of a call on which all ranks must agree. Every count is exact in a double.
+struct CallProperty {
   const char* name;
   double value;
 };
 
-/// Of a View of integers. It is exact in a double.
+/// A polynomial hash of a View of integers, with the modulus and multiplier of std::minstd_rand. It
+/// is below 2^31, and so exact in a double.
 std::uint64_t checksum(const Array& values) {
   constexpr std::uint64_t prime = (std::uint64_t{1} << 31) - 1;
+  constexpr std::uint64_t multiplier = 48271;
   std::uint64_t sum = 0;
   for (std::int64_t n = 0; values.is_present() && n < values.extent[3]; ++n) {
-    sum = (sum * 48271 + static_cast<std::uint64_t>(values.integer(n))) % prime;
+    sum = (sum * multiplier + static_cast<std::uint64_t>(values.integer(n))) % prime;
   }
   return sum;
 }
 
-auto terms_of(const Problem& problem, bool shards_queries, bool readable) {
-  const auto term = [](const char* name, auto value) {
-    return Term{name, static_cast<double>(value)};
+auto properties_of(const Problem& problem, bool shards_queries, bool readable) {
+  const auto property = [](const char* name, auto value) {
+    return CallProperty{name, static_cast<double>(value)};
   };
   const auto number = [&](const char* name, const PerSequence& setting) {
-    return term(name, setting.number);
+    return property(name, setting.number);
   };
   const auto contents = [&](const char* name, const Array& values) {
-    return term(name, readable ? checksum(values) : 0);
+    return property(name, readable ? checksum(values) : 0);
   };
+  // 0 if not set, 1 for a number and 2 for a View.
   const auto is_set = [](const PerSequence& setting) {
     return setting.setter == nullptr ? 0 : setting.values.is_present() ? 2 : 1;
   };
-  return std::array{term("the choice of run_ring", shards_queries),
-                    term("the number of batch items", problem.batches()),
-                    term("the number of heads", problem.heads()),
-                    term("the number of heads of k", problem.kv_heads()),
-                    term("the number of queries", shards_queries ? 0 : problem.queries()),
-                    term("the head width of q", problem.q.extent[3]),
-                    term("the head width of v", problem.v.extent[3]),
-                    term("the code of the element type", problem.q.element),
-                    term("the scale", problem.scale),
-                    term("the choice of ragged", problem.is_ragged()),
-                    term("the choice of a pointwise normaliser", problem.pointwise),
-                    term("the choice of sinks", problem.sinks.is_present()),
-                    term("the choice of query_offset", is_set(problem.query_offsets)),
-                    term("the choice of key_offset", is_set(problem.key_offsets)),
-                    term("the choice of key_starts", is_set(problem.key_starts)),
-                    term("the choice of key lengths", is_set(problem.key_lengths)),
-                    term("the choice of query lengths", is_set(problem.query_lengths)),
+  return std::array{property("the choice of run_ring", shards_queries),
+                    property("the number of batch items", problem.batches()),
+                    property("the number of heads", problem.heads()),
+                    property("the number of heads of k", problem.kv_heads()),
+                    property("the number of queries", shards_queries ? 0 : problem.queries()),
+                    property("the head width of q", problem.q.extent[3]),
+                    property("the head width of v", problem.v.extent[3]),
+                    property("the code of the element type", problem.q.element),
+                    property("the scale", problem.scale),
+                    property("the choice of ragged", problem.is_ragged()),
+                    property("the choice of a pointwise normaliser", problem.pointwise),
+                    property("the choice of sinks", problem.sinks.is_present()),
+                    property("the choice of query_offset", is_set(problem.query_offsets)),
+                    property("the choice of key_offset", is_set(problem.key_offsets)),
+                    property("the choice of key_starts", is_set(problem.key_starts)),
+                    property("the choice of key lengths", is_set(problem.key_lengths)),
+                    property("the choice of query lengths", is_set(problem.query_lengths)),
                     number("query_offset", problem.query_offsets),
                     number("key_offset", problem.key_offsets),
                     contents("the checksum of query_offset", problem.query_offsets.values),
@@ -79,18 +82,19 @@ auto terms_of(const Problem& problem, bool shards_queries, bool readable) {
                     contents("the checksum of the ragged starts", problem.query_starts)};
 }
 
-/// MPI counts in ints.
+/// Starts a transfer in chunks of 1 GiB, as MPI counts bytes in an int.
 template <class Start>
-void in_pieces(const Array& packed, std::vector<MPI_Request>& requests, const Start& start) {
-  constexpr std::int64_t most = 1 << 30;
+void start_in_chunks(const Array& packed, std::vector<MPI_Request>& requests, const Start& start) {
+  constexpr std::int64_t max_chunk_bytes = 1 << 30;
   const std::int64_t bytes = packed.size() * packed.element_size;
-  for (std::int64_t done = 0; done < bytes; done += most) {
+  for (std::int64_t done = 0; done < bytes; done += max_chunk_bytes) {
     expect_success(start(static_cast<char*>(packed.data) + done,
-                         static_cast<int>(std::min(most, bytes - done)), &requests.emplace_back()));
+                         static_cast<int>(std::min(max_chunk_bytes, bytes - done)),
+                         &requests.emplace_back()));
   }
 }
 
-std::string term_text(double x) {
+std::string property_text(double x) {
   const bool is_count = std::abs(x) < 0x1p53 && x == std::floor(x);
   return is_count ? concatenate({static_cast<std::int64_t>(x)}) : concatenate({x});
 }
@@ -102,7 +106,8 @@ void copy_error_handler(MPI_Comm from, MPI_Comm to) {
   MPI_Errhandler_free(&handler);
 }
 
-/// Under this a communicator holds its Group. A duplicate does not inherit it.
+/// The attribute key under which a communicator holds its Group. A duplicate does not inherit the
+/// attribute.
 int group_key() {
   static const int key = [] {
     const auto detach = [](MPI_Comm, int, void* group, void*) {
@@ -118,9 +123,9 @@ int group_key() {
 
 }  // namespace
 
-/// What a rank says of its call.
-struct Group::Statement {
-  std::array<double, std::tuple_size_v<decltype(terms_of({}, false, false))>> values;
+/// What a rank tells the others of its call: its properties, and the sizes of its shards.
+struct Group::RankSummary {
+  std::array<double, std::tuple_size_v<decltype(properties_of({}, false, false))>> values;
   std::int64_t queries;
   std::int64_t keys;
 };
@@ -150,7 +155,7 @@ Group::Group(MPI_Comm communicator) {
   expect_success(MPI_Comm_dup(communicator, &communicator_));
   MPI_Comm_rank(communicator_, &rank_);
   MPI_Comm_size(communicator_, &size_);
-  statements_.resize(static_cast<std::size_t>(size_));
+  summaries_.resize(static_cast<std::size_t>(size_));
 }
 
 Group::~Group() {
@@ -161,35 +166,35 @@ Group::~Group() {
   MPI_Comm_free(&communicator_);
 }
 
-void Group::place(Problem& problem, bool shards_queries, bool readable) {
-  const auto terms = terms_of(problem, shards_queries, readable);
-  Statement mine{{}, problem.queries(), problem.keys()};
-  std::ranges::transform(terms, mine.values.begin(), &Term::value);
-  expect_success(MPI_Allgather(&mine, sizeof mine, MPI_BYTE, statements_.data(), sizeof mine,
+void Group::locate_shards(Problem& problem, bool shards_queries, bool readable) {
+  const auto properties = properties_of(problem, shards_queries, readable);
+  RankSummary mine{{}, problem.queries(), problem.keys()};
+  std::ranges::transform(properties, mine.values.begin(), &CallProperty::value);
+  expect_success(MPI_Allgather(&mine, sizeof mine, MPI_BYTE, summaries_.data(), sizeof mine,
                                MPI_BYTE, communicator_));
 
-  key_starts_ = {0};
-  const Statement& first = statements_.front();
-  for (int rank = 0; const Statement& said : statements_) {
-    for (std::size_t n = 0; n < terms.size(); ++n) {
-      if (said.values[n] == first.values[n]) continue;
-      fail(name_, {terms[n].name, " is ", term_text(said.values[n]), " on rank ", rank,
-                   ", expected ", term_text(first.values[n]), " as on rank 0"});
+  shard_starts_ = {0};
+  const RankSummary& first = summaries_.front();
+  for (int rank = 0; const RankSummary& summary : summaries_) {
+    for (std::size_t n = 0; n < properties.size(); ++n) {
+      if (summary.values[n] == first.values[n]) continue;
+      fail(name_, {properties[n].name, " is ", property_text(summary.values[n]), " on rank ", rank,
+                   ", expected ", property_text(first.values[n]), " as on rank 0"});
     }
-    key_starts_.push_back(key_starts_.back() + said.keys);
-    if (shards_queries && rank < rank_) problem.shape.queries.first += said.queries;
-    if (shards_queries && rank != rank_) problem.shape.queries.total += said.queries;
+    shard_starts_.push_back(shard_starts_.back() + summary.keys);
+    if (shards_queries && rank < rank_) problem.shape.queries.first += summary.queries;
+    if (shards_queries && rank != rank_) problem.shape.queries.total += summary.queries;
     ++rank;
   }
-  problem.shape.keys = {keys_of(rank_).begin, mine.keys, key_starts_.back()};
+  problem.shape.keys = {keys_of(rank_).begin, mine.keys, shard_starts_.back()};
 }
 
 Range Group::keys_of(int rank) const {
   const auto index = static_cast<std::size_t>(rank);
-  return {key_starts_[index], key_starts_[index + 1]};
+  return {shard_starts_[index], shard_starts_[index + 1]};
 }
 
-void Group::agree(FunctionRef<void()> action) const {
+void Group::try_on_all(FunctionRef<void()> action) const {
   struct Failure {
     bool is_refusal = false;
     std::array<char, 1024> message{};
@@ -231,20 +236,20 @@ void Group::gather(void* all, std::int64_t rows, std::int64_t row_bytes) {
 }
 
 void Group::start_send(const Array& packed, int to) {
-  in_pieces(packed, requests_, [&](void* data, int bytes, MPI_Request* request) {
+  start_in_chunks(packed, requests_, [&](void* data, int bytes, MPI_Request* request) {
     return MPI_Isend(data, bytes, MPI_BYTE, to, 0, communicator_, request);
   });
 }
 
 void Group::start_receive(const Array& packed, int from) {
-  in_pieces(packed, requests_, [&](void* data, int bytes, MPI_Request* request) {
+  start_in_chunks(packed, requests_, [&](void* data, int bytes, MPI_Request* request) {
     return MPI_Irecv(data, bytes, MPI_BYTE, from, 0, communicator_, request);
   });
 }
 
 void Group::make_progress() {
-  // It runs within a kernel, and so must not throw. Unlike MPI_Test, this leaves any failure for
-  // the wait.
+  // This runs within a kernel, and so must not throw. Unlike MPI_Test, MPI_Request_get_status
+  // leaves any failure for the wait.
   int done = 0;
   for (const MPI_Request& request : requests_)
     MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);

@@ -31,7 +31,7 @@ class _Call(NamedTuple):
             return self.op.redispatch(keyset, self.kernel, self.names, list(tensors), *self.rest)
 
     def within_function(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        """A Function turns both modes off, but an outer transform has yet to see the call."""
+        """Turns both autograd modes on again, as an outer transform has yet to see the call."""
         with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
             return tuple(self.below_autograd(tensors))
 
@@ -122,7 +122,7 @@ def append_and_attend(
     if followed and not torch.compiler.is_exporting():
         raise call.error(f"{followed[0]} requires a gradient, expected no new_k")
     results = call.below_autograd(tensors)
-    torch.autograd.graph.increment_version(caches)  # those of this level, which may be wrappers
+    torch.autograd.graph.increment_version(caches)  # this level's tensors, possibly wrappers
     return results
 
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlparse
 
 
 def _origins(package: Path) -> list[Path]:
-    """Where bindings/python may be: round the package, or where pip records that it installed it from."""
+    """Where bindings/python may be: the package's parent, or the folder that pip installed from."""
     records = package.parent.glob("heed-*.dist-info/direct_url.json")
     urls = [urlparse(json.loads(record.read_text())["url"]) for record in records]
     return [package.parent, *(Path(unquote(url.path)) for url in urls if url.scheme == "file")]

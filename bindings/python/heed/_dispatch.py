@@ -109,7 +109,7 @@ def _as_tensor(library: Library, name: str, x: Any, written: bool) -> Tensor:
     if torch.compiler.is_dynamo_compiling():
         if _is_numpy(x):
             return torch.as_tensor(x)
-        # It cannot follow other arrays, and as_tensor would let it write to an immutable one.
+        # Dynamo cannot trace other arrays, and as_tensor would allow writes to an immutable one.
         return torch.compiler.disable(_as_tensor)(library, name, x, written)
     if library.parameters[name].takes_number and getattr(x, "ndim", None) == 0:
         number = x.item()
@@ -120,7 +120,7 @@ def _as_tensor(library: Library, name: str, x: Any, written: bool) -> Tensor:
     try:
         _capsule, address = producer.borrow(x, written, None)
         header = c.Tensor.from_address(address)
-        # PyTorch would abort.
+        # PyTorch would abort on a negative stride.
         if header.strides and min(header.strides[: header.ndim], default=0) < 0:
             raise BufferError("it has a negative stride")
         # A tracer takes what from_numpy gives as a constant, and would write to a copy of it.
@@ -167,8 +167,9 @@ def _overwrite(destination: Tensor, result: Tensor) -> None:
         destination.copy_(result)
         return
     base = destination if destination._base is None else destination._base
-    # Autograd lets no view from unbind, split or a loop take a new history, though it can derive
-    # one from the buffer's, as for a view by index, unless the view is a node's later output.
+    # Autograd refuses an in-place write to a view that came from unbind, split or iteration. It can
+    # still derive the view's history from the buffer's, as for a view made by indexing, provided
+    # that the view is its node's first output. So such a view is marked as an ordinary one.
     if destination is not base and result.requires_grad and destination.output_nr == 0:
         origin = torch._C._autograd._get_creation_meta(destination)
         if origin in (_VIEW.MULTI_OUTPUT_NODE, _VIEW.NO_GRAD_MODE):
@@ -191,7 +192,7 @@ def _overwrite(destination: Tensor, result: Tensor) -> None:
 
 
 def _wait_for_other_libraries(arguments: Arguments) -> None:
-    """They do not follow PyTorch's stream, and would read or free their arrays too soon."""
+    """Other libraries ignore PyTorch's stream, and would read or free their arrays too soon."""
     arrays = [x for x in arguments.values() if hasattr(x, "__dlpack__")]
     if not all(isinstance(x, Tensor) for x in arrays):
         torch.cuda.current_stream(arguments["q"].device).synchronize()

@@ -1,4 +1,4 @@
-"""The files of the cache, and those that it depends on."""
+"""Hashing the inputs of a build, and writing the files of the build cache atomically."""
 
 import hashlib
 from collections.abc import Iterable

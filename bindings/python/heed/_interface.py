@@ -14,7 +14,7 @@ DLPACK_MAJOR_VERSION = 1
 CPU, CUDA = 1, 2
 READ_ONLY, IS_COPIED = 1, 2
 
-# A heed_argument of each kind. Packing these takes a fraction of the time of filling structures.
+# These pack a heed_argument of each kind, in a fraction of the time of filling a ctypes structure.
 pack_tensor = struct.Struct("PI0qP0q").pack
 pack_integer = struct.Struct("PIq").pack
 pack_real = struct.Struct("PId").pack
@@ -29,7 +29,7 @@ class DataType(ctypes.Structure):
 
 
 class Tensor(ctypes.Structure):
-    """A DLTensor as far as its strides."""
+    """The members of a DLTensor, up to its strides."""
 
     _fields_ = (
         ("data", c_void_p),
@@ -43,7 +43,7 @@ class Tensor(ctypes.Structure):
 
 
 class Versioned(ctypes.Structure):
-    """What stands before the DLTensor in a DLManagedTensorVersioned."""
+    """The members before the DLTensor in a DLManagedTensorVersioned."""
 
     _fields_ = (
         ("major", c_uint32),

@@ -14,7 +14,7 @@ Arguments = dict[str, Any]
 # For each tensor of a call: its library, itself, the address of its DLTensor, and the capsule.
 Loans = dict[str, tuple[Producer, Any, int, object]]
 
-# What a call with new_k writes, though the description cannot say so.
+# The arguments that a call with new_k writes to. Their parameters lack the flag WRITTEN.
 CACHES = ("k", "v", "k_scales", "v_scales")
 
 
@@ -54,7 +54,7 @@ def _exception(status: int, message: Any) -> Exception:
 
 
 def _new_output(loans: Loans) -> Any:
-    """Room for the result; or None, and the kernel will say what is wrong or missing."""
+    """A new output; or None, and then the kernel will say what is wrong or missing."""
     if "q" not in loans or "v" not in loans:
         return None
     producer, q, q_address, _ = loans["q"]
@@ -86,7 +86,7 @@ _allocate = c.Allocate(_Workspace.allocate)
 
 
 class Library:
-    """`key` names it to the loader and in PyTorch's graphs, and is a path to its file."""
+    """A loaded library. `key` is a path to its file, and names it in PyTorch's graphs too."""
 
     def __init__(self, key: str, description: c.Description) -> None:
         listed = [p.contents for p in description.parameters[: description.parameter_count]]
@@ -153,7 +153,7 @@ class Library:
     def _pack(
         self, arguments: Arguments, written: Collection[str], stream: int
     ) -> tuple[list[bytes], Loans]:
-        """A heed_argument for each that is given, and what keeps their tensors alive."""
+        """A heed_argument for each argument that is not None, and what keeps the tensors alive."""
         dlpack_stream = (stream or self._null_stream) if self.on_gpu else None
         packed = []
         loans: Loans = {}
@@ -246,5 +246,5 @@ def open_library(path: Path) -> Library:
 
 
 def library_of(key: str) -> Library:
-    """Also loads one that a graph from another process names."""
+    """The library of a key, loaded now if the key comes from another process's graph."""
     return _by_key.get(key) or open_library(Path(key))

@@ -18,7 +18,7 @@ CUDA_NULL_STREAM = 1
 def _array_interface(x: Any, name: str) -> dict[str, Any]:
     try:
         return getattr(x, name)
-    except (AttributeError, RuntimeError, TypeError, ValueError):  # also for a type that it lacks
+    except (AttributeError, RuntimeError, TypeError, ValueError):  # also for an unsupported dtype
         return {}
 
 
@@ -83,7 +83,7 @@ class Producer:
         """Makes `stream` wait for the work on x so far, unless `borrow` has."""
 
     def take_back(self, x: Any, stream: int) -> bool:
-        """Makes later work on x wait for `stream`. Returns False if only waiting here can."""
+        """Makes later work on x wait for `stream`. Returns False if the host must wait instead."""
         return self.stream_of(x) == stream
 
     def allocate(self, q: Any, size: int) -> tuple[object, int]:
@@ -103,7 +103,7 @@ class NumPy(Producer):
 
 
 class Torch(Producer):
-    """Tensors that hold their own data. Whatever PyTorch must see has gone through heed.ops."""
+    """Tensors that hold their own data. A call that PyTorch must see goes through heed.ops."""
 
     has_allocator = True
     has_one_stream = True

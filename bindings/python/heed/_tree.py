@@ -28,7 +28,7 @@ def prerequisites(depfile: str) -> list[str]:
 
 
 class BuildTree:
-    """The caller holds `lock`. So does every tool that runs here, as it may outlive the caller."""
+    """The caller holds `lock`. Every tool run here inherits it, as a tool may outlive its caller."""
 
     def __init__(self, folder: Path, lock: int, source: Path) -> None:
         self._folder, self._lock, self._source = folder, lock, source
@@ -38,7 +38,7 @@ class BuildTree:
         self._start = time.time_ns()
 
     def build(self, checkout: Path | None, arguments: list[str]) -> tuple[bytes, Digests | None]:
-        """The variant's library, and the files that went into it, unless those are in doubt."""
+        """The variant's library, and the files that went into it, or None if those are unknown."""
         for tool in ("ninja", "cmake"):
             if shutil.which(tool) is None:
                 raise BuildError(f"heed.build needs {tool} on the PATH; scripts/setup installs it")
@@ -78,7 +78,7 @@ class BuildTree:
         (self._folder / _LIBRARY).unlink(missing_ok=True)
 
     def _inputs(self, objects: Path, others: Iterable[str] = ()) -> Digests | None:
-        """What the compiler read for the objects in a folder, and `others`, less the tree's own.
+        """What the compiler read for the objects in a folder, and `others`, if outside the tree.
 
         None if a file is not found, as when its name was misread, or has changed during the build.
         """

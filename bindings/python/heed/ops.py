@@ -1,7 +1,7 @@
 """Heed's PyTorch operators, `torch.ops.heed`. Importing this module registers them.
 
-The same few serve every kernel. Each takes the path of a library, the names of its arguments, and
-then their values by kind, in the order of the names.
+The same operators serve every kernel. Each takes the path of a library, the names of its arguments,
+and then their values by kind, in the order of the names.
 """
 
 import functools
@@ -25,7 +25,7 @@ def _named(names: Sequence[str], *kinds: Sequence[Any]) -> Arguments:
 
 
 def result_shapes(library: Library, arguments: Arguments) -> dict[str, tuple[int, ...]]:
-    """Those of `out` and `lse`."""
+    """The shapes of `out` and `lse`."""
     for name in ("q", "k", "v"):
         if not isinstance(x := arguments.get(name), Tensor):
             raise library.error(f"{name} is missing, or is not a tensor")
@@ -69,7 +69,7 @@ def _attend_backward(kernel: str, names: list[str], *rest: list[Any]) -> list[Te
 
 
 def _check_fake(library: Library, arguments: Arguments) -> None:
-    """One meta tensor brings a call here, where a real result would be left unwritten."""
+    """Refuses mixed devices: one meta tensor would send real ones to the fake kernel too."""
     device = arguments["q"].device
     for name, x in arguments.items():
         if not isinstance(x, Tensor) or x.device == device:
@@ -93,7 +93,7 @@ def _attend_backward_fake(kernel: str, names: list[str], *rest: list[Any]) -> li
 
 
 def _vmap(op: Any, fake: Callable[..., Any], info: Any, dims: Any, *call: Any) -> tuple[Any, Any]:
-    """A call for each sample. Joining their batches would change a variant's `batch`."""
+    """A call for each sample, since joining samples in one batch would change `batch`."""
     values, structure = _pytree.tree_flatten(call)
     axes = structure.flatten_up_to(dims)
     if op is append_and_attend and None in dims[-1]:

@@ -1,7 +1,11 @@
 #pragma once
 
-// What the source file of heed_add_kernel holds: `constexpr Variant variant(stages,
-// parameters...)`.
+// The header for the source file of heed_add_kernel, which defines `constexpr Variant
+// variant(stages, parameters...)`.
+//
+// Variant, Parameter, OperandType and Learned are declared here. The stages and expressions come
+// from heed/heed.hpp, which this includes. A caller of the generated library needs only the C
+// declarations of heed/kernel/interface.h.
 
 #include <boost/hana/tuple.hpp>
 #include <concepts>
@@ -26,7 +30,7 @@ inline constexpr bool is_learned_data = false;
 template <class Data>
 inline constexpr bool is_learned_data<Learned<Data>> = true;
 
-/// A parameter's data type, where the operands have type T.
+/// A parameter's entry type, View data type and rank, where the operands have type T.
 template <class Data, class T>
 struct DataOf {
   using entry = std::conditional_t<std::same_as<Data, OperandType>, T, Data>;
@@ -83,9 +87,9 @@ struct Parameter {
   Default default_value{};
 };
 
-/// A function and its parameters. It takes a View or a number for each of them, and returns the
-/// stages between Scores and Values; or it takes q, k and v before those, and returns the whole
-/// pipeline. It runs in each call.
+/// A function and its parameters. The function takes a View or a number for each parameter, and
+/// returns the stages between Scores and Values; or it takes q, k and v before the parameters, and
+/// returns the whole pipeline. It runs in each call of the kernel.
 template <class Function, class... Data>
 struct Variant {
   constexpr explicit Variant(Function its_function, Parameter<Data>... its_parameters)

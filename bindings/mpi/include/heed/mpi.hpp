@@ -3,7 +3,8 @@
 // Attention over keys and values that are sharded by position. Link heed::mpi.
 //
 // Each rank passes the same pipeline, on its own shard. The result is that of one run on the shards
-// laid end to end in the order of the ranks: offsets, lengths and k_index speak of that whole.
+// concatenated in the order of the ranks: offsets, lengths and k_index refer to that whole
+// sequence.
 
 #include <mpi.h>
 
@@ -13,29 +14,30 @@
 namespace heed {
 namespace detail::mpi {
 
-template <class Space, class Given, class Out>
+/// Whether a pipeline can be sharded. If not, the compilation stops with the reason.
+template <class Space, class Argument, class Out>
 consteval bool may_shard() {
-  if constexpr (constexpr Mistake fault = first_mistake<Space, Given, Out, false>();
-                fault != Mistake::none) {
-    static_cast<void>(&explain_mistake<fault>);
+  if constexpr (constexpr Mistake mistake = first_mistake<Space, Argument, Out, false>();
+                mistake != Mistake::none) {
+    static_cast<void>(&explain_mistake<mistake>);
     return false;
   } else {
-    constexpr bool is_whole = requires {
-      requires FirstStage<PipelineOf<Given>>::computes_scores &&
-                   stop_of<PipelineOf<Given>> == Stop::output;
+    constexpr bool is_complete = requires {
+      requires FirstStage<PipelineOf<Argument>>::computes_scores &&
+                   stop_of<PipelineOf<Argument>> == Stop::output;
     };
     static_assert(
-        is_whole,
+        is_complete,
         "heed: what is sharded is K and V, so the pipeline goes from Scores(q, k) to Values(v).");
-    return is_whole;
+    return is_complete;
   }
 }
 
 }  // namespace detail::mpi
 
-/// For prompts: the queries are sharded too, and each rank gets the output of its own. It is
-/// collective, and returns when `out` is ready. If any rank has a mistake, or two disagree, all
-/// throw Error.
+/// Ring attention, for prefill: the queries are sharded too, and each rank gets the output of its
+/// own queries. It is collective, and returns when `out` is ready. If any rank has a mistake, or
+/// two disagree, all throw Error.
 template <detail::ExecutionSpace Space, class Pipeline, class Out>
 void run_ring([[maybe_unused]] MPI_Comm communicator, [[maybe_unused]] const Space& space,
               [[maybe_unused]] const Pipeline& pipeline, [[maybe_unused]] const Out& out) {
@@ -45,8 +47,8 @@ void run_ring([[maybe_unused]] MPI_Comm communicator, [[maybe_unused]] const Spa
   }
 }
 
-/// For decoding: every rank has the same queries, and gets the same output. No key moves. It is
-/// otherwise as `run_ring`.
+/// For decoding: every rank has the same queries, and gets the same output. Only partial results
+/// are sent, and no key moves. It is collective, returns and throws as `run_ring` does.
 template <detail::ExecutionSpace Space, class Pipeline, class Out>
 void run_sharded([[maybe_unused]] MPI_Comm communicator, [[maybe_unused]] const Space& space,
                  [[maybe_unused]] const Pipeline& pipeline, [[maybe_unused]] const Out& out) {

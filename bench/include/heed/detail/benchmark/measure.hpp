@@ -1,6 +1,6 @@
 #pragma once
 
-// Times a call in turn with what it is held against, so that both see the same machine.
+// Times a call alternately with its baseline, so that both see the same state of the machine.
 
 #include <benchmark/benchmark.h>
 
@@ -14,32 +14,32 @@
 
 namespace heed::detail::bench {
 
-/// A pipeline on its operands.
+/// What a row times: a pipeline on its operands, without its type.
 class Subject {
  public:
-  explicit Subject(const Operands& given);
+  explicit Subject(const Operands& its_operands);
   Subject(const Subject&) = delete;
   Subject& operator=(const Subject&) = delete;
   virtual ~Subject();
 
   virtual void call() const = 0;
-  virtual Verdict verdict() const = 0;  ///< on what the last call wrote
+  virtual Verdict verdict() const = 0;  ///< checks the output of the last call
 
   Operands operands;
 };
 
-/// One that can also give all the figures of a row.
+/// A Subject that can also count its tiles and run unfused, for `in_full`.
 class FullSubject : public Subject {
  public:
   using Subject::Subject;
 
   virtual TileCounts counts() const = 0;
-  virtual void call_unfused(const Intermediates& between) const = 0;
+  virtual void call_unfused(const Intermediates& intermediates) const = 0;
 };
 
-/// Throws std::runtime_error, with its message, if the verdict is bad. So do the functions below
-/// that check a subject.
-void insist_on(const Verdict& verdict);
+/// Throws std::runtime_error with the verdict's message, if the verdict is false. The functions
+/// below that check a subject throw in the same way.
+void throw_if_wrong(const Verdict& verdict);
 
 /// The loop of a benchmark that is ready to run. Google Benchmark's own time is the mean of the
 /// calls, and the counters use the best.
@@ -49,10 +49,10 @@ using Timing = std::function<void(::benchmark::State&)>;
 /// tiles skipped, and the speed-up over the same stages unfused.
 Timing in_full(const std::shared_ptr<const FullSubject>& subject, const Options& options);
 
-/// Reports the rate of a call that does `flops` in the usual type, and the share of peak.
+/// Reports the rate of a call that does `flops` in the default element type, and the share of peak.
 Timing as_flops(const std::function<void()>& call, double flops, const Options& options);
 
-/// The same for a subject, which it checks.
+/// Checks a subject, and reports its rate and share of peak.
 Timing as_flops(const std::shared_ptr<const Subject>& subject, double flops,
                 const Options& options);
 
@@ -63,7 +63,7 @@ Timing as_reads(const std::shared_ptr<const Subject>& subject);
 /// Reports a call's time as a multiple of the baseline's.
 Timing against(const std::function<void()>& call, const std::function<void()>& baseline);
 
-/// The same for two subjects, both of which it checks.
+/// Checks both subjects, and reports the first's time as a multiple of the baseline's.
 Timing against(const std::shared_ptr<const Subject>& subject,
                const std::shared_ptr<const Subject>& baseline);
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// The memory of a benchmark's row. It has no type, so that the code that makes it is compiled once.
+// The arrays of a benchmark's row. Their element type is a run-time value, so that the code that
+// makes them is compiled once.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -16,10 +17,10 @@ using Space = Kokkos::DefaultExecutionSpace;
 inline constexpr bool on_gpu = !Kokkos::SpaceAccessibility<Space, Kokkos::HostSpace>::accessible;
 
 /// The element type that is timed unless another is asked for.
-using Usual = std::conditional_t<on_gpu, float16, float>;
+using DefaultElement = std::conditional_t<on_gpu, float16, float>;
 
-/// The usual batch: a GPU needs more work to fill it.
-inline constexpr std::int64_t batch_unit = on_gpu ? 16 : 1;
+/// The default batch size: a GPU needs more work to fill it.
+inline constexpr std::int64_t default_batch = on_gpu ? 16 : 1;
 
 template <class T>
 using Strided = Kokkos::View<T****, Kokkos::LayoutStride, Space, Kokkos::MemoryUnmanaged>;
@@ -49,7 +50,7 @@ class Buffer {
 
 /// Normal random Q, K and V, and room for the output.
 struct Operands {
-  Operands(Element element, const Shape& given);
+  Operands(Element element, const Shape& its_shape);
 
   Shape shape;
   Buffer q;
@@ -58,7 +59,8 @@ struct Operands {
   Buffer out;
 };
 
-/// What stages that are not fused hand to each other.
+/// The arrays that unfused stages pass to each other: Q and K after their transforms, and two
+/// matrices of queries by keys.
 struct Intermediates {
   explicit Intermediates(const Operands& operands);
   static double matrix_bytes(const Operands& operands);

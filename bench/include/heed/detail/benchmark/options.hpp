@@ -16,7 +16,7 @@ struct Options {
   std::vector<Element> types;     ///< empty if none was named
   bool chooses_operands = false;  ///< whether a flag named a shape or a type
   double unfused_gib = 0;
-  double peak_tflops = 0;  ///< 0 if not given
+  double peak_tflops = 0;  ///< 0 without the flag
 };
 
 /// Throws Error for an argument that it does not know, or whose value is wrong.
@@ -25,7 +25,7 @@ Options parse_options(std::span<char* const> arguments);
 /// Prints these flags, and Google Benchmark's.
 void print_help();
 
-/// As `--types` spells it.
+/// The name of an element type, as `--types` spells it.
 std::string type_name(Element type);
 
 }  // namespace heed::detail::bench

@@ -1,6 +1,6 @@
 #pragma once
 
-// From sweeps without their types, and a command line, to Google Benchmark's rows.
+// Makes Google Benchmark's rows from type-erased sweeps and a command line, and runs them.
 
 #include <cstddef>
 #include <cstdint>
@@ -19,7 +19,7 @@ struct SlotNames {
   std::vector<std::string> choices;  ///< none for a stage that every combination has
 };
 
-/// Makes a subject from a Family's slots, which the caller then owns.
+/// Makes a subject from a Family's slots. The caller owns the subject.
 using Maker = FullSubject* (*)(const void* slots, const Operands& operands);
 
 /// One choice from each slot, compiled for one element type.
@@ -29,7 +29,7 @@ struct Combination {
   Maker make;
 };
 
-/// A Sweep without its type.
+/// A type-erased Sweep.
 struct Family {
   void add(std::initializer_list<std::size_t> choices, Element type, Maker make);
 
@@ -46,8 +46,8 @@ struct Row {
   std::function<Timing(const Options&)> prepare;
 };
 
-/// As `run_benchmarks`. The `fixed` rows have shapes and types of their own, and so are left out if
-/// the command line names any.
+/// Implements `run_benchmarks`. The `fixed` rows have shapes and types of their own, and so are
+/// left out if the command line names a shape or a type.
 int run_rows(int argc, char** argv, const std::vector<Family>& families,
              const std::vector<Row>& fixed = {});
 

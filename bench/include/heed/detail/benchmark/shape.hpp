@@ -11,7 +11,7 @@ struct Shape {
   std::int64_t kv_heads;
   std::int64_t queries;
   std::int64_t keys;
-  std::int64_t width;
+  std::int64_t width;        ///< the head dim
   bool token_major = false;  ///< stored as (batch, token, head, feature), as a projection leaves it
 };
 

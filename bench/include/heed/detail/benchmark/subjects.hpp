@@ -31,7 +31,8 @@ Verdict verdict_on(const Piped& pipeline, const Array& out) {
 template <class T, class Piped, class Base = Subject>
 class PipedSubject : public Base {
  public:
-  PipedSubject(const Operands& given, const Piped& pipeline) : Base(given), pipeline_(pipeline) {}
+  PipedSubject(const Operands& its_operands, const Piped& pipeline)
+      : Base(its_operands), pipeline_(pipeline) {}
 
   void call() const override { run(pipeline_, this->operands.out.template view<T>()); }
   Verdict verdict() const override { return verdict_on(pipeline_, this->operands.out.array()); }
@@ -47,43 +48,43 @@ class FullPipedSubject final : public PipedSubject<T, Piped, FullSubject> {
 
   TileCounts counts() const override { return count_tiles(Space(), this->pipeline_); }
 
-  void call_unfused(const Intermediates& between) const override {
-    run_unfused(this->pipeline_, this->operands, between);
+  void call_unfused(const Intermediates& intermediates) const override {
+    run_unfused(this->pipeline_, this->operands, intermediates);
   }
 };
 
-/// The head widths that a GPU compiles kernels for. With none, it has them all.
-template <int... Ws>
-struct Widths {
-  static constexpr int widest = sizeof...(Ws) == 0 ? int{max_head_dim} : std::max({0, Ws...});
+/// The head dims that a GPU compiles kernels for. An empty list stands for all.
+template <int... Dims>
+struct HeadDims {
+  static constexpr int largest = sizeof...(Dims) == 0 ? int{max_head_dim} : std::max({0, Dims...});
 };
 
-/// `widths` starts with 0.
-consteval bool are_widths(std::initializer_list<int> widths) {
-  return widths.size() > 1 && std::max(widths) <= max_head_dim &&
-         std::ranges::adjacent_find(widths, std::greater_equal()) == widths.end();
+/// `head_dims` starts with a 0, which the first real entry must exceed.
+consteval bool are_rising_head_dims(std::initializer_list<int> head_dims) {
+  return head_dims.size() > 1 && std::max(head_dims) <= max_head_dim &&
+         std::ranges::adjacent_find(head_dims, std::greater_equal()) == head_dims.end();
 }
 
-struct JoinOperandStage {
-  template <class Operand, class Part>
-  auto operator()(const Operand& operand, [[maybe_unused]] const Part& part) const {
-    if constexpr (OnOperands<Part>) {
-      return operand | part;
+struct AppendOperandStage {
+  template <class Operand, class Piece>
+  auto operator()(const Operand& operand, [[maybe_unused]] const Piece& piece) const {
+    if constexpr (OnOperands<Piece>) {
+      return operand | piece;
     } else {
       return operand;
     }
   }
 };
 
-struct JoinStage {
-  template <class Piped, class Part>
-  auto operator()([[maybe_unused]] const Piped& piped, [[maybe_unused]] const Part& part) const {
-    if constexpr (OnOperands<Part> || std::same_as<Part, Absent>) {
+struct AppendStage {
+  template <class Piped, class Piece>
+  auto operator()([[maybe_unused]] const Piped& piped, [[maybe_unused]] const Piece& piece) const {
+    if constexpr (OnOperands<Piece> || std::same_as<Piece, Absent>) {
       return piped;
-    } else if constexpr (Pipeable<Part> || is_expression<Part>) {
-      return piped | part;
+    } else if constexpr (Pipeable<Piece> || is_expression<Piece>) {
+      return piped | piece;
     } else {
-      static_assert(never<Part>,
+      static_assert(never<Piece>,
                     "heed: a Choice is a stage, a run of stages, or a function object that makes "
                     "one from a const Shape&.");
       return Refused{};
@@ -91,16 +92,17 @@ struct JoinStage {
   }
 };
 
-template <class Base, class T, int Width, class... Parts>
-Base* new_subject_of_width(const Operands& operands, const hana::tuple<Parts...>& parts) {
-  const auto q = hana::fold_left(parts, operands.q.view<T>(), JoinOperandStage{});
-  const auto k = hana::fold_left(parts, operands.k.view<T>(), JoinOperandStage{});
-  const auto pipeline = hana::fold_left(parts, limited<Width>(Scores(q, k)), JoinStage{}) |
-                        Values(operands.v.view<T>());
+template <class Base, class T, int HeadDim, class... Pieces>
+Base* new_subject_with_limit(const Operands& operands, const hana::tuple<Pieces...>& pieces) {
+  const auto q = hana::fold_left(pieces, operands.q.view<T>(), AppendOperandStage{});
+  const auto k = hana::fold_left(pieces, operands.k.view<T>(), AppendOperandStage{});
+  const auto pipeline =
+      hana::fold_left(pieces, with_head_dim_limit<HeadDim>(Scores(q, k)), AppendStage{}) |
+      Values(operands.v.view<T>());
   using Piped = std::remove_const_t<decltype(pipeline)>;
-  constexpr Mistake fault = first_mistake<Space, Piped, Strided<T>, false>();
-  if constexpr (fault != Mistake::none) {
-    explain_mistake<fault>();
+  constexpr Mistake mistake = first_mistake<Space, Piped, Strided<T>, false>();
+  if constexpr (mistake != Mistake::none) {
+    explain_mistake<mistake>();
     return nullptr;
   } else if constexpr (std::same_as<Base, FullSubject>) {
     return new FullPipedSubject<T, Piped>(operands, pipeline);
@@ -109,20 +111,20 @@ Base* new_subject_of_width(const Operands& operands, const hana::tuple<Parts...>
   }
 }
 
-/// Attention with `parts`, each of which is absent, an operand stage or a run of stages. `Base` is
+/// Attention with `pieces`, each of which is absent, an operand stage or a run of stages. `Base` is
 /// Subject or FullSubject. The caller owns the result: a smart pointer to each pipeline's own class
 /// would be more to compile.
-template <class Base, class T, int... Ws, class... Parts>
-Base* new_subject(Widths<Ws...>, const Operands& operands, const Parts&... parts) {
-  const hana::tuple<Parts...> tuple(parts...);
-  if constexpr (!on_gpu || sizeof...(Ws) == 0) {
-    return new_subject_of_width<Base, T, 0>(operands, tuple);
+template <class Base, class T, int... Dims, class... Pieces>
+Base* new_subject(HeadDims<Dims...>, const Operands& operands, const Pieces&... pieces) {
+  const hana::tuple<Pieces...> tuple(pieces...);
+  if constexpr (!on_gpu || sizeof...(Dims) == 0) {
+    return new_subject_with_limit<Base, T, 0>(operands, tuple);
   } else {
-    constexpr int widths[] = {Ws...};
-    constexpr std::array makers{&new_subject_of_width<Base, T, Ws, Parts...>...};
-    // The widest refuses operands that are wider still.
+    constexpr int head_dims[] = {Dims...};
+    constexpr std::array makers{&new_subject_with_limit<Base, T, Dims, Pieces...>...};
+    // The last kernel refuses operands whose head dim is larger still.
     std::size_t n = 0;
-    while (n + 1 < makers.size() && widths[n] < operands.shape.width) ++n;
+    while (n + 1 < makers.size() && head_dims[n] < operands.shape.width) ++n;
     return makers[n](operands, tuple);
   }
 }

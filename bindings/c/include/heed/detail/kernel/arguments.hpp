@@ -1,6 +1,6 @@
 #pragma once
 
-// What a Variant's function is given.
+// Turns the bound arguments of a C call into the Views and numbers that a Variant's function takes.
 
 #include <cstddef>
 #include <type_traits>
@@ -25,10 +25,10 @@ View view_of(const Array& array) {
   return View(static_cast<typename View::pointer_type>(array.data), layout);
 }
 
-/// What the variant's function gets for a parameter.
+/// The View or number that the variant's function gets for its parameter `index`.
 template <class Data, class T>
-auto argument_of(const Call& call, std::size_t index) {
-  const Bound& bound = call.of_variant(index);
+auto argument_of(const BoundCall& call, std::size_t index) {
+  const BoundArgument& bound = call.of_variant(index);
   if constexpr (is_learned_data<Data>) {
     return WithGradient(view_of<ViewOf<Data, T>>(bound.array),
                         call.gradient_of_variant(index).array);
@@ -42,7 +42,7 @@ auto argument_of(const Call& call, std::size_t index) {
 }
 
 template <class Data, class T>
-using ArgumentOf = decltype(argument_of<Data, T>(std::declval<const Call&>(), 0));
+using VariantArgument = decltype(argument_of<Data, T>(std::declval<const BoundCall&>(), 0));
 
 /// K or V, which the caller may pass in any form that a cache can have.
 template <class T>
@@ -50,16 +50,16 @@ struct CacheArgument {
   using view_type = ViewOf<OperandType****, T>;
   static constexpr Caching caching = Caching::either;
 
-  CacheArgument(const Call& call, Common operand, Common scales, Common its_gradient)
+  CacheArgument(const BoundCall& call, Builtin operand, Builtin scales, Builtin its_gradient)
       : entries(call[operand].array),
-        parts{call[Common::page_table].array, call[scales].array},
+        cache_storage{call[Builtin::page_table].array, call[scales].array},
         gradient(call[its_gradient].array) {}
 
   Array array() const { return entries; }
-  Storage storage() const { return parts; }
+  Storage storage() const { return cache_storage; }
 
   Array entries;
-  Storage parts;
+  Storage cache_storage;
   Array gradient;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// From a C call's named arguments to checked arrays and numbers. It knows no variant.
+// Binds the named arguments of a C call to a kernel's parameters, as checked arrays and numbers.
+// This code is the same for every variant, and is compiled once.
 
 #include <concepts>
 #include <cstddef>
@@ -35,40 +36,40 @@ inline constexpr DLDataType dlpack_types[] = {dlpack_type<Types>()...};
 struct Declaration {
   const char* name;
   int rank;         ///< 0 for a number
-  DLDataType type;  ///< of 0 bits for that of the operands
+  DLDataType type;  ///< 0 bits stands for the operands' type
   heed_value default_value;
   bool learned;
 };
 
-/// The two functions that run a pass.
-struct Entries {
+/// The two C functions that run a forward or a backward pass.
+struct EntryPoints {
   decltype(heed_kernel::run) plain = nullptr;
   decltype(heed_kernel::run_with) with_allocator = nullptr;
 };
 
-/// All that tells one library's interface from another's.
-struct Summary {
+/// Everything in which the interfaces of two generated libraries differ.
+struct LibraryInfo {
   const char* name;
-  std::span<const DLDataType> types;  // nvcc 13.0 crashes on a vector of these
+  std::span<const DLDataType> types;  // nvcc 13.0 crashes on a std::vector of DLDataType
   std::vector<std::int32_t> head_dims;
   std::vector<Declaration> declarations;
   bool has_softmax;
-  Entries forward;
-  Entries backward;  ///< null if there is no backward pass
+  EntryPoints forward;
+  EntryPoints backward;  ///< null if there is no backward pass
   decltype(heed_kernel::check) check;
 };
 
-/// An argument that suits its parameter.
-struct Bound {
-  const heed_value* passed = nullptr;  ///< from when it is matched until it is checked
-  bool given = false;
+/// An argument that has been checked against its parameter.
+struct BoundArgument {
+  const heed_value* passed = nullptr;  ///< the caller's value, between matching and checking
+  bool is_present = false;
   Array array;
   std::int64_t integer = 0;
-  double real = 0;  ///< also of an integer
+  double real = 0;  ///< also set for an integer
 };
 
 /// The parameters that every kernel has.
-enum class Common {
+enum class Builtin {
   q,
   k,
   v,
@@ -96,60 +97,68 @@ enum class Common {
   count
 };
 
-struct Call {
-  static constexpr auto common_count = static_cast<std::size_t>(Common::count);
+/// One call's arguments, in the order of the parameters.
+struct BoundCall {
+  static constexpr auto builtin_count = static_cast<std::size_t>(Builtin::count);
 
-  /// Each parameter of the variant is followed by its gradient.
+  /// The built-in parameters come first. Then each parameter of the variant is followed by its
+  /// gradient.
   static constexpr std::size_t bound_count(std::size_t declarations) {
-    return common_count + 2 * declarations;
+    return builtin_count + 2 * declarations;
   }
 
-  const Bound& operator[](Common which) const { return bound[static_cast<std::size_t>(which)]; }
-  const Bound& of_variant(std::size_t index) const { return bound[common_count + 2 * index]; }
-  const Bound& gradient_of_variant(std::size_t index) const {
-    return bound[common_count + 2 * index + 1];
+  const BoundArgument& operator[](Builtin which) const {
+    return bound[static_cast<std::size_t>(which)];
+  }
+  const BoundArgument& of_variant(std::size_t index) const {
+    return bound[builtin_count + 2 * index];
+  }
+  const BoundArgument& gradient_of_variant(std::size_t index) const {
+    return bound[builtin_count + 2 * index + 1];
   }
 
-  /// Applies lse and the setters of Scores that were given, over those of the variant.
-  void describe(Problem& problem, bool reads_query_position) const;
+  /// Applies lse and the setters of Scores that the caller passed, which override the variant's.
+  void add_settings(Problem& problem, bool reads_query_position) const;
 
-  std::span<Bound> bound;
-  std::vector<GradientTarget> gradients;  ///< those given to be written
+  std::span<BoundArgument> bound;
+  std::vector<GradientTarget> gradients;  ///< the gradients that the caller asked for
   std::size_t type = 0;                   ///< an index into Summary::types
   int device = 0;
 };
 
-class Binding {
+/// A kernel's parameters: describes them to the caller, and binds a call's arguments to them.
+class Signature {
  public:
-  explicit Binding(Summary summary);
-  Binding(const Binding&) = delete;
-  Binding& operator=(const Binding&) = delete;
+  explicit Signature(LibraryInfo library);
+  Signature(const Signature&) = delete;
+  Signature& operator=(const Signature&) = delete;
 
   const heed_kernel& description() const { return description_; }
 
   /// Throws Error if an argument is unknown, repeated or missing, or does not suit its parameter.
-  /// The call lies in `room`, which has Call::bound_count fresh entries.
-  Call bind(const heed_argument* arguments, std::size_t count, bool backward,
-            std::span<Bound> room) const;
+  /// The result refers to `storage`, which has BoundCall::bound_count default-constructed entries.
+  BoundCall bind(const heed_argument* arguments, std::size_t count, bool backward,
+                 std::span<BoundArgument> storage) const;
 
-  /// Gives a table that a stage reads the name under which it was passed, for errors.
-  void name_table(const Call& call, TableInfo& table) const;
+  /// Gives a table that a stage reads the name of its parameter, for error messages.
+  void name_table(const BoundCall& call, TableInfo& table) const;
 
  private:
-  void match(const heed_argument* arguments, std::size_t count, std::span<Bound> bound) const;
+  void match(const heed_argument* arguments, std::size_t count,
+             std::span<BoundArgument> bound) const;
 
-  void check_caches(const Call& call) const;
-  /// Also lists them in the call.
-  void check_gradients(Call& call, bool backward) const;
+  void check_caches(const BoundCall& call) const;
+  /// Also lists the gradients to be written in `call.gradients`.
+  void check_gradients(BoundCall& call, bool backward) const;
 
-  Summary summary_;
+  LibraryInfo library_;
   std::vector<std::string> gradient_names_;
-  std::vector<heed_parameter> parameters_;  ///< in Call's order; one not offered has no name
+  std::vector<heed_parameter> parameters_;  ///< in BoundCall's order; unnamed if not offered
   std::vector<const heed_parameter*> offered_;
   heed_kernel description_;
 };
 
 /// Runs `body`, and turns what it throws into a status and a message.
-heed_status report(char* message, std::size_t size, FunctionRef<void()> body) noexcept;
+heed_status status_of(char* message, std::size_t size, FunctionRef<void()> body) noexcept;
 
 }  // namespace heed::detail::exported

@@ -40,6 +40,7 @@ Declaration declaration_of(const Parameter<Data>& parameter) {
   return declared;
 }
 
+/// Whether the parameters' names are distinct, not empty and not reserved.
 template <class Function, class... Data>
 constexpr bool names_are_free(const Variant<Function, Data...>& variant) {
   return hana::unpack(variant.parameters, [](const auto&... parameters) {
@@ -55,17 +56,18 @@ constexpr void expect_no_narrowing() {
                 "Parameter; list the Parameters in the function's order, with the same types.");
 }
 
+/// Calls the variant's function, and adds Scores and Values if it returns only the stages between.
 template <class T, class Function, class... Data, std::size_t... Index>
-auto whole_pipeline(const Variant<Function, Data...>& variant, const Call& call,
-                    std::index_sequence<Index...>) {
+auto complete_pipeline(const Variant<Function, Data...>& variant, const BoundCall& call,
+                       std::index_sequence<Index...>) {
   using Cache = CacheArgument<T>;
-  const WithGradient q(view_of<ViewOf<OperandType****, T>>(call[Common::q].array),
-                       call[Common::d_q].array);
-  const Cache k(call, Common::k, Common::k_scales, Common::d_k);
-  const Cache v(call, Common::v, Common::v_scales, Common::d_v);
-  if constexpr (std::is_invocable_v<const Function&, ArgumentOf<Data, T>...>) {
-    expect_no_narrowing<Function, ArgumentOf<Data, T>...>();
-    using Stages = std::invoke_result_t<const Function&, ArgumentOf<Data, T>...>;
+  const WithGradient q(view_of<ViewOf<OperandType****, T>>(call[Builtin::q].array),
+                       call[Builtin::d_q].array);
+  const Cache k(call, Builtin::k, Builtin::k_scales, Builtin::d_k);
+  const Cache v(call, Builtin::v, Builtin::v_scales, Builtin::d_v);
+  if constexpr (std::is_invocable_v<const Function&, VariantArgument<Data, T>...>) {
+    expect_no_narrowing<Function, VariantArgument<Data, T>...>();
+    using Stages = std::invoke_result_t<const Function&, VariantArgument<Data, T>...>;
     if constexpr (Pipeable<Stages>) {
       return Scores(q, k) | variant.function(argument_of<Data, T>(call, Index)...) | Values(v);
     } else {
@@ -74,9 +76,9 @@ auto whole_pipeline(const Variant<Function, Data...>& variant, const Call& call,
       return Refused{};
     }
   } else if constexpr (std::is_invocable_v<const Function&, decltype(q)&, const Cache&,
-                                           const Cache&, ArgumentOf<Data, T>...>) {
+                                           const Cache&, VariantArgument<Data, T>...>) {
     expect_no_narrowing<Function, decltype(q)&, const Cache&, const Cache&,
-                        ArgumentOf<Data, T>...>();
+                        VariantArgument<Data, T>...>();
     return variant.function(q, k, v, argument_of<Data, T>(call, Index)...);
   } else {
     static_assert(never<T>,
@@ -87,14 +89,15 @@ auto whole_pipeline(const Variant<Function, Data...>& variant, const Call& call,
 }
 
 template <class T, class Function, class... Data>
-auto whole_pipeline(const Variant<Function, Data...>& variant, const Call& call) {
-  return whole_pipeline<T>(variant, call, std::index_sequence_for<Data...>{});
+auto complete_pipeline(const Variant<Function, Data...>& variant, const BoundCall& call) {
+  return complete_pipeline<T>(variant, call, std::index_sequence_for<Data...>{});
 }
 
+/// Whether a pipeline goes from Scores(q, k) to Values(v).
 template <class Piped>
-inline constexpr bool is_whole = false;
+inline constexpr bool is_complete = false;
 template <class Source, class... Stages>
-inline constexpr bool is_whole<Pipeline<Source, Stages...>> =
+inline constexpr bool is_complete<Pipeline<Source, Stages...>> =
     requires { requires Source::computes_scores; } && ((Stages::kind == StageKind::output) || ...);
 
 template <class Piped>
@@ -103,46 +106,46 @@ template <class Source, class... Stages>
 inline constexpr bool needs_query_positions<Pipeline<Source, Stages...>> =
     (Source::reads_query_position || ... || reads_query_position<Stages>());
 
-/// The last stage, which also brings what the caller chose at run time. The setters would put each
-/// choice into the pipeline's type.
+/// Wraps the last stage so that it also applies the settings that the caller passed at run time.
+/// Calling the setters of Scores instead would need a pipeline type for each subset of them.
 template <class Last>
-struct WithChoices : Last {
-  void add_settings(Problem& problem) const { call->describe(problem, reads_position); }
+struct WithCallSettings : Last {
+  void add_settings(Problem& problem) const { call->add_settings(problem, reads_position); }
 
-  const Call* call;
+  const BoundCall* call;
   bool reads_position;
 };
 
-/// `Width` is a limit on the head widths, or 0.
-template <class T, int Width, bool Backward, class Piped>
-void run_pipeline(const Piped& pipeline, const Call& call, const Space& space,
+/// `HeadDimLimit` is the largest head dim to compile for, or 0 for any.
+template <class T, int HeadDimLimit, bool Backward, class Piped>
+void run_pipeline(const Piped& pipeline, const BoundCall& call, const Space& space,
                   const WorkspaceSource& workspace) {
   auto source = hana::front(pipeline.stages);
-  if (call[Common::scale].given) source = source.scale(call[Common::scale].real);
+  if (call[Builtin::scale].is_present) source = source.scale(call[Builtin::scale].real);
   const auto limited = [&] {
-    if constexpr (Width == 0) {
+    if constexpr (HeadDimLimit == 0) {
       return source;
     } else {
-      return source.template max_head_width<Width>();
+      return source.template max_head_width<HeadDimLimit>();
     }
   };
-  const auto chosen = limited() |
-                      make_pipeline(hana::drop_back(hana::drop_front(pipeline.stages))) |
-                      WithChoices<LastStage<Piped>>{hana::back(pipeline.stages), &call,
-                                                    needs_query_positions<Piped>};
+  const auto configured = limited() |
+                          make_pipeline(hana::drop_back(hana::drop_front(pipeline.stages))) |
+                          WithCallSettings<LastStage<Piped>>{hana::back(pipeline.stages), &call,
+                                                             needs_query_positions<Piped>};
   const auto out =
-      view_of<Kokkos::View<T****, Kokkos::LayoutStride, Space>>(call[Common::out].array);
+      view_of<Kokkos::View<T****, Kokkos::LayoutStride, Space>>(call[Builtin::out].array);
   if constexpr (Backward) {
-    backward_on(BackEndOf<Space>{space}, chosen, out, call[Common::d_out].array,
-                call[Common::d_lse].array, workspace, call.gradients);
+    backward_on(BackEndOf<Space>{space}, configured, out, call[Builtin::d_out].array,
+                call[Builtin::d_lse].array, workspace, call.gradients);
   } else {
-    if (call[Common::new_k].given) append_new_rows(space, chosen, out, call, workspace);
-    dispatch(space, chosen, out, workspace);
+    if (call[Builtin::new_k].is_present) append_new_rows(space, configured, out, call, workspace);
+    dispatch(space, configured, out, workspace);
   }
 }
 
-/// `Exported` has the `name`, the `variant`, whether it has a `backward` pass, and the `Types` and
-/// ascending `HeadDims` to compile.
+/// The C entry points of one variant. `Exported` has the `name`, the `variant`, whether it has a
+/// `backward` pass, and the `Types` and ascending `HeadDims` to compile.
 template <class Exported, class Types = typename Exported::Types,
           class HeadDims = typename Exported::HeadDims>
 class Library;
@@ -150,7 +153,7 @@ class Library;
 template <class Exported, class... Types, int... HeadDims>
 class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDims...>> {
  public:
-  static const heed_kernel* description() { return &binding().description(); }
+  static const heed_kernel* description() { return &signature().description(); }
 
   template <bool Backward>
   static heed_status run(const heed_argument* arguments, std::size_t count, void* stream,
@@ -162,13 +165,13 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
   static heed_status run_with(const heed_argument* arguments, std::size_t count, void* stream,
                               const heed_allocator* allocator, char* message,
                               std::size_t message_size) {
-    return report(message, message_size, [&] {
+    return status_of(message, message_size, [&] {
       constexpr std::size_t declarations =
           decltype(hana::length(Exported::variant->parameters))::value;
-      std::array<Bound, Call::bound_count(declarations)> room;
-      const Call call = binding().bind(arguments, count, Backward, room);
+      std::array<BoundArgument, BoundCall::bound_count(declarations)> storage;
+      const BoundCall call = signature().bind(arguments, count, Backward, storage);
       const auto work = [&](const Space& space, const WorkspaceSource& workspace) {
-        constexpr void (*for_type[])(const Call&, const Space&,
+        constexpr void (*for_type[])(const BoundCall&, const Space&,
                                      const WorkspaceSource&) = {&run_as<Types, Backward>...};
         for_type[call.type](call, space, workspace);
       };
@@ -177,7 +180,7 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
   }
 
   static heed_status check(void* stream, char* message, std::size_t message_size) {
-    return report(message, message_size, [&] { check_stream(Exported::name, stream); });
+    return status_of(message, message_size, [&] { check_stream(Exported::name, stream); });
   }
 
  private:
@@ -186,9 +189,10 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
       "heed: each Parameter needs a name of its own, other than q, k, v, out and stream.");
 
   template <class T>
-  using PipelineFor = decltype(whole_pipeline<T>(*Exported::variant, std::declval<const Call&>()));
+  using PipelineFor =
+      decltype(complete_pipeline<T>(*Exported::variant, std::declval<const BoundCall&>()));
 
-  static Entries backward_entries() {
+  static EntryPoints backward_entry_points() {
     if constexpr (Exported::backward) {
       return {&run<true>, &run_with<true>};
     } else {
@@ -196,40 +200,40 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
     }
   }
 
-  static const Binding& binding() {
+  static const Signature& signature() {
     // Never destroyed: another thread may call while the process exits.
-    static const Binding* const made =
-        new Binding({Exported::name,
-                     dlpack_types<Types...>,
-                     {HeadDims...},
-                     hana::unpack(Exported::variant->parameters,
-                                  [](const auto&... p) {
-                                    return std::vector<Declaration>{declaration_of(p)...};
-                                  }),
-                     !(is_pointwise<PipelineFor<Types>> || ...),
-                     {&run<false>, &run_with<false>},
-                     backward_entries(),
-                     &check});
+    static const Signature* const made =
+        new Signature({Exported::name,
+                       dlpack_types<Types...>,
+                       {HeadDims...},
+                       hana::unpack(Exported::variant->parameters,
+                                    [](const auto&... p) {
+                                      return std::vector<Declaration>{declaration_of(p)...};
+                                    }),
+                       !(is_pointwise<PipelineFor<Types>> || ...),
+                       {&run<false>, &run_with<false>},
+                       backward_entry_points(),
+                       &check});
     return *made;
   }
 
   template <class T, bool Backward>
-  static void run_as([[maybe_unused]] const Call& call, [[maybe_unused]] const Space& space,
+  static void run_as([[maybe_unused]] const BoundCall& call, [[maybe_unused]] const Space& space,
                      [[maybe_unused]] const WorkspaceSource& workspace) {
-    if constexpr (is_whole<PipelineFor<T>>) {
-      auto pipeline = whole_pipeline<T>(*Exported::variant, call);
+    if constexpr (is_complete<PipelineFor<T>>) {
+      auto pipeline = complete_pipeline<T>(*Exported::variant, call);
       hana::for_each(pipeline.stages, [&]([[maybe_unused]] auto& stage) {
         if constexpr (requires { stage.tree; }) {
           for_each_op(stage.tree, [&]<class Op>([[maybe_unused]] Op& op) {
-            if constexpr (is_lookup<Op>) binding().name_table(call, op.info);
+            if constexpr (is_lookup<Op>) signature().name_table(call, op.info);
           });
         }
       });
-      // On a CPU one kernel serves every width.
+      // On a CPU one kernel serves every head dim.
       if constexpr (is_host_space<Space> || sizeof...(HeadDims) == 0) {
         run_pipeline<T, 0, Backward>(pipeline, call, space, workspace);
       } else {
-        run_narrowest<T, Backward, HeadDims...>(pipeline, call, space, workspace);
+        run_smallest_head_dim<T, Backward, HeadDims...>(pipeline, call, space, workspace);
       }
     } else {
       static_assert(std::same_as<PipelineFor<T>, Refused>,
@@ -238,15 +242,17 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
     }
   }
 
-  template <class T, bool Backward, int Width, int... Wider, class Piped>
-  static void run_narrowest(const Piped& pipeline, const Call& call, const Space& space,
-                            const WorkspaceSource& workspace) {
-    if constexpr (sizeof...(Wider) > 0) {
-      if (std::max(call[Common::q].array.extent[3], call[Common::v].array.extent[3]) > Width) {
-        return run_narrowest<T, Backward, Wider...>(pipeline, call, space, workspace);
+  /// Runs the kernel of the smallest compiled head dim that holds both Q and V.
+  template <class T, bool Backward, int HeadDimLimit, int... Larger, class Piped>
+  static void run_smallest_head_dim(const Piped& pipeline, const BoundCall& call,
+                                    const Space& space, const WorkspaceSource& workspace) {
+    if constexpr (sizeof...(Larger) > 0) {
+      if (std::max(call[Builtin::q].array.extent[3], call[Builtin::v].array.extent[3]) >
+          HeadDimLimit) {
+        return run_smallest_head_dim<T, Backward, Larger...>(pipeline, call, space, workspace);
       }
     }
-    run_pipeline<T, Width, Backward>(pipeline, call, space, workspace);
+    run_pipeline<T, HeadDimLimit, Backward>(pipeline, call, space, workspace);
   }
 };
 

@@ -9,7 +9,9 @@
 
 namespace heed::detail::exported {
 
-/// Braces forbid narrowing. They do not suit an `auto` parameter either, which empty braces tell.
+/// Whether passing a Number between the arguments `Before` and `After` narrows it. The test is list
+/// initialisation, which forbids narrowing. A braced argument also fails for an `auto` parameter,
+/// so that case is first told apart with empty braces.
 template <class Function, class Number, class... Before, class... After>
 consteval bool narrows_between(std::tuple<Before...>*, std::tuple<After...>*) {
   constexpr bool is_typed = requires(const Function& function) {
@@ -30,7 +32,7 @@ consteval bool narrows_any(std::tuple<Before...>*, std::tuple<>*) {
   return false;
 }
 
-/// Whether it narrows any of the arguments of the second tuple, which follow those of the first.
+/// Whether the function narrows any argument of the second tuple, which follows the first.
 template <class Function, class... Before, class Next, class... After>
 consteval bool narrows_any([[maybe_unused]] std::tuple<Before...>* before,
                            std::tuple<Next, After...>*) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Kokkos on behalf of a caller that knows nothing of it.
+// Starts and stops Kokkos, and keeps its instances, for a C caller that knows nothing of Kokkos.
 
 #include <Kokkos_Core.hpp>
 
@@ -24,9 +24,9 @@ static_assert(is_host_space<Space>, "heed: a kernel library needs Kokkos for a C
 
 using Work = FunctionRef<void(const Space&, const WorkspaceSource&)>;
 
-/// Starts Kokkos if nobody has, and calls `work` with an instance that enqueues on a stream. Its
-/// workspace comes from `allocator`, or if that is null is kept for the stream. A library's calls
-/// take turns. `kernel` is its name, for errors.
+/// Starts Kokkos if nobody has, and calls `work` with an instance that enqueues on `stream`. The
+/// workspace comes from `allocator`, or if that is null is kept for the stream. A mutex serialises
+/// a library's calls. `kernel` is the library's name, for error messages.
 void run_on_stream(const char* kernel, int device, void* stream, const heed_allocator* allocator,
                    Work work);
 

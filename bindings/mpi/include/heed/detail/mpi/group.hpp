@@ -1,6 +1,6 @@
 #pragma once
 
-// All that Heed says through MPI. It knows no pipeline.
+// All of Heed's MPI calls. This code is the same for every pipeline, and is compiled once.
 
 #include <mpi.h>
 
@@ -13,8 +13,8 @@
 
 namespace heed::detail::mpi {
 
-/// The ranks of a caller's communicator, on one of their own. Those of its functions that say so
-/// are collective.
+/// The ranks of a caller's communicator, on a duplicate of it. A member function is collective only
+/// if its comment says so.
 class Group {
  public:
   /// Collective. The group stays attached to the communicator until that is freed, so a later call
@@ -28,31 +28,34 @@ class Group {
   int rank() const { return rank_; }
   int size() const { return size_; }
 
-  /// Collective. Tells the problem where its shards stand. Every rank throws Error if any two
-  /// disagree.
-  void place(Problem& problem, bool shards_queries, bool readable);
+  /// Collective. Sets the problem's row windows: where this rank's keys, and its queries if those
+  /// are sharded, lie among those of all ranks. Every rank throws Error if any two describe
+  /// different calls.
+  void locate_shards(Problem& problem, bool shards_queries, bool readable);
 
-  /// A rank's keys, among those of all.
+  /// The rows of a rank's keys in the whole sequence.
   Range keys_of(int rank) const;
 
-  /// Collective. If `action` throws on any rank, all throw what it did on the first.
-  void agree(FunctionRef<void()> action) const;
+  /// Collective. Runs `action`. If it throws on any rank, all ranks throw the error of the lowest
+  /// such rank.
+  void try_on_all(FunctionRef<void()> action) const;
 
-  /// Collective. Given a flag for each rank, it returns each rank's flag for this one.
+  /// Collective, an all-to-all. Takes a flag for each rank, and returns each rank's flag for this
+  /// one.
   std::vector<char> exchange(const std::vector<char>& flags) const;
 
-  /// Collective. Each rank has filled in its own `rows` rows of `all`.
+  /// Collective, an in-place all-gather. Each rank has filled in its own `rows` rows of `all`.
   void gather(void* all, std::int64_t rows, std::int64_t row_bytes);
 
   void start_send(const Array& packed, int to);
   void start_receive(const Array& packed, int from);
 
-  /// Most MPIs move a message only while they are called.
+  /// Polls the transfers, as most MPI libraries move a message only while they are being called.
   void make_progress();
   void await_transfers();
 
  private:
-  struct Statement;
+  struct RankSummary;
   explicit Group(MPI_Comm communicator);
 
   const char* name_ = nullptr;
@@ -61,8 +64,8 @@ class Group {
   int size_ = 0;
   MPI_Datatype row_ = MPI_DATATYPE_NULL;
   std::int64_t row_bytes_ = 0;
-  std::vector<Statement> statements_;  ///< one for each rank
-  std::vector<std::int64_t> key_starts_;
+  std::vector<RankSummary> summaries_;  ///< one for each rank
+  std::vector<std::int64_t> shard_starts_;
   std::vector<MPI_Request> requests_;
 };
 

@@ -15,7 +15,9 @@
 #include "heed/dsl/float16.hpp"
 
 // For the sentences that refuse any other type, which must be string literals.
-#define HEED_DETAIL_FLOATING_TYPES "float, double, heed::float16 or heed::bfloat16"
+#define HEED_DETAIL_FLOATING_TYPES_JOINED_BY(word) \
+  "float, double, heed::float16 " word " heed::bfloat16"
+#define HEED_DETAIL_FLOATING_TYPES HEED_DETAIL_FLOATING_TYPES_JOINED_BY("or")
 
 namespace heed::detail {
 
