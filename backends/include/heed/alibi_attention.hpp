@@ -10,7 +10,9 @@
 
 namespace heed {
 
-/// Causal attention with ALiBi, as a new Tensor.
+/// Runs `Scores(q, k) | AlibiBias(slopes) | CausalMask() | Softmax() | Values(v)` into a new Tensor
+/// of `q`'s element type and memory space. `slopes` has an entry for each head of `q`. It enqueues
+/// and throws as `run` does.
 template <detail::ExecutionSpace Space, class Queries, class Keys, class V, class Slopes>
 [[nodiscard]] auto alibi_attention([[maybe_unused]] const Space& space, const Queries& q,
                                    const Keys& k, const V& v, const Slopes& slopes) {
@@ -27,7 +29,7 @@ template <detail::ExecutionSpace Space, class Queries, class Keys, class V, clas
   }
 }
 
-/// On the default instance of `q`'s execution space.
+/// `alibi_attention` on the default instance of `q`'s execution space.
 template <class Queries, class Keys, class V, class Slopes>
 [[nodiscard]] auto alibi_attention(const Queries& q, const Keys& k, const V& v,
                                    const Slopes& slopes) {

@@ -31,7 +31,7 @@ template <detail::ExecutionSpace Space, class Matrix, class Table>
   }
 }
 
-/// On the default instance of the scores' execution space.
+/// `relative_position_attention` on the default instance of the scores' execution space.
 template <class Matrix, class Table>
 [[nodiscard]] auto relative_position_attention(const Matrix& scores, const Table& rel_bias,
                                                std::int64_t max_dist) {

@@ -3,6 +3,7 @@
 #include "heed/detail/core/run.hpp"
 #include "heed/detail/cpu/back_end.hpp"
 #include "heed/detail/gpu/launch.hpp"
+#include "heed/dsl/error.hpp"
 #include "heed/workspace.hpp"
 
 namespace heed {
@@ -18,18 +19,19 @@ void run(const Space& space, const Pipeline& pipeline, const Out& out) {
   detail::dispatch(space, pipeline, out, nullptr);
 }
 
-/// With the caller's workspace, in place of the one that Heed keeps for the instance.
+/// `run` with the caller's workspace, in place of the one that Heed keeps for the instance.
 template <detail::ExecutionSpace Space, class Pipeline, class Out>
 void run(const Space& space, const Pipeline& pipeline, const Out& out, Workspace& workspace) {
   detail::dispatch(space, pipeline, out, &workspace);
 }
 
-/// On the default instance of `out`'s execution space.
+/// `run` on the default instance of `out`'s execution space.
 template <class Pipeline, class Out>
 void run(const Pipeline& pipeline, const Out& out) {
   detail::dispatch(detail::default_instance<Out>(), pipeline, out, nullptr);
 }
 
+/// `run` on the default instance of `out`'s execution space, with the caller's workspace.
 template <class Pipeline, class Out>
 void run(const Pipeline& pipeline, const Out& out, Workspace& workspace) {
   detail::dispatch(detail::default_instance<Out>(), pipeline, out, &workspace);

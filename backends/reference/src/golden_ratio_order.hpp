@@ -8,23 +8,23 @@
 
 namespace heed::detail {
 
-/// The numbers below `count`, in an order whose every beginning is spread evenly over them: each is
-/// a golden section further round a circle.
+/// A low-discrepancy permutation of the numbers below `count`: every prefix is spread evenly over
+/// them. The stride is `count` over the golden ratio, raised until it is coprime to `count`.
 class GoldenRatioOrder {
  public:
   explicit GoldenRatioOrder(std::int64_t count)
       : count_(count),
-        step_(static_cast<std::int64_t>(static_cast<double>(count) / std::numbers::phi)) {
-    while (count > 0 && std::gcd(step_, count) != 1) ++step_;
+        stride_(static_cast<std::int64_t>(static_cast<double>(count) / std::numbers::phi)) {
+    while (count > 0 && std::gcd(stride_, count) != 1) ++stride_;
   }
 
   std::int64_t operator[](std::int64_t turn) const {
-    return static_cast<std::int64_t>(Int128{turn} * step_ % count_);
+    return static_cast<std::int64_t>(Int128{turn} * stride_ % count_);
   }
 
  private:
   std::int64_t count_;
-  std::int64_t step_;
+  std::int64_t stride_;
 };
 
 }  // namespace heed::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// Numbers, for people to read.
+// Formats numbers for the text of `explain`, `draw` and `verify`.
 
 #include <array>
 #include <charconv>
@@ -12,7 +12,7 @@
 
 namespace heed::detail {
 
-/// With this many significant digits at most.
+/// A number with at most `digits` significant digits. Adding 0.0 turns -0 into 0.
 inline std::string figure(double number, int digits) {
   if (std::isnan(number)) return "nan";
   std::array<char, 32> buffer{};
@@ -22,7 +22,7 @@ inline std::string figure(double number, int digits) {
                      .ptr};
 }
 
-/// As in "1,048,576".
+/// An integer with commas, as in "1,048,576".
 inline std::string grouped(std::int64_t number) {
   std::string digits = std::to_string(number);
   for (std::size_t end = digits.size(); end > (number < 0 ? 4U : 3U);)
@@ -30,13 +30,13 @@ inline std::string grouped(std::int64_t number) {
   return digits;
 }
 
-/// As in "1 tile" and "2,048 tiles".
+/// A count with its noun, as in "1 tile" and "2,048 tiles".
 inline std::string counted(std::int64_t count, const char* noun, const char* plural = nullptr) {
   if (count != 1 && plural != nullptr) return grouped(count) + " " + plural;
   return grouped(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
-/// It is "0%" or "100%" only if it is so exactly.
+/// A share as a percentage, which is "0%" or "100%" only if it is so exactly.
 inline std::string percentage(std::int64_t part, std::int64_t whole) {
   if (part == 0) return "0%";
   const double share = 100 * static_cast<double>(part) / static_cast<double>(whole);

@@ -28,7 +28,7 @@ def prerequisites(depfile: str) -> list[str]:
 
 
 class BuildTree:
-    """The caller holds `lock`. Every tool run here inherits it, as a tool may outlive its caller."""
+    """The caller holds `lock`. Every tool run here inherits it, as a tool may outlive Python."""
 
     def __init__(self, folder: Path, lock: int, source: Path) -> None:
         self._folder, self._lock, self._source = folder, lock, source

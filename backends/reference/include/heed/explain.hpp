@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "heed/detail/reference/explain/entry.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed {
 
@@ -18,7 +19,7 @@ void explain([[maybe_unused]] const Space& space, [[maybe_unused]] const Pipelin
   }
 }
 
-/// On the default instance of the first operand's execution space.
+/// `explain` on the default instance of the first operand's execution space.
 template <class Pipeline>
 void explain(const Pipeline& pipeline, std::ostream& to = std::cout) {
   heed::explain(detail::default_instance<detail::FirstView<Pipeline>>(), pipeline, to);

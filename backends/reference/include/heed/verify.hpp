@@ -1,6 +1,10 @@
 #pragma once
 
+// Checking a kernel against the reference. Verdict is declared in
+// heed/detail/reference/verify/verification.hpp, which this includes.
+
 #include "heed/detail/reference/verify/entry.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed {
 
@@ -15,7 +19,7 @@ Verdict verify(const Space& space, const Pipeline& pipeline) {
   return detail::verify_sample(space, pipeline, detail::all_pairs);
 }
 
-/// On the default instance of the first operand's execution space.
+/// `verify` on the default instance of the first operand's execution space.
 template <class Pipeline>
 Verdict verify(const Pipeline& pipeline) {
   return heed::verify(detail::default_instance<detail::FirstView<Pipeline>>(), pipeline);

@@ -15,9 +15,9 @@ namespace heed::detail {
 
 struct Pixel {
   bool in_use = false;
-  double kept = 0;                   ///< the share of its pairs; it is 0 only if none was found
-  double bias = 0;                   ///< at one of those
-  Coverage tiles = Coverage::empty;  ///< partial if any is, and else full if any is
+  double kept = 0;                   ///< the share of its pairs; 0 only if no kept pair was found
+  double bias = 0;                   ///< at one of its kept pairs
+  Coverage tiles = Coverage::empty;  ///< partial if any tile is, or else full if any is
 };
 
 struct Picture {
@@ -25,7 +25,7 @@ struct Picture {
   int columns = 0;
   std::vector<Pixel> pixels;
   bool has_bias = false;
-  Interval<double> bias{highest<double>, lowest<double>};  ///< of those that are finite
+  Interval<double> bias{highest<double>, lowest<double>};  ///< the range of the finite biases
 
   std::int64_t queries = 0;
   std::int64_t keys = 0;
@@ -43,7 +43,8 @@ struct Picture {
                                [](const Pixel& pixel) { return !std::isfinite(pixel.bias); });
   }
 
-  /// From 0 to `levels - 1`, for a finite bias.
+  /// The shade of a finite bias, from 0 to `levels - 1`. The halving keeps the differences from
+  /// overflowing.
   int bias_level(const Pixel& pixel, int levels) const {
     if (bias.lo == bias.hi) return levels - 1;
     const double share = (pixel.bias / 2 - bias.lo / 2) / (bias.hi / 2 - bias.lo / 2);
@@ -51,13 +52,13 @@ struct Picture {
   }
 };
 
-/// 0 if a cell keeps no pair, and `levels - 1` only if it keeps all.
+/// The shade of a cell's mask: 0 if it keeps no pair, and `levels - 1` only if it keeps all.
 inline int kept_level(const Pixel& pixel, int levels) {
   if (pixel.kept == 0) return 0;
   return pixel.kept >= 1 ? levels - 1 : 1 + static_cast<int>(pixel.kept * (levels - 2));
 }
 
-/// Of the one head that the survey counts.
+/// The picture of the one head and sequence that `tiled_mask` counts.
 Picture rasterise(const TiledMask& tiled_mask, BiasAt bias, int most_rows, int most_columns);
 
 std::string terminal_text(const Picture& picture, int panel_width);

@@ -15,24 +15,36 @@
 namespace heed::detail {
 namespace {
 
+/// The evaluations of the mask for a picture's tile counts, and again for its cells. A picture
+/// needs less precision than `explain`.
+constexpr std::int64_t picture_budget = interactive_budget / 16;
+
+/// Limits on one cell's share of that budget: enough samples for a rough shade, and no more than
+/// the few shades can show.
+constexpr std::int64_t least_cell_budget = 16;
+constexpr std::int64_t most_cell_budget = 1 << 14;
+
+constexpr int max_cells = 1024;  // across a panel, as DrawOptions says
+
 Region pair_of(Region region, std::int64_t query, std::int64_t key) {
   region.queries = {query, query + 1};
   region.keys = {key, key + 1};
   return region;
 }
 
+/// Finds what each cell of a picture shows, within a budget.
 class CellSampler {
  public:
   CellSampler(const TiledMask& tiled_mask, const Region& sequence)
       : tiled_mask_(tiled_mask), counter_(tiled_mask), sequence_(sequence) {}
 
-  /// `budget` is in evaluations of the mask.
+  /// The pixel of a cell. `budget` is in evaluations of the mask.
   Pixel pixel_of(const Region& cell, BiasAt bias, std::int64_t budget) {
     if (cell.empty()) return {};
     Pixel pixel{.in_use = true, .tiles = tiles_of(cell)};
     const auto area = static_cast<double>(area_of(cell));
     pixel.kept = kept_in(cell, counter_.coverage(cell), budget) / area;
-    // A sample may miss a thin line, which bounds lead straight to.
+    // A random sample may miss a thin line of kept pairs, which bisecting by bounds finds.
     const Region middle = pair_of(cell, cell.queries.begin + cell.queries.size() / 2,
                                   cell.keys.begin + cell.keys.size() / 2);
     int probes = most_probes;
@@ -44,12 +56,14 @@ class CellSampler {
   }
 
  private:
-  /// Enough to halve a cell of 2^62 pairs down to one.
+  /// The most bounds that one search evaluates. That is enough to bisect a cell of 2^62 pairs down
+  /// to one.
   static constexpr int most_probes = 256;
 
-  /// Exact within the budget. Beyond it, the parts that bounds leave in doubt are sampled.
+  /// The kept pairs of a region, exactly if the budget allows. Otherwise the region is bisected,
+  /// and what the bounds leave undecided is sampled.
   double kept_in(const Region& region, Coverage known, std::int64_t budget) {
-    constexpr std::int64_t least_halved = 128;
+    constexpr std::int64_t least_halved = 128;  // a smaller budget is all spent on samples
     const auto area = static_cast<double>(area_of(region));
     if (known != Coverage::partial) return known == Coverage::full ? area : 0;
     if (area_of(region) <= budget) return static_cast<double>(counter_.kept(region));
@@ -61,7 +75,8 @@ class CellSampler {
     return kept_in(first, of_first, budget) + kept_in(second, of_second, budget);
   }
 
-  /// At random, since any lattice would beat against some periodic mask.
+  /// The share of kept pairs in a random sample. A regular grid would alias with some periodic
+  /// mask.
   double sampled_share(const Region& region, std::int64_t samples) {
     const auto pick = [&](Range range) {
       return range.begin +
@@ -83,15 +98,15 @@ class CellSampler {
     return found ? found : find_kept(second, probes);
   }
 
-  /// Of the tiles that lie mostly in a cell, or else of the one that holds its middle.
+  /// The class of the tiles that lie mostly in a cell, or else of the tile that holds its middle.
   Coverage tiles_of(const Region& cell) {
-    const auto numbers = [](Range part, Range all, std::int64_t size) {
-      const std::int64_t begin = part.begin - all.begin;
-      const std::int64_t end = part.end - all.begin;
+    const auto numbers = [](Range rows, Range all, std::int64_t size) {
+      const std::int64_t begin = rows.begin - all.begin;
+      const std::int64_t end = rows.end - all.begin;
       const Range mostly{(begin + size / 2) / size,
-                         part.end == all.end ? divide_up(end, size) : (end + size / 2) / size};
+                         rows.end == all.end ? divide_up(end, size) : (end + size / 2) / size};
       const std::int64_t middle = (begin + end - 1) / 2 / size;
-      return part.size() < size || mostly.empty() ? Range{middle, middle + 1} : mostly;
+      return rows.size() < size || mostly.empty() ? Range{middle, middle + 1} : mostly;
     };
     Region tiles = cell;
     tiles.queries = numbers(cell.queries, sequence_.queries, tiled_mask_.tiling.queries);
@@ -100,7 +115,8 @@ class CellSampler {
     return costliest(tiles, probes);
   }
 
-  /// `tiles` has the numbers of tiles in place of those of rows.
+  /// The costliest class in a block of tiles: partial, then full, then empty. The ranges of `tiles`
+  /// count tiles, and not rows.
   Coverage costliest(const Region& tiles, int& probes) {
     const auto rows = [](Range numbers, Range all, std::int64_t size) {
       return Range{all.begin + numbers.begin * size,
@@ -123,10 +139,10 @@ class CellSampler {
   std::mt19937_64 random_;  // its sequence is the same everywhere, and so is the picture
 };
 
-/// The rows in use among those of one of `parts` equal parts.
-Range part_of(std::int64_t length, int part, int parts, Range in_use) {
-  return {std::max(length * part / parts, in_use.begin),
-          std::min(length * (part + 1) / parts, in_use.end)};
+/// The rows in use of cell `index`, when `length` rows are cut into `cells` cells.
+Range cell_rows(std::int64_t length, int index, int cells, Range in_use) {
+  return {std::max(length * index / cells, in_use.begin),
+          std::min(length * (index + 1) / cells, in_use.end)};
 }
 
 }  // namespace
@@ -141,7 +157,7 @@ Picture rasterise(const TiledMask& tiled_mask, BiasAt bias, int most_rows, int m
   picture.columns = static_cast<int>(std::min<std::int64_t>(picture.keys, most_columns));
   picture.has_bias = static_cast<bool>(bias);
   picture.tiling = tiled_mask.tiling;
-  picture.counts = count_tiles(tiled_mask, interactive_budget / 16);
+  picture.counts = count_tiles(tiled_mask, picture_budget);
   picture.caption = concatenate({counted(picture.queries, "query", "queries"), " down, ",
                                  counted(picture.keys, "key"), " across; batch item ",
                                  sequence.batches.begin, ", head ", sequence.heads.begin});
@@ -151,13 +167,13 @@ Picture rasterise(const TiledMask& tiled_mask, BiasAt bias, int most_rows, int m
   for (int row = 0; row < picture.rows; ++row) {
     for (int column = 0; column < picture.columns; ++column) {
       Region& cell = cells.emplace_back(
-          sequence.with_keys(part_of(picture.keys, column, picture.columns, sequence.keys)));
-      cell.queries = part_of(picture.queries, row, picture.rows, sequence.queries);
+          sequence.with_keys(cell_rows(picture.keys, column, picture.columns, sequence.keys)));
+      cell.queries = cell_rows(picture.queries, row, picture.rows, sequence.queries);
       if (!cell.empty() && tiled_mask.coverage(cell) == Coverage::partial) ++undecided_cells;
     }
   }
   const std::int64_t budget = std::clamp<std::int64_t>(
-      interactive_budget / 16 / tiled_mask.pair_cost / undecided_cells, 16, 1 << 14);
+      picture_budget / tiled_mask.pair_cost / undecided_cells, least_cell_budget, most_cell_budget);
   CellSampler sampler(tiled_mask, sequence);
   for (const Region& cell : cells) {
     const Pixel& pixel = picture.pixels.emplace_back(sampler.pixel_of(cell, bias, budget));
@@ -177,7 +193,7 @@ std::string render(const TiledMask& tiled_mask, BiasAt bias, const DrawOptions& 
   if (options.tokens != 0) {
     fail("draw", {"tokens is ", options.tokens, ", expected 0, as Scores gives the lengths"});
   }
-  expect("cells", options.cells, 1025, "");
+  expect("cells", options.cells, max_cells + 1, "");
   TiledMask one = tiled_mask;
   one.batches =
       expect("batch", options.batch, tiled_mask.problem.batches(), ", the number of batch items");

@@ -26,10 +26,12 @@ constexpr std::array<Colour, 3> tile_colours{masked, 0xf0a33c, 0x1d4e89};  // by
 constexpr int kept_levels = 10;
 constexpr int bias_levels = 24;
 
-constexpr int panel_size = 256;  // of a panel
+constexpr int panel_size = 256;  // in SVG pixels, as are all lengths below
 constexpr int panel_gap = 24;
 constexpr int panel_top = 50;
+constexpr int legend_indent = 68;  // room for the label at the low end of a ramp
 
+/// The colour of one of `levels` evenly spaced places on a ramp, by linear interpolation.
 template <std::size_t Stops>
 Colour along(const std::array<Colour, Stops>& ramp, int level, int levels) {
   const double place = static_cast<double>(level * (Stops - 1)) / (levels - 1);
@@ -68,22 +70,23 @@ class Canvas {
                           "' height='", panel_size, "' fill='none' stroke='#8a919c'/>\n"});
   }
 
-  /// These two go below the panel, on a `line` of its key.
+  /// Draws a block of colour on a `line` of the legend, below the panel.
   void swatch(int x, int line, Colour colour, int width = 10) {
     body_ += concatenate({"<path d='M", left_ + x, " ", baseline(line) - 9, "h", width, "v10h-",
                           width, "z' fill='", colour_text(colour), "'/>"});
   }
 
+  /// Adds a swatch with its label to the legend.
   void entry(int x, int line, Colour colour, const std::string& words) {
     swatch(x, line, colour);
     label(x + 15, baseline(line), words);
   }
 
-  /// A ramp, with what its ends mean.
+  /// Adds a colour ramp to the legend, with a label at each end.
   template <std::size_t Stops>
   void scale(const std::array<Colour, Stops>& ramp, int levels, const std::string& low,
              const std::string& high) {
-    constexpr int start = 68;
+    constexpr int start = legend_indent;
     constexpr int length = 120;
     label(start - 5, baseline(0), low, " text-anchor='end'");
     for (int level = 0; level < levels; ++level) {
@@ -150,7 +153,7 @@ void add_mask(const Picture& picture, Canvas& canvas) {
     return level == 0 ? masked : along(kept_ramp, level - 1, kept_levels - 1);
   });
   canvas.scale(kept_ramp, kept_levels - 1, "few kept", "all");
-  canvas.entry(68, 1, masked, "none");
+  canvas.entry(legend_indent, 1, masked, "none");
 }
 
 void add_bias(const Picture& picture, Canvas& canvas) {
@@ -163,9 +166,9 @@ void add_bias(const Picture& picture, Canvas& canvas) {
   if (picture.bias.lo < picture.bias.hi) {
     canvas.scale(bias_ramp, bias_levels, figure(picture.bias.lo, 3), figure(picture.bias.hi, 3));
   } else if (picture.has_finite_bias()) {
-    canvas.entry(68, 0, bias_ramp.back(), figure(picture.bias.hi, 3));
+    canvas.entry(legend_indent, 0, bias_ramp.back(), figure(picture.bias.hi, 3));
   }
-  if (picture.has_non_finite_bias()) canvas.entry(68, 1, non_finite, "not finite");
+  if (picture.has_non_finite_bias()) canvas.entry(legend_indent, 1, non_finite, "not finite");
 }
 
 void add_tiles(const Picture& picture, Canvas& canvas) {

@@ -32,7 +32,7 @@ const char* tile_shade(const Picture&, const Pixel& pixel) {
   return shade(2 * static_cast<int>(pixel.tiles));
 }
 
-std::string key_text(const Picture& picture) {
+std::string legend_text(const Picture& picture) {
   const TileCounts& counts = picture.counts;
   std::string text = concatenate(
       {"mask   · none  ░▒▓ some  █ all; ", kept_share(counts), " of the pairs are kept\n"});
@@ -61,7 +61,9 @@ std::string terminal_text(const Picture& picture, int panel_width) {
   if (!picture.has_bias) panels.erase(panels.begin() + 1);
   const int cell_width = 2 * picture.columns <= panel_width ? 2 : 1;
   const int width = cell_width * picture.columns;
-  const int pitch = std::max(width, 5) + 3;
+  constexpr int longest_title = 5;
+  constexpr int gap = 3;
+  const int pitch = std::max(width, longest_title) + gap;
 
   std::string text = picture.caption + "\n";
   const auto pad = [&](int used) { text.append(static_cast<std::size_t>(pitch - used), ' '); };
@@ -81,7 +83,7 @@ std::string terminal_text(const Picture& picture, int panel_width) {
     }
     end_line();
   }
-  return text + key_text(picture);
+  return text + legend_text(picture);
 }
 
 }  // namespace heed::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// Why a call is slower than it might be.
+// The "slow" notes of `explain`: each reason why a call is slower than it might be.
 
 #include <algorithm>
 #include <array>
@@ -17,13 +17,44 @@
 
 namespace heed::detail {
 
-/// Empty unless the CPU reads the array slowly.
+/// The note on an array whose last axis is not contiguous, or else nothing.
 inline std::string stride_note(const char* name, const Array& array) {
   if (array.extent[3] <= 1 || array.stride[3] == 1 || array.size() == 0) return {};
   return concatenate({"The last axis of ", name, " has stride ", array.stride[3],
                       ", so it is read an entry at a time. In a heed::Tensor it is contiguous."});
 }
 
+/// The note on a CPU that runs the baseline instruction set, or else nothing.
+inline std::string instruction_set_note([[maybe_unused]] const CpuExplanation& cpu) {
+#if defined(__x86_64__)
+  if (cpu.choice.isa == cpu::Isa::baseline) return "AVX2 is not available, so vectors are narrow.";
+#endif
+  return {};
+}
+
+/// The note on a kernel with fewer tasks than threads, or else nothing.
+inline std::string idle_threads_note(const CpuExplanation& cpu) {
+  if (cpu.choice.plan.tasks >= cpu.threads) return {};
+  return concatenate({"Only ", cpu.choice.plan.tasks, " of ", cpu.threads,
+                      " threads can work, as each takes a whole block of queries."});
+}
+
+inline constexpr const char* unoptimised_note =
+    "This file is compiled without optimisation, so its stages are not vectorised. Use -O2.";
+
+/// The notes on an operand that runs alone. Some may be empty.
+inline std::vector<std::string> notes_on(const OperandExplanation& explanation) {
+  if (!explanation.cpu) return {};
+  const CpuExplanation& cpu = *explanation.cpu;
+  std::vector<std::string> notes;
+  if (!explanation.transforms.empty() && !cpu.optimised) notes.emplace_back(unoptimised_note);
+  if (cpu.choice.plan.tasks == 0) return notes;
+  notes.insert(notes.end(), {instruction_set_note(cpu), stride_note("x", explanation.operand),
+                             idle_threads_note(cpu)});
+  return notes;
+}
+
+/// The notes on a pipeline, each once.
 class Notes {
  public:
   explicit Notes(const Explanation& explanation)
@@ -53,7 +84,7 @@ class Notes {
  private:
   void add(std::initializer_list<Phrase> phrases) {
     const std::string note = concatenate(phrases);
-    if (std::ranges::find(notes_, note) == notes_.end()) notes_.push_back(note);
+    if (!note.empty() && std::ranges::find(notes_, note) == notes_.end()) notes_.push_back(note);
   }
 
   std::array<std::pair<const char*, const Array*>, 4> operands() const {
@@ -83,15 +114,17 @@ class Notes {
     const char* const cost = explanation_.mask_reads_scores
                                  ? " Each costs its products."
                                  : " Each costs an evaluation of the mask.";
-    const std::string partial_but_empty =
+    // Bounds are called loose if they fail on more than a quarter of the tiles that are visited.
+    const std::int64_t tolerated = (counts.partial + counts.full) / 4;
+    const std::string wasted =
         percentage(counts.partial_but_empty, counts.tiles()) + " of the tiles keep no pair";
     if (counts.partial_but_empty > 0 && counts.empty == 0) {
-      add({"The mask's bounds are too loose to skip anything, though ", partial_but_empty, ".",
-           cost, " ", loose_condition_text()});
-    } else if (counts.partial_but_empty > (counts.partial + counts.full) / 4) {
-      add({"The mask's bounds are loose: ", partial_but_empty, ", and yet are not skipped.", cost,
-           " ", loose_condition_text()});
-    } else if (counts.partial_but_full > (counts.partial + counts.full) / 4) {
+      add({"The mask's bounds are too loose to skip anything, though ", wasted, ".", cost, " ",
+           loose_condition_text()});
+    } else if (counts.partial_but_empty > tolerated) {
+      add({"The mask's bounds are loose: ", wasted, ", and yet are not skipped.", cost, " ",
+           loose_condition_text()});
+    } else if (counts.partial_but_full > tolerated) {
       add({"The mask's bounds are loose: ", percentage(counts.partial_but_full, counts.tiles()),
            " of the tiles keep every pair, and yet are masked. ", loose_condition_text()});
     } else if (counts.partial == counts.tiles() && problem_.keys() > 2 * explanation_.tiling.keys) {
@@ -121,52 +154,42 @@ class Notes {
                             !explanation_.weight.empty() || !explanation_.transforms[0].empty() ||
                             !explanation_.transforms[1].empty() ||
                             !explanation_.transforms[2].empty();
-    if (has_stages && !cpu.optimised) {
-      add(
-          {"This file is compiled without optimisation, so its stages are not vectorised. Use "
-           "-O2."});
-    }
+    if (has_stages && !cpu.optimised) add({unoptimised_note});
   }
 
   void on_cpu(const CpuExplanation& cpu) {
-    const cpu::Plan& plan = cpu.choice.plan;
-    if (plan.tasks == 0) return;
-#if defined(__x86_64__)
-    if (cpu.choice.isa == cpu::Isa::baseline)
-      add({"AVX2 is not available, so vectors are narrow."});
-#endif
-    for (const auto& [name, array] : operands()) {
-      if (const std::string note = stride_note(name, *array); !note.empty()) add({note});
-    }
+    if (cpu.choice.plan.tasks == 0) return;
+    add({instruction_set_note(cpu)});
+    for (const auto& [name, array] : operands()) add({stride_note(name, *array)});
     const bool queries_on_lanes = problem_.q.is_present() || problem_.stop != Stop::scores;
     if (!has_prefill()) return;
     if (queries_on_lanes && problem_.queries() < cpu.choice.lanes) {
       add({"Queries lie along the vector lanes, so only ", problem_.queries(), " of ",
            cpu.choice.lanes, " are in use."});
     }
-    if (plan.tasks < cpu.threads) {
-      add({"Only ", plan.tasks, " of ", cpu.threads,
-           " threads can work, as each takes a whole block of queries."});
-    }
+    add({idle_threads_note(cpu)});
   }
 
   void on_gpu(const GpuExplanation& gpu) {
+    constexpr std::int64_t matrix_core_element_size = 2;  // the largest, in bytes
     const std::int64_t size = problem_.source().element_size;
     const std::int64_t head_dim = max(problem_.q.extent[3], problem_.v.extent[3]);
     if (gpu.matrix_instruction == nullptr) {
       add({"Matrix cores are not used, as ",
-           size > 2 ? "they take only float16 and bfloat16."
-                    : "Heed has no form for them at this head width on this architecture."});
+           size > matrix_core_element_size
+               ? "they take only float16 and bfloat16."
+               : "Heed has no form for them at this head width on this architecture."});
     }
+    // Padding is reported from a quarter of the compiled head dim.
     if (problem_.q.is_present() && 4 * head_dim <= 3 * std::int64_t{gpu.head_dim}) {
       add({"The head width of ", head_dim, " is padded to ", gpu.head_dim, ", and costs as much."});
     }
     for (const auto& [name, array] : operands()) {
       if (!array->is_present() || array->size() == 0 || array == &problem_.scores) continue;
-      const std::int64_t pieces =
+      const std::int64_t alignment_bits =
           size * (array->stride[2] | array->extent[3]) |
           static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(array->data));
-      if (array->stride[3] == 1 && pieces % gpu.chunk_bytes == 0) continue;
+      if (array->stride[3] == 1 && alignment_bits % gpu.chunk_bytes == 0) continue;
       add({"The rows of ", name, " are not whole, contiguous and aligned pieces of ",
            gpu.chunk_bytes, " bytes, so they are read an entry at a time."});
     }

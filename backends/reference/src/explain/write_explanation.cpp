@@ -1,4 +1,4 @@
-// The compiled half of `explain`.
+// Turns an Explanation into the text that `explain` prints.
 
 #include <algorithm>
 #include <array>
@@ -43,7 +43,7 @@ Lines operand_lines(const Problem& problem) {
   return lines;
 }
 
-/// Such as "rope(q)".
+/// A name wrapped in its transforms, such as "rope(q)".
 std::string transformed(std::string value, const std::vector<const char*>& transforms) {
   for (const char* transform : transforms) value = concatenate({transform, "(", value, ")"});
   return value;
@@ -133,23 +133,23 @@ Lines kernel_lines(const Explanation& explanation) {
 Lines tile_lines(const Explanation& explanation) {
   const TileCounts& counts = explanation.counts;
   if (counts.pairs == 0) return {"none, as no pair is in use"};
-  const auto part = [&](std::int64_t count, std::int64_t whole, const char* what) {
+  const auto with_share = [&](std::int64_t count, std::int64_t whole, const char* what) {
     return concatenate({grouped(count), " ", what, " (", percentage(count, whole), ")"});
   };
   Lines lines{"none: every pair is evaluated"};
   if (explanation.tiling.asks_bounds) {
     lines = {concatenate({grouped(counts.tiles()), " of ", tile_text(explanation.tiling)}),
-             concatenate({part(counts.empty, counts.tiles(), "empty"), ", ",
-                          part(counts.partial, counts.tiles(), "partial"), ", ",
-                          part(counts.full, counts.tiles(), "full")})};
+             concatenate({with_share(counts.empty, counts.tiles(), "empty"), ", ",
+                          with_share(counts.partial, counts.tiles(), "partial"), ", ",
+                          with_share(counts.full, counts.tiles(), "full")})};
   }
   lines.push_back(concatenate(
-      {part(counts.kept_pairs, counts.pairs, "pairs kept"), " of ", grouped(counts.pairs)}));
+      {with_share(counts.kept_pairs, counts.pairs, "pairs kept"), " of ", grouped(counts.pairs)}));
   if (!counts.exact) lines.emplace_back("these are estimates, from a sample of the tiles");
   return lines;
 }
 
-/// A heading, and beside it lines that are broken at spaces.
+/// Appends a heading, and beside it the lines, wrapped at spaces.
 void write_section(std::string_view heading, const Lines& lines, std::string& page) {
   constexpr std::size_t margin = 10;
   constexpr std::size_t page_width = 100;
@@ -192,13 +192,12 @@ void write_explanation(const OperandExplanation& explanation, std::ostream& to) 
   write_section("operands", {concatenate({info_of(x.element).name, ", x ", shape_text(x)})}, page);
   write_section("formula", {"out = " + transformed("x", explanation.transforms)}, page);
   write_section("kernel",
-                explanation.cpu
-                    ? cpu_lines(*explanation.cpu, explanation.space, explanation.threads)
-                    : Lines{concatenate({"operand stages on ", explanation.space,
-                                         ": a team takes a block of rows"})},
+                explanation.cpu ? cpu_lines(explanation.cpu->choice, explanation.space,
+                                            explanation.cpu->threads)
+                                : Lines{concatenate({"operand stages on ", explanation.space,
+                                                     ": a team takes a block of rows"})},
                 page);
-  if (const std::string note = stride_note("x", x); explanation.cpu && !note.empty())
-    write_section("slow", {note}, page);
+  for (const std::string& note : notes_on(explanation)) write_section("slow", {note}, page);
   to << page << std::flush;
 }
 

@@ -1,3 +1,5 @@
+// Counts a mask's tiles a row of tiles at a time, in an order that makes any prefix a fair sample.
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -25,7 +27,8 @@ void add(TileCounts& counts, const TileCounts& more) {
   counts.exact = counts.exact && more.exact;
 }
 
-/// From the counts of some pairs to those of `pairs`, in `tiles` tiles.
+/// Scales the counts of a sample up to a total of `tiles` tiles and `pairs` pairs. The largest
+/// class takes the remainder of the rounding.
 TileCounts scaled_up(TileCounts counts, std::int64_t tiles, std::int64_t pairs) {
   const auto scaled = [](std::int64_t count, std::int64_t from, std::int64_t to) {
     return static_cast<std::int64_t>(Int128{count} * to / from);
@@ -39,7 +42,8 @@ TileCounts scaled_up(TileCounts counts, std::int64_t tiles, std::int64_t pairs) 
   return counts;
 }
 
-/// Counts a row of tiles by the kernels' own walk, unless that takes more than `budget`.
+/// Counts a row of tiles with the kernels' own tile iterator. Returns nothing if that takes more
+/// work than `budget`.
 std::optional<TileCounts> count_tile_row(PairCounter& counter, const Region& tile_row,
                                          std::int64_t tile_keys,
                                          std::int64_t budget = highest<std::int64_t>) {
@@ -69,16 +73,16 @@ std::optional<TileCounts> count_tile_row(PairCounter& counter, const Region& til
   return counts;
 }
 
-/// Estimates a row of tiles from a few, which differ from one `turn` to the next.
+/// Estimates a row of tiles from a few of them, which differ from one `turn` to the next.
 TileCounts sample_tile_row(PairCounter& counter, const Region& tile_row, std::int64_t tile_keys,
                            std::int64_t turn) {
-  constexpr std::int64_t few = 16;
+  constexpr std::int64_t sampled_tiles = 16;
   const std::int64_t tiles = divide_up(tile_row.keys.size(), tile_keys);
   const GoldenRatioOrder order(tiles);
   TileCounts counts;
   counts.exact = false;
-  for (std::int64_t n = 0; n < std::min(few, tiles); ++n) {
-    const std::int64_t first = tile_row.keys.begin + order[turn * few + n] * tile_keys;
+  for (std::int64_t n = 0; n < std::min(sampled_tiles, tiles); ++n) {
+    const std::int64_t first = tile_row.keys.begin + order[turn * sampled_tiles + n] * tile_keys;
     const Region tile = tile_row.with_keys({first, std::min(first + tile_keys, tile_row.keys.end)});
     add(counts, count_tile_row(counter, tile, tile_keys).value_or(TileCounts{}));
   }
@@ -103,7 +107,7 @@ TileCounts count_tiles(const TiledMask& tiled_mask, std::int64_t budget) {
   });
   if (pairs == 0) return {};
 
-  // Heads or items that are all alike are counted once.
+  // If the mask is the same for all heads, or for all sequences, only one is counted.
   const std::int64_t sequences = tiled_mask.varies_by_sequence ? tiled_mask.batches.size() : 1;
   const std::int64_t heads = tiled_mask.varies_by_head ? tiled_mask.heads.size() : 1;
   const std::int64_t blocks = divide_up(problem.queries(), tiling.queries);
@@ -111,6 +115,9 @@ TileCounts count_tiles(const TiledMask& tiled_mask, std::int64_t budget) {
   const GoldenRatioOrder order(tile_rows);
   PairCounter counter(tiled_mask);
   TileCounts counts;
+  // Once one row of tiles takes more than its share of the budget, all later rows are sampled, so
+  // that the estimate draws on at least this many rows.
+  constexpr std::int64_t least_tile_rows = 32;
   bool samples_tile_rows = false;
   for (std::int64_t turn = 0; turn < tile_rows; ++turn) {
     const std::int64_t index = order[turn];
@@ -123,9 +130,9 @@ TileCounts count_tiles(const TiledMask& tiled_mask, std::int64_t budget) {
       counts.exact = false;
       break;
     }
-    const auto whole = samples_tile_rows
-                           ? std::nullopt
-                           : count_tile_row(counter, tile_row, tiling.keys, budget / 32);
+    const auto whole = samples_tile_rows ? std::nullopt
+                                         : count_tile_row(counter, tile_row, tiling.keys,
+                                                          budget / least_tile_rows);
     samples_tile_rows = !whole;
     add(counts, whole ? *whole : sample_tile_row(counter, tile_row, tiling.keys, turn));
   }

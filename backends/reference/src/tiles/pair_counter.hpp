@@ -1,6 +1,7 @@
 #pragma once
 
-// Counts tiles and pairs, by bounds where they decide, and by values elsewhere.
+// Counts the pairs that a mask keeps: from its bounds where they decide, and by evaluating it
+// elsewhere.
 
 #include <cstdint>
 #include <utility>
@@ -13,7 +14,7 @@ inline std::int64_t area_of(const Region& region) {
   return region.empty() ? 0 : region.queries.size() * region.keys.size();
 }
 
-/// Cut across the longer side.
+/// The two halves of a region, cut across its longer side.
 inline std::pair<Region, Region> halves_of(const Region& region) {
   const auto axis = region.queries.size() > region.keys.size() ? &Region::queries : &Region::keys;
   Region first = region;
@@ -29,13 +30,14 @@ class PairCounter {
   /// The work so far, in evaluations of the mask.
   std::int64_t work() const { return work_; }
 
-  /// By the mask's bounds, whether or not the kernel asks them.
+  /// A region's coverage by the mask's bounds, whether or not the kernel uses them.
   Coverage coverage(const Region& region) {
-    constexpr std::int64_t cost_of_bounds = 16;
+    constexpr std::int64_t cost_of_bounds = 16;  // a rough figure, in evaluations of the mask
     work_ += cost_of_bounds;
     return tiled_mask_.coverage(region);
   }
 
+  /// A region's coverage as the kernel sees it: partial, if it has a mask and does not use bounds.
   Coverage class_of(const Region& tiles) {
     return tiled_mask_.tiling.asks_bounds || !tiled_mask_.masks ? coverage(tiles)
                                                                 : Coverage::partial;
@@ -46,7 +48,8 @@ class PairCounter {
     return tiled_mask_.count_kept(region);
   }
 
-  /// Halves a region that is in doubt, until its values cost about as much as more bounds would.
+  /// The kept pairs of a region. An undecided region is bisected until it has at most `few_pairs`,
+  /// where evaluating the mask costs about as much as further bounds would.
   std::int64_t kept(const Region& region) {
     constexpr std::int64_t few_pairs = 256;
     const Coverage known = coverage(region);

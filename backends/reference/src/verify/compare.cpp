@@ -1,4 +1,5 @@
-// The compiled half of `verify`.
+// Compares a kernel's output with the reference's error intervals, element by element, and words
+// the Verdict.
 
 #include <algorithm>
 #include <atomic>
@@ -20,7 +21,7 @@ namespace {
 
 constexpr std::int64_t no_row = highest<std::int64_t>;
 
-/// Rows are numbered through all items and heads.
+/// The indices of a row, from its number through all sequences and heads.
 struct RowPlace {
   RowPlace(const Batch& problem, std::int64_t row)
       : batch(problem.sequence_with(row / problem.queries() / problem.heads(),
@@ -33,7 +34,7 @@ struct RowPlace {
   std::int64_t query;
 };
 
-/// `x`, as an array of this type would hold it.
+/// `x`, rounded to the element type of `like`.
 double stored(const Array& like, double x) {
   alignas(double) std::byte room[sizeof(double)] = {};
   const Array one{.data = room, .element = like.element};
@@ -41,10 +42,10 @@ double stored(const Array& like, double x) {
   return one.real(0, 0, 0, 0);
 }
 
-/// What one thread has found, or all.
+/// The counts of compared and wrong elements, and the first wrong one: a thread's, or merged.
 class Findings {
  public:
-  /// Returns whether it is the first bad element. `place()` names it.
+  /// Checks one element, whose name is `place()`. Returns whether it is the first wrong one so far.
   template <class Place>
   bool judge(std::int64_t row, const Array& array, double found,
              const ErrorInterval<double>& expected, const Place& place) {
@@ -58,8 +59,9 @@ class Findings {
       ++bad_;
       if (row >= bad_row_) return false;
       bad_row_ = row;
+      constexpr int digits = 9;  // enough to tell any two floats apart
       first_bad_ = concatenate(
-          {place(), " is ", figure(found, 9), ", expected ", figure(expected.value, 9)});
+          {place(), " is ", figure(found, digits), ", expected ", figure(expected.value, digits)});
       const double allowed = max(hi - expected.value, expected.value - lo);
       if (allowed > 0 && std::isfinite(allowed)) first_bad_ += " within " + figure(allowed, 2);
       return true;
@@ -105,7 +107,7 @@ class Findings {
   std::string first_bad_;
 };
 
-/// As the user would index an array of this rank.
+/// An element as the user would index an array of this rank, such as "out(0, 3)".
 std::string element_text(const char* name, int rank, std::vector<std::int64_t> indices) {
   indices.erase(indices.begin(), indices.end() - rank);
   std::string words;
@@ -142,9 +144,9 @@ void judge_row(const Verification& verification, const ReferenceRow& reference, 
   }
 }
 
-/// In order. It is empty if all are to be compared.
+/// The rows to compare, in rising order, or nothing if all are to be compared.
 std::vector<std::int64_t> sample_of(std::int64_t rows, std::int64_t keys, std::int64_t most_pairs) {
-  constexpr std::int64_t least_rows = 4;
+  constexpr std::int64_t least_rows = 4;  // the first, the last and two between, however long
   const std::int64_t count = std::max(least_rows, most_pairs / std::max<std::int64_t>(keys, 1));
   if (count >= rows) return {};
   std::vector<std::int64_t> sample{rows - 1};
@@ -174,7 +176,8 @@ Verdict compare(const Verification& verification, std::int64_t most_pairs) {
   while (std::ssize(workers) < std::min<std::int64_t>(verification.threads, count))
     workers.emplace_back(verification);
 
-  // Rows are taken in order, so by the time that all stop, the first misread has been met.
+  // Rows are taken in order, so by the time that all threads stop, one has met the first look-up
+  // that is out of range.
   std::atomic<std::int64_t> next = 0;
   verification.in_parallel([&](int thread) {
     if (thread >= std::ssize(workers)) return;
@@ -207,15 +210,17 @@ Verdict compare(const Verification& verification, std::int64_t most_pairs) {
 }
 
 Verdict compare_operand(const OperandJob& job, const Array& expected) {
+  // A margin over the few roundings of a transform, such as RoPE's sine, cosine and products.
+  constexpr double transform_ulps = 8;
   const double rounding =
-      8 * (job.from.element == element_of<double> ? epsilon<double> : epsilon<float>);
+      transform_ulps * (job.from.element == element_of<double> ? epsilon<double> : epsilon<float>);
   Findings findings;
   for (std::int64_t row = 0; row < job.batches() * job.heads() * job.queries(); ++row) {
     const RowPlace at(job, row);
     const auto entry = [&](const Array& x, std::int64_t f) {
       return x.real(at.batch, at.head, at.query, f);
     };
-    double size = 0;  // a step may pass one entry's error on to another
+    double size = 0;  // the row's largest entry, as a transform may mix the entries
     for (std::int64_t f = 0; f < job.from.extent[3]; ++f) {
       for (const double x : {entry(job.from, f), entry(expected, f)}) {
         if (std::isfinite(x)) size = max(size, std::abs(x));

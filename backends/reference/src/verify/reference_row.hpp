@@ -19,7 +19,8 @@
 
 namespace heed::detail {
 
-/// One thread's.
+/// Carries error intervals through one query row at a time. Each thread has one, and calls `score`
+/// and then `finish` for a row.
 class ReferenceRow {
  public:
   explicit ReferenceRow(const Verification& verification)
@@ -33,7 +34,8 @@ class ReferenceRow {
     kept_.reserve(sources_.size());
   }
 
-  /// Takes a row's pairs through the stages. It stops at a misread, and returns it with its key.
+  /// Takes a row's pairs through the score and mask stages. It stops at a look-up that is out of
+  /// range, and returns that with its key.
   std::pair<OutOfRange, std::int64_t> score(const Region& sequence, std::int64_t query) {
     sequence_ = sequence;
     row_ = query;
@@ -59,7 +61,7 @@ class ReferenceRow {
     return {};
   }
 
-  /// Follows `score`.
+  /// Takes the scores through the rest of the pipeline, and sets `out()` and `lse()`.
   void finish() {
     run_reference();
     if (problem_.stop == Stop::scores) {
@@ -86,7 +88,7 @@ class ReferenceRow {
   /// A key on which the mask's bounds contradict its value, or -1.
   std::int64_t misjudged_key() const {
     if (sequence_.empty() || !sequence_.queries.contains(row_)) return -1;
-    constexpr std::int64_t nearby = 32;
+    constexpr std::int64_t nearby = 32;  // rows on each side, as bounds may fail only over a tile
     Region pairs = sequence_;
     pairs.queries = {row_, row_ + 1};
     const std::int64_t key = misjudged_key(pairs);
@@ -96,7 +98,7 @@ class ReferenceRow {
   }
 
  private:
-  /// One that the mask may keep, with its score, and later its weight.
+  /// A pair that the mask may keep, with its score, and later its weight.
   struct Pair {
     std::int64_t key;
     ErrorInterval<double> number;
@@ -113,6 +115,7 @@ class ReferenceRow {
   std::int64_t head() const { return sequence_.heads.begin; }
   std::int64_t kv_head() const { return head() / sequence_.heads_per_kv_head; }
 
+  /// Bisects the keys until the bounds decide, and then compares them with the mask's values.
   std::int64_t misjudged_key(const Region& pairs) const {
     const auto [begin, end] = pairs.keys;
     const Coverage claimed = verification_.coverage(pairs);
@@ -129,7 +132,8 @@ class ReferenceRow {
     return -1;
   }
 
-  /// Returns the greatest error of its product with a row of a table.
+  /// Loads the query, and returns the greatest error of its product with a row of a projection's
+  /// table.
   double load_query() {
     query_squares_ = 0;
     for (std::size_t f = 0; f < query_.size(); ++f) {
@@ -150,11 +154,12 @@ class ReferenceRow {
     return product(problem_.k, batch(), kv_head(), key);
   }
 
-  /// The query's scaled product with a row.
+  /// The query's scaled dot product with a row, with a running error bound: half an ulp of each
+  /// partial sum, and two ulps of each term as a margin for other orders of summation.
   ErrorInterval<double> product(const Array& rows, std::int64_t sequence, std::int64_t of_head,
                                 std::int64_t row) const {
     double sum = 0;
-    double rounded = 0;  // the sizes of all that is rounded on the way, in any likely order
+    double rounded = 0;  // the error bound, in ulps of 1
     double term_squares = 0;
     double row_squares = 0;
     for (std::size_t f = 0; f < query_.size(); ++f) {
@@ -167,16 +172,18 @@ class ReferenceRow {
     }
     double error = rounding_.arithmetic * rounded;
     if (!query_.empty() && verification_.transforms_q_or_k) {
-      // These errors are independent, and a step may pass one entry's on to another.
+      // The entries' errors are independent, so they add in quadrature. `mixed` allows for a
+      // transform, such as RoPE, that passes one entry's error on to another.
       const double mixed = query_squares_ * row_squares / static_cast<double>(query_.size());
-      error += 3 * rounding_.transforms * (std::sqrt(term_squares) + std::sqrt(mixed));
+      constexpr double deviations = 3;
+      error += deviations * rounding_.transforms * (std::sqrt(term_squares) + std::sqrt(mixed));
     }
     ErrorInterval<double> result{sum * problem_.scale};
     result.widen(error * std::abs(problem_.scale) + rounding_.least);
     return result;
   }
 
-  /// The reference reads the row's products where they lie already.
+  /// Runs the dense reference on this row, with the products already computed as its given scores.
   void run_reference() {
     const auto line = [](double* data) {
       return Array{data, {}, {0, 0, 0, 1}, element_of<double>, sizeof(double), 4};
@@ -196,7 +203,7 @@ class ReferenceRow {
     lse_ = {lse};
   }
 
-  /// Of the sink and one end of each score.
+  /// The log-sum-exp of the sink and of one end, `lo` or `hi`, of each score's interval.
   double log_sum_exp(double ErrorInterval<double>::* end) const {
     const double sink =
         problem_.sinks.is_present() ? problem_.sinks.real(0, 0, 0, head()) : lowest<double>;
@@ -208,12 +215,14 @@ class ReferenceRow {
     return row_max + std::log(row_sum);
   }
 
-  /// A weight is greatest where its own score is, and all others are least.
+  /// The softmax on intervals. A weight is greatest where its own score is greatest and the
+  /// log-sum-exp is least.
   void normalise() {
     if (!sequence_.queries.contains(row_)) return;
-    // The exponential rounds, and so does its argument, the score less the peak.
+    // The exponential rounds, and so does its argument, the score less the row max. The lse stands
+    // in for the row max.
     const double row_max = std::isfinite(lse_.value) ? std::abs(lse_.value) : 0;
-    const double margin = rounding_.arithmetic * (4 + row_max);
+    const double margin = rounding_.arithmetic * (Rounding::margin + row_max);
     for (Pair& pair : kept_) pair.number.widen(margin, rounding_.arithmetic);
     const double row_sum_error = margin + rounding_.of_sum(std::ssize(kept_));
     const double least = log_sum_exp(&ErrorInterval<double>::lo) - row_sum_error;
@@ -227,6 +236,7 @@ class ReferenceRow {
       x = {share(x.value, lse_.value), share(x.lo, most), share(x.hi, least)};
   }
 
+  /// Takes the weights through the weight stages, allowing for underflow before and after.
   void reweight() {
     double greatest = 0;
     for (const Pair& pair : kept_) greatest = max(greatest, pair.number.hi);
@@ -240,8 +250,9 @@ class ReferenceRow {
     }
   }
 
-  /// Of a row of values times a weight with this error. If the row has had steps, which may pass
-  /// one entry's rounding on to another, `transformed_weight` is the weight.
+  /// Adds the error of a row of values times a weight whose error is `error`. A transform may pass
+  /// one entry's rounding on to another, so a transformed row also gets an error in proportion to
+  /// its largest entry. `transformed_weight` is the weight for such a row, and otherwise 0.
   void add_errors(const Array& rows, std::int64_t sequence, std::int64_t of_head, std::int64_t row,
                   double error, double transformed_weight) {
     double* const errors = expected_.data();
@@ -258,11 +269,14 @@ class ReferenceRow {
     }
   }
 
+  /// Widens each output by the error of its weighted sum over V.
   void sum_values() {
     const auto terms = static_cast<std::int64_t>(std::ranges::count_if(kept_, [](const Pair& pair) {
       return !pair.number.is_certain() || pair.number.value != 0;
     }));
-    // Terms of one sign may all round one way. Where they cancel, their errors mostly do.
+    // Terms of one sign may all round one way, which the last `widen` allows for. Where terms
+    // cancel their errors mostly do too, so a term gets the geometric mean of one ulp and the whole
+    // sum's error.
     const double of_term =
         rounding_.weights + std::sqrt(rounding_.of_sum(terms) * rounding_.arithmetic);
     std::ranges::fill(expected_, 0);  // from here on, the errors

@@ -1,8 +1,9 @@
 #pragma once
 
-// What a kernel that is right may round, and by how much.
+// The error model of `verify`: where a correct kernel rounds, and by how much.
 
 #include <Kokkos_Macros.hpp>
+#include <cmath>
 #include <cstdint>
 
 #include "heed/detail/cpu/kernel.hpp"
@@ -10,38 +11,47 @@
 
 namespace heed::detail {
 
-/// All but `least`, `tiny` and `run` are relative errors.
-struct Rounding {
-  explicit Rounding(const Verification& verification) {
-    const bool wide = verification.element == element_of<double>;
-    arithmetic = wide ? epsilon<double> : epsilon<float>;
-    least = wide ? least_normal<double> : least_normal<float>;
-    tiny = 4 * least;
-    // A GPU holds the weights, and the results of steps, in the element type.
-    const double held = verification.on_device ? info_of(verification.element).epsilon / 2 : 0;
-    transforms = 4 * arithmetic + held;
-    weights = 4 * arithmetic + held;
-    if (verification.on_device && verification.element == element_of<float16>) {
+/// What a weight can lose to underflow when a GPU holds it in an element type.
+inline double underflow_on_gpu(const ElementInfo& element) {
+  const double least_normal_number = std::ldexp(1.0, 1 - std::ilogb(element.largest));
 #if defined(KOKKOS_ARCH_AMD_GFX90A)
-      tiny = 0x1p-14;  // its matrix cores flush subnormals
+  return least_normal_number;  // its matrix cores flush subnormals
 #else
-      tiny = 0x1p-24;
+  return least_normal_number * element.epsilon;  // the spacing of the subnormals
 #endif
-    }
+}
+
+/// The members are relative errors, except for `least`, `tiny` and `run`.
+struct Rounding {
+  /// The ulps allowed for a value that takes a few operations, or one elementary function, which
+  /// is within 3 ulps (math.hpp).
+  static constexpr double margin = 4;
+
+  explicit Rounding(const Verification& verification) {
+    const bool in_double = verification.element == element_of<double>;
+    arithmetic = in_double ? epsilon<double> : epsilon<float>;
+    least = in_double ? least_normal<double> : least_normal<float>;
+    tiny = margin * least;
+    // A GPU holds the weights and the transformed operands in the element type.
+    const double held = verification.on_device ? info_of(verification.element).epsilon / 2 : 0;
+    transforms = margin * arithmetic + held;
+    weights = margin * arithmetic + held;
+    if (verification.on_device) tiny = max(tiny, underflow_on_gpu(info_of(verification.element)));
     run = verification.on_device ? 1 : cpu::max_lines<cpu::Lanes::queries>;
   }
 
-  /// Of a sum of this many terms of one sign.
+  /// The relative error of a sum of this many terms of one sign: half an ulp for each addition on
+  /// the longest chain.
   double of_sum(std::int64_t terms) const {
     return arithmetic / 2 * static_cast<double>(min(terms, run + terms / run));
   }
 
-  double arithmetic;
+  double arithmetic;  ///< one ulp of the accumulation type
   double least;       ///< the least normal number of the accumulation type
   double transforms;  ///< of an operand's entry after its stages
   double weights;     ///< of a weight on its way to the product with V
-  double tiny;        ///< a weight may be off by this, beside a greatest of 1
-  std::int64_t run;   ///< this many keys are summed apart, and then added to the rest
+  double tiny;        ///< the absolute error of a weight from underflow, where the greatest is 1
+  std::int64_t run;   ///< the keys in a partial sum, which is then added to the total
 };
 
 }  // namespace heed::detail

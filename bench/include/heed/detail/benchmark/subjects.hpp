@@ -111,7 +111,7 @@ Base* new_subject_with_limit(const Operands& operands, const hana::tuple<Pieces.
   }
 }
 
-/// Attention with `pieces`, each of which is absent, an operand stage or a run of stages. `Base` is
+/// Attention with `pieces`, each of which is Absent, an operand stage or a run of stages. `Base` is
 /// Subject or FullSubject. The caller owns the result: a smart pointer to each pipeline's own class
 /// would be more to compile.
 template <class Base, class T, int... Dims, class... Pieces>

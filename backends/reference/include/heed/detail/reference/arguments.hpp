@@ -1,6 +1,7 @@
 #pragma once
 
-// What the entry points that take a pipeline and no output have in common.
+// How `explain`, `draw` and `verify`, which take no output, check their argument and find its
+// execution space.
 
 #include <Kokkos_Core.hpp>
 #include <type_traits>
@@ -9,8 +10,8 @@
 
 namespace heed::detail {
 
-/// The View of Q, of the given scores, or of a lone operand. For anything that `run` refuses, it is
-/// some View, so that the caller gets as far as its own error.
+/// The type of the View of Q, of the given scores, or of a lone operand. For an argument that `run`
+/// refuses it is an arbitrary View, so that compilation reaches the static_assert that says why.
 template <class Argument>
 consteval auto first_view_of() {
   if constexpr (is_staged<Argument>) {
@@ -29,7 +30,7 @@ using FirstView = typename decltype(first_view_of<Argument>())::type;
 template <class Space, class Argument>
 using OutputFor = Tensor<ElementOf<FirstView<Argument>>, typename Space::memory_space>;
 
-/// Whether `run` would take it. If not, the compilation stops with `run`'s own sentence.
+/// Whether `run` would take the argument. If not, the compilation stops with `run`'s own sentence.
 template <class Space, class Argument>
 consteval bool is_runnable() {
   constexpr Mistake mistake = first_mistake<Space, Argument, OutputFor<Space, Argument>, false>();
@@ -37,7 +38,7 @@ consteval bool is_runnable() {
   return mistake == Mistake::none;
 }
 
-/// A stage as a pipeline; a pipeline, or an operand with stages, as it is.
+/// Wraps a single stage in a pipeline. A pipeline, or an operand with stages, is returned as it is.
 template <class Argument>
 auto as_runnable(const Argument& argument) {
   if constexpr (is_staged<Argument>) {
@@ -47,7 +48,7 @@ auto as_runnable(const Argument& argument) {
   }
 }
 
-/// Where a back end's inspection runs.
+/// The instance for work on the host: `space` itself if that is a host space.
 template <class Space>
 auto host_instance([[maybe_unused]] const Space& space) {
   if constexpr (is_host_space<Space>) {

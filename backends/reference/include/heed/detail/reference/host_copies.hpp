@@ -1,6 +1,6 @@
 #pragma once
 
-// A pipeline is inspected on the host, by code that is compiled once. This brings its data there.
+// `explain`, `draw` and `verify` evaluate a pipeline on the host. This copies its data there.
 
 #include <Kokkos_Core.hpp>
 #include <cstddef>
@@ -13,8 +13,8 @@
 
 namespace heed::detail {
 
-/// Points arrays and trees at copies, which last as long as it does, unless the back end reads
-/// Views from the host. Each copy waits for the instance.
+/// Redirects arrays and tables to host copies, which live as long as this object. If the host can
+/// read the back end's Views, nothing is copied. Each copy fences the instance.
 template <class BackEnd>
 class HostCopies {
  public:
@@ -47,7 +47,7 @@ class HostCopies {
     for_each_op(tree, [this]<class Op>([[maybe_unused]] Op& op) {
       if constexpr (is_table<Op> || is_projected<Op>) {
         if (is_table<Op> && op.info->array.size() == 0)
-          return;  // it stands on a zero of the host's
+          return;  // an empty table points to a zero in host memory
         const std::size_t bytes = span(op.extent, op.stride) * sizeof *op.data;
         op.data = static_cast<decltype(op.data)>(this->copy(op.data, bytes));
       }
@@ -57,7 +57,7 @@ class HostCopies {
  private:
   static constexpr const char* label = "heed::inspect";
 
-  /// The entries from the first to the last.
+  /// The number of entries from an array's first to its last, with any gaps.
   template <std::size_t Rank>
   static std::size_t span(const std::int64_t (&extent)[Rank], const std::int64_t (&stride)[Rank]) {
     std::int64_t last = 0;

@@ -44,22 +44,22 @@ auto argument_of(const BoundCall& call, std::size_t index) {
 template <class Data, class T>
 using VariantArgument = decltype(argument_of<Data, T>(std::declval<const BoundCall&>(), 0));
 
-/// K or V, which the caller may pass in any form that a cache can have.
+/// K or V, which the caller may pass in any form that a cache can have. It models AnyCache, with
+/// arrays whose types and presence are known only at run time.
 template <class T>
 struct CacheArgument {
   using view_type = ViewOf<OperandType****, T>;
   static constexpr Caching caching = Caching::either;
 
-  CacheArgument(const BoundCall& call, Builtin operand, Builtin scales, Builtin its_gradient)
+  CacheArgument(const BoundCall& call, Builtin operand, Builtin its_scales, Builtin its_gradient)
       : entries(call[operand].array),
-        cache_storage{call[Builtin::page_table].array, call[scales].array},
+        scales(call[its_scales].array),
+        pages(call[Builtin::page_table].array),
         gradient(call[its_gradient].array) {}
 
-  Array array() const { return entries; }
-  Storage storage() const { return cache_storage; }
-
   Array entries;
-  Storage cache_storage;
+  Array scales;
+  Array pages;
   Array gradient;
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// The definition of a pipeline's result, as plainly as a kernel can put it: one row at a time,
-// every pair evaluated, and no tiles, bounds or hoisting.
+// The dense reference kernel, which defines a pipeline's result: one query row at a time, in
+// double, with every pair evaluated, and no tiles, bounds or hoisting.
 
 #include <Kokkos_Core.hpp>
 #include <cmath>
@@ -13,7 +13,7 @@
 
 namespace heed::detail {
 
-/// A pair's score before any stage, in the first head and item of a region.
+/// A pair's score before any stage, in the first head and sequence of a region.
 KOKKOS_INLINE_FUNCTION double source_score(const Problem& problem, const Region& sequence,
                                            std::int64_t query, std::int64_t key) {
   const std::int64_t batch = sequence.batches.begin;
@@ -27,6 +27,8 @@ KOKKOS_INLINE_FUNCTION double source_score(const Problem& problem, const Region&
   return sum * problem.scale;
 }
 
+/// Computes one query row, by a three-pass softmax: row max, row sum, and then the weights. Rows
+/// are numbered through all sequences and heads.
 template <class Fused>
 class DenseRows {
  public:
@@ -112,7 +114,7 @@ class DenseRows {
   Fused fused_;
 };
 
-/// `fused` is lowered to double, and the operands need no steps.
+/// `fused` is lowered to double, and the operands have been through their transforms.
 template <class Space, class Fused>
 void run_dense(const Space& space, const Problem& problem, const Fused& fused) {
   const std::int64_t rows = problem.query_batches() * problem.heads() * problem.queries();

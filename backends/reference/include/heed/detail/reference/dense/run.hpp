@@ -10,8 +10,8 @@
 
 namespace heed::detail {
 
-/// Unpacks the operands, and does their steps and their products with tables, for as long as the
-/// lease lasts.
+/// Unpacks the caches, applies the operands' transforms and computes the projections, into copies
+/// that last as long as the lease.
 template <Caching Caches, class Space, class Fused>
 void prepare_reference(const Space& space, Problem& problem, Fused& fused, WorkspaceLease& lease) {
   using Real = typename Fused::Real;

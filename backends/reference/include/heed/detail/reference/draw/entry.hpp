@@ -27,7 +27,8 @@ std::string render_on(const BackEnd& back_end, const Piped& pipeline, const Draw
       });
 }
 
-/// The score and mask stages of a variant, behind operands of zeros.
+/// A pipeline of a variant's score and mask stages on operands of zeros, for drawing stages that
+/// come without Scores.
 template <class Space, class Stages>
 auto with_dummy_operands(const Space& space, const Stages& variant, const DrawOptions& options) {
   std::vector<const TableInfo*> tables;

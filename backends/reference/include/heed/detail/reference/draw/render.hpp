@@ -1,6 +1,7 @@
 #pragma once
 
-// The boundary between `draw` in the user's file and the painting, which is compiled once.
+// The interface from `draw` in the user's file to the rendering in src/draw/, which is compiled
+// once.
 
 #include <cstdint>
 #include <string>
@@ -11,6 +12,7 @@
 
 namespace heed {
 
+/// What `draw` and `to_svg` show: one head of one sequence.
 struct DrawOptions {
   /// The number of queries and of keys, for stages that have no Scores in front of them.
   std::int64_t tokens = 0;
@@ -27,7 +29,7 @@ enum class PictureFormat { terminal, svg };
 /// The final score of a pair whose score was 0 before the stages.
 using BiasAt = FunctionRef<double(const Region&, std::int64_t query, std::int64_t key)>;
 
-/// `bias` is empty if no stage changes the score.
+/// The text of a picture. `bias` is empty if no stage changes the score.
 std::string render(const TiledMask& tiled_mask, BiasAt bias, const DrawOptions& options,
                    PictureFormat format);
 
@@ -39,7 +41,8 @@ struct DummyShape {
   std::int64_t head_dim;
 };
 
-/// Of operands that would suit stages with these tables. Their width is 0 if it can be.
+/// The shape of operands that would suit stages with these tables. The head dim is 0 unless a table
+/// fixes it.
 DummyShape dummy_shape(const std::vector<const TableInfo*>& tables, const DrawOptions& options);
 
 }  // namespace detail

@@ -48,8 +48,12 @@ OperandExplanation explanation_of(const BackEnd& back_end,
   explanation.space = back_end.space.name();
   list_transforms<decltype(operand.stages.template lower<Real>(0))>(explanation.transforms);
   if constexpr (BackEnd::reads_views) {
-    explanation.threads = back_end.space.concurrency();
-    explanation.cpu = cpu::OperandKernel<Real>(job, {}, explanation.threads).choice();
+    CpuExplanation& on_cpu = explanation.cpu.emplace();
+    on_cpu.threads = back_end.space.concurrency();
+    on_cpu.choice = cpu::OperandKernel<Real>(job, {}, on_cpu.threads).choice();
+#if !defined(__OPTIMIZE__)
+    on_cpu.optimised = false;
+#endif
   }
   return explanation;
 }

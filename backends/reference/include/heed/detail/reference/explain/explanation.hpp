@@ -1,7 +1,7 @@
 #pragma once
 
-// The boundary between `explain` in the user's file, which reads types, and the code that is
-// compiled once, which finds the words.
+// What `explain` finds out about a call, as plain data. Templates in the user's file fill it in,
+// and src/explain/, which is compiled once, turns it into text.
 
 #include <cstdint>
 #include <iosfwd>
@@ -16,14 +16,14 @@
 
 namespace heed::detail {
 
-/// A part of an expression that a kernel takes out of its loop.
+/// A subtree of an expression that a kernel hoists out of its loop over pairs.
 struct HoistedSubtree {
   std::string text;
   Dependence dependence;
-  bool memoised = false;  ///< for the whole call
+  bool memoised = false;  ///< whether its values are cached for the whole call
 };
 
-/// A part of an expression that stays in the loop, and is slow there.
+/// A subtree of an expression that stays in the loop over pairs, and is slow there.
 struct SlowSubtree {
   enum class Cause { gather, no_vectors, expensive };
 
@@ -31,28 +31,29 @@ struct SlowSubtree {
   Cause cause;
 };
 
+/// Whether the CPU kernel skips tiles whose weights are negligible, or why it cannot.
 enum class FarTiles { not_in_question, skipped, reads_matrix, lacks_bounds };
 
 struct CpuExplanation {
-  cpu::KernelChoice choice{};  ///< for prompts, if there are any
+  cpu::KernelChoice choice{};  ///< the prefill kernel's, if any sequence needs that
   int threads = 1;
-  bool optimised = true;  ///< whether the user's file is
+  bool optimised = true;  ///< whether the user's file is compiled with optimisation
   FarTiles far_tiles = FarTiles::not_in_question;
   std::vector<SlowSubtree> slow;
 };
 
-/// All but `chunk_bytes` is of the Form, if the kernel has one.
+/// All but `chunk_bytes` comes from the kernel's MMA traits, and is 0 for a kernel that has none.
 struct GpuExplanation {
   int chunk_bytes = 0;
-  const char* matrix_instruction = nullptr;  ///< null for the portable form
+  const char* matrix_instruction = nullptr;  ///< null if matrix cores are not used
   int head_dim = 0;
   int warps = 0;
   int lanes = 0;
 };
 
-/// A condition that bounds leave in doubt.
+/// A condition of a mask whose bounds leave tiles undecided, and the likely reason.
 struct LooseCondition {
-  /// The most telling is last.
+  /// In rising order of priority for the report.
   enum class Cause { none, intervals, table, no_bounds, score };
 
   std::string text;
@@ -71,7 +72,7 @@ struct Explanation {
 
   std::vector<HoistedSubtree> hoisted;
   std::int64_t decoded_sequences = 0;
-  bool on_cpu = false;  ///< which of the next two holds
+  bool on_cpu = false;  ///< whether `cpu` or `gpu` is filled in
   CpuExplanation cpu;
   GpuExplanation gpu;
 
@@ -80,13 +81,12 @@ struct Explanation {
   LooseCondition loose_condition;
 };
 
-/// Of an operand that runs alone.
+/// The explanation of an operand with stages that runs alone, such as `k | rope`.
 struct OperandExplanation {
   Array operand;
   const char* space = "";
   std::vector<const char*> transforms;
-  std::optional<cpu::KernelChoice> cpu;  ///< empty on a GPU
-  int threads = 1;
+  std::optional<CpuExplanation> cpu;  ///< empty on a GPU
 };
 
 /// The score before any stage.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The part of an Account that is the same on every back end.
+// Fills in what an Explanation says of the formula, which is the same on every back end.
 
 #include <concepts>
 #include <string>
@@ -25,7 +25,8 @@ void list_transforms([[maybe_unused]] std::vector<const char*>& names) {
   }
 }
 
-/// A line for each stage that was fused into a tree. `input` is what they call its `score`.
+/// Adds a line for each stage that was fused into a tree. `input` is the name printed for the
+/// placeholder `score`.
 template <class Tree>
 void list_stages([[maybe_unused]] const Tree& tree, [[maybe_unused]] const char* input,
                  [[maybe_unused]] std::vector<std::string>& lines) {
@@ -50,7 +51,8 @@ void explain_formula(const Fused& fused, Explanation& explanation) {
   explanation.mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
 }
 
-/// Of the conditions that a mask joins, the likeliest reason that it is in doubt over a box.
+/// Among the conditions that a mask joins with &&, || and !, finds the one that most likely keeps
+/// its bounds undecided over a box.
 template <class T, class Op, class... Children, class Real>
 void find_loose_condition(const Node<T, Op, Children...>& mask, const Box<Real>& box,
                           const Text& source, LooseCondition& loose_condition) {

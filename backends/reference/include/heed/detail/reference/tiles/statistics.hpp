@@ -1,6 +1,6 @@
 #pragma once
 
-// What a mask does to a kernel's tiles, as compiled code can ask it.
+// Tile statistics: how many of a kernel's tiles a mask leaves empty, partial and full.
 
 #include <cstdint>
 
@@ -10,49 +10,50 @@
 
 namespace heed::detail {
 
-/// A kernel's tiles start at the first query and at the first key in use.
+/// The size of a kernel's tiles, which start at the first query and at the first key in use.
 struct Tiling {
   std::int64_t queries = 1;
   std::int64_t keys = 1;
-  bool asks_bounds = true;  ///< if not, it evaluates any mask on every pair
+  bool asks_bounds = true;  ///< if not, the kernel evaluates the mask on every pair
 };
 
-/// Its functions take a region in use, of one head of one item.
+/// A type-erased mask, with the problem and the tiling that it is applied to. Its functions take a
+/// region of pairs in use, in one head of one sequence.
 struct TiledMask {
   Problem problem;  ///< with its settings in host memory
-  Range batches;    ///< those to count
+  Range batches;    ///< the sequences to count
   Range heads;
   Tiling tiling;
   bool masks = false;
   bool varies_by_head = false;
   bool varies_by_sequence = false;
-  std::int64_t pair_cost = 1;  ///< of `count_kept`, in evaluations of a mask
+  std::int64_t pair_cost = 1;  ///< of a pair in `count_kept`, in evaluations of a mask
 
   FunctionRef<Coverage(const Region&)> coverage;
   FunctionRef<std::int64_t(const Region&)> count_kept;  ///< from the mask's value at each pair
 };
 
-/// Over the pairs in use. The classes are those that bounds give.
+/// Counts over the pairs in use. Tiles are classed by the mask's bounds, as the kernels class them.
 struct TileCounts {
   std::int64_t empty = 0;
   std::int64_t partial = 0;
   std::int64_t full = 0;
-  std::int64_t partial_but_empty = 0;  ///< partial tiles that keep no pair after all
+  std::int64_t partial_but_empty = 0;  ///< partial tiles that keep no pair
   std::int64_t partial_but_full = 0;   ///< partial tiles that keep every pair
   std::int64_t pairs = 0;
   std::int64_t kept_pairs = 0;
 
   bool exact = true;  ///< or else all but `pairs` are scaled up from a sample of the tiles
-  Region partial_example = {};  ///< a partial tile, which is hollow if any is
+  Region partial_example = {};  ///< a partial tile; one that keeps no pair, if any does
 
   std::int64_t tiles() const { return empty + partial + full; }
 };
 
-/// As `budget`: what takes about a second.
+/// A `budget` for `count_tiles` that takes about a second.
 inline constexpr std::int64_t interactive_budget = 1 << 27;
 
-/// Its cost follows the pairs that bounds leave in doubt. It turns to a sample once it has done
-/// `budget` evaluations of the mask, or work worth as many.
+/// The cost is proportional to the pairs that the bounds leave undecided. After `budget`
+/// evaluations of the mask, or work worth as many, the rest is estimated from the tiles seen.
 TileCounts count_tiles(const TiledMask& tiled_mask, std::int64_t budget = highest<std::int64_t>);
 
 }  // namespace heed::detail

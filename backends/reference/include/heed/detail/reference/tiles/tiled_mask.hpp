@@ -1,5 +1,8 @@
 #pragma once
 
+// From a pipeline to its TiledMask. This is compiled in the user's file, for `explain`, `draw` and
+// the benchmarks.
+
 #include <boost/hana/fold_left.hpp>
 #include <cstdint>
 
@@ -27,8 +30,8 @@ struct FuseScoreStage {
   }
 };
 
-/// Checks a pipeline as `run` would, and calls `use(survey, formula)`. The formula is of the score
-/// and mask stages. The host can evaluate its mask, and if `WithScore` its score.
+/// Checks a pipeline as `run` would, and calls `use(tiled_mask, formula)`. The formula has only the
+/// score and mask stages. The host can evaluate its mask, and its score too if `WithScore`.
 template <bool WithScore, class BackEnd, class Piped, class Use>
 auto with_tiled_mask(const BackEnd& back_end, const Piped& pipeline, const Use& use) {
   using Real = AccumulatorOf<ElementIn<Piped>>;

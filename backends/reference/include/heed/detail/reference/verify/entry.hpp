@@ -15,12 +15,12 @@
 
 namespace heed::detail {
 
-/// As `most_pairs`: every row, and as many as take about a second.
+/// Values of `most_pairs`: every row, and a sample that takes about a second.
 inline constexpr std::int64_t all_pairs = highest<std::int64_t>;
 inline constexpr std::int64_t sampled_pairs = 1 << 20;
 
 /// Compares what a back end has written for a checked pipeline, to `out` and to its lse, with the
-/// reference. `most_pairs`, and an `out` that is not given, are as for `compare`.
+/// reference. `most_pairs`, and an `out` that is not present, are as for `compare`.
 template <class BackEnd, class Piped>
 Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, const Array& out,
                                std::int64_t most_pairs) {
@@ -99,7 +99,7 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
   return compare(verification, most_pairs);
 }
 
-/// Every bit set is NaN in each element type.
+/// Sets every bit of an array, which is a NaN in each floating-point type.
 struct SetBits {
   KOKKOS_FUNCTION void operator()(std::int64_t i) const { words[i] = 0xffff; }
 
@@ -145,7 +145,8 @@ Verdict verify_on(const BackEnd& back_end, const Piped& pipeline, std::int64_t m
     fault = run_for_fault(back_end, pipeline, out);
     result = array_of(out);
   } catch (const OutOfRangeError& refusal) {
-    // The one that `run` finds need not be the first.
+    // The look-up that `run` reports need not be the first that is out of range, so search for
+    // that.
     const Verdict first = compare_with_reference(back_end, pipeline, {}, most_pairs);
     return {false, first ? refusal.what() : first.message()};
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-// The boundary between `verify` in the user's file and the comparison, which is compiled once.
+// The interface from `verify` in the user's file to the comparison in src/verify/, which is
+// compiled once.
 
 #include <cstdint>
 #include <string>
@@ -34,21 +35,22 @@ class [[nodiscard]] Verdict {
 
 namespace detail {
 
-/// All is in host memory.
+/// A kernel's result, and the type-erased formula to compare it with. Every array is in host
+/// memory.
 struct Verification {
-  Problem problem;  ///< with its steps done in double, and with the kernel's `out` and `lse`
-  Element element = element_of<float>;  ///< of the operands as they were given
+  Problem problem;  ///< with operands transformed in double, and the kernel's `out` and `lse`
+  Element element = element_of<float>;  ///< of the operands before any transform
   bool on_device = false;
-  bool transforms_q_or_k = false;  ///< on Q or on K
+  bool transforms_q_or_k = false;
   bool transforms_v = false;
   std::vector<Array> vectors;  ///< tables that the score or the mask multiplies with Q
   bool mask_reads_scores = false;
 
-  FunctionRef<void(const Problem&, std::int64_t row)> reference;  ///< as DenseRows
+  FunctionRef<void(const Problem&, std::int64_t row)> reference;  ///< runs DenseRows
   FunctionRef<ErrorInterval<bool>(const InexactPoint&)> mask;
   FunctionRef<ErrorInterval<double>(const InexactPoint&)> score;
   FunctionRef<ErrorInterval<double>(const InexactPoint&)> weight;
-  FunctionRef<std::int32_t(const Point<double>&)> value_row;   ///< if there is a table of them
+  FunctionRef<std::int32_t(const Point<double>&)> value_row;   ///< if there is a value term
   FunctionRef<OutOfRange(const Point<double>&)> out_of_range;  ///< if there is any table
   FunctionRef<Coverage(const Region&)> coverage;
 
@@ -58,11 +60,11 @@ struct Verification {
 };
 
 /// Compares whole query rows that have about `most_pairs` pairs in all, or more if they are very
-/// long: the first, the last, and others spread over the items, heads and positions. With no
-/// output, it only looks for a misread.
+/// long: the first row, the last, and others spread over the sequences, heads and positions. If the
+/// problem has no output, it only searches for a look-up that is out of range.
 Verdict compare(const Verification& verification, std::int64_t most_pairs);
 
-/// For an operand that ran alone.
+/// Compares `job.to`, the result of an operand that ran alone, with the reference's `expected`.
 Verdict compare_operand(const OperandJob& job, const Array& expected);
 
 }  // namespace detail
