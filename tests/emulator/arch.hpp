@@ -1,6 +1,6 @@
 #pragma once
 
-// The emulated Machine: the instructions of a lane and of a warp, for any of the kernel's forms.
+// The emulated architecture: the instructions of a lane and of a warp, for any MMA traits.
 
 #include <array>
 #include <bit>
@@ -21,7 +21,7 @@ using detail::gpu::Address;
 using detail::gpu::Chunk;
 using detail::gpu::Pack;
 
-/// Looked up, as a product widens many.
+/// Converts by a table, since an emulated product converts many values.
 template <class T>
 float widened(T x) {
   static const auto table = [] {

@@ -45,7 +45,7 @@ template <class T, class Real, bool ReadsScore>
 inline constexpr bool heed::detail::reads<heed::test::emulator::AnyTree<T, Real, ReadsScore>,
                                           heed::detail::Input::score> = ReadsScore;
 
-// So that decoding takes its preview.
+// An erased score counts as reading the key, so that decode seeds its row max.
 template <class T, class Real>
 inline constexpr bool heed::detail::reads_key<heed::test::emulator::AnyTree<T, Real, true>> = true;
 

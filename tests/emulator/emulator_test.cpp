@@ -125,7 +125,7 @@ struct Crossed : Arch {
   }
 };
 
-/// Its supplier does not wait for a buffer to be free.
+/// Its producer does not wait for a buffer to be free.
 struct Hasty : WarpgroupArch {
   using WarpgroupArch::WarpgroupArch;
 

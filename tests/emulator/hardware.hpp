@@ -1,7 +1,7 @@
 #pragma once
 
-// Where the matrix instructions keep their operands, from the vendors' manuals. The kernel's forms
-// share nothing with this file. A is m by k, B is n by k, and C is m by n.
+// Where the matrix instructions keep their operands, from the vendors' manuals. The kernel's MMA
+// traits share nothing with this file. A is m by k, B is n by k, and C is m by n.
 
 namespace heed::test::emulator {
 

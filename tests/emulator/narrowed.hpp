@@ -1,6 +1,6 @@
 #pragma once
 
-// Runs a narrow float pipeline on each form of the GPU kernel, for cases that are written once.
+// Runs a float pipeline in float16 on an emulated GPU, for cases that are written once.
 
 #include <vector>
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr Index head_dim = 16;
 
-/// Notes the form of each launch.
+/// Notes the role of each launch.
 template <class Gpu>
 struct WatchedDevice : Device<Gpu> {
   template <class Mma, class... Arguments>

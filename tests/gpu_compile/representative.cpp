@@ -58,7 +58,8 @@ void trained(const Tensor<T>& x, const Rows& lse, const auto& variant) {
            x);
 }
 
-// sm_90 and gfx942 have the forms of sm_80 and gfx90a, and sm_90a has its own only for prompts.
+// sm_90 and gfx942 have the MMA traits of sm_80 and gfx90a, and sm_90a has its own only for
+// prefill.
 void attend([[maybe_unused]] const Tensor<float16>& half, const Tensor<bfloat16>& brain,
             const Reals& reals) {
   alibi<128>(brain, reals);

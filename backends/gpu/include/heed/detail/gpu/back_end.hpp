@@ -1,6 +1,6 @@
 #pragma once
 
-// Which kernels a call takes on a GPU.
+// The GPU back end: which kernels a call launches, and in what order.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "heed/detail/core/kernel_traits.hpp"
+#include "heed/detail/core/launch/row_teams.hpp"
 #include "heed/detail/core/launch/teams.hpp"
 #include "heed/detail/core/operand_pass.hpp"
 #include "heed/detail/gpu/backward/backward_loop.hpp"
@@ -15,12 +16,13 @@
 #include "heed/detail/gpu/checks/new_rows.hpp"
 #include "heed/detail/gpu/decode.hpp"
 #include "heed/detail/gpu/elementwise.hpp"
-#include "heed/detail/gpu/forward_loop.hpp"
+#include "heed/detail/gpu/prefill.hpp"
 #include "heed/detail/gpu/select_mma.hpp"
 
 namespace heed::detail::gpu {
 
-/// A `Device` is a Hardware that launches the kernels of its forms, as launch.hpp's does.
+/// A `Device` is a Hardware with functions that launch its kernels: launch.hpp's DeviceOf, or the
+/// emulator's.
 template <class Space, class Device>
 struct BackEndOn {
   static constexpr bool reads_views = false;
@@ -45,8 +47,8 @@ struct BackEndOn {
     return {space, job, lease};
   }
 
-  /// `HeadDimLimit` is as for `with_mma`. Steps are a kernel of their own, as many teams read each
-  /// row of K and V.
+  /// `HeadDimLimit` is as for `with_mma`. Transforms run first, in a kernel of their own, because
+  /// many teams read each row of K and V.
   template <class Traits, int HeadDimLimit, class Fused>
   void run(Problem problem, const Fused& formula, WorkspaceLease& lease) const {
     apply_transforms<typename Fused::Real, typename Traits::Element, false>(
@@ -80,7 +82,8 @@ struct BackEndOn {
     const RowStates<Real> states{lease.take<typename RowStates<Real>::Entry>(space, rows)};
     const BackwardCall<decltype(fused), Derived> call{problem, gradients, fused, derived, states};
     if (Traits::stop != Stop::scores)
-      for_each_row(backward_label(), BackwardRows<Real, true>{problem, gradients, states}, rows);
+      launch_row_teams(backward_label(), space,
+                       BackwardRows<Real, true>{problem, gradients, states}, rows);
     with_mma<Device, Plain, Role::backward, HeadDimLimit>(
         problem, [&]<class Mma>(std::type_identity<Mma>) {
           backward_queries<Mma, Plain>(call);
@@ -90,7 +93,8 @@ struct BackEndOn {
             backward_keys_or_values<Mma, Plain, Side::values>(call);
         });
     if (gradients.sink_terms.is_present())
-      for_each_row(backward_label(), BackwardRows<Real, false>{problem, gradients, states}, rows);
+      launch_row_teams(backward_label(), space,
+                       BackwardRows<Real, false>{problem, gradients, states}, rows);
   }
 
   const Space& space;
@@ -104,14 +108,6 @@ struct BackEndOn {
   static const std::string& backward_label() {
     static const std::string label = "heed::backward";
     return label;
-  }
-
-  /// With a warp for each.
-  template <class Functor>
-  void for_each_row(const std::string& label, const Functor& functor, std::int64_t rows) const {
-    launch_teams(label, functor, rows, [&](int teams) {
-      return Kokkos::TeamPolicy<Space>(space, teams, 1, is_host_space<Space> ? 1 : 32);
-    });
   }
 
   template <class Traits, class Fused>
@@ -154,24 +150,25 @@ struct BackEndOn {
         typename Traits::template With<Real, Traits::caching == Caching::plain ? Caching::plain
                                                                                : Caching::stored>;
     static const std::string label = "heed::decode";
-    with_mma<Device, ToPartials, Role::decode, HeadDimLimit>(
-        problem, [&]<class Mma>(std::type_identity<Mma>) {
-          const auto slots = decode_slots<Mma>(problem);
-          const std::int64_t heads = problem.batches() * problem.kv_heads();
-          Problem split = problem;
-          write_partials_to(split,
-                            lease.take<Real>(space, heads * slots.partials() *
-                                                        partial_pitch(problem.v.extent[3])),
-                            problem.batches(), problem.kv_heads(), slots.partials());
-          device.template launch<Mma>(space, label,
-                                      DecodeTeam<Mma, Fused, ToPartials>{split, fused, slots},
-                                      heads * slots.count(), slots.team_rows() / Mma::warp_rows);
-          const CombinePartials<Real> combine{problem, slots, split.out};
-          for_each_row(label, combine, problem.batches() * problem.heads() * combine.rows());
-        });
+    with_mma<Device, ToPartials, Role::decode, HeadDimLimit>(problem, [&]<class Mma>(
+                                                                          std::type_identity<Mma>) {
+      const auto slots = decode_slots<Mma>(problem);
+      const std::int64_t heads = problem.batches() * problem.kv_heads();
+      Problem split = problem;
+      write_partials_to(
+          split,
+          lease.take<Real>(space, heads * slots.partials() * partial_pitch(problem.v.extent[3])),
+          problem.batches(), problem.kv_heads(), slots.partials());
+      device.template launch<Mma>(space, label,
+                                  DecodeTeam<Mma, Fused, ToPartials>{split, fused, slots},
+                                  heads * slots.count(), slots.team_rows() / Mma::warp_rows);
+      const CombinePartials<Real> combine{problem, slots, split.out};
+      launch_row_teams(label, space, combine, problem.batches() * problem.heads() * combine.rows());
+    });
   }
 
-  /// Items or heads that add to the same sums go in launches of their own, one after another.
+  /// Computes dQ and the tables' gradients. Sequences or heads that add to the same rows of a table
+  /// go in separate launches, one after another.
   template <class Mma, class Traits, class Fused, class Derived>
   void backward_queries(const BackwardCall<Fused, Derived>& call) const {
     const auto& [problem, gradients, fused, derived, states] = call;

@@ -1,8 +1,8 @@
 #pragma once
 
-// Decoding is the kernel of attention.hpp in teams just large enough. Their rows are the stacked
-// queries of the heads that share K and V, and each has one split of the keys. A second kernel
-// joins their parts.
+// The decode kernel: forward_loop.hpp with split-K, as in Flash-Decoding. A team's rows are the
+// stacked queries of the heads that share K and V, and it takes one split of the keys. A second
+// kernel combines the splits' partials.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -14,16 +14,18 @@
 
 namespace heed::detail::gpu {
 
-/// How a head of K and V is cut up. A slot is one team's rows with one split. The host cannot read
-/// lengths, so each head of each item has as many slots, and as many parts, as any could need.
+/// How the work on one head of K and V is divided among teams. A slot is one team's rows with one
+/// split. The host cannot read the lengths, so every head of every sequence gets as many slots and
+/// partials as the longest could need.
 class DecodeSlots {
  public:
-  /// A team has a multiple of `min_rows`, up to `max_rows`. Only the first of them bears on the
-  /// splits, and so on the bits.
+  /// A team has a multiple of `min_rows` rows, up to `max_rows`. Only `min_rows` affects the
+  /// splits, and so the result's bits.
   DecodeSlots(const Problem& problem, int min_rows, int max_rows) : min_rows_(min_rows) {
     const std::int64_t group_size = problem.heads() / problem.kv_heads();
     const std::int64_t stack = group_size * min(problem.queries(), most_decoded_queries);
-    // Most items of a ragged batch have one query, and idle warps would crowd out other teams.
+    // Most sequences of a ragged batch have one query, so teams are sized for that: idle warps
+    // would crowd out other teams.
     const std::int64_t usual_stack = problem.is_ragged() ? group_size : stack;
     const std::int64_t teams = max<std::int64_t>(divide_up(usual_stack, max_rows), 1);
     team_rows_ = round_up(max<std::int64_t>(divide_up(usual_stack, teams), 1), min_rows);
@@ -36,7 +38,7 @@ class DecodeSlots {
   HEED_DETAIL_FUNCTION std::int64_t count() const { return count_; }
   int team_rows() const { return static_cast<int>(team_rows_); }
 
-  /// Each split has a part for each row of the stack, and the splits follow each other.
+  /// The partials of one head of K and V: for each split in turn, one for each row of the stack.
   std::int64_t partials() const { return partials_; }
 
   HEED_DETAIL_FUNCTION static std::int64_t stack_of(const Region& sequence) {
@@ -46,8 +48,8 @@ class DecodeSlots {
     return max<std::int64_t>(divide_up(sequence.keys.size(), split_keys(sequence)), 1);
   }
 
-  /// It has no rows if the slot is not in use. If a split takes several teams they are neighbours,
-  /// and so run together: the first brings a row from memory, and the others find it in L2.
+  /// The task of a slot, which has no rows if the slot is not in use. Teams that share a split have
+  /// adjacent indices, so that they should run together and all but the first find its rows in L2.
   HEED_DETAIL_FUNCTION Task task(const Problem& problem, std::int64_t index) const {
     const Region sequence = clamped_sequence(problem, index / count_ / problem.kv_heads(), 0);
     const std::int64_t teams = max<std::int64_t>(divide_up(stack_of(sequence), team_rows_), 1);
@@ -69,8 +71,10 @@ class DecodeSlots {
   }
 
  private:
+  /// Enough keys to outweigh loading Q and writing a partial. Not tuned on a GPU.
   static constexpr std::int64_t min_split_keys = 256;
 
+  /// How many of the smallest teams a stack would fill. Splits are that many times longer.
   HEED_DETAIL_FUNCTION std::int64_t row_groups(std::int64_t stack) const {
     return max<std::int64_t>(divide_up(stack, min_rows_), 1);
   }
@@ -78,7 +82,7 @@ class DecodeSlots {
     return split_length(sequence.keys.size(), min_split_keys, row_groups(stack_of(sequence)));
   }
 
-  /// As Task has them.
+  /// The last few keys up to the first query's position, or none if the split holds that position.
   HEED_DETAIL_FUNCTION static Range seed_keys(const Region& sequence, Range split) {
     constexpr std::int64_t count = 4;
     if (sequence.keys.empty()) return {};
@@ -100,7 +104,7 @@ DecodeSlots decode_slots(const Problem& problem) {
   return {problem, min_decode_warps<Mma> * Mma::warp_rows, Mma::warps * Mma::warp_rows};
 }
 
-/// What a launch runs for each slot. The problem writes parts.
+/// The decode kernel's body. The output of `problem` is the buffer of partials.
 template <class Mma, class Fused, class Traits>
 struct DecodeTeam {
   HEED_DETAIL_KERNEL void operator()(typename Mma::arch_type& arch, std::int64_t index) const {
@@ -113,7 +117,8 @@ struct DecodeTeam {
   DecodeSlots slots;
 };
 
-/// A team takes one of the first rows of a head, in use or not.
+/// The combine kernel. A team takes one of the rows of a head that decode may serve, and clears it
+/// if it is not in use.
 template <class Real>
 struct CombinePartials {
   KOKKOS_FUNCTION std::int64_t rows() const {
@@ -145,7 +150,7 @@ struct CombinePartials {
   std::int64_t first_task = 0;
 };
 
-/// Whether some item may be decoded, as far as the host can tell.
+/// Whether some sequence may be decoded, as far as the host can tell.
 inline bool needs_decode_kernel(const Problem& problem) {
   if (problem.query_batches() * problem.heads() * problem.queries() == 0) return false;
   if (problem.is_ragged() || problem.query_lengths.values.is_present()) return true;

@@ -1,7 +1,7 @@
 #pragma once
 
-// From given scores straight to scores. That is bound by memory and has no tiles: a team takes a
-// line.
+// The kernel for a pipeline from given scores to scores. It has no product and is bound by memory,
+// so it needs no tiles: a team takes one line of the matrix.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>

@@ -1,41 +1,27 @@
 #pragma once
 
-// The FlashAttention-2 style kernel, for one team. It is written once, over a Form, which says
-// where in a warp's registers the entries of a matrix lie, and multiplies them there:
-//
-//   lanes, warps, warp_rows       the team's shape, and the query rows of a warp. In decoding a
-//                                 launch may have fewer warps
-//   slices                        how many of the hardware's warps make one of those
-//   width, tile_keys, pitch       a tile in scratch: its padded features, its rows, its bytes a row
-//   rows, keys, features          how many of each a thread has: it holds scores[rows][keys] and
-//                                 output[rows][features]
-//   row, key, feature             which ones those are: the lane's first, plus lane 0's n-th
-//   load_queries, score,          Q into registers; Q times a tile of K; weights times a tile of V
-//   accumulate
-//   across_row, any               a reduction over the lanes of a row; a vote in the warp
-//   mma_warps, any_in_mma_warps the warps that multiply together, and a vote among them
-//   place                         where a byte of a row lies in its tile
-//   start_copy, finish_copy,      16 bytes from an operand into scratch
-//   await_copies, store_chunk
-//   copying_threads               how many do that
-//   has_producer, buffers         whether other warps do the copying (supplied.hpp), and into how
-//                                 many pairs of tiles
+// The forward main loop, which prefill and decode share: FlashAttention-2's loop over the tiles of
+// K and V, for one team. It is written once, over the MMA traits of common/contracts.hpp.
 
 #include <cstdint>
-#include <type_traits>
 
 #include "heed/detail/core/problem.hpp"
+#include "heed/detail/core/softmax_start.hpp"
 #include "heed/detail/gpu/common/config.hpp"
+#include "heed/detail/gpu/common/contracts.hpp"
 #include "heed/detail/gpu/common/head.hpp"
 #include "heed/detail/gpu/common/non_finite.hpp"
 #include "heed/detail/gpu/common/normalisers.hpp"
 #include "heed/detail/gpu/common/operands.hpp"
 #include "heed/detail/gpu/common/scores.hpp"
+#include "heed/detail/gpu/common/scratch_layout.hpp"
 #include "heed/detail/gpu/common/split_stream.hpp"
 #include "heed/detail/gpu/common/task.hpp"
 #include "heed/detail/gpu/common/team_vote.hpp"
 #include "heed/detail/gpu/common/tile_fetch.hpp"
+#include "heed/detail/gpu/common/tile_iterator.hpp"
 #include "heed/detail/gpu/common/tile_stream.hpp"
+#include "heed/detail/gpu/common/value_term.hpp"
 #include "heed/detail/gpu/common/weight_scaling.hpp"
 #include "heed/detail/gpu/common/write_row.hpp"
 
@@ -43,14 +29,14 @@ namespace heed::detail::gpu {
 
 template <class Mma, class Fused, class Traits>
 class Forward {
+  static_assert(MmaTraits<Mma>);
   using Arch = typename Mma::arch_type;
   using T = typename Mma::Element;
   using Real = typename Mma::Real;
   using Out = typename Traits::Out;
   using Fragments = ScoreFragments<Mma, Fused, Traits>;
-  using Normaliser = std::conditional_t<Traits::pointwise, Unnormalised<Mma>,
-                                        RowSoftmax<Mma, !Fused::changes_weights>>;
-  using Scaling = WeightScalingFor<Mma, !Traits::pointwise && !Fused::changes_weights>;
+  using Normaliser = NormaliserFor<Mma, Fused, Traits>;
+  using Scaling = WeightScalingFor<Mma, Normaliser::is_softmax && !Fused::changes_weights>;
   using Scores = typename Fragments::Scores;
   using Output = Real[Mma::rows][Mma::features];
   using Layout = ScratchLayout<Mma>;
@@ -69,7 +55,7 @@ class Forward {
     }
     if constexpr (Traits::stop == Stop::scores) {
       forward.write_matrix(lowest<Real>, [](int, Real score) { return score; });
-    } else if constexpr (Traits::stop == Stop::weights && Traits::pointwise) {
+    } else if constexpr (Traits::stop == Stop::weights && !Normaliser::is_softmax) {
       forward.write_matrix(0, [](int, Real weight) { return weight; });
     } else if constexpr (Traits::stop == Stop::weights) {
       forward.write_weights();
@@ -87,21 +73,23 @@ class Forward {
         task_(task),
         scores_(arch, problem, fused, task) {}
 
-  /// From the team's first row in scratch.
+  /// Loads each warp's rows of Q into registers. `first_row` is the team's first row in scratch.
   HEED_DETAIL_KERNEL void load_queries(Address first_row) {
     Mma::load_queries(arch_, first_row + arch_.warp() * Mma::warp_rows * Mma::pitch,
                       scores_.own_rows());
   }
 
-  /// The main loop, and the output. Returns the bits of the thread's rows that are worth
-  /// another attempt; a shrunk attempt writes only the `pending` ones.
+  /// Runs the main loop and writes the output. Returns a bit for each of the thread's rows that
+  /// needs another retry. `Retry::scaled` writes only the rows in `pending`.
   template <class Tiles>
   HEED_DETAIL_KERNEL std::uint32_t attend(Tiles& tiles, Retry retry, std::uint32_t pending) {
     Normaliser normaliser = start_normaliser();
     Scaling scaling(arch_);
     NonFiniteFixUp<Mma, Traits> fix_up(arch_, problem_, task_.pairs);
+    const ValueProduct<Mma, Fused, Traits> values(arch_, problem_, fused_, task_.pairs, scores_);
     Output out = {};
-    // With the test at the top, Clang keeps two copies of `out`.
+    // The condition is kept in a variable: with `while (tiles.next())`, Clang keeps two copies of
+    // `out`.
     for (bool more = tiles.next(); more; more = tiles.next()) {
       const Tile tile = tiles.tile();
       Scores s;
@@ -115,17 +103,18 @@ class Forward {
         if (!scores_.compute(tile, tiles.buffer(), s)) continue;
         softmax_step(tile, s, normaliser, scaling, out);
       }
-      // A branch just here keeps a compiler from loading all of V into registers before the
-      // softmax. wgmma loads nothing, and there it would part the exponentials from their rounding.
+      // The place of the fix-up's branch steers the compiler. Before P V, it stops all of V's loads
+      // from being hoisted above the softmax, where they would fill the registers. wgmma has no
+      // such loads, so there the branch comes after, and the exponentials can be interleaved with
+      // their rounding to 16 bits.
       if (!Mma::has_producer && retry != Retry::none) fix_up.note(tile, s);
-      Mma::accumulate(arch_, s, tiles.buffer() + Layout::tile, out);
-      if constexpr (Fused::has_value_term) add_value_rows(tile, s, value_scale<Real>(retry), out);
+      values.accumulate(tile, s, tiles.buffer() + Layout::tile, value_scale<Real>(retry), out);
       if (Mma::has_producer && retry != Retry::none) fix_up.note(tile, s);
     }
     normaliser.finish();
     scaling.finish(out);
     fix_up.add_to(out);
-    if constexpr (!Traits::pointwise) write_statistics(normaliser);
+    if constexpr (Normaliser::is_softmax) write_statistics(normaliser);
     return write_rows(retry, pending, normaliser, out);
   }
 
@@ -152,32 +141,15 @@ class Forward {
     scaling.apply(s, out);
   }
 
-  HEED_DETAIL_KERNEL void add_value_rows(const Tile& tile, const Scores& weights, Real scale,
-                                         Output& out) const {
-    scores_.for_each_value_row(tile, weights, [&](int row, const Real(&sums)[Mma::rows]) {
-      const int lane = opaque(arch_.lane());
-      HEED_DETAIL_UNROLL
-      for (int f = 0; f < Mma::features; ++f) {
-        const int feature = Mma::feature(lane, f);
-        if (feature >= problem_.value_table.extent[3]) continue;
-        HEED_DETAIL_UNROLL
-        for (int r = 0; r < Mma::rows; ++r) {
-          const Head<const T> table(problem_.value_table, 0, scores_.head(r));
-          const Real x = scale * static_cast<Real>(arch_.read(table.at(row, feature)));
-          out[r][f] += sums[r] != 0 ? sums[r] * x : 0;
-        }
-      }
-    });
-  }
-
   HEED_DETAIL_KERNEL Normaliser start_normaliser() const {
-    return {arch_,
-            [&](int r) { return SoftmaxStart<Real>(problem_, scores_.head(r), task_.has_sink); },
-            scores_.unit()};
+    return {
+        arch_,
+        [&](int r) { return SoftmaxStart<Real>(problem_, scores_.head(r), task_.is_first_split); },
+        scores_.unit()};
   }
 
   HEED_DETAIL_KERNEL void write_output() {
-    clear_team_votes<Mma>(arch_);  // the stream has barriers
+    clear_team_votes<Mma>(arch_);  // the stream's barriers order this before the votes
     std::uint32_t pending = 0;
     HEED_DETAIL_ROLLED
     for (int number = 0;; ++number) {
@@ -191,6 +163,11 @@ class Forward {
   HEED_DETAIL_KERNEL std::uint32_t write_rows(Retry retry, std::uint32_t pending,
                                               const Normaliser& normaliser,
                                               const Output& out) const {
+    // Under a seeded max a row sum may be so small that its reciprocal overflows. Such a row, sum
+    // and output alike, is first lifted by a power of two. A lifted sum stays below 1, so the
+    // output stays finite. Any sum that is not lifted is still a normal float after `value_scale`.
+    constexpr Real tiny_sum = 0x1p-90;
+    constexpr Real tiny_sum_lift = 0x1p88;
     const bool whole_rows = retry != Retry::scaled;
     std::uint32_t non_finite = 0;
     HEED_DETAIL_UNROLL
@@ -198,8 +175,7 @@ class Forward {
       const bool wanted =
           scores_.row(r) < scores_.rows_in_use() && (whole_rows || (pending >> r & 1) != 0);
       const Real row_sum = normaliser.row_sum(r);
-      // Under a foreseen peak a total may be too small to have a reciprocal.
-      const Real lift = decodes && row_sum < Real{0x1p-90} ? Real{0x1p88} : 1;
+      const Real lift = decodes && row_sum < tiny_sum ? Real{tiny_sum_lift} : 1;
       const Real factor = row_sum == 0 ? 0 : 1 / (row_sum * lift * value_scale<Real>(retry));
       Real zero_if_finite = 0;
       Out values[Mma::features];
@@ -209,13 +185,14 @@ class Forward {
         zero_if_finite += 0 * out[r][f];
       }
       write_row<Mma>(arch_, output(), query(r), values, wanted, whole_rows);
-      // A row with a NaN score stays NaN.
+      // No retry can mend a row that has a NaN score.
       if (wanted && is_nan(zero_if_finite) && !is_nan(row_sum)) non_finite |= 1U << r;
     }
     return non_finite;
   }
 
-  /// The scores are computed twice, as the output may be too narrow to hold them in between.
+  /// Writes the softmax weights. The scores are computed twice, once for the row sums and once for
+  /// the weights, because the output's type may be too narrow to hold them in between.
   HEED_DETAIL_KERNEL void write_weights() {
     Normaliser softmax = start_normaliser();
     for (auto tiles = stream(); tiles.next();) {
@@ -235,7 +212,7 @@ class Forward {
   template <class OfScore>
   HEED_DETAIL_KERNEL void write_matrix(Real masked, const OfScore& of_score) {
     const Head<Out> to = output();
-    std::int64_t unwritten = problem_.keys();  // the columns before this
+    std::int64_t unwritten = problem_.keys();  // the columns before this one are still to write
     for (auto tiles = stream(); tiles.next();) {
       const Tile tile = tiles.tile();
       fill(task_.pairs.queries, {tile.first_key + tile.keys, unwritten}, masked);
@@ -280,7 +257,7 @@ class Forward {
     }
   }
 
-  // In decoding, the output holds parts, and has a head for each of K's.
+  // In decode the output is the buffer of split-K partials, which has one head for each head of K.
 
   HEED_DETAIL_KERNEL std::int64_t query(int r) const {
     return (decodes ? task_.first_partial : task_.pairs.queries.begin) +
@@ -298,18 +275,6 @@ class Forward {
   const Fused& fused_;
   const Task& task_;
   Fragments scores_;
-};
-
-/// What a launch runs for each task of the prompts.
-template <class Mma, class Fused, class Traits>
-struct PrefillTeam {
-  HEED_DETAIL_KERNEL void operator()(typename Mma::arch_type& arch, std::int64_t index) const {
-    Forward<Mma, Fused, Traits>::run(
-        arch, problem, fused, uniform(arch, task_of(problem, Mma::warps * Mma::warp_rows, index)));
-  }
-
-  Problem problem;
-  Fused fused;
 };
 
 }  // namespace heed::detail::gpu

@@ -1,6 +1,6 @@
 #pragma once
 
-// The GPU that Kokkos was built for, and how a form's kernels are launched on it.
+// Selects the architecture that Kokkos was built for, and launches kernels on it.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -10,6 +10,7 @@
 #include "heed/detail/core/launch/teams.hpp"
 #include "heed/detail/gpu/back_end.hpp"
 #include "heed/detail/gpu/cdna/arch.hpp"
+#include "heed/detail/gpu/common/scratch_layout.hpp"
 #include "heed/detail/gpu/portable/arch.hpp"
 #include "heed/detail/gpu/select_mma.hpp"
 #include "heed/detail/gpu/sm80/arch.hpp"
@@ -21,6 +22,8 @@ namespace heed::detail::gpu {
 template <class Space>
 using MemberOf = typename Kokkos::TeamPolicy<Space>::member_type;
 
+/// The Hardware that Kokkos's architecture macros select. Any GPU not listed takes the portable
+/// one.
 template <class Space>
 struct HardwareOf : Hardware<PortableArch<MemberOf<Space>>> {};
 
@@ -45,7 +48,8 @@ struct HardwareOf<Kokkos::HIP> : Hardware<PortableArch<MemberOf<Kokkos::HIP>>, C
 };
 #endif
 
-/// The size of its scratch is part of its name, for tools that read a compiled kernel.
+/// The functor that Kokkos launches. `ScratchBytes` is a template argument so that tools can read
+/// it from the compiled kernel's name.
 template <class Mma, class Team, int ScratchBytes>
 struct Launch {
   template <class Member>
@@ -59,6 +63,7 @@ struct Launch {
   std::int64_t first_task = 0;
 };
 
+/// The Hardware, with the functions that launch its kernels.
 template <class Space>
 struct DeviceOf : HardwareOf<Space> {
   /// Every thread of a team calls `team(machine, task)`, for each task.
@@ -66,7 +71,9 @@ struct DeviceOf : HardwareOf<Space> {
   static void launch(const Space& space, const std::string& label, const Team& team,
                      std::int64_t tasks, int warps = Mma::warps) {
     constexpr int bytes = ScratchLayout<Mma>::bytes;
-    static_assert(bytes < 47 << 10, "Kokkos 4 gives a CUDA team less than 48 KiB");
+    // Of a block's 48 KiB, 1 KiB is left for Kokkos's own use and for alignment.
+    constexpr int max_scratch_bytes = 47 << 10;
+    static_assert(bytes < max_scratch_bytes, "Kokkos 4 gives a CUDA team less than 48 KiB");
     using Bounds = Kokkos::LaunchBounds<Mma::warps * Mma::lanes, Mma::min_blocks_per_sm>;
     launch_teams(label, Launch<Mma, Team, bytes>{team}, tasks, [&](int teams) {
       // Kokkos aligns scratch to 8 bytes only.
@@ -81,7 +88,7 @@ struct DeviceOf : HardwareOf<Space> {
 #if defined(KOKKOS_ENABLE_CUDA)
     gpu::launch_warp_specialised<Mma, Traits>(arguments...);
 #else
-    static_assert(never<Mma>, "only Hopper has a supplier");
+    static_assert(never<Mma>, "only Hopper has a producer");
 #endif
   }
 };

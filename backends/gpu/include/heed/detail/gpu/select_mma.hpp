@@ -12,7 +12,8 @@
 
 namespace heed::detail::gpu {
 
-/// What a kind of GPU offers: the form on its matrix cores, if any, and the machines of both forms.
+/// Selects the MMA traits for one kind of GPU. `MatrixMma`, on the architecture `Matrix`, serves
+/// 16-bit operands up to head dim 256, and sliced heads. PortableMma, on `Plain`, serves the rest.
 template <class Plain, class Matrix = Plain,
           template <class, class, int, Role> class MatrixMma = PortableMma>
 struct Hardware {
@@ -26,8 +27,8 @@ struct Hardware {
                          PortableMma<Plain, T, HeadDim, For>>>;
 };
 
-/// wgmma serves where both products are wanted; any other pipeline is bound by memory. At width
-/// 256, Q and the output would leave it too few registers.
+/// Hopper's Hardware. wgmma serves prefill that has both products; any other pipeline is bound by
+/// memory. At head dim 256, Q and the output would leave too few registers for it.
 template <class Plain, class Warp, class Warpgroup>
 struct HopperHardware {
   static constexpr bool has_matrix_cores = true;
@@ -39,7 +40,7 @@ struct HopperHardware {
       typename Hardware<Plain, Warp, Sm80Mma>::template Mma<Traits, HeadDim, For>>;
 };
 
-/// Head widths are padded to one of these, and a kernel is compiled for each that may be needed.
+/// Head dims are padded to one of these, and a kernel is compiled for each that may be needed.
 constexpr int padded_head_dim(std::int64_t head_dim, bool may_slice) {
   if (head_dim <= 64) return 64;
   if (head_dim <= 128) return 128;
@@ -47,8 +48,8 @@ constexpr int padded_head_dim(std::int64_t head_dim, bool may_slice) {
   return may_slice && head_dim <= sliced_head_dim ? sliced_head_dim : max_head_dim;
 }
 
-/// Calls `use(std::type_identity<Form>)` with the form for a problem. `HeadDimLimit` is the
-/// greatest head width that the pipeline's type allows, or 0 if it does not say.
+/// Calls `use(std::type_identity<Mma>)` with the MMA traits for a problem. `HeadDimLimit` is the
+/// largest head dim that the pipeline's type allows, or 0 if the type does not say.
 template <class Gpu, class Traits, Role For, int HeadDimLimit, class Use>
 void with_mma([[maybe_unused]] const Problem& problem, const Use& use) {
   constexpr bool may_slice =

@@ -56,6 +56,20 @@ KOKKOS_FUNCTION Real max_across_lanes([[maybe_unused]] const Team& team, std::in
   return max(found, Real{0});
 }
 
+/// Gives all lanes the sum of each `value(n)`.
+template <class Real, class Team, class Value>
+KOKKOS_FUNCTION Real sum_across_lanes([[maybe_unused]] const Team& team, std::int64_t count,
+                                      const Value& value) {
+  Real sum = 0;
+  const auto add = [&](std::int64_t n, Real& so_far) { so_far += value(n); };
+  if constexpr (is_lone_thread<Team>) {
+    for (std::int64_t n = 0; n < count; ++n) add(n, sum);
+  } else {
+    Kokkos::parallel_reduce(Kokkos::ThreadVectorRange(team, count), add, sum);
+  }
+  return sum;
+}
+
 template <class Team, class Action>
 KOKKOS_FUNCTION void in_one_lane([[maybe_unused]] const Team& team, const Action& action) {
   if constexpr (is_lone_thread<Team>) {

@@ -1,8 +1,9 @@
 #pragma once
 
-// The backward kernel, for one team, on the forms of ../attention.hpp. A team keeps some rows of
-// the gradient of one operand in registers, and all the tiles that add to them pass by, so nothing
-// is summed across teams. It is launched once for each operand. That of Q also serves the tables.
+// The backward main loop, for one team, over the MMA traits of common/contracts.hpp. The kernel is
+// launched once for each of dQ, dK and dV. A team keeps some rows of that gradient in registers and
+// visits every tile that adds to them, recomputing P, so nothing is summed across teams. The launch
+// for dQ also computes the tables' gradients.
 
 #include <cmath>
 #include <cstdint>
@@ -11,10 +12,13 @@
 #include "heed/detail/gpu/backward/fetch.hpp"
 #include "heed/detail/gpu/backward/rows.hpp"
 #include "heed/detail/gpu/backward/tables.hpp"
+#include "heed/detail/gpu/backward/value_term.hpp"
+#include "heed/detail/gpu/common/contracts.hpp"
 #include "heed/detail/gpu/common/non_finite.hpp"
 #include "heed/detail/gpu/common/normalisers.hpp"
 #include "heed/detail/gpu/common/operands.hpp"
 #include "heed/detail/gpu/common/scores.hpp"
+#include "heed/detail/gpu/common/task.hpp"
 #include "heed/detail/gpu/common/team_vote.hpp"
 #include "heed/detail/gpu/common/tile_stream.hpp"
 #include "heed/detail/gpu/common/weight_scaling.hpp"
@@ -33,6 +37,7 @@ struct BackwardCall {
 
 template <class Mma, class Fused, class Derived, class Traits, Side Of>
 class Backward {
+  static_assert(MmaTraits<Mma>);
   using Arch = typename Mma::arch_type;
   using T = typename Mma::Element;
   using Real = typename Mma::Real;
@@ -40,8 +45,9 @@ class Backward {
 
   static constexpr bool transposed = Of != Side::queries;
   static constexpr bool has_values = Traits::stop == Stop::output;
-  static constexpr bool softmax = Traits::stop != Stop::scores && !Traits::pointwise;
-  /// The tile that the last product reads.
+  static constexpr bool softmax =
+      Traits::stop != Stop::scores && NormaliserFor<Mma, Fused, Traits>::is_softmax;
+  /// The offset in a buffer of the last product's right operand: K for dQ, Q for dK, and dO for dV.
   static constexpr Address factor_tile = Of == Side::values ? Layout::tile : 0;
 
   using Fragments = ScoreFragments<Mma, Fused, Traits, transposed>;
@@ -51,7 +57,8 @@ class Backward {
   using Stream = TileStream<Mma, GradientFetch<Mma, Fused, Traits, transposed>>;
 
  public:
-  /// The team's rows are the task's queries, or else its keys, which then meet all their heads.
+  /// For dQ the team's rows are the task's queries. For dK and dV they are its keys, and the team
+  /// loops over all the query heads that share them.
   HEED_DETAIL_KERNEL Backward(Arch& arch, const BackwardCall<Fused, Derived>& call, Task& task)
       : arch_(arch),
         call_(call),
@@ -60,7 +67,8 @@ class Backward {
         scores_(arch, call.problem, call.fused, task),
         tables_(arch, call.derived) {}
 
-  /// Without `wants_gradient`, it only refines the rows' states.
+  /// Without `wants_gradient`, only refines the rows' states, which the launches for dK and dV
+  /// read.
   HEED_DETAIL_KERNEL void run(bool wants_gradient) {
     clear_team_votes<Mma>(arch_);
     arch_.barrier();
@@ -71,8 +79,8 @@ class Backward {
     if constexpr (Of == Side::queries && softmax) {
       if (refines) refine_rows();
     }
-    // A product cannot leave out the NaN of a masked pair, so rows that are not finite are done
-    // again.
+    // A matrix product cannot skip the NaN of a masked pair, so if a result is not finite, the team
+    // retries with such entries zeroed.
     HEED_DETAIL_ROLLED
     for (bool guarded = false; wants_gradient; guarded = true) {
       Sums sums = {};
@@ -101,7 +109,7 @@ class Backward {
     return Stream(arch_, problem_, call_.gradients, call_.fused, pairs_);
   }
 
-  /// A query that is not in use stands for the last that is.
+  /// A query that is not in use gets the state of the last one in use.
   HEED_DETAIL_KERNEL RowState<Real>& state(std::int64_t query) const {
     return call_.states.at(problem_, pairs_.batches.begin, pairs_.heads.begin,
                            min(query, pairs_.queries.end - 1));
@@ -129,6 +137,7 @@ class Backward {
     return coarse;
   }
 
+  /// Recomputes the row max and row sum of rows whose saved log-sum-exp is too coarse to give P.
   HEED_DETAIL_KERNEL void refine_rows() {
     RowSoftmax<Mma, false> exact(
         arch_, [&](int) { return SoftmaxStart<Real>(problem_, pairs_.heads.begin); }, 1);
@@ -145,6 +154,7 @@ class Backward {
     arch_.barrier();
   }
 
+  /// The main loop, over the tiles of one head.
   HEED_DETAIL_KERNEL void accumulate_tiles(bool guarded, [[maybe_unused]] Scaling& scaling,
                                            [[maybe_unused]] Sums& sums) {
     Stream tiles = stream();
@@ -163,8 +173,8 @@ class Backward {
     }
   }
 
-  /// Gives the final weights for V, and else the gradient of the source's scores. Returns false if
-  /// the warp keeps no pair.
+  /// Computes the left operand of the last product: the final weights for dV, and otherwise dS, the
+  /// gradient of the source's scores. Returns false if the warp keeps no pair.
   HEED_DETAIL_KERNEL bool tile_gradient(const Tile& tile, Address buffer,
                                         [[maybe_unused]] bool adds_to_tables, Scores& result) {
     typename Fragments::Kept kept = 0;
@@ -184,19 +194,18 @@ class Backward {
       Fragments::for_each_pair(
           [&](int r, int i) { weights[r][i] = weight(weights[r][i], state_at(r, i)); });
     }
-    if constexpr (Of == Side::values || (Of == Side::queries && Fused::has_value_term)) {
+    if constexpr (Of == Side::values) {
       copy(weights, result);
       scores_.reweight(tile, result);
+    } else {
       if constexpr (Of == Side::queries) {
-        if (adds_to_tables) tables_.template add<Flow::value>(scores_, tile, result, weights);
+        if (adds_to_tables) add_final_weight_terms<Fused>(scores_, tile, weights, tables_);
       }
-    }
-    if constexpr (Of != Side::values) {
       weight_gradient(tile, buffer, result);
       if constexpr (Of == Side::queries) {
         if (adds_to_tables) tables_.template add<Flow::weight>(scores_, tile, result, weights);
       }
-      scores_.reweight(tile, result);  // a factor, and so its own transpose
+      scores_.reweight(tile, result);  // weight stages only multiply, so dP takes the same factor
       if constexpr (softmax) {
         Fragments::for_each_pair([&](int r, int i) {
           result[r][i] =
@@ -216,10 +225,11 @@ class Backward {
     return true;
   }
 
+  /// Recomputes an entry of P from its final score.
   HEED_DETAIL_KERNEL static Real weight(Real score, const RowState<Real>& state) {
     if constexpr (softmax) {
       Real gap = unfused_difference(score, state.peak);
-      gap = gap > 0 ? 0 : gap;  // the peak may have been rounded
+      gap = gap > 0 ? 0 : gap;  // the saved row max may have been rounded down
       if constexpr (Mma::on_matrix_cores) {
         gap = Arch::exp2(gap * std::numbers::log2e_v<Real>);
       } else {
@@ -230,6 +240,7 @@ class Backward {
     return score == 0 ? 0 : score * state.factor;
   }
 
+  /// dP: the product dO V^T, or the caller's gradient if the pipeline ends before the values.
   HEED_DETAIL_KERNEL void weight_gradient(const Tile& tile, [[maybe_unused]] Address buffer,
                                           Scores& s) const {
     if constexpr (has_values) {
@@ -239,14 +250,11 @@ class Backward {
     } else {
       scores_.template load<Real>(call_.gradients.d_out, tile, s);
     }
-    if constexpr (Fused::has_value_term) {
-      Fragments::for_each_pair([&](int r, int i) {
-        s[r][i] = value_of(call_.derived.gain, scores_.point(tile, r, i, s[r][i]));
-      });
-    }
+    complete_weight_gradient<Fused>(scores_, call_.derived, tile, s);
   }
 
-  /// What a kept pair would have taken from such an entry is NaN already.
+  /// Zeroes the entries of a tile that are not finite. That hides nothing: for a kept pair, the
+  /// other operand of the product is already NaN.
   HEED_DETAIL_KERNEL void zero_non_finite(Address tile) const {
     arch_.barrier();
     HEED_DETAIL_ROLLED
@@ -301,10 +309,11 @@ class Backward {
   Region& pairs_;
   Fragments scores_;
   TableTerms<Mma, Fragments, Derived> tables_;
-  typename Mma::Queries second_rows_ = {};  ///< of the output's gradient, or of V
+  typename Mma::Queries second_rows_ = {};  ///< the team's rows of dO, or of V if transposed
 };
 
-/// What a launch runs for each block of rows of some items and heads.
+/// The backward kernel's body. A task is one block of rows of one head, among `batches` and
+/// `heads`.
 template <class Mma, class Fused, class Derived, class Traits, Side Of>
 struct BackwardTeam {
   static constexpr int team_rows = Mma::warps * Mma::warp_rows;

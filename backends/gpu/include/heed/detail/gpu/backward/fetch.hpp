@@ -10,7 +10,7 @@
 
 namespace heed::detail::gpu {
 
-/// As TileFetch, for the tiles of K and V; or if `Transposed`, of Q and the output's gradient.
+/// The backward pass's TileFetch. It fetches tiles of K and V, or if `Transposed`, of Q and dO.
 template <class Mma, class Fused, class Traits, bool Transposed>
 class GradientFetch {
   using Arch = typename Mma::arch_type;

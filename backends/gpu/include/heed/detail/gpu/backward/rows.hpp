@@ -1,15 +1,17 @@
 #pragma once
 
-// The kernels that come before and after the tiles, with a team for each query row.
+// The small kernels that run before and after the backward main loop, with a team for each query
+// row.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
 
 #include "heed/detail/core/backward/gradients.hpp"
+#include "heed/detail/core/launch/row_teams.hpp"
 
 namespace heed::detail::gpu {
 
-/// A RowState for each query, each of which one load brings.
+/// A RowState for each query, aligned so that one load reads it.
 template <class Real>
 struct RowStates {
   struct alignas(4 * sizeof(Real)) Entry {
@@ -27,6 +29,8 @@ struct RowStates {
   Entry* entries;
 };
 
+/// If `Starts`, computes each row's RowState, with FlashAttention's delta = sum(O * dO). Otherwise
+/// writes each row's term of the sink's gradient.
 template <class Real, bool Starts>
 struct BackwardRows {
   template <class Member>
@@ -40,28 +44,22 @@ struct BackwardRows {
     RowState<Real>& state = states.at(problem, batch, head, row);
     if constexpr (Starts) {
       const RowState<Real> found = start(team, batch, head, row);
-      Kokkos::single(Kokkos::PerTeam(team), [&] { state = found; });
+      in_one_lane(team, [&] { state = found; });
     } else {
-      Kokkos::single(Kokkos::PerTeam(team),
-                     [&] { state.write_sink_term(problem, gradients, batch, head, row); });
+      in_one_lane(team, [&] { state.write_sink_term(problem, gradients, batch, head, row); });
     }
   }
 
-  /// A guarded product takes the output's gradient to be finite. If it is not, the factor is NaN,
-  /// and so that still reaches the keys that the row weighs.
+  /// A guarded retry zeroes the entries of dO that are not finite. So a row that has one gets a NaN
+  /// factor, through which the NaN still reaches the keys that have weight in that row.
   template <class Member>
   KOKKOS_FUNCTION RowState<Real> start(const Member& team, std::int64_t batch, std::int64_t head,
                                        std::int64_t row) const {
     const auto sum_of = [&](const auto& term) {
-      Real sum = 0;
-      Kokkos::parallel_reduce(
-          Kokkos::ThreadVectorRange(team, problem.out.extent[3]),
-          [&](std::int64_t f, Real& so_far) {
-            so_far += term(problem.out.real<Real>(batch, head, row, f),
-                           gradients.d_out.real<Real>(batch, head, row, f));
-          },
-          sum);
-      return sum;
+      return sum_across_lanes<Real>(team, problem.out.extent[3], [&](std::int64_t f) {
+        return term(problem.out.real<Real>(batch, head, row, f),
+                    gradients.d_out.real<Real>(batch, head, row, f));
+      });
     };
     RowState<Real> state;
     if (has_softmax(problem)) {

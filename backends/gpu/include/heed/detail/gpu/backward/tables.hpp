@@ -10,8 +10,8 @@
 
 namespace heed::detail::gpu {
 
-/// A thread's terms of the tables' gradients. It keeps no reference to the fragments: an object
-/// that points into itself cannot be split into registers.
+/// Sums a thread's terms of the tables' gradients. It keeps no reference to the score fragments,
+/// since the compiler cannot split an object that points into itself into registers.
 template <class Mma, class Fragments, class Derived>
 class TableTerms {
   using Arch = typename Mma::arch_type;
@@ -22,7 +22,8 @@ class TableTerms {
   HEED_DETAIL_KERNEL TableTerms(Arch& arch, const Derived& derived)
       : arch_(arch), derived_(derived) {}
 
-  /// `gradient` is that of the flow's expression, in which `score` stands for `scores`.
+  /// Adds the terms of the table reads in one Flow. `gradient` is the gradient of that flow's
+  /// expression, and `scores` are the values of the expression's `score` input.
   template <Flow In>
   HEED_DETAIL_KERNEL void add(const Fragments& fragments, const Tile& tile, const Scores& gradient,
                               const Scores& scores) {
@@ -46,7 +47,8 @@ class TableTerms {
   }
 
  private:
-  /// The lanes of a row take turns where they could meet at an entry that is not exact.
+  /// Calls `add`. The lanes of a row take turns if they could add to the same entry and its sum is
+  /// not exact, so that the order of the additions is fixed.
   template <class Add>
   HEED_DETAIL_KERNEL void in_turn(const TableSums& sums, const Add& add) const {
     if (!sums.wanted()) return;

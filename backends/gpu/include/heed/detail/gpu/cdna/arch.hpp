@@ -1,11 +1,12 @@
 #pragma once
 
-// The builtins behind CdnaMma.
+// The architecture of AMD's CDNA GPUs: the builtins that CdnaMma uses. See common/contracts.hpp.
 
 #include <Kokkos_Core.hpp>
 #include <concepts>
 #include <cstdint>
 
+#include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/gpu/portable/arch.hpp"
 #include "heed/dsl/float16.hpp"
 
@@ -36,12 +37,12 @@ class CdnaArch : public PortableArch<Kokkos::TeamPolicy<Kokkos::HIP>::member_typ
     return __builtin_amdgcn_ballot_w64(condition) != 0;
   }
 
-  /// Of the first 32 lanes.
+  /// The votes of the first 32 lanes.
   HEED_DETAIL_KERNEL static std::uint32_t ballot(bool condition) {
     return static_cast<std::uint32_t>(__builtin_amdgcn_ballot_w64(condition));
   }
 
-  /// What a lane has written before this, the others of its wavefront see after it.
+  /// Makes a lane's earlier writes visible to the other lanes of its wavefront.
   HEED_DETAIL_KERNEL static void sync_warp() {
     __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
     __builtin_amdgcn_wave_barrier();

@@ -8,12 +8,12 @@
 
 namespace heed::detail::gpu {
 
-/// A Form, as attention.hpp describes it.
+/// MMA traits: see common/contracts.hpp.
 ///
-/// Both products are computed transposed, with the queries as columns. Lane l then has query l %
-/// 16, and the four keys or features from 4 (l / 16), in operands and results alike, so weights
-/// stay in their lanes on the way from one product to the other. With a tile's rows padded, the 16
-/// rows of 8 bytes that are read together cover all 32 banks.
+/// Both products are computed transposed, with the queries as columns. Lane l then holds query
+/// l % 16 and the four keys or features from 4 (l / 16), in operands and results alike, so weights
+/// need no shuffle between the two products. A tile's rows are padded by 8 bytes, so that the 16
+/// rows read together cover all 32 banks.
 template <class Arch, class T, int HeadDim, Role For = Role::prefill>
 class CdnaMma : public StagedCopy<Arch, 2>, public WarpMma<Arch, 2 * HeadDim + 8, For> {
   static constexpr int dim_blocks = slice_dim<HeadDim> / 16;
@@ -23,6 +23,7 @@ class CdnaMma : public StagedCopy<Arch, 2>, public WarpMma<Arch, 2 * HeadDim + 8
   using Element = T;
   using Real = float;
 
+  /// A second row reuses each load of K and V, where there are registers for its output.
   static constexpr int rows = HeadDim <= 128 && For == Role::prefill ? 2 : 1;
 
   static constexpr int head_dim = slice_dim<HeadDim>;
@@ -30,9 +31,9 @@ class CdnaMma : public StagedCopy<Arch, 2>, public WarpMma<Arch, 2 * HeadDim + 8
   static constexpr int warps = For == Role::decode ? 8 : 4;
   static constexpr int copying_threads = (For == Role::decode ? 1 : warps) * lanes;
   static constexpr int warp_rows = 16 * rows;
-  static constexpr int tile_keys =
-      HeadDim == 64 ? 32 : 16;  ///< up to 128, two teams fit a unit's LDS
-  /// On AMD, room for a second wavefront also keeps MFMA's sums out of the accumulator registers.
+  /// Up to head dim 128, this lets two teams share a compute unit's LDS.
+  static constexpr int tile_keys = HeadDim == 64 ? 32 : 16;
+  /// Asking for two resident wavefronts also keeps MFMA's sums out of the accumulator registers.
   static constexpr int min_blocks_per_sm = 2;
   static constexpr bool on_matrix_cores = true;
   using WarpMma<Arch, 2 * HeadDim + 8, For>::pitch;
@@ -111,8 +112,9 @@ class CdnaMma : public StagedCopy<Arch, 2>, public WarpMma<Arch, 2 * HeadDim + 8
   }
 
  private:
-  // A lane's part of a 16 by 16 block of a tile lies along a row, and of its transpose, down a
-  // column. With the lane's address kept whole, each load's own offset folds into its instruction.
+  // A lane's part of a 16 by 16 block lies along a row of the tile, or for the transposed block,
+  // down a column. The lane's base address is opaque, so each load's constant offset is folded into
+  // its instruction.
 
   HEED_DETAIL_KERNEL static Address along_row(Arch& arch, Address tile) {
     return opaque(tile + row(arch.lane(), 0) * pitch + 2 * feature(arch.lane(), 0));

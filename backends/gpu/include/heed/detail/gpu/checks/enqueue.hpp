@@ -1,7 +1,8 @@
 #pragma once
 
-// A call on a GPU cannot read its Views, so small kernels ahead of its own check what they hold,
-// and report to the workspace. Each is launched only if the host cannot rule its fault out.
+// The host cannot read a GPU call's Views, so small kernels check their contents ahead of the
+// attention kernel, and report faults to the workspace. Each is launched only if the host cannot
+// rule its fault out.
 
 #include <cstdint>
 #include <string>
@@ -40,8 +41,8 @@ void enqueue_positions_check([[maybe_unused]] const Space& space, const Batch& s
   });
 }
 
-/// The formula must have its projections, and should have its pyramids. `T` is the type to which
-/// the back end rounds Q and K after their steps.
+/// The formula's projections must be computed already, and its min/max trees should be, for speed.
+/// `T` is the type to which the back end rounds Q and K after their transforms.
 template <class T, class Space, class Fused>
 void enqueue_formula_check([[maybe_unused]] const Space& space,
                            [[maybe_unused]] const Problem& problem, const Fused& fused,
@@ -58,12 +59,13 @@ void enqueue_formula_check([[maybe_unused]] const Space& space,
                                                        lease);
     }
     check.faults = lease.fault_slot(space);
-    // On AMD the functions that it calls may need more registers than a block of 1024 threads has.
+    // Blocks are limited to 256 threads: on AMD, the functions that the check calls may need more
+    // registers than a thread has in a block of 1024.
     for_each_index<Kokkos::LaunchBounds<256, 1>>(check_label(), space, check.threads(), check);
   }
 }
 
-/// For an operand that runs alone.
+/// The checks of an operand whose transforms are run without attention.
 template <class Space, class Transforms>
 void enqueue_operand_checks(const Space& space, const OperandJob& job, const Transforms& transforms,
                             WorkspaceLease& lease) {
@@ -71,7 +73,7 @@ void enqueue_operand_checks(const Space& space, const OperandJob& job, const Tra
   enqueue_positions_check(space, job, job.side, transforms, lease);
 }
 
-/// All three, for a pipeline.
+/// The checks of a pipeline: its settings, its positions and its formula.
 template <class T, class Space, class Fused>
 void enqueue_checks(const Space& space, const Problem& problem, const Fused& fused,
                     WorkspaceLease& lease) {

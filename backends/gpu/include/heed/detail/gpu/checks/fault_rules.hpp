@@ -1,8 +1,8 @@
 #pragma once
 
-// The rules that dsl/tree/misreads.hpp applies to an expression in device code, where besides a
-// look-up out of range it must find an integer that overflows, and a position that a stage cannot
-// serve.
+// The rules with which dsl/tree/out_of_range.hpp searches an expression in device code. They find
+// three faults: a look-up out of range, an integer that overflows, and a position that a stage
+// cannot serve.
 
 #include <Kokkos_Core.hpp>
 #include <concepts>
@@ -30,15 +30,15 @@ inline constexpr bool may_fault<Node<T, Op, Children...>> =
 struct Label {
   const void* key = nullptr;  ///< the table's TableInfo, or the Confine's stage
   Culprit culprit;
-  unsigned broadcast_axes = 0;  ///< a bit for each that takes any index
+  unsigned broadcast_axes = 0;  ///< a bit for each axis that accepts any index
 };
 
-/// As Misread, for any of the three faults.
+/// One of the three faults, and whether it may or must happen.
 struct PossibleFault {
   Interval<bool> happens{};
   DeviceFault::Cause cause = DeviceFault::Cause::index;
   const Label* label = nullptr;  ///< null for an overflow
-  const char* name = nullptr;    ///< if it is not the label's
+  const char* name = nullptr;    ///< if set, replaces the label's name
   int place = 0;
   std::int64_t found = 0;
   std::int64_t most = 0;
@@ -65,8 +65,8 @@ struct Probe {
   }
 };
 
-/// Whether one thread can bound a table over these indices in a moment. Where it cannot, the search
-/// goes on to smaller boxes, and so never scans a long table again and again.
+/// Whether one thread can bound a table over these indices by reading few entries. If not, the
+/// search goes on to smaller boxes, so it never scans a long table repeatedly.
 template <class Table, class... Indices>
 HEED_DETAIL_FUNCTION bool is_quick_to_bound(const Table& table, Interval<Indices>... indices) {
   constexpr int rank = sizeof...(Indices);
@@ -74,7 +74,8 @@ HEED_DETAIL_FUNCTION bool is_quick_to_bound(const Table& table, Interval<Indices
   double entries = 1;
   for (int axis = 0; axis < (table.min_max_trees != nullptr ? rank - 1 : rank); ++axis)
     entries *= min(lengths[axis] + 1, static_cast<double>(table.extent[axis]));
-  return entries <= 512;
+  constexpr double max_scanned_entries = 512;  // not tuned on a GPU
+  return entries <= max_scanned_entries;
 }
 
 template <Input Which, class T, class Real>
@@ -83,8 +84,8 @@ HEED_DETAIL_FUNCTION Interval<T> bounds_of(const Variable<Which, T>& variable,
   return bounds_of(variable, probe.inputs);
 }
 
-// The search asks for a subtree's bounds once for each node above it. Inlined, those copies would
-// take longer to compile than the attention kernel.
+// These are not inlined. The search asks for a subtree's bounds once for each node above it, and
+// that many copies would take longer to compile than the attention kernel.
 
 template <class T, class Op, class... Children, class Real>
 [[gnu::noinline]] KOKKOS_FUNCTION Interval<T> bounds_of(
@@ -117,7 +118,7 @@ HEED_DETAIL_FUNCTION Probe<Real, Exact> following(const Tree& before, Probe<Real
   return probe;
 }
 
-/// A value that must lie in [0, end).
+/// The fault of a value that must lie in [0, end).
 template <class T>
 HEED_DETAIL_FUNCTION PossibleFault outside(Interval<T> x, std::int64_t end,
                                            DeviceFault::Cause cause, const Label* label,

@@ -1,7 +1,7 @@
 #pragma once
 
 // The kernel that looks for a pair at which a formula faults. It bounds runs of keys, and evaluates
-// only the pairs that the bounds leave in doubt.
+// only the pairs that the bounds leave undecided.
 
 #include <algorithm>
 #include <concepts>
@@ -24,7 +24,8 @@ inline constexpr std::size_t label_count<Node<T, Op, Children...>> =
     (std::size_t{is_table<Op> || std::same_as<Op, Confine>} + ... +
      label_count<typename Children::tree_type>);
 
-/// `Fused` has no steps. A thread takes a block of a head's queries with a part of their keys.
+/// `Fused` has no transforms. A thread takes one block of a head's queries and one split of their
+/// keys.
 template <class Fused>
 class CheckFormula {
   using Real = typename Fused::Real;
@@ -36,7 +37,7 @@ class CheckFormula {
  public:
   static constexpr bool is_possible =
       may_fault<Score> || may_fault<Mask> || may_fault<Weight> || may_fault<Row>;
-  /// Whether a pair in doubt needs its product of Q and K.
+  /// Whether an undecided pair needs its product of Q and K.
   static constexpr bool needs_scores = score_steers<Score> || score_steers<Mask>;
 
   CheckFormula(const Problem& call, const Fused& fused) : problem(call), fused_(fused) {
@@ -79,6 +80,7 @@ class CheckFormula {
   FaultSlot* faults = nullptr;
 
  private:
+  /// The queries of a thread, and the longest run of keys that it checks pair by pair.
   static constexpr std::int64_t block_size = 16;
 
   template <class Trees, class Visit>
@@ -108,7 +110,7 @@ class CheckFormula {
     return found;
   }
 
-  /// One stands for all if the formula cannot tell them apart.
+  /// The heads to check: just one, if the formula cannot tell them apart.
   HEED_DETAIL_FUNCTION std::int64_t heads() const {
     constexpr bool differ = needs_scores || reads<Score, Input::head, Input::kv_head> ||
                             reads<Mask, Input::head, Input::kv_head> ||
@@ -118,9 +120,12 @@ class CheckFormula {
   HEED_DETAIL_FUNCTION std::int64_t row_blocks() const {
     return problem.query_batches() * heads() * row_block_count(problem, block_size);
   }
-  /// Of the keys: enough to fill a device, and no more, so that a sparse mask costs little.
+  /// How many threads share a block's keys: enough to fill a device, and no more, so that a sparse
+  /// mask costs little.
   HEED_DETAIL_FUNCTION std::int64_t key_splits() const {
-    return min(divide_up(problem.keys(), 4 * block_size), divide_up(1 << 16, row_blocks()));
+    constexpr std::int64_t min_keys = 4 * block_size;
+    constexpr std::int64_t enough_threads = 1 << 16;
+    return min(divide_up(problem.keys(), min_keys), divide_up(enough_threads, row_blocks()));
   }
 
   /// The run of keys doubles when bounds clear it, and halves when they do not.
@@ -154,7 +159,7 @@ class CheckFormula {
     return false;
   }
 
-  /// The source's. Q and K must have been through their steps.
+  /// The score that the source gives to a pair. Q and K must have been through their transforms.
   HEED_DETAIL_FUNCTION Real score_at(const Point<Real>& at, std::int64_t query,
                                      std::int64_t key) const {
     const std::int64_t batch = at[Input::batch];

@@ -1,8 +1,8 @@
 #pragma once
 
-// The checks of `append`, which its own kernel makes. To find two rows that go to one slot of a
-// pool, a kernel before it has each row write its number for its slot; one of the two then finds
-// the other's. No slot needs clearing, as only those that were claimed are read.
+// The checks that `append` makes in its own kernel. To find two new rows that go to one slot of a
+// pool, an earlier kernel has each row write its number into a word for its slot; one of the two
+// then reads the other's number. The words need no clearing, as only those just written are read.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -64,7 +64,8 @@ class NewRowsCheck {
            owners_.of(job, row) != static_cast<std::uint32_t>(row.number);
   }
 
-  /// Each task calls this for its row. They share out the sequences, as some may have no row.
+  /// Each task checks its own row. The tasks also share out the sequences, since a sequence may
+  /// have no new row.
   HEED_DETAIL_FUNCTION void report_faults(const AppendJob& job, std::int64_t task,
                                           const NewRow& row) const {
     const std::int64_t tasks = job.query_batches() * job.heads() * job.queries();

@@ -8,8 +8,8 @@
 
 namespace heed::detail::gpu {
 
-/// The kernel that checks the positions which a step gives to an operand's rows in use, with
-/// `threads_per_sequence` indices for each sequence.
+/// The kernel that checks the positions which a transform gives to an operand's rows in use. It has
+/// `threads_per_sequence` threads for each sequence.
 struct CheckPositions {
   static bool is_needed(const Batch& sequences, const PositionUse& use) {
     return use.positions.is_present() || (use.table != nullptr && sequences.varies_by_sequence());
@@ -34,7 +34,7 @@ struct CheckPositions {
            row += threads_per_sequence) {
         if (!expect(tokens.batch, row, positions.integer(row, tokens.batch))) return;
       }
-    } else if (thread < 2) {  // they rise, so the ends decide
+    } else if (thread < 2) {  // positions increase, so only the first and last can be out of range
       const std::int64_t row = thread == 0 ? tokens.rows.end - 1 : tokens.rows.begin;
       expect(tokens.batch, row, position_of(tokens, row));
     }

@@ -1,7 +1,7 @@
 #pragma once
 
-// Lengths, offsets, starts and pages in device memory, under the rules by which the host refuses
-// those that it can read.
+// Checks of the lengths, offsets, starts and page tables in device memory, by the same rules that
+// the host applies to those it can read.
 
 #include <cstdint>
 
@@ -30,13 +30,14 @@ class SettingRules {
       faults->report({DeviceFault::Cause::setting, setting, batch, found, least, most});
   }
 
-  /// That every position is below 2^31 in size.
+  /// Checks that every position is below 2^31 in magnitude.
   HEED_DETAIL_FUNCTION void expect_offset(const Culprit& setting, const Tokens& tokens) const {
     constexpr std::int64_t most = highest<std::int32_t>;
     expect(setting, tokens.batch, tokens.offset, -most, most - (tokens.rows.end - 1));
   }
 
-  /// That a sequence's rows of Q follow those of the one before, and hold its queries.
+  /// Checks that a sequence's rows of Q follow those of the previous sequence, and hold its
+  /// queries.
   HEED_DETAIL_FUNCTION void expect_queries(const Batch& sequences, std::int64_t batch) const {
     std::int64_t rows = sequences.total_queries();
     if (sequences.is_ragged()) {
@@ -48,7 +49,7 @@ class SettingRules {
     expect(query_lengths, batch, sequences.query_lengths.get(batch, 0), 0, rows);
   }
 
-  /// That the pool has a sequence's n-th page.
+  /// Checks that a sequence's n-th page is in the pool.
   HEED_DETAIL_FUNCTION bool expect_page(const Stored& cache, Side side, std::int64_t batch,
                                         std::int64_t n) const {
     const std::int64_t page = cache.storage.pages.integer(n, batch);
@@ -101,7 +102,7 @@ struct CheckSettings {
       rules.expect_queries(sequences, batch);
     }
     const Region sequence = sequences.sequence(batch);
-    if (sequence.empty() || length > capacity) return;  // the length is then the cause to name
+    if (sequence.empty() || length > capacity) return;  // a bad length is reported above
     if (thread == 0) {
       rules.expect_offset(rules.key_offsets, tokens_of(sequence, Side::keys));
       rules.expect_offset(query_offsets, tokens_of(sequence, Side::queries));

@@ -6,7 +6,7 @@
 
 namespace heed::detail::gpu {
 
-// Which rows of a tile a copy reads. The others become 0.
+// Predicates for the rows of a tile that a copy reads. The other rows become 0.
 
 struct EveryRow {
   HEED_DETAIL_KERNEL static bool has(int) { return true; }
@@ -18,7 +18,7 @@ struct SomeRows {
   std::uint32_t bits;
 };
 
-/// Which chunks of a tile each thread copies, one a turn.
+/// Which chunks of a tile each thread copies. It copies one in each turn.
 template <class Mma>
 struct ChunkLayout {
   using Arch = typename Mma::arch_type;
@@ -30,7 +30,8 @@ struct ChunkLayout {
   static constexpr int chunks = Mma::tile_keys * row_chunks;
   static constexpr int turns = (chunks + threads - 1) / threads;
 
-  // From one turn to the next a thread moves down, or if the threads make no whole rows, across.
+  // Between turns a thread moves down the tile, or across it if the threads do not cover whole
+  // rows.
   static constexpr int rows_per_turn =
       threads % row_chunks == 0 ? (chunks < threads ? chunks : threads) / row_chunks : 0;
   static constexpr int columns_per_turn =
@@ -58,8 +59,8 @@ struct ChunkLayout {
     }
   }
 
-  /// Eight lanes take 128 bytes of one row, which is a cache line and every bank once. The next
-  /// eight take the row below.
+  /// The layout for contiguous features. Eight lanes take 128 bytes of one row, which is one cache
+  /// line and hits every bank once. The next eight take the row below.
   HEED_DETAIL_KERNEL static Coord along_rows(unsigned thread, int turn) {
     constexpr unsigned height = rows_per_turn > 0 ? rows_per_turn : Mma::tile_keys;
     const unsigned run = thread / 8;
@@ -67,19 +68,19 @@ struct ChunkLayout {
             static_cast<int>(run / height * 8 + thread % 8) * per_chunk + turn * columns_per_turn};
   }
 
-  /// Its address, as the first turn's plus a constant.
+  /// The address of a turn's chunk under `along_rows`: the first turn's plus a constant.
   HEED_DETAIL_KERNEL static Address in_turn(Address first, int turn) {
     return Coord{turn * rows_per_turn, turn * columns_per_turn}.in(first);
   }
 
-  /// Neighbouring lanes take neighbouring rows.
+  /// The layout in which neighbouring lanes take neighbouring rows.
   HEED_DETAIL_KERNEL static Coord down_columns(unsigned thread, int turn) {
     const unsigned chunk = thread + turn * threads;
     return {static_cast<int>(chunk % Mma::tile_keys),
             static_cast<int>(chunk / Mma::tile_keys) * per_chunk};
   }
 
-  /// Stores the chunks that a form holds between `start_copy` and `finish_copy`.
+  /// Stores the chunks that were staged in registers by `start_copy`.
   HEED_DETAIL_KERNEL static void finish(Arch& arch, const typename Mma::Staged (&staged)[turns],
                                         Address tile) {
     if (!takes_part(arch)) return;

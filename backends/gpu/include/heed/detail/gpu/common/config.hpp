@@ -20,7 +20,7 @@
 
 namespace heed::detail::gpu {
 
-/// The kernel that a form is sized for.
+/// The kernel that MMA traits are sized for.
 enum class Role { prefill, decode, backward };
 
 /// Bytes from the start of team scratch.
@@ -32,8 +32,8 @@ struct alignas(sizeof(T) * Count) Pack {
   T values[Count];
 };
 
-/// `x`, as a value that the compiler cannot see through. What is computed from it then stays where
-/// it is written, and is not hoisted above the main loop, to hold registers all through that.
+/// Returns `x`, hidden from the optimiser. Whatever is computed from the result stays where it is
+/// written, and is not hoisted out of the main loop, where it would occupy registers throughout.
 template <class Word>
 HEED_DETAIL_KERNEL Word opaque(Word x) {
 #if defined(__CUDA_ARCH__)
@@ -44,7 +44,7 @@ HEED_DETAIL_KERNEL Word opaque(Word x) {
   return x;
 }
 
-/// Has `x` worked out by this point, and not left until it is needed.
+/// Makes the compiler compute `x` by this point, rather than just before its next use.
 template <class Real>
 HEED_DETAIL_KERNEL void pin([[maybe_unused]] Real& x) {
 #if defined(__CUDA_ARCH__)
@@ -52,21 +52,22 @@ HEED_DETAIL_KERNEL void pin([[maybe_unused]] Real& x) {
 #endif
 }
 
-/// The widest head that is decoded on matrix cores, by forms/sliced.hpp.
+/// The largest head dim that is decoded on matrix cores, by sliced_mma.hpp. It is that of latent
+/// attention: 512 latent features and 64 rotary ones.
 inline constexpr int sliced_head_dim = 576;
 
-/// The features that one of the hardware's warps multiplies, of a tile that has `HeadDim`.
+/// The features that one hardware warp multiplies: all of them, or a quarter if the head is sliced.
 template <int HeadDim>
 inline constexpr int slice_dim = HeadDim == sliced_head_dim ? HeadDim / 4 : HeadDim;
 
 template <class Mma>
 inline constexpr int hardware_lanes = Mma::lanes / Mma::slices;
 
-/// The warps of the smallest team in decoding.
+/// The warps of the smallest decode team, which must hold all the copying threads.
 template <class Mma>
 inline constexpr int min_decode_warps = (Mma::copying_threads + Mma::lanes - 1) / Mma::lanes;
 
-/// The widest access.
+/// The widest load or store of one thread.
 inline constexpr int chunk_bytes = 16;
 using Chunk = Pack<std::uint32_t, 4>;
 

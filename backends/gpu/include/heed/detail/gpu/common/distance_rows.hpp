@@ -1,8 +1,8 @@
 #pragma once
 
-// A part of the score that depends only on the distance has few values in a tile. The team works
-// out each of them once, into a row of scratch, so a table or a dear function costs a pair one
-// load.
+// A subtree of the score that depends only on the distance from query to key has few distinct
+// values in a tile. The team computes each once, into a row of scratch, so a table look-up or an
+// expensive function costs each pair one load.
 
 #include <concepts>
 #include <cstddef>
@@ -22,7 +22,8 @@ inline constexpr bool is_worth_a_distance_row<Node<T, Op, Children...>> =
     dependence_of<Node<T, Op, Children...>>() == Dependence::distance &&
     cost_of<Node<T, Op, Children...>> > 2;
 
-/// The rows that a tree would take: all of them, or those of its operands before one.
+/// How many distance rows a tree would take, counting only its children before the one numbered
+/// `Before`.
 template <class Tree, std::size_t Before = 64>
 inline constexpr int distance_rows_wanted = 0;
 template <class T, class Op, class... Children, std::size_t Before>
@@ -32,8 +33,8 @@ inline constexpr int distance_rows_wanted<Node<T, Op, Children...>, Before> =
         : (0 + ... +
            (Children::index < Before ? distance_rows_wanted<typename Children::tree_type> : 0));
 
-/// The rows of one buffer. A tree's parts take them in order, from `Row`, until none is left. If
-/// `Transposed`, the team's rows are keys.
+/// The distance rows of one buffer. Subtrees take them in order, starting at `Row`, until none is
+/// left. If `Transposed`, the team's rows are keys.
 template <class Mma, bool Transposed = false>
 class DistanceRows {
   using Arch = typename Mma::arch_type;
@@ -68,7 +69,8 @@ class DistanceRows {
     }
   }
 
-  /// The tree's value at a pair whose key in the tile, less its row in the team, is `distance`.
+  /// The tree's value at a pair. `distance` is the pair's key in the tile minus its row in the
+  /// team.
   template <int Row = 0, class Tree>
   HEED_DETAIL_KERNEL typename Tree::type value(const Tree& tree,
                                                [[maybe_unused]] const Point<Real>& at,

@@ -7,7 +7,7 @@
 
 namespace heed::detail::gpu {
 
-/// One head of one batch item of an operand.
+/// One head of one sequence of an operand, as a matrix.
 template <class T>
 class Head {
  public:
@@ -19,7 +19,7 @@ class Head {
     return data_ + row * array_.stride[2] + column * array_.stride[3];
   }
 
-  /// The same, if features are contiguous.
+  /// `at`, for an operand whose columns are contiguous.
   HEED_DETAIL_KERNEL T* packed_at(std::int64_t row, int column) const {
     return data_ + row * array_.stride[2] + column;
   }

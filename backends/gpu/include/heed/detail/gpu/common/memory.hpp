@@ -1,13 +1,11 @@
 #pragma once
 
-// A Machine is one lane's view of the hardware: the few instructions that a Form is written in.
-
 #include "heed/detail/gpu/common/config.hpp"
 
 namespace heed::detail::gpu {
 
-/// The accesses of every machine. Operands are read and written; scratch is loaded and stored. An
-/// address may be used as two types, but only with a barrier between.
+/// The memory accesses that every architecture has. `read` and `write` are for global memory, and
+/// `load` and `store` for scratch. An address may be used as two types only with a barrier between.
 class Memory {
  public:
   HEED_DETAIL_KERNEL explicit Memory(void* scratch) : scratch_(static_cast<char*>(scratch)) {}

@@ -1,10 +1,15 @@
 #pragma once
 
+// Retries of rows whose output is not finite. A matrix product cannot skip a masked key, so a NaN
+// or an infinity in that key's row of V would spread to every query, as 0 times it is NaN.
+
 #include <concepts>
 #include <cstdint>
 #include <type_traits>
 
+#include "heed/detail/core/problem.hpp"
 #include "heed/detail/dsl/support/scalar.hpp"
+#include "heed/detail/gpu/common/chunk_layout.hpp"
 #include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/gpu/common/operands.hpp"
 #include "heed/detail/gpu/common/tile_iterator.hpp"
@@ -13,9 +18,9 @@ namespace heed::detail::gpu {
 
 __extension__ using Uint128 = unsigned __int128;
 
-/// How one pass over the keys treats V. A matrix product cannot leave out the NaN of a masked key,
-/// so rows that come out not finite are done again: first with care, and then with V scaled down,
-/// in case the sum of huge values overflowed.
+/// How one pass over the keys treats V. The first pass uses it as it is. A `guarded` retry zeroes
+/// the entries that are not finite, and NonFiniteFixUp accounts for them. A `scaled` retry also
+/// scales V down, in case a sum of huge values overflowed.
 enum class Retry { none, guarded, scaled };
 
 template <class Real>
@@ -23,17 +28,17 @@ HEED_DETAIL_KERNEL bool is_finite(Real x) {
   return abs(x) < highest<Real>;
 }
 
-/// No sum of float16 values overflows a float.
+/// float16 needs no scaled retry, since no sum of its values overflows a float.
 template <class T>
 inline constexpr Retry last_retry = std::same_as<T, float16> ? Retry::guarded : Retry::scaled;
 
-/// The factor on V in scratch.
+/// The factor on V in scratch. 2^-32 offsets the sum over a row, which has fewer than 2^31 keys.
 template <class Real>
 HEED_DETAIL_KERNEL Real value_scale(Retry retry) {
   return retry == Retry::scaled ? Real{0x1p-32} : Real{1};
 }
 
-/// The tiles of V in one attempt. With care, an entry that is not finite is 0 in scratch.
+/// Copies the tiles of V in one pass. In a retry, an entry that is not finite becomes 0.
 template <class Mma, class Traits>
 class ValueCopy {
   using T = typename Mma::Element;
@@ -62,8 +67,8 @@ class ValueCopy {
   Retry retry_;
 };
 
-/// The entries that ValueCopy leaves out are added apart, to just the rows that weigh them. All
-/// other bits are those of a plain attempt.
+/// Adds the infinities and NaNs that ValueCopy zeroed, to just the rows in which their key has
+/// weight. All other outputs keep the bits that a first pass over finite values would give.
 template <class Mma, class Traits>
 class NonFiniteFixUp {
   using Arch = typename Mma::arch_type;
@@ -76,25 +81,26 @@ class NonFiniteFixUp {
   HEED_DETAIL_KERNEL NonFiniteFixUp(Arch& arch, const Problem& problem, const Region& pairs)
       : arch_(arch), problem_(problem), pairs_(pairs) {}
 
-  /// Notes which entries of the output weigh something that was left out of a tile.
+  /// Notes which entries of the output give weight to a zeroed entry of this tile of V.
   HEED_DETAIL_KERNEL void note(const Tile& tile, const Real (&weights)[Mma::rows][Mma::keys]) {
     HEED_DETAIL_ROLLED
     for (int key = 0; key < tile.keys; ++key) {
       const int from_mine = key - Mma::key(opaque(arch_.lane()), 0);
-      std::uint32_t weighs = 0;  // a bit for each row, and in the upper half, for a negative weight
+      std::uint32_t weighted_rows =
+          0;  // bit r: row r has a positive weight; bit 16 + r: a negative one
       HEED_DETAIL_UNROLL
       for (int r = 0; r < Mma::rows; ++r) {
         Real weight = 0;
         HEED_DETAIL_UNROLL
         for (int i = 0; i < Mma::keys; ++i)
           weight = Mma::key(0, i) == from_mine ? weights[r][i] : weight;
-        if (weight != 0) weighs |= (weight < 0 ? 1U << 16 : 1U) << r;
+        if (weight != 0) weighted_rows |= (weight < 0 ? 1U << 16 : 1U) << r;
       }
-      weighs =
-          Mma::across_row(arch_, weighs, [](std::uint32_t a, std::uint32_t b) { return a | b; });
+      weighted_rows = Mma::across_row(arch_, weighted_rows,
+                                      [](std::uint32_t a, std::uint32_t b) { return a | b; });
       HEED_DETAIL_ROLLED
-      for (Real sign = 1; weighs != 0; sign = -sign, weighs >>= 16)
-        note_key(tile.first_key + key, sign, weighs);
+      for (Real sign = 1; weighted_rows != 0; sign = -sign, weighted_rows >>= 16)
+        note_key(tile.first_key + key, sign, weighted_rows);
     }
   }
 
@@ -109,11 +115,12 @@ class NonFiniteFixUp {
   }
 
  private:
-  HEED_DETAIL_KERNEL void note_key(int key, Real sign, std::uint32_t weighs) {
+  HEED_DETAIL_KERNEL void note_key(int key, Real sign, std::uint32_t weighted_rows) {
     const auto v = cache_of<Mma, Traits, Side::values>(arch_, problem_, pairs_);
     Entries column = 0;  // feature 0 of the rows that weigh the key
     HEED_DETAIL_UNROLL
-    for (int r = 0; r < Mma::rows; ++r) column |= Entries{weighs >> r & 1} << (r * Mma::features);
+    for (int r = 0; r < Mma::rows; ++r)
+      column |= Entries{weighted_rows >> r & 1} << (r * Mma::features);
     HEED_DETAIL_ROLLED
     for (int f = 0; f < Mma::features; ++f) {
       const int feature = Mma::feature(opaque(arch_.lane()), f);
@@ -127,7 +134,7 @@ class NonFiniteFixUp {
   Arch& arch_;
   const Problem& problem_;
   const Region& pairs_;
-  // The entries that are owed +inf, and those owed -inf. NaN is both.
+  // The entries to which +inf must be added, and those for -inf. A NaN sets both bits.
   Entries plus_infinity_ = 0;
   Entries minus_infinity_ = 0;
 };

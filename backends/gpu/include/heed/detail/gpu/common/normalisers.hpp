@@ -1,16 +1,21 @@
 #pragma once
 
+// What turns scores into weights: the online softmax, or nothing.
+
 #include <cmath>
 #include <numbers>
+#include <type_traits>
 
+#include "heed/detail/core/problem.hpp"
 #include "heed/detail/core/softmax_start.hpp"
 #include "heed/detail/dsl/support/scalar.hpp"
 #include "heed/detail/gpu/common/config.hpp"
 
 namespace heed::detail::gpu {
 
-/// a - b, with a rounded first. Were the product that made a huge score fused into this, the score
-/// could exceed its own peak by enough to overflow the exponential.
+/// a - b, never contracted into a fused multiply-add. If the product that made a huge score were
+/// fused into this subtraction, the score could exceed the row max by enough to overflow the
+/// exponential.
 template <class Real>
 HEED_DETAIL_KERNEL Real unfused_difference(Real a, Real b) {
 #if defined(__CUDA_ARCH__)
@@ -27,14 +32,16 @@ HEED_DETAIL_KERNEL Real unfused_difference(Real a, Real b) {
 #endif
 }
 
-/// The online softmax of a thread's rows. The lanes of a row agree on its peak, but each sums only
-/// its own keys until `finish`.
+/// The online softmax of a thread's rows. The lanes of a row agree on the row max, but each sums
+/// only its own keys until `finish`.
 ///
-/// Where weights are rounded to 16 bits, one is 2^(score * rate - peak * rate), a multiply-add and
-/// an instruction. The second product is rounded, which scales a whole row alike. For a huge peak
-/// that would overflow, and there the difference comes first.
+/// On matrix cores, where weights are rounded to 16 bits, a weight is
+/// 2^(score * rate - max * rate): one multiply-add and one exp2. The rounding of the second product
+/// scales a whole row alike, and so cancels. For a huge max that error could overflow, so there the
+/// max is subtracted first.
 ///
-/// If `LazyRescale`, such a row's peak stays put until a weight would pass 16, and so seldom moves.
+/// With `LazyRescale`, on matrix cores, the row max moves only when a weight would exceed
+/// 2^max_lag, so the output is seldom rescaled.
 template <class Mma, bool LazyRescale>
 class RowSoftmax {
   using Arch = typename Mma::arch_type;
@@ -43,8 +50,18 @@ class RowSoftmax {
   static constexpr bool exact = !Mma::on_matrix_cores;
 
  public:
-  /// Scores come in multiples of `unit`, which is 1 if there is a sink. `start_of(r)` gives a
-  /// SoftmaxStart.
+  static constexpr bool is_softmax = true;
+  static constexpr Real masked_score = lowest<Real>;
+
+  /// Whether scores may come in multiples of `unit`. A sink is a plain score, so it rules that out.
+  /// The unit must be positive, to keep the order of scores. Its range is a cautious one, in which
+  /// neither multiplying a score by `rate` nor dividing a margin by it overflows.
+  HEED_DETAIL_KERNEL static bool accepts_unit(const Problem& problem, Real unit) {
+    constexpr Real smallest_unit = 0x1p-20;
+    return !problem.sinks.is_present() && smallest_unit <= unit && unit <= 1;
+  }
+
+  /// Scores come in multiples of `unit`. `start_of(r)` gives the SoftmaxStart of row r.
   template <class StartOf>
   HEED_DETAIL_KERNEL RowSoftmax(Arch& arch, const StartOf& start_of, Real unit)
       : arch_(arch), unit_(unit) {
@@ -56,24 +73,26 @@ class RowSoftmax {
     }
   }
 
-  /// Turns a tile's scores into weights, and adds those to the totals. If a peak rises, it calls
-  /// `rescale(r, factor)` for what came before. No row's bits depend on what other rows hold.
+  /// Turns a tile's scores into weights, and adds those to the row sums. If a row max rises, it
+  /// calls `rescale(r, factor)` for the output so far. No row's bits depend on what other rows
+  /// hold.
   template <class Rescale>
   HEED_DETAIL_KERNEL void softmax_step(Scores& s, const Rescale& rescale) {
-    Real greatest[Mma::rows];
-    bool unusual = false;
+    Real tile_max[Mma::rows];
+    bool needs_rescale = false;
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Mma::rows; ++r) {
-      greatest[r] = reduce(s[r], Larger{});
-      unusual = either(unusual, either(rises(r, greatest[r]), !exact && is_huge(row_max_[r])));
+      tile_max[r] = reduce(s[r], Larger{});
+      needs_rescale =
+          either(needs_rescale, either(rises(r, tile_max[r]), !exact && is_huge(row_max_[r])));
     }
     Real shifts[Mma::rows];
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Mma::rows; ++r) shifts[r] = row_max_[r] * rate();
-    if (Mma::any(arch_, unusual)) {
+    if (Mma::any(arch_, needs_rescale)) {
       HEED_DETAIL_UNROLL
       for (int r = 0; r < Mma::rows; ++r) {
-        rescale(r, raise_max(r, Mma::across_row(arch_, greatest[r], Larger{})));
+        rescale(r, raise_max(r, Mma::across_row(arch_, tile_max[r], Larger{})));
         shifts[r] = shift(row_max_[r]);
         if constexpr (!exact) subtract_base(r, s);
       }
@@ -84,14 +103,14 @@ class RowSoftmax {
       HEED_DETAIL_UNROLL
       for (Real& x : s[r]) x = power(x, shifts[r]);
       row_sum_[r] += reduce(s[r], Sum{});
-      pin(row_sum_[r]);  // the sums then fill the gaps between the exponentials
+      pin(row_sum_[r]);  // so that the additions are scheduled between the exponentials
     }
   }
 
-  /// Raises the peaks towards scores that will not be weighed. It comes before any that are. It
-  /// stops 2^32 short where weights are rounded, as float16 would lose a long tail of small ones.
+  /// Seeds the row max from scores that are not added to the row sum. It must come before the first
+  /// softmax step.
   HEED_DETAIL_KERNEL void seed_max(const Scores& s) {
-    const Real margin = exact ? 0 : 32 / rate();
+    const Real margin = exact ? 0 : seed_margin / rate();
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Mma::rows; ++r)
       raise_max(r, Mma::across_row(arch_, reduce(s[r], Larger{}), Larger{}) - margin);
@@ -110,24 +129,34 @@ class RowSoftmax {
 
   HEED_DETAIL_KERNEL Real row_sum(int r) const { return row_sum_[r]; }
 
-  // As Problem::write_statistics takes them.
+  // The statistics, in the form that Problem::write_statistics takes.
   HEED_DETAIL_KERNEL Real row_max(int r) const { return row_max_[r] * unit_; }
   HEED_DETAIL_KERNEL Real sum_relative_to_max(int r) const {
     return exact ? row_sum_[r] : row_sum_[r] / weight(r, row_max_[r]);
   }
 
  private:
+  // These three are exponents of two, like `score * rate()`.
+
+  /// How far a seeded max stays below the seed scores. With none, a long tail of small weights
+  /// would underflow float16.
+  static constexpr int seed_margin = 32;
+  /// How far a score may exceed a lazy row max: weights then reach 16, well within float16.
+  static constexpr int max_lag = 4;
+  /// Up to here, rounding `max * rate()` moves an exponent by less than 2^-13.
+  static constexpr int huge_exponent = 1024;
+
   struct Sum {
     HEED_DETAIL_KERNEL Real operator()(Real a, Real b) const { return a + b; }
   };
-  struct Larger {  // it passes over a NaN, which gets to the total
+  struct Larger {  // ignores a NaN score, which still reaches the row sum
     HEED_DETAIL_KERNEL Real operator()(Real a, Real b) const { return std::fmax(a, b); }
   };
 
-  /// Returns the factor on what the row has so far.
-  HEED_DETAIL_KERNEL Real raise_max(int r, Real greatest) {
+  /// Returns the factor by which the row's earlier weights must be rescaled.
+  HEED_DETAIL_KERNEL Real raise_max(int r, Real tile_max) {
     const Real before = row_max_[r];
-    if (rises(r, greatest)) row_max_[r] = greatest;
+    if (rises(r, tile_max)) row_max_[r] = tile_max;
     const Real factor = power(base(before) - base(row_max_[r]),
                               unfused_difference(shift(row_max_[r]), shift(before)));
     row_sum_[r] *= factor;
@@ -139,9 +168,12 @@ class RowSoftmax {
     for (Real& x : s[r]) x = unfused_difference(x, base(row_max_[r]));
   }
 
+  // A weight is 2^((score - base) * rate - shift). One of base and shift holds the row max, and the
+  // other is 0.
+
   HEED_DETAIL_KERNEL Real rate() const { return unit_ * std::numbers::log2e_v<Real>; }
   HEED_DETAIL_KERNEL bool is_huge(Real maximum) const {
-    return exact || abs(maximum) * rate() > 1024;
+    return exact || abs(maximum) * rate() > huge_exponent;
   }
   HEED_DETAIL_KERNEL Real base(Real maximum) const { return is_huge(maximum) ? maximum : 0; }
   HEED_DETAIL_KERNEL Real shift(Real maximum) const {
@@ -149,7 +181,7 @@ class RowSoftmax {
   }
 
   HEED_DETAIL_KERNEL bool rises(int r, Real score) const {
-    return exact || !LazyRescale ? score > row_max_[r] : (score - row_max_[r]) * rate() > 4;
+    return exact || !LazyRescale ? score > row_max_[r] : (score - row_max_[r]) * rate() > max_lag;
   }
 
   HEED_DETAIL_KERNEL Real power(Real above_base, [[maybe_unused]] Real shifted) const {
@@ -160,7 +192,7 @@ class RowSoftmax {
     }
   }
 
-  /// In two chains, so that neither waits for its own last result.
+  /// Reduces in two independent chains, so that an instruction need not wait for the one before.
   template <class Combine>
   HEED_DETAIL_KERNEL static Real reduce(const Real (&row)[Mma::keys], const Combine& combine) {
     if constexpr (Mma::keys == 1) {
@@ -179,11 +211,16 @@ class RowSoftmax {
   Real row_sum_[Mma::rows];
 };
 
-/// In the place of RowSoftmax, where the final scores are the weights.
+/// Replaces RowSoftmax under a pointwise normaliser, whose final scores are the weights.
 template <class Mma>
 struct Unnormalised {
   using Real = typename Mma::Real;
   using Scores = Real[Mma::rows][Mma::keys];
+
+  static constexpr bool is_softmax = false;
+  static constexpr Real masked_score = 0;
+
+  HEED_DETAIL_KERNEL static bool accepts_unit(const Problem&, Real) { return false; }
 
   template <class StartOf>
   HEED_DETAIL_KERNEL Unnormalised(typename Mma::arch_type&, const StartOf&, Real) {}
@@ -194,5 +231,10 @@ struct Unnormalised {
   HEED_DETAIL_KERNEL static void finish() {}
   HEED_DETAIL_KERNEL static Real row_sum(int) { return 1; }
 };
+
+/// The row max is lazy only if no weight stage follows the softmax.
+template <class Mma, class Fused, class Traits>
+using NormaliserFor = std::conditional_t<Traits::pointwise, Unnormalised<Mma>,
+                                         RowSoftmax<Mma, !Fused::changes_weights>>;
 
 }  // namespace heed::detail::gpu

@@ -19,7 +19,7 @@ template <class Mma, class Traits>
 using CacheCopy =
     std::conditional_t<Traits::caching == Caching::plain, TileCopy<Mma>, SlotCopy<Mma, CacheRows>>;
 
-/// For the head of K or V that a region's heads read.
+/// The copy for the head of K or V that a region's query heads read.
 template <class Mma, class Traits, Side Of>
 HEED_DETAIL_KERNEL CacheCopy<Mma, Traits> cache_of(typename Mma::arch_type& arch,
                                                    const Problem& problem, const Region& pairs) {
@@ -46,14 +46,14 @@ HEED_DETAIL_KERNEL auto queries_of(typename Mma::arch_type& arch, const Problem&
   }
 }
 
-/// Those of `queries_of` that a task uses.
+/// The rows of `queries_of` that a task uses.
 template <class Mma>
 HEED_DETAIL_KERNEL Range own_rows(const Task& task) {
   return Mma::role == Role::decode ? Range{task.first_row, task.first_row + task.rows}
                                    : task.pairs.queries;
 }
 
-/// Starts to copy `Count` of some rows, from their `first`.
+/// Starts to copy `Count` of `rows` into scratch, beginning `first` rows into that range.
 template <class Mma, int Count, class Copy>
 HEED_DETAIL_KERNEL void fetch_rows(Copy copy, Range rows, int first, Address to) {
   HEED_DETAIL_ROLLED
@@ -65,7 +65,7 @@ HEED_DETAIL_KERNEL void fetch_rows(Copy copy, Range rows, int first, Address to)
   }
 }
 
-/// Passes a team's own rows through scratch into registers, as many at a time as its tiles hold.
+/// Loads a team's own rows into registers by way of scratch, as many at a time as the buffers hold.
 template <class Mma, class Copy>
 HEED_DETAIL_KERNEL void load_rows(typename Mma::arch_type& arch, const Copy& copy, Range rows,
                                   typename Mma::Queries& registers) {

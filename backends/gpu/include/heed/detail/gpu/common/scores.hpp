@@ -8,22 +8,24 @@
 #include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/gpu/common/distance_rows.hpp"
 #include "heed/detail/gpu/common/head.hpp"
+#include "heed/detail/gpu/common/normalisers.hpp"
 #include "heed/detail/gpu/common/task.hpp"
 #include "heed/detail/gpu/common/tile_iterator.hpp"
 
 namespace heed::detail::gpu {
 
-/// A thread's part of the final scores of its team's rows with each tile: the product, or the given
-/// scores, with the fused expressions applied where they lie. If `Transposed`, the team's rows are
-/// keys, and what a tile calls its keys are queries.
+/// A thread's fragment of the final scores for one tile: Q K^T, or the given scores, with the
+/// formula applied in registers. If `Transposed`, the team's rows are keys, and a Tile's "keys" are
+/// queries.
 template <class Mma, class Fused, class Traits, bool Transposed = false>
 class ScoreFragments {
   using Arch = typename Mma::arch_type;
   using Real = typename Mma::Real;
+  using Normaliser = NormaliserFor<Mma, Fused, Traits>;
 
   static constexpr bool given_scores = Traits::given_scores;
   static constexpr bool stacked = Mma::role == Role::decode;
-  static constexpr Real masked = Traits::pointwise ? 0 : lowest<Real>;
+  static constexpr Real masked = Normaliser::masked_score;
   static constexpr bool mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
 
  public:
@@ -42,7 +44,7 @@ class ScoreFragments {
         pairs_(task.pairs),
         scale_(static_cast<Real>(problem.scale)) {}
 
-  /// What a score of 1 stands for. If only a softmax sees the products, it takes in their scale.
+  /// The factor that the final scores still lack: the scale if that is deferred, and otherwise 1.
   HEED_DETAIL_KERNEL Real unit() const { return defers_scale() ? scale_ : 1; }
 
   /// The row within the team of the thread's row r.
@@ -62,8 +64,8 @@ class ScoreFragments {
   /// The registers of the warp's own rows.
   HEED_DETAIL_KERNEL typename Mma::Queries& own_rows() { return queries_; }
 
-  /// Computes the final scores of a tile, in multiples of `unit`. Returns false, having paid for no
-  /// product, if the warps that multiply together keep no pair.
+  /// Computes the final scores of a tile, in multiples of `unit`. Returns false, without computing
+  /// the product, if the warps that multiply together keep no pair.
   HEED_DETAIL_KERNEL bool compute(const Tile& tile, Address buffer, Scores& s) const {
     Kept kept = 0;
     if (!multiply(tile, buffer, s, kept)) return false;
@@ -71,7 +73,8 @@ class ScoreFragments {
     return true;
   }
 
-  /// The source's scores, and which pairs are kept if the tile is partial.
+  /// The first half of `compute`: the source's scores, and for a partial tile, which pairs are
+  /// kept.
   HEED_DETAIL_KERNEL bool multiply(const Tile& tile, Address buffer, Scores& s, Kept& kept) const {
     constexpr int together = Mma::mma_warps;
     if (arch_.warp() / together * together * Mma::warp_rows >= rows_in_use()) return false;
@@ -88,7 +91,7 @@ class ScoreFragments {
     return true;
   }
 
-  /// Makes those the final scores, in multiples of `unit`.
+  /// The second half of `compute`: applies the score expression and the mask.
   HEED_DETAIL_KERNEL void modify(const Tile& tile, Address buffer, Kept& kept, Scores& s) const {
     if (is_partial(tile) && mask_reads_scores) kept = evaluate_mask(tile, s);
     const DistanceRows<Mma, Transposed> rows(arch_, buffer);
@@ -137,27 +140,6 @@ class ScoreFragments {
     }
   }
 
-  /// Calls `visit(row, sums)` for each row of the value table that the tile may name, with the sum
-  /// of the weights that name it in each of the thread's rows.
-  template <class Visit>
-  HEED_DETAIL_KERNEL void for_each_value_row(const Tile& tile, const Scores& weights,
-                                             const Visit& visit) const {
-    const Region pairs = pairs_.with_keys({tile.first_key, tile.first_key + tile.keys});
-    const Interval<std::int32_t> rows = bounds_of(fused_.value_row, pairs.template box<Real>());
-    HEED_DETAIL_ROLLED
-    for (int named = rows.lo; named <= rows.hi; ++named) {
-      const Tile here{opaque(tile.first_key), tile.keys, tile.full};
-      Real sums[Mma::rows] = {};
-      for_each_pair([&](int r, int i) {
-        sums[r] += value_of(fused_.value_row, point(here, r, i, 0)) == named ? weights[r][i] : 0;
-      });
-      HEED_DETAIL_UNROLL
-      for (Real& sum : sums)
-        sum = Mma::across_row(arch_, sum, [](Real a, Real b) { return a + b; });
-      visit(named, sums);
-    }
-  }
-
   template <class Visit>
   HEED_DETAIL_KERNEL static void for_each_pair(const Visit& visit) {
     HEED_DETAIL_UNROLL
@@ -171,15 +153,19 @@ class ScoreFragments {
     return !tile.full || tile.keys < Mma::tile_keys;
   }
 
+  /// Whether the scale is left for the softmax to fold into its exponent, which saves a
+  /// multiplication
+  /// for each pair. That needs a formula in which nothing else sees the scores.
   HEED_DETAIL_KERNEL bool defers_scale() const {
     constexpr bool may = Mma::role == Role::prefill && Mma::on_matrix_cores && !given_scores &&
-                         !Fused::changes_scores && !mask_reads_scores && !Traits::pointwise &&
+                         !Fused::changes_scores && !mask_reads_scores &&
                          Traits::stop == Stop::output;
-    return may && !problem_.sinks.is_present() && Real{0x1p-20} <= scale_ && scale_ <= 1;
+    return may && Normaliser::accepts_unit(problem_, scale_);
   }
 
-  /// Each index is that of the thread's first pair plus a constant, so that the compiler finds the
-  /// pairs that share a row, a key or a distance. Those not in use may wrap, to no effect.
+  /// The inputs of an expression at one pair. Each index is that of the thread's first pair plus a
+  /// constant, so the compiler can share work between pairs with the same row, key or distance. The
+  /// indices of pairs not in use may wrap, harmlessly.
   HEED_DETAIL_KERNEL Point<Real> point(int lane, const Tile& tile, int r, int i, Real score) const {
     const std::int64_t first_row =
         (Transposed ? pairs_.keys : pairs_.queries).begin +
@@ -226,7 +212,8 @@ class ScoreFragments {
     return kept;
   }
 
-  /// One that is not in use stands for the last that is.
+  /// In decode, the position of the thread's row r among the stacked queries. A row that is not in
+  /// use gets that of the last row in use.
   HEED_DETAIL_KERNEL int stacked_row(int r) const {
     return task_.first_row + min(row(r), task_.rows - 1);
   }

@@ -18,9 +18,9 @@ class SlicedArch : public Arch {
   HEED_DETAIL_KERNEL int warp() const { return Arch::warp() / Slices; }
 };
 
-/// A Form, as attention.hpp describes it, from a `Slice`: one that multiplies a part of the
-/// features of its tiles. The slices of a warp add up their scores through scratch, so each has the
-/// same weights, and then sums its own features of V.
+/// MMA traits (see contracts.hpp) built from `Slice`, which multiplies a quarter of the features.
+/// The slices of a warp add up their scores through scratch, so all have the same weights. Each
+/// then accumulates its own features of V.
 template <class Slice>
 class SlicedMma : public Slice {
   using Base = typename Slice::arch_type;
@@ -33,7 +33,8 @@ class SlicedMma : public Slice {
 
   static constexpr int head_dim = sliced_head_dim;
   static constexpr int lanes = slices * Slice::lanes;
-  /// More would leave a lane too few registers. `score` has a barrier, so both always multiply.
+  /// More warps would leave a lane too few registers. `score` contains a team barrier, so neither
+  /// warp may skip a tile.
   static constexpr int warps = 2;
   static constexpr int mma_warps = warps;
   static constexpr int copying_threads = 8 * Slice::tile_keys;

@@ -9,7 +9,7 @@
 
 namespace heed::detail::gpu {
 
-/// One head of a cache. Its rows come in runs, each a page.
+/// A source for SlotCopy: one head of a cache. Its rows come in evenly spaced runs, each a page.
 struct CacheRows {
   HEED_DETAIL_KERNEL int run() const { return static_cast<int>(stored.entries.extent[2]); }
   HEED_DETAIL_KERNEL RowSlot slot(int row) const { return stored.slot(batch, row); }
@@ -30,7 +30,7 @@ struct CacheRows {
   int head;
 };
 
-/// The queries of several heads, one head after another.
+/// A source for SlotCopy: the queries of several heads, stacked one head after another.
 struct StackedRows {
   HEED_DETAIL_KERNEL int run() const { return queries; }
   HEED_DETAIL_KERNEL RowSlot slot(int row) const { return {row / queries, row % queries}; }
@@ -49,7 +49,8 @@ struct StackedRows {
   int queries;
 };
 
-/// As TileCopy, from rows that are not evenly spaced, or have to be widened on the way.
+/// A copy with TileCopy's interface, for rows that are not evenly spaced, or whose entries must be
+/// converted on the way: paged, quantised and mixed-type caches, and decode's Q.
 template <class Mma, class Source>
 class SlotCopy {
   using Arch = typename Mma::arch_type;
@@ -102,7 +103,7 @@ class SlotCopy {
   }
 
  private:
-  /// It looks a row up only on entering its run.
+  /// Copies whole chunks. A thread looks up a row's slot only when it enters a new run.
   template <class Wanted>
   HEED_DETAIL_KERNEL void copy_chunks(int first_row, int rows, Address tile, Wanted wanted) {
     Coord coord = Chunks::along_rows(opaque(Chunks::thread(arch_)), 0);
@@ -137,11 +138,13 @@ class SlotCopy {
     return entries().element == own_element && is_in_packs();
   }
 
-  /// A thread stays in one row, and so looks up one page and one scale. Several loads are on their
-  /// way together, where there are registers for them.
+  /// Copies entries of a narrower type, converting them. A thread stays in one row, so it looks up
+  /// one page and one scale.
   template <class Narrow, class Wanted>
   HEED_DETAIL_KERNEL void widen(int first_row, int rows, Address tile, Wanted wanted) const {
     constexpr bool has_room = Mma::role == Role::decode && hardware_lanes<Mma> <= 32;
+    // The loads in flight are limited by registers, of which decode on 32 lanes has the most to
+    // spare.
     constexpr int most = sizeof(Narrow) > 1 || Mma::has_producer ? 1 : has_room ? 16 : 2;
     constexpr int row_threads = Chunks::threads / Mma::tile_keys;
     constexpr int chunks = (Chunks::row_chunks + row_threads - 1) / row_threads;

@@ -6,6 +6,8 @@
 #include "heed/detail/dsl/tree/dependence.hpp"
 #include "heed/detail/gpu/common/chunk_layout.hpp"
 #include "heed/detail/gpu/common/config.hpp"
+#include "heed/detail/gpu/common/non_finite.hpp"
+#include "heed/detail/gpu/common/normalisers.hpp"
 #include "heed/detail/gpu/common/scratch_layout.hpp"
 #include "heed/detail/gpu/common/task.hpp"
 #include "heed/detail/gpu/common/tile_fetch.hpp"
@@ -13,19 +15,22 @@
 
 namespace heed::detail::gpu {
 
-/// The tiles of one split in decoding. V is fetched only once the weights are known, and then just
-/// the rows that have any. The next tile of K comes with it, so a team waits for memory once a
-/// tile. It needs one buffer, which leaves room for other teams to work meanwhile.
+/// The tiles of one split in decode. A tile of V is fetched only once its weights are known, and
+/// then only the rows whose weight is not 0. The next tile of K is fetched with it, so a team waits
+/// for memory once a tile. One buffer is enough, which leaves scratch for other teams to run
+/// meanwhile.
 ///
-/// Under a decaying bias a row's greatest scores are near its own position. So the first tile is a
-/// preview of those keys, which only raises the peaks: the weights of a far split then come out 0.
+/// Under a decaying bias, a row's greatest scores are near its own position. So the first tile is a
+/// seed tile of those keys, which only raises the row max. The weights of a far split then come out
+/// as 0, and its V is not read.
 template <class Mma, class Fused, class Traits>
 class SplitStream {
   using Arch = typename Mma::arch_type;
   using Real = typename Mma::Real;
   using Layout = ScratchLayout<Mma>;
-  static constexpr bool seeds_max = reads_key<typename Fused::score_type> && !Traits::pointwise;
-  static_assert(Mma::tile_keys <= 32);
+  static constexpr bool seeds_max =
+      reads_key<typename Fused::score_type> && NormaliserFor<Mma, Fused, Traits>::is_softmax;
+  static_assert(Mma::tile_keys <= 32);  // a key mask is one word
 
  public:
   HEED_DETAIL_KERNEL SplitStream(Arch& arch, const Problem& problem, const Fused& fused,
@@ -43,19 +48,19 @@ class SplitStream {
     await();
   }
 
-  /// Whether there is a tile, whose K is then in scratch. `advance` moves on from it.
+  /// Whether a tile is left. If so, its K is in scratch. `advance` moves to the next.
   HEED_DETAIL_KERNEL bool next() const { return tile_.keys > 0; }
 
   HEED_DETAIL_KERNEL const Tile& tile() const { return tile_; }
   HEED_DETAIL_KERNEL static Address buffer() { return 0; }
   HEED_DETAIL_KERNEL bool is_seed_tile() const { return seeds_max && after_seed_.keys > 0; }
 
-  /// Brings this tile's V and the next one's K. Every thread calls it, with its weights if its warp
-  /// `has_weights`. Returns whether any of the warp's is not 0.
+  /// Fetches this tile's V and the next tile's K. Every thread calls it; `weights` is read only if
+  /// the warp `has_weights`. Returns whether any of the warp's weights is not 0.
   HEED_DETAIL_KERNEL bool advance(bool has_weights, const Real (&weights)[Mma::rows][Mma::keys]) {
     const std::uint32_t own = has_weights ? weighted_keys_in_warp(weights) : 0;
     if (arch_.lane() == 0) arch_.store(key_mask_of(arch_.warp()), own);
-    arch_.barrier();  // all have left K, and the last tile's V
+    arch_.barrier();  // every warp is done with this K tile and the previous V tile
     const SomeRows weighted{weighted_keys_in_team()};
     if (weighted.bits != 0)
       fetch_.values().start(tile_.first_key, tile_.keys, Layout::tile, weighted);
@@ -81,7 +86,7 @@ class SplitStream {
 
   HEED_DETAIL_KERNEL static Address key_mask_of(int warp) { return Layout::key_masks + 4 * warp; }
 
-  /// A bit for each key that a row in use weighs.
+  /// A bit for each key that has weight in one of the warp's rows in use.
   HEED_DETAIL_KERNEL std::uint32_t weighted_keys_in_warp(
       const Real (&weights)[Mma::rows][Mma::keys]) {
     const int lane = arch_.lane();
@@ -102,7 +107,7 @@ class SplitStream {
     return bits;
   }
 
-  /// It is 0 for a thread that copies nothing.
+  /// The union of the warps' key masks, or 0 in a thread that copies nothing.
   HEED_DETAIL_KERNEL std::uint32_t weighted_keys_in_team() const {
     const int rows = ChunkLayout<Mma>::takes_part(arch_) ? rows_ : 0;
     std::uint32_t bits = 0;

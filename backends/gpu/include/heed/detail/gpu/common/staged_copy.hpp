@@ -4,8 +4,9 @@
 
 namespace heed::detail::gpu {
 
-/// The copies of a Form with no asynchronous ones: a chunk waits in registers while the tile before
-/// it is worked on. It is stored in pieces of `Words`, the alignment of the form's rows.
+/// The copy functions of MMA traits whose GPU has no asynchronous copy. A chunk is staged in
+/// registers while the previous tile is computed. It is stored in pieces of `Words` words, the
+/// alignment of a tile's rows.
 template <class Arch, int Words>
 struct StagedCopy {
   using Staged = Chunk;

@@ -12,8 +12,9 @@
 
 namespace heed::detail::gpu {
 
-/// The pairs in use of one head. A length or offset in device memory may be wrong, which checks/
-/// only reports, so they are clamped to what the host would have accepted.
+/// The pairs in use of one head of a sequence. A length or offset in device memory may be out of
+/// range, which the check kernels only report, so it is clamped to what the host would have
+/// accepted.
 HEED_DETAIL_FUNCTION Region clamped_sequence(const Problem& problem, std::int64_t batch,
                                              std::int64_t head) {
   constexpr std::int64_t most = highest<std::int32_t>;
@@ -31,21 +32,23 @@ HEED_DETAIL_FUNCTION std::int64_t task_count(const Problem& problem, int team_ro
   return problem.query_batches() * problem.heads() * tasks_per_head(problem, team_rows);
 }
 
+/// One team's unit of work.
 struct Task {
-  Region pairs;  ///< those in use, of which there may be none
+  Region pairs;  ///< the pairs in use; may be empty
   int rows;      ///< from `pairs.queries.begin`, counting those not in use
 
-  // In decoding, the queries of all the heads in `pairs` are stacked, and `rows` are all in use.
-  int first_row = 0;      ///< of that stack
-  int first_partial = 0;  ///< the row of the output that takes its first
-  bool has_sink = true;
-  Range seed_keys = {};  ///< a few at the first query's position, if they lie in another split
+  // In decode, the queries of all the heads in `pairs` are stacked, and all `rows` are in use.
+  int first_row = 0;           ///< the team's first row in that stack
+  int first_partial = 0;       ///< the output row for that first row
+  bool is_first_split = true;  ///< the one whose softmax starts from the sink, if there is one
+  Range seed_keys = {};        ///< keys that seed the row max: see split_stream.hpp
 };
 
-/// Heads go in groups, whose K and V share the L2 cache. Within a group the last rows come first,
-/// since masks that look back give them the most keys.
+/// The prefill task with a given index. Heads are taken in groups, so that the K and V in use at
+/// one time can stay in L2. Within a group the last rows come first, since a causal mask gives them
+/// the most keys.
 HEED_DETAIL_FUNCTION Task task_of(const Problem& problem, int team_rows, std::int64_t index) {
-  constexpr std::int64_t group = 16;
+  constexpr std::int64_t group = 16;  // not tuned on a GPU
   const std::int64_t per_head = tasks_per_head(problem, team_rows);
   const std::int64_t first_head = index / (group * per_head) * group;
   const std::int64_t heads = min(group, problem.query_batches() * problem.heads() - first_head);
@@ -55,7 +58,7 @@ HEED_DETAIL_FUNCTION Task task_of(const Problem& problem, int team_rows, std::in
       row_block(problem, team_rows, head / problem.heads(), per_head - 1 - within / heads);
 
   Region pairs = clamped_sequence(problem, block.batch, head % problem.heads());
-  if (is_decoded(problem, pairs)) {  // only rows past those that decoding writes are left to clear
+  if (is_decoded(problem, pairs)) {  // decode writes the first rows; prefill only clears the rest
     block.rows =
         Range{problem.rows_of(block.batch).begin + most_decoded_queries, block.rows.end}.within(
             block.rows);
@@ -65,8 +68,8 @@ HEED_DETAIL_FUNCTION Task task_of(const Problem& problem, int team_rows, std::in
   return {pairs, static_cast<int>(block.rows.size())};
 }
 
-/// The same task, known to the compiler to be of 32-bit numbers that all lanes share. Each then
-/// takes one register, and a scalar one where there are such.
+/// Returns the task, with each field known to the compiler to be a 32-bit number that is equal in
+/// all lanes. A field then takes one register, and a scalar register where the GPU has those.
 template <class Arch>
 HEED_DETAIL_KERNEL Task uniform(Arch& arch, Task task) {
   const auto share = [&](std::int64_t x) { return arch.uniform(static_cast<std::int32_t>(x)); };

@@ -1,6 +1,6 @@
 #pragma once
 
-// Votes of a whole team, in scratch.
+// Votes among all the threads of a team, through words of scratch.
 
 #include <cstdint>
 
@@ -9,7 +9,7 @@
 
 namespace heed::detail::gpu {
 
-/// Ballots 0 to 3 are cleared by `clear_team_votes`, with a barrier between that and their use.
+/// Clears votes 0 to 3. A barrier must come between this and their use.
 template <class Mma>
 HEED_DETAIL_KERNEL void clear_team_votes(typename Mma::arch_type& arch) {
   if (arch.warp() == 0 && arch.lane() == 0) arch.store(ScratchLayout<Mma>::control, Chunk{});

@@ -9,8 +9,8 @@
 
 namespace heed::detail::gpu {
 
-/// Brings tiles of one operand into scratch, each thread a few chunks. What lies beyond the rows
-/// asked for, or beyond the operand's width, becomes 0 and is not read.
+/// Copies tiles of one operand into scratch, a few chunks for each thread. Entries beyond the rows
+/// asked for, or beyond the operand's head dim, become 0 and are not read.
 template <class Mma>
 class TileCopy {
   using Arch = typename Mma::arch_type;
@@ -26,12 +26,12 @@ class TileCopy {
   HEED_DETAIL_KERNEL TileCopy(Arch& arch, const Head<const T>& source)
       : arch_(arch), source_(source), by_chunks_(source.is_in_packs_of(per_chunk)) {}
 
-  /// From now on, other threads must not be using the tile.
+  /// Starts a copy. No other thread may still be using the tile.
   template <class Wanted = EveryRow>
   HEED_DETAIL_KERNEL void start(int first_row, int rows, Address tile, Wanted wanted = {}) {
     if (!by_chunks_) return gather(first_row, rows, tile, wanted, [](T x) { return x; });
     if (!Chunks::takes_part(arch_)) return;
-    // A supplier is short of registers, and has time to work this out for each tile.
+    // A producer has few registers and time to spare, so it recomputes this for each tile.
     const Coord first = Chunks::along_rows(
         Mma::has_producer ? opaque(Chunks::thread(arch_)) : Chunks::thread(arch_), 0);
     const T* from =
@@ -48,7 +48,7 @@ class TileCopy {
     }
   }
 
-  /// After this, Form::await_copies and a barrier, the tile is complete.
+  /// The tile is complete after this call, Mma::await_copies and a barrier.
   HEED_DETAIL_KERNEL void finish(Address tile) {
     if (by_chunks_) Chunks::finish(arch_, staged_, tile);
   }
@@ -58,8 +58,8 @@ class TileCopy {
     return arch_.read(source_.at(row, column));
   }
 
-  /// Copies a tile at once, one entry at a time, for strides that allow no better. Each entry goes
-  /// through `change`.
+  /// Copies a tile synchronously, one entry at a time, for strides that allow no chunks. Each entry
+  /// goes through `change`.
   template <class Wanted, class Change>
   HEED_DETAIL_KERNEL void gather(int first_row, int rows, Address tile, Wanted wanted,
                                  const Change& change) const {

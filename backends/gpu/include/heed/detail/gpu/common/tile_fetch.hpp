@@ -10,7 +10,7 @@
 
 namespace heed::detail::gpu {
 
-/// Finds a task's tiles, and puts in a buffer what each needs: K, V and the rows of distances.
+/// Finds a task's tiles, and fills a buffer for each: K, V and the distance rows.
 template <class Mma, class Fused, class Traits>
 class TileFetch {
   using Arch = typename Mma::arch_type;
@@ -27,7 +27,7 @@ class TileFetch {
         values_(arch, problem, pairs, retry),
         iterator_(pairs.keys) {}
 
-  /// The next that bounds do not rule out.
+  /// The next tile that the mask's bounds do not rule out.
   HEED_DETAIL_KERNEL Tile find() {
     return iterator_.next(arch_, pairs_.keys, [&](Range keys) {
       return coverage_of<typename Mma::Real>(fused_.mask, pairs_.with_keys(keys));
@@ -37,7 +37,7 @@ class TileFetch {
   HEED_DETAIL_KERNEL CacheCopy<Mma, Traits>& keys() { return keys_; }
   HEED_DETAIL_KERNEL ValueCopy<Mma, Traits>& values() { return values_; }
 
-  // As those of TileCopy, for all that a buffer holds.
+  // TileCopy's `start` and `finish`, for everything that a buffer holds.
 
   HEED_DETAIL_KERNEL void start(const Tile& tile, Address buffer) {
     if constexpr (!Traits::given_scores) keys_.start(tile.first_key, tile.keys, buffer);

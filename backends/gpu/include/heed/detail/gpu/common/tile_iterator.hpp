@@ -1,6 +1,6 @@
 #pragma once
 
-// Which tiles a team works on, from its last keys to its first.
+// Iterators over the tiles that a mask's bounds do not rule out, from the last keys to the first.
 
 #include <cstdint>
 #include <type_traits>
@@ -17,7 +17,7 @@ struct Tile {
   bool full;  ///< whether bounds prove that the mask keeps every pair
 };
 
-/// Every lane takes the CPU's walk.
+/// Every lane runs core's KeptTiles, as a CPU thread does.
 template <class Mma>
 class SerialTileIterator {
  public:
@@ -35,8 +35,9 @@ class SerialTileIterator {
   KeptTiles<> tiles_;
 };
 
-/// Each of 32 lanes bounds a tile of its own, so a mask that reads tables is waited for once in 32
-/// tiles. Where all are empty, each bounds a run 32 times as long, so a gap costs its logarithm.
+/// Each of 32 lanes bounds a different tile, and a ballot collects the results, so the latency of a
+/// mask's table reads is paid once in 32 tiles. If all 32 are empty, each lane next bounds a run 32
+/// times as long, so the cost of a gap is logarithmic in its length.
 template <class Mma>
 class BallotTileIterator {
   static constexpr int voters = 32;
@@ -86,8 +87,9 @@ class BallotTileIterator {
 #endif
   }
 
-  int unseen_;  ///< the tiles before those of the last poll
-  // A bit for each tile of that poll, from the last; `kept_` loses those already given.
+  int unseen_;  ///< how many tiles no ballot has covered yet
+  // A bit for each tile of the latest ballot, last tile first. `kept_` loses a bit as its tile is
+  // returned.
   std::uint32_t kept_ = 0;
   std::uint32_t full_ = 0;
 };

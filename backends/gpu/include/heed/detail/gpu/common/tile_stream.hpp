@@ -6,23 +6,23 @@
 
 namespace heed::detail::gpu {
 
-/// A task's tiles, for a team that copies its own: the next is on its way while one is worked on.
-/// One barrier a tile shows both that a copy is complete and that every warp has left the other
-/// buffer. `Fetch` is as TileFetch.
+/// A task's tiles, double-buffered, for a team that copies its own: the next tile is fetched while
+/// one is computed. One barrier a tile ensures both that a copy is complete and that every warp is
+/// done with the other buffer. `Fetch` has TileFetch's interface.
 template <class Mma, class Fetch>
 class TileStream {
   using Arch = typename Mma::arch_type;
   using Layout = ScratchLayout<Mma>;
 
  public:
-  /// Starts on the first tile.
+  /// Starts to fetch the first tile.
   template <class... Arguments>
   HEED_DETAIL_KERNEL explicit TileStream(Arch& arch, const Arguments&... arguments)
       : arch_(arch), fetch_(arch, arguments...) {
     prefetch();
   }
 
-  /// Moves to a tile that is in scratch. Returns false if none is left.
+  /// Waits until the next tile is in scratch. Returns false if none is left.
   HEED_DETAIL_KERNEL bool next() {
     buffer_ = Layout::after(buffer_);
     tile_ = next_;

@@ -4,8 +4,8 @@
 
 namespace heed::detail::gpu {
 
-/// What the forms share in which each warp multiplies by itself, and is done when it returns. Their
-/// tiles have plain rows, `Pitch` bytes apart.
+/// The common part of MMA traits in which each warp multiplies alone and synchronously. Their tiles
+/// are not swizzled: rows are `Pitch` bytes apart.
 template <class Arch, int Pitch, Role For>
 struct WarpMma {
   using arch_type = Arch;

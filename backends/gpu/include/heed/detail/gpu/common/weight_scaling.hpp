@@ -11,8 +11,8 @@
 namespace heed::detail::gpu {
 
 /// Matrix cores take the weights of a product in the element type, and float16 holds only 6e-8 to
-/// 65504. So where weights are not those of a plain softmax, each row tracks its largest, as it
-/// does its max score, and scales them all by the power of two that brings that one to 2^11 or so.
+/// 65504. So where the weights are not those of a plain softmax, each row tracks its largest
+/// weight, and scales all of them by the power of two that brings that one near 2^target_exponent.
 /// The row's sums carry the scale until `finish`. No row's bits depend on what other rows hold.
 template <class Mma>
 class WeightScaling {
@@ -26,8 +26,8 @@ class WeightScaling {
     for (float& factor : pending_) factor = 1;
   }
 
-  /// Multiplies all of a row's earlier weights by the softmax's factor. That waits for `apply`, as
-  /// Clang would keep two copies of sums that two branches change.
+  /// Takes the softmax's factor on a row's earlier weights. The multiplication is left to `apply`,
+  /// because Clang would keep two copies of sums that two branches change.
   HEED_DETAIL_KERNEL void rescale(int r, float factor, Sums&) { pending_[r] = factor; }
 
   /// Scales a tile's weights, and brings the sums to the same scale.
@@ -60,16 +60,27 @@ class WeightScaling {
   }
 
  private:
-  /// `largest_` may be this many times too small, which float16 has room for, and so seldom moves.
+  /// `largest_` is updated only when a weight exceeds it by this factor, so the scale seldom
+  /// changes.
   static constexpr float lag = 8;
 
+  /// The largest weight is scaled to below 2^12. Times `lag`, that is still below float16's 65504.
+  static constexpr int target_exponent = 11;
+
+  // The exponent field of a float.
+  static constexpr int mantissa_bits = 23;
+  static constexpr int bias = 127;
+
   HEED_DETAIL_KERNEL float scale(int r) const {
-    const int exponent = static_cast<int>(bit_cast<std::uint32_t>(largest_[r]) >> 23 & 255) - 127;
-    return bit_cast<float>(static_cast<std::uint32_t>(min(11 - exponent, 126) + 127) << 23);
+    const int exponent =
+        static_cast<int>(bit_cast<std::uint32_t>(largest_[r]) >> mantissa_bits & 0xff) - bias;
+    return bit_cast<float>(
+        static_cast<std::uint32_t>(min(target_exponent - exponent, bias - 1) + bias)
+        << mantissa_bits);
   }
 
   HEED_DETAIL_KERNEL static float reciprocal(float power_of_two) {
-    return bit_cast<float>((254U << 23) - bit_cast<std::uint32_t>(power_of_two));
+    return bit_cast<float>((2U * bias << mantissa_bits) - bit_cast<std::uint32_t>(power_of_two));
   }
 
   template <int Count>
@@ -83,7 +94,7 @@ class WeightScaling {
   float pending_[Mma::rows];
 };
 
-/// In its place, for weights that keep the range of float or are known to fit.
+/// Replaces WeightScaling where weights keep the range of float, or are known to fit float16.
 template <class Mma>
 struct NoWeightScaling {
   using Real = typename Mma::Real;

@@ -8,7 +8,8 @@
 
 namespace heed::detail::gpu {
 
-/// Four lanes each have one word of four chunks. Afterwards each has one whole chunk.
+/// A 4 by 4 transpose among four lanes. Before, each has one word of four chunks; after, each has
+/// one whole chunk, which it can write with one store.
 template <class Arch>
 HEED_DETAIL_KERNEL void transpose_words(Arch& arch, Chunk& words) {
   HEED_DETAIL_UNROLL

@@ -1,6 +1,6 @@
 #pragma once
 
-// The machine of plain Kokkos, which serves the portable form on any GPU.
+// The architecture of plain Kokkos, on which PortableMma runs on any GPU. See common/contracts.hpp.
 
 #include <Kokkos_Core.hpp>
 

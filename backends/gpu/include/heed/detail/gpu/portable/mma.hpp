@@ -1,7 +1,7 @@
 #pragma once
 
-// No matrix cores: plain multiply-adds in the accumulation type, for any element type, head width
-// and GPU. In particular, float is never rounded to TF32.
+// No matrix cores: plain multiply-adds in the accumulation type, for any element type, head dim and
+// GPU. In particular, float is never rounded to TF32.
 
 #include <algorithm>
 
@@ -13,11 +13,11 @@
 
 namespace heed::detail::gpu {
 
-/// A Form, as attention.hpp describes it.
+/// MMA traits: see common/contracts.hpp.
 ///
-/// Its warp is the vector lanes of one Kokkos thread, and has one query. The lanes split the
-/// features, 32 to each, so registers do not grow with the width. They all have every score of the
-/// row. With a tile's rows padded, lanes that load different queries, or store different keys, use
+/// A warp is the vector lanes of one Kokkos thread, and has one query. Each lane takes 32 features,
+/// so its registers do not grow with the head dim, and every lane has every score of the row. A
+/// tile's rows are padded, so that lanes which load different queries, or store different keys, use
 /// different banks.
 template <class Arch, class T, int HeadDim, Role For = Role::prefill>
 class PortableMma : public StagedCopy<Arch, 4>,
@@ -34,14 +34,17 @@ class PortableMma : public StagedCopy<Arch, 4>,
 
   static constexpr int head_dim = HeadDim;
   static constexpr int lanes = HeadDim / features;
+  /// A team has 256 threads.
   static constexpr int warps = 256 / lanes;
+  /// In decode this is also the size of the smallest team.
   static constexpr int copying_threads =
       For == Role::decode && HeadDim <= 256 ? (HeadDim == 256 ? 128 : 64) : 256;
   static constexpr int warp_rows = 1;
   static constexpr int min_blocks_per_sm = 1;
   static constexpr bool on_matrix_cores = false;
   using WarpMma<Arch, HeadDim * sizeof(T) + chunk_bytes, For>::pitch;
-  /// Scratch has room for 32 KiB of tiles, and a lane for 8 chunks of each on their way there.
+  /// At most 16 keys. Outside decode, a tile has at most 512 chunks, so four tiles fit 32 KiB. In
+  /// decode, a copying thread stages at most 8 chunks of a tile in registers.
   static constexpr int tile_keys = std::min(
       16, (For == Role::decode ? 8 * std::min(copying_threads, 128) : 512) / (HeadDim / per_chunk));
   static constexpr int keys = tile_keys;
@@ -106,7 +109,8 @@ class PortableMma : public StagedCopy<Arch, 4>,
     }
   }
 
-  /// Calls `visit(n, value)` for those from `first` on that one load brings.
+  /// Calls `visit(n, value)` for the lane's features in the chunk that starts at its feature
+  /// `first`.
   template <class Visit>
   HEED_DETAIL_KERNEL static void for_each_in_chunk(Arch& arch, Address tile_row, int first,
                                                    const Visit& visit) {

@@ -1,11 +1,13 @@
 #pragma once
 
-// The PTX behind Sm80Mma.
+// The architecture of NVIDIA's sm_80 and later: the PTX that Sm80Mma uses. See
+// common/contracts.hpp.
 
 #include <Kokkos_Core.hpp>
 #include <concepts>
 #include <cstdint>
 
+#include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/gpu/common/memory.hpp"
 #include "heed/dsl/float16.hpp"
 
@@ -42,7 +44,7 @@ class Sm80Arch : public Memory {
     return __ballot_sync(all_lanes, condition);
   }
 
-  /// What a lane has written before this, the others of its warp see after it.
+  /// Makes a lane's earlier writes visible to the other lanes of its warp.
   HEED_DETAIL_KERNEL static void sync_warp() { __syncwarp(); }
 
   HEED_DETAIL_KERNEL static float exp2(float x) {

@@ -6,11 +6,12 @@
 
 namespace heed::detail::gpu {
 
-/// What NVIDIA's forms share: the places of a warp's `Groups` of 16 rows, and cp.async.
+/// What Sm80Mma and Sm90Mma share: the fragment layout of a warp's `Groups` of 16 rows, and copies
+/// by cp.async.
 ///
-/// In a 16 by 8 accumulator, lane l has rows l / 4 and 8 more, and columns 2 (l % 4) and the next.
-/// Two of them side by side have the layout of a 16 by 16 left operand, so weights stay in their
-/// lanes on the way from one product to the other.
+/// In a 16 by 8 accumulator, lane l holds rows l / 4 and l / 4 + 8, and columns 2 (l % 4) and the
+/// next. Two accumulators side by side have the layout of a 16 by 16 A operand, so weights need no
+/// shuffle between the two products.
 template <class Arch, class T, int HeadDim, int Groups, int TileKeys>
 struct NvidiaFragments {
   using Element = T;
@@ -32,7 +33,7 @@ struct NvidiaFragments {
   using Scores = float[rows][keys];
   using Output = float[rows][features];
 
-  /// A 16 by 16 left operand.
+  /// A lane's part of a 16 by 16 A operand.
   using FragmentA = std::uint32_t[4];
 
   struct Queries {
@@ -64,7 +65,7 @@ struct NvidiaFragments {
 
   HEED_DETAIL_KERNEL static bool any(Arch& arch, bool condition) { return arch.any(condition); }
 
-  /// A copy goes past the registers, so nothing is held meanwhile.
+  /// cp.async bypasses the registers, so nothing is staged.
   struct Staged {};
 
   HEED_DETAIL_KERNEL static Staged start_copy(Arch& arch, const Chunk* from, bool valid,

@@ -11,16 +11,17 @@
 
 namespace heed::detail::gpu {
 
-/// A second group of rows halves the loads for each product, where registers allow. With more keys,
-/// the scores would spill at width 64, and four tiles would pass 48 KiB at the others. The backward
-/// pass holds more arrays of scores.
+/// The tile sizes. A second group of 16 rows halves the loads for each product, and fits the
+/// registers only in prefill at head dim 64. With more keys in a tile, the scores would spill at
+/// head dim 64, and four tiles would exceed 48 KiB at the others. The backward pass holds more
+/// arrays of scores, so it drops to 16 keys sooner.
 template <class Arch, class T, int HeadDim, Role For>
 using WarpFragments =
     NvidiaFragments<Arch, T, slice_dim<HeadDim>, HeadDim == 64 && For == Role::prefill ? 2 : 1,
                     (HeadDim <= (For == Role::backward ? 64 : 128) ? 32 : 16)>;
 
-/// A Form, as attention.hpp describes it. With a tile's rows padded, the 8 rows of 16 bytes that
-/// ldmatrix reads together cover all 32 banks.
+/// MMA traits: see common/contracts.hpp. A tile's rows are padded by 16 bytes, so that the 8 rows
+/// which ldmatrix reads together cover all 32 banks.
 template <class Arch, class T, int HeadDim, Role For = Role::prefill>
 class Sm80Mma : public WarpFragments<Arch, T, HeadDim, For>,
                 public WarpMma<Arch, 2 * HeadDim + 16, For> {
@@ -31,6 +32,7 @@ class Sm80Mma : public WarpFragments<Arch, T, HeadDim, For>,
   using typename Base::Queries;
   using WarpMma<Arch, 2 * HeadDim + 16, For>::pitch;
 
+  /// Decode has up to 128 stacked rows. Its smallest team is one warp, so only that warp copies.
   static constexpr int warps = For == Role::decode ? 8 : 4;
   static constexpr int copying_threads = (For == Role::decode ? 1 : warps) * Base::lanes;
   static constexpr int min_blocks_per_sm = For == Role::decode ? 1 : 2;
@@ -86,13 +88,13 @@ class Sm80Mma : public WarpFragments<Arch, T, HeadDim, For>,
   HEED_DETAIL_KERNEL static void await_copies(Arch& arch) { arch.cp_async_wait_all(); }
 
  private:
-  /// Of a 16 by 16 block of a tile.
+  /// The offset of a 16 by 16 block in a tile.
   HEED_DETAIL_KERNEL static Address block_offset(int down, int across) {
     return 16 * down * pitch + 32 * across;
   }
 
-  // ldmatrix takes the rows of a block's four quarters from four runs of 8 lanes. These are the two
-  // orders of the quarters.
+  // ldmatrix takes the row addresses of a block's four 8 by 8 quarters from four runs of 8 lanes.
+  // These give a lane's address for the two orders of the quarters.
   HEED_DETAIL_KERNEL static Address down_then_across(int lane) {
     return lane % 16 * pitch + lane / 16 * 16;
   }

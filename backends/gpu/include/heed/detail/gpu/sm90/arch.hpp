@@ -1,10 +1,11 @@
 #pragma once
 
-// The PTX behind Sm90Mma.
+// The architecture of NVIDIA's sm_90a: the PTX that Sm90Mma and its pipeline use.
 
 #include <concepts>
 #include <cstdint>
 
+#include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/gpu/sm80/arch.hpp"
 
 #if defined(KOKKOS_ENABLE_CUDA) && defined(HEED_CUDA_SM90A)
@@ -53,7 +54,7 @@ class Sm90Arch : public Sm80Arch {
  public:
   using Sm80Arch::Sm80Arch;
 
-  /// 0, from a register that the compiler must read anew each time.
+  /// Returns 0 in a way that the compiler can neither fold nor hoist: from the high bits of %smid.
   HEED_DETAIL_KERNEL static std::uint32_t opaque_zero() {
     std::uint32_t multiprocessor = 0;
     asm volatile("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
@@ -74,7 +75,7 @@ class Sm90Arch : public Sm80Arch {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(Total));
   }
 
-  // A signal is an mbarrier.
+  // An mbarrier is named by its address in scratch.
 
   HEED_DETAIL_KERNEL void mbarrier_init(Address mbarrier, int arrivals) const {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;"
@@ -102,6 +103,9 @@ class Sm90Arch : public Sm80Arch {
         : "memory");
   }
 
+  /// Named barrier 15, for the producer's 128 threads. Barrier 0 is the team's, and those from 1 up
+  /// are
+  /// the consumer warpgroups'.
   HEED_DETAIL_KERNEL static void producer_barrier() {
     asm volatile("barrier.sync 15, 128;" ::: "memory");
   }
@@ -116,7 +120,7 @@ class Sm90Arch : public Sm80Arch {
     return Sm80Arch::any(any != 0);
   }
 
-  /// wgmma reads scratch by another path than the one that wrote it.
+  /// wgmma reads scratch through the async proxy, which sees ordinary writes only after this fence.
   HEED_DETAIL_KERNEL static void fence_proxy_async() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
@@ -131,8 +135,8 @@ class Sm90Arch : public Sm80Arch {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   }
 
-  /// Starts to multiply a with the 16 by N matrix that `b` describes, into a lane's two rows of
-  /// sums.
+  /// Starts to multiply `a` by the 16 by N matrix whose descriptor is `b`. `upper` and `lower` are
+  /// the lane's two rows of the accumulator, which is overwritten unless `adds`.
   template <class T, bool Transposed, int N>
   HEED_DETAIL_KERNEL static void wgmma(const std::uint32_t (&a)[4], std::uint64_t b, bool adds,
                                        float* upper, float* lower) {
@@ -158,7 +162,7 @@ class Sm90Arch : public Sm80Arch {
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" : : "r"(shared(mbarrier)) : "memory");
   }
 
-  /// The compiler moves no use of these across this point.
+  /// Stops the compiler from moving any use of the accumulator across this point.
   template <int Rows, int Columns>
   HEED_DETAIL_KERNEL static void pin(float (&sums)[Rows][Columns]) {
     HEED_DETAIL_UNROLL

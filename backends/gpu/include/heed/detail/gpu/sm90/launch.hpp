@@ -1,8 +1,8 @@
 #pragma once
 
-// The launch of supplied.hpp's kernel, on a Kokkos::Cuda instance's stream. A TeamPolicy cannot
-// serve: before Kokkos 5.2 it has at most 48 KiB of scratch. Kokkos Tools see it as any other
-// kernel.
+// Launches the kernel of sm90/prefill.hpp on a Kokkos::Cuda instance's stream. A TeamPolicy cannot
+// serve, since before Kokkos 5.2 it has at most 48 KiB of scratch. Kokkos Tools see this launch
+// like any other.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -15,7 +15,8 @@
 #if defined(KOKKOS_ENABLE_CUDA)
 namespace heed::detail::gpu {
 
-/// The size of its scratch is part of its name, for tools that read a compiled kernel.
+/// `ScratchBytes` is a template argument so that tools can read it from the compiled kernel's name.
+/// Scratch is aligned to the 1 KiB period of wgmma's swizzle.
 template <class Mma, class Fused, class Traits, int ScratchBytes>
 __global__ __launch_bounds__((Mma::warps + Mma::mma_warps) * Mma::lanes,
                              1) void warp_specialised_kernel(const __grid_constant__ Problem

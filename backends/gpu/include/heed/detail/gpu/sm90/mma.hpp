@@ -1,7 +1,7 @@
 #pragma once
 
-// Tensor cores of sm_90a: wgmma, by which four warps multiply their 64 rows in registers with a
-// tile that stays in scratch, and are free for other work meanwhile.
+// Tensor cores of sm_90a: wgmma, with which a warpgroup of four warps multiplies its 64 rows, in
+// registers, by a tile that stays in scratch.
 
 #include <cstdint>
 
@@ -10,12 +10,13 @@
 
 namespace heed::detail::gpu {
 
-/// At width 64 the softmax takes as long as the products, so there a third warpgroup, with fewer
-/// keys to make room for it, keeps the tensor cores busy. A cache that is not plain needs room too.
+/// The tile sizes. At head dim 64 the softmax has as much work as the products, so a third consumer
+/// warpgroup keeps the tensor cores busy, and tiles have 96 keys to free registers for it. They
+/// also have 96 for a cache that is not `Plain`, whose copies need more registers.
 template <class Arch, class T, int HeadDim, bool Plain>
 using WarpgroupFragments = NvidiaFragments<Arch, T, HeadDim, 1, HeadDim == 128 && Plain ? 128 : 96>;
 
-/// A Form, as attention.hpp describes it.
+/// MMA traits: see common/contracts.hpp.
 template <class Arch, class T, int HeadDim, bool Plain = true>
 class Sm90Mma : public WarpgroupFragments<Arch, T, HeadDim, Plain> {
   using Base = WarpgroupFragments<Arch, T, HeadDim, Plain>;
@@ -32,14 +33,17 @@ class Sm90Mma : public WarpgroupFragments<Arch, T, HeadDim, Plain> {
   static constexpr int slices = 1;
   static constexpr int copying_threads = mma_warps * Base::lanes;
   static constexpr bool has_producer = true;
+  /// The stages of the pipeline, within the 227 KiB of shared memory that a block may have.
   static constexpr int buffers = HeadDim == 64 ? 4 : 3;
-  /// A thread's, in eights. Together they are what the team starts with.
+  /// Registers for each thread of the producer and of the consumers, after setmaxnreg, which takes
+  /// multiples of 8. They add up to what the team is launched with: 128 for each of 512 threads at
+  /// head dim 64, and 168 for each of 384 at head dim 128.
   static constexpr int producer_registers = HeadDim == 64 ? 56 : 72;
   static constexpr int registers = HeadDim == 64 ? 152 : 216;
   static constexpr int pitch = 2 * HeadDim;
 
-  /// wgmma's 128-byte swizzle: 8 rows of 64 features make 1 KiB, in which row r has its chunk c at
-  /// c ^ r. Eight rows that are any wider have such blocks one after another.
+  /// wgmma's 128-byte swizzle. Eight rows of 64 features make a block of 1 KiB, in which chunk c of
+  /// row r is at position c ^ r. Wider rows continue in the next block.
   HEED_DETAIL_KERNEL static Address swizzle(unsigned row, unsigned byte) {
     return row / 8 * 8 * pitch + byte / 128 * 1024 + row % 8 * 128 + (byte % 128 ^ row % 8 * 16);
   }
@@ -55,8 +59,8 @@ class Sm90Mma : public WarpgroupFragments<Arch, T, HeadDim, Plain> {
 
   HEED_DETAIL_KERNEL static void score(Arch& arch, const Queries& q, Address tile, Scores& s) {
     const std::uint64_t first = describe(arch, tile);
-    // ptxas 13.0 may take an operand of wgmma for dead after its wait, even if the next tile needs
-    // it. So wgmma gets copies of Q, made in a way that cannot be optimised out.
+    // ptxas 13.0 may treat a register operand of wgmma as dead after the wait, even if the next
+    // tile needs it. So wgmma gets a copy of Q, made in a way that cannot be optimised out.
     const std::uint32_t zero = arch.opaque_zero();
     FragmentA copy[dim_blocks];
     HEED_DETAIL_UNROLL
@@ -94,8 +98,9 @@ class Sm90Mma : public WarpgroupFragments<Arch, T, HeadDim, Plain> {
   }
 
  private:
-  /// wgmma's descriptor of a tile: its address, the bytes from 64 features to the next and from 8
-  /// rows to the next, all over 16, and the swizzle.
+  /// wgmma's matrix descriptor of a tile. In units of 16 bytes, it has the address in bits 0 to 13,
+  /// the stride between blocks of 64 features from bit 16, and the stride between groups of 8 rows
+  /// from bit 32. Bit 62 selects the 128-byte swizzle.
   HEED_DETAIL_KERNEL static std::uint64_t describe(Arch& arch, Address tile) {
     constexpr std::uint64_t layout =
         1024 / 16 << 16 | std::uint64_t{8 * pitch / 16} << 32 | std::uint64_t{1} << 62;

@@ -1,6 +1,7 @@
 #pragma once
 
-// The queue in scratch by which a supplier's warps hand buffers to those that compute.
+// The circular queue in scratch through which the producer warpgroup hands buffers to the
+// consumers.
 
 #include <cstdint>
 
@@ -13,29 +14,30 @@
 
 namespace heed::detail::gpu {
 
-/// What a buffer holds. Any but a tile ends the task before it.
+/// What a buffer holds. Any message but a tile ends the current task.
 enum class Message { partial_tile, full_tile, queries, pause, stop };
 
-/// One attempt at a task.
+/// One pass over a task's keys: the first, or a retry.
 struct TaskPass {
   Task task;
   Retry retry;
-  Address vote;  ///< to be set if it needs another
+  Address vote;  ///< a word that consumers set if the task needs another retry
 };
 
-/// One side's place in the ring. Each buffer has a label, a signal that it is full, and one that it
-/// is free; a signal completes a phase whenever all of a side have arrived.
+/// One thread's position in the pipeline. Each buffer has a header and two mbarriers: `full`, at
+/// which the producer's threads arrive, and `free`, at which the consumer warps arrive.
 template <class Mma>
 class TilePipeline {
   using Arch = typename Mma::arch_type;
   using Layout = ScratchLayout<Mma>;
+  /// A buffer's entry: 8 bytes of header, 40 of TaskPass, and the two mbarriers.
   static constexpr Address entry_bytes = 4 * chunk_bytes;
 
  public:
-  /// The first byte that it leaves free.
+  /// The first byte of scratch after the pipeline's own.
   static constexpr Address end = Layout::control + Layout::buffers * entry_bytes;
 
-  /// All the team's threads make one together.
+  /// All the team's threads must construct it together.
   HEED_DETAIL_KERNEL explicit TilePipeline(Arch& arch) : arch_(arch) {
     if (arch.warp() == 0 && arch.lane() < Layout::buffers) {
       arch.mbarrier_init(full(arch.lane()), Mma::copying_threads);
@@ -46,7 +48,7 @@ class TilePipeline {
 
   HEED_DETAIL_KERNEL Address buffer() const { return index_ * Layout::buffer; }
 
-  // For the supplier. A new signal counts as having completed an odd phase.
+  // For the producer. A wait for parity 1 on a new mbarrier returns at once, so buffers start free.
 
   HEED_DETAIL_KERNEL void await_free() const { arch_.mbarrier_wait(free(index_), phase_ ^ 1); }
 
@@ -73,7 +75,7 @@ class TilePipeline {
     send(Message::queries);
   }
 
-  /// Returns when all that was sent has been dealt with.
+  /// Returns when the consumers have finished with everything sent so far.
   HEED_DETAIL_KERNEL void drain() {
     await_free();
     const TilePipeline before = *this;
@@ -81,7 +83,7 @@ class TilePipeline {
     arch_.mbarrier_wait(free(before.index_), before.phase_);
   }
 
-  // For the warps that compute.
+  // For the consumers.
 
   HEED_DETAIL_KERNEL void receive() {
     arch_.mbarrier_wait(full(index_), phase_);
@@ -105,7 +107,8 @@ class TilePipeline {
     return {header_.values[0], header_.values[1] >> 8, message() == Message::full_tile};
   }
 
-  /// Its region has no keys: those come with the tiles.
+  /// The pass that a `queries` message starts. Its region has no keys, as those come with the
+  /// tiles.
   HEED_DETAIL_KERNEL TaskPass pass() const {
     const auto [vote, heads_per_kv_head] = read<2>(8).values;
     const auto [batch, head, query_offset, key_offset] = read<4>(16).values;
@@ -155,7 +158,7 @@ class TilePipeline {
 
   Arch& arch_;
   Address index_ = 0;
-  int phase_ = 0;  ///< its parity
+  int phase_ = 0;  ///< the parity of the current trip round the buffers
   Words<2> header_{};
 };
 

@@ -1,13 +1,17 @@
 #pragma once
 
-// The kernel for a form with a supplier. A team stays on its multiprocessor for task after task.
-// One warpgroup, the supplier, claims the tasks, walks their tiles and copies them, running ahead
-// into the next task. The other warps run the main loop of attention.hpp and nothing else.
+// Hopper's prefill kernel, which is persistent and warp-specialised, as in FlashAttention-3. A team
+// stays on its multiprocessor for task after task. One warpgroup, the producer, claims tasks, finds
+// their tiles and copies them, running ahead into the next task. The other warps, the consumers,
+// run only the main loop of forward_loop.hpp.
 
 #include <cstdint>
 
 #include "heed/detail/core/problem.hpp"
 #include "heed/detail/gpu/common/config.hpp"
+#include "heed/detail/gpu/common/non_finite.hpp"
+#include "heed/detail/gpu/common/operands.hpp"
+#include "heed/detail/gpu/common/scratch_layout.hpp"
 #include "heed/detail/gpu/common/task.hpp"
 #include "heed/detail/gpu/common/tile_fetch.hpp"
 #include "heed/detail/gpu/forward_loop.hpp"
@@ -15,11 +19,12 @@
 
 namespace heed::detail::gpu {
 
-/// Where a team's tasks come from. It starts with the one of its own number.
+/// Where a team's tasks come from. Its first task has the team's own index, and it claims later
+/// ones from an atomic counter.
 struct WorkQueue {
   std::int64_t first;
   std::int64_t teams;
-  unsigned long long* claimed;  ///< counts from 0 those taken since; null if there are no more
+  unsigned long long* claimed;  ///< counts the later tasks taken; null if there are none
 };
 
 template <class Mma, class Fused, class Traits>
@@ -27,8 +32,9 @@ class Producer {
   using Arch = typename Mma::arch_type;
   static constexpr int team_rows = Mma::warps * Mma::warp_rows;
 
-  /// It learns only afterwards which tasks need another attempt, so it keeps records of this many:
-  /// the task's number, and the votes of two attempts.
+  /// The producer runs ahead, so it learns only later which tasks need a retry. It keeps a record
+  /// of up to this many tasks, and drains the pipeline once for all of them. A record is one chunk:
+  /// the task's index, and the votes after its first two passes.
   static constexpr int records = 32;
   static_assert(TilePipeline<Mma>::end + records * chunk_bytes <= ScratchLayout<Mma>::bytes);
   static_assert(team_rows <= 2 * Mma::tile_keys, "Q goes through one buffer");
@@ -38,7 +44,7 @@ class Producer {
                               TilePipeline<Mma>& pipeline, const WorkQueue& queue)
       : arch_(arch), problem_(problem), fused_(fused), pipeline_(pipeline), queue_(queue) {}
 
-  /// Passes alternate: the first attempts at some tasks, and then any further attempts at those.
+  /// Alternates between the first passes of up to `records` tasks, and any retries of those.
   HEED_DETAIL_KERNEL void run() {
     int count = records;
     HEED_DETAIL_ROLLED
@@ -117,7 +123,7 @@ class Producer {
   bool started_ = false;
 };
 
-/// Every thread of a team calls this: those of `Mma::warps`, and then the supplier's.
+/// The kernel's body. The first `Mma::warps` warps are the consumers, and the rest the producer.
 template <class Mma, class Traits, class Fused>
 HEED_DETAIL_KERNEL void run_warp_specialised(typename Mma::arch_type& arch, const Problem& problem,
                                              const Fused& fused, const WorkQueue& queue) {

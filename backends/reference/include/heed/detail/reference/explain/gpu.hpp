@@ -1,6 +1,6 @@
 #pragma once
 
-// What the GPU back end makes of a call, from the constants of the Form that it would launch.
+// What the GPU back end makes of a call, from the constants of the MMA traits that it would launch.
 
 #include <cstdint>
 #include <type_traits>
@@ -54,7 +54,7 @@ void list_distance_rows(const Node<T, Op, Children...>& tree, int& rows, Explana
   }
 }
 
-/// Calls `use` with the form that `run` would launch, if its kernel has one.
+/// Calls `use` with the MMA traits that `run` would launch, unless its kernel is elementwise.
 template <class Traits, int HeadDimLimit, class Space, class Use>
 void with_any_mma([[maybe_unused]] const Problem& problem, [[maybe_unused]] const Use& use) {
   if constexpr (!Traits::elementwise) {
