@@ -141,20 +141,17 @@ inline constexpr double largest_element = std::get<ElementRow<T>>(element_table)
 }
 
 /// Returns `visit(std::type_identity<T>{})`, where T is the type that `element` stands for. That
-/// must be among those listed: no type is ever read as another.
+/// must be among those listed, or the host aborts. Device code relies on the host's checks of the
+/// call, because a trap here makes Hopper's prefill kernel spill registers.
 HEED_DETAIL_FOR_EITHER_SIDE
 template <class First, class... Rest, class Visit>
-HEED_DETAIL_FUNCTION auto visit_element(TypeList<First, Rest...>, Element element,
+HEED_DETAIL_FUNCTION auto visit_element(TypeList<First, Rest...>, [[maybe_unused]] Element element,
                                         const Visit& visit) {
   if constexpr (sizeof...(Rest) > 0) {
     if (element != element_of<First>) return visit_element(TypeList<Rest...>{}, element, visit);
-  } else if (element != element_of<First>) {
-#if defined(__CUDA_ARCH__)
-    __trap();
-#elif HEED_DETAIL_ON_DEVICE
-    __builtin_trap();
-#else
-    abort_on_element(element);
+  } else {
+#if !HEED_DETAIL_ON_DEVICE
+    if (element != element_of<First>) abort_on_element(element);
 #endif
   }
   return visit(std::type_identity<First>{});
