@@ -99,7 +99,7 @@ void expect_reads(Index team_rows, Index width) {
   const Counts masked = run({.heads = 3, .keys = 100, .width = width, .period = 3});
   for (std::size_t key = 0; key < 100; ++key) EXPECT_EQ(masked.v[key], key % 3 == 0) << key;
 
-  // A weight is 0 from 100 to 130 below the peak. Some heads' totals of the middle split are
+  // A weight is 0 from 100 to 130 below the row max. Some heads' row sums of the middle split are
   // subnormal.
   const Counts faded = run({.heads = 8, .keys = 612, .width = width, .slope = 0.75});
   EXPECT_THAT(std::span(faded.v).first(430), Each(0));
@@ -131,7 +131,7 @@ TEST(Decoding, ReadsARowOnceAndOnlyIfItCountsOnAmd) {
   expect_reads<Amd, float16, 576>(32, 576);
 }
 
-TEST(Decoding, ReadsARowOnceAndOnlyIfItCountsInThePortableForm) {
+TEST(Decoding, ReadsARowOnceAndOnlyIfItCountsWithPortableMma) {
   expect_reads<OtherGpu, float, 64>(128, 16);
 }
 

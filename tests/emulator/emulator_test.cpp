@@ -269,7 +269,7 @@ void expect_no_conflicts() {
     BankCount count;
     const Causal<T, HeadDim> causal(layout);
     EXPECT_TRUE(causal.template is_right<Gpu>({.banks = &count}));
-    // The portable form has some as it loads Q, once, and none on K and V.
+    // PortableMma has some as it loads Q, once, and none on K and V.
     const std::int64_t once =
         std::same_as<Gpu, OtherGpu> ? causal.template conflicts_of_queries<Gpu>() : 0;
     EXPECT_GT(count.accesses, 100);
@@ -290,7 +290,7 @@ TEST(Kernel, HasNoBankConflictsOnHopper) {
   expect_no_conflicts<Hopper, float16, 128>();
 }
 TEST(Kernel, HasNoBankConflictsOnAmd) { expect_no_conflicts<Amd, float16>(); }
-TEST(Kernel, HasNoBankConflictsOnTilesInThePortableForm) { expect_no_conflicts<OtherGpu, float>(); }
+TEST(Kernel, HasNoBankConflictsOnTilesWithPortableMma) { expect_no_conflicts<OtherGpu, float>(); }
 
 /// Checks a variant against the reference, on long rows and with its score not erased.
 template <class Gpu, int HeadDim>
@@ -339,7 +339,7 @@ TEST(Kernel, WeighsScoresOfAnySizeWhenTheSoftmaxScalesThem) {
 }
 
 // A task is a head. The first team takes 69 of them, and goes back after each 32.
-TEST(Kernel, ReturnsToTheTasksThatNeedCareAmongMany) {
+TEST(Kernel, ReturnsToTheTasksThatNeedARetryAmongMany) {
   constexpr Extents extents{1, 70, 9, 8};
   const auto zeros = tensor_of<bfloat16>(Array(extents));
   Array v = Random(4).array(extents, format_of<bfloat16>);
@@ -351,7 +351,7 @@ TEST(Kernel, ReturnsToTheTasksThatNeedCareAmongMany) {
     return array_of(out);
   };
   Array expected = result();
-  // The earlier rows mask the infinity, and need a second attempt.
+  // The earlier rows mask the infinity, and need a retry.
   for (const int head : {0, 1, 32, 33, 40, 69})
     v(0, head, 8, 3) = expected(0, head, 8, 3) = infinity;
   // The sums of these overflow, and need a third.
@@ -398,7 +398,7 @@ TEST(Kernel, DealsOutEveryRowOnceAndLongRowsFirst) {
   EXPECT_THAT(rows, testing::Each(300));
 }
 
-TEST(Kernel, IsCompiledForOneWidthIfTheTypeNamesIt) {
+TEST(Kernel, IsCompiledForOneHeadDimIfTheTypeNamesIt) {
   const Tensor<float, Kokkos::HostSpace> any("any", 1, 1, 1, 80);
   const Kokkos::View<float*** [80], Kokkos::HostSpace> fixed("fixed", 1, 1, 1);
   const auto named = [](const auto& scores, const auto& v) {

@@ -1,4 +1,4 @@
-// Weights far outside the range of float16, on the forms that round them to it.
+// Weights far outside the range of float16, on the matrix cores that round them to it.
 
 #include <gtest/gtest.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The forms of a real GPU. `run` takes the fastest that fits; these back ends can be held to a
+// The MMA traits of a real GPU. `run` takes the fastest that fit; these back ends can be held to a
 // slower one, and they note their launches.
 
 #include <Kokkos_Core.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-// What launches.hpp calls the forms of the GPU kernel.
+// What launches.hpp calls the MMA traits of the GPU kernel.
 
 #include <heed/heed.hpp>
 
@@ -14,7 +14,7 @@ inline constexpr const char* mma_name = Mma::has_producer                       
                                         : detail::gpu::hardware_lanes<Mma> == 32 ? "nvidia"
                                                                                  : "amd";
 
-/// A GPU goes by the name of its form for prefill in 16 bits.
+/// A GPU goes by the name of its MMA traits for prefill in 16 bits.
 template <class Gpu>
 inline constexpr const char* gpu_name = mma_name<
     typename Gpu::template Mma<detail::KernelTraits<float16, float16, false, detail::Stop::output>,

@@ -66,7 +66,7 @@ struct Launch {
 /// The Hardware, with the functions that launch its kernels.
 template <class Space>
 struct DeviceOf : HardwareOf<Space> {
-  /// Every thread of a team calls `team(machine, task)`, for each task.
+  /// Every thread of a team calls `team(arch, task)`, for each task.
   template <class Mma, class Team>
   static void launch(const Space& space, const std::string& label, const Team& team,
                      std::int64_t tasks, int warps = Mma::warps) {

@@ -15,12 +15,15 @@
 
 namespace heed::detail::gpu {
 
+/// A subtree that costs no more than this is about as cheap to compute as to load from scratch.
+inline constexpr int cheap_cost = 2;
+
 template <class Tree>
 inline constexpr bool is_worth_a_distance_row = false;
 template <std::floating_point T, class Op, class... Children>
 inline constexpr bool is_worth_a_distance_row<Node<T, Op, Children...>> =
     dependence_of<Node<T, Op, Children...>>() == Dependence::distance &&
-    cost_of<Node<T, Op, Children...>> > 2;
+    cost_of<Node<T, Op, Children...>> > cheap_cost;
 
 /// How many distance rows a tree would take, counting only its children before the one numbered
 /// `Before`.
