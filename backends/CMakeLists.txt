@@ -8,7 +8,7 @@ add_subdirectory(cpu)
 
 target_sources(
   heed
-  PRIVATE ${sources} cpu/src/lookup_check.cpp $<TARGET_OBJECTS:heed_cpu>
+  PRIVATE ${sources} $<TARGET_OBJECTS:heed_cpu>
   PUBLIC FILE_SET backends TYPE HEADERS BASE_DIRS ${folders} FILES ${headers})
 target_include_directories(heed PRIVATE .)
 target_link_libraries(heed PRIVATE hwy::hwy)

@@ -1,7 +1,6 @@
-# The tile arithmetic, compiled once for each Highway target. It needs no Kokkos, so it can be
-# cross-compiled and tested alone, and it never goes through a GPU compiler.
+# The CPU's kernels, with their arithmetic compiled once for each Highway target. They need no
+# Kokkos, so they can be cross-compiled and tested alone, and never go through a GPU compiler.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/lookup_check\\.cpp$") # which does need Kokkos
 
 add_library(heed_cpu OBJECT ${sources})
 target_compile_features(heed_cpu PUBLIC cxx_std_20)

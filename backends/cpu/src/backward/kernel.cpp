@@ -10,8 +10,9 @@
 namespace heed::detail::cpu {
 namespace {
 
-/// Terms are summed by task, so its size must not depend on the threads. With this many rows, its
-/// five arrays of them stay in L2.
+/// The query rows of a task. Gradients are summed task by task, so this must not depend on the
+/// thread count. With this many rows, a task's five arrays (Q and dO, each as rows and as panels,
+/// and dQ) stay in L2.
 constexpr std::int64_t task_rows = 192;
 
 template <class Real>

@@ -12,7 +12,7 @@
 
 namespace heed::detail::cpu {
 
-/// Adds a panel's product with a task's rows to the gradient of K or of V, where that lies.
+/// Accumulates dK += dSᵀ·Q or dV += Pᵀ·dO, directly in the gradient's memory.
 template <class Real>
 class KvGradient {
  public:
@@ -28,7 +28,7 @@ class KvGradient {
 
   explicit operator bool() const { return gradient_.is_present(); }
 
-  /// Begins a task, whose rows of Q or of the output's gradient `load(rows)` gives.
+  /// Begins a task. `load(rows)` fills in its `count` rows of Q (for dK) or of dO (for dV).
   template <class Load>
   void start(std::int64_t count, const Load& load) {
     if (!*this) return;

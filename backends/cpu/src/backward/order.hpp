@@ -1,7 +1,8 @@
 #pragma once
 
-// Tasks that add to the same gradients do so in the order of their numbers, whatever thread has
-// them. Each walks its keys forward, and enters a tile once those before it have left.
+// Makes the backward pass deterministic. Tasks that add to the same gradients do so in the order of
+// their numbers, whichever threads run them. Each task walks its keys forward, and enters a tile
+// only after all earlier tasks have left that tile.
 
 #include <algorithm>
 #include <cstdint>
@@ -13,14 +14,15 @@
 
 namespace heed::detail::cpu {
 
-/// Numbers the tasks. So that few have to wait, as many heads of K and V as there are threads take
-/// turns; the order within each is the same for any number.
+/// Maps task numbers to query rows. So that few tasks have to wait, the tasks of as many KV heads
+/// as there are threads are interleaved. The order within a KV head is the same for any thread
+/// count.
 class BackwardTasks {
  public:
   BackwardTasks(const Problem& problem, const Gradients& gradients, const Plan& plan, int workers)
       : problem_(problem), plan_(plan), interleaved_(gradients.shares_rows() ? 1 : workers) {}
 
-  /// With all its rows, in use or not.
+  /// The task's region, including query rows past the sequence's length.
   Region operator[](std::int64_t task) const {
     const std::int64_t group_heads = problem_.heads() / problem_.kv_heads();
     const std::int64_t turns = group_heads * plan_.tasks_per_head;
@@ -44,7 +46,8 @@ class BackwardTasks {
   std::int64_t interleaved_;
 };
 
-/// One thread's place in that order. `progress` has, for each task, the key that it has reached.
+/// Makes one thread's tasks wait for their turn. `progress` is shared by the threads, and holds the
+/// key that each task has reached.
 class AccumulationOrder {
  public:
   template <class Real>
@@ -56,8 +59,8 @@ class AccumulationOrder {
         predecessors_(static_cast<std::int64_t*>(
             scratch.take_bytes(workers * std::int64_t{sizeof *predecessors_}))) {}
 
-  /// Tasks are claimed one at a time and in order, so each other thread has at most one before
-  /// this.
+  /// Finds the unfinished earlier tasks that add to the same memory. Tasks are claimed one at a
+  /// time and in order, so each other thread holds at most one of them.
   void start(std::int64_t task, const Region& mine) {
     task_ = task;
     count_ = 0;
@@ -80,6 +83,7 @@ class AccumulationOrder {
     }
   }
 
+  /// Publishes this task's progress, and waits until its predecessors have passed `keys`.
   void enter(Range keys) const {
     __atomic_store_n(progress_ + task_, keys.begin, __ATOMIC_RELEASE);
     for (std::int64_t n = 0; n < count_; ++n) await(predecessors_[n], keys.end);
@@ -101,10 +105,10 @@ class AccumulationOrder {
   const BackwardTasks& tasks_;
   const Gradients& gradients_;
   std::int64_t* progress_;
-  std::int64_t* predecessors_;  ///< the unfinished tasks before this one that share its K and V
+  std::int64_t* predecessors_;  ///< unfinished earlier tasks with the same K and V
   std::int64_t count_ = 0;
   std::int64_t task_ = 0;
-  std::int64_t oldest_ = 0;  ///< all before it are finished
+  std::int64_t oldest_ = 0;  ///< every task before this one is finished
 };
 
 }  // namespace heed::detail::cpu

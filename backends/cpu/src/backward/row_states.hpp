@@ -13,7 +13,8 @@
 
 namespace heed::detail::cpu {
 
-/// The RowState of each of a task's rows, as three rows that lie along the lanes of its blocks.
+/// What the softmax's backward pass needs for each query row of a task (see RowState): the row max
+/// and factor that recompute P, and delta = dO·O. Each is an array that lies along the lanes.
 template <class Real>
 class RowStates {
  public:
@@ -23,23 +24,23 @@ class RowStates {
         gradients_(gradients),
         task_(task),
         states_(scratch.take(
-            3, round_up(context.plan.task_blocks * context.plan.block_rows, widest_vector))),
+            state_rows,
+            round_up(context.plan.task_blocks * context.plan.block_rows, widest_vector))),
         buffers_(scratch.take_spread(2, chunk)),
         normaliser_(context, scratch, task) {}
 
-  const Real* row_maxes(const ScorePanel<Real>& panel) const {
-    return states_[0] + first_row(panel);
-  }
+  const Real* row_max(const ScorePanel<Real>& panel) const { return states_[0] + first_row(panel); }
   const Real* factors(const ScorePanel<Real>& panel) const { return states_[1] + first_row(panel); }
   const Real* deltas(const ScorePanel<Real>& panel) const { return states_[2] + first_row(panel); }
 
-  /// Begins a task. `for_each_panel(visit)` goes over its scores, should they be needed.
+  /// Begins a task. If a saved log-sum-exp is too coarse, the softmax statistics are recomputed
+  /// from the scores, which `for_each_panel(visit)` must produce.
   template <class ForEachPanel>
   void start(const ForEachPanel& for_each_panel) {
     const Problem& problem = context_.problem;
     const Region& pairs = task_.pairs;
     const std::int64_t rows = pairs.queries.size();
-    std::fill(states_[0], states_[3], Real{0});
+    std::fill(states_[0], states_[state_rows], Real{0});
     for (std::int64_t row = 0; row < rows; ++row) {
       set(row, RowState<Real>::of(problem, gradients_, pairs.batches.begin, pairs.heads.begin,
                                   pairs.queries.begin + row, product(row)));
@@ -60,6 +61,8 @@ class RowStates {
   }
 
  private:
+  static constexpr std::int64_t state_rows = 3;
+  /// Columns loaded at a time. A row of O is as long as the keys if the pipeline stops at weights.
   static constexpr std::int64_t chunk = 512;
 
   std::int64_t first_row(const ScorePanel<Real>& panel) const {
@@ -76,7 +79,7 @@ class RowStates {
     states_[2][row] = state.delta;
   }
 
-  /// Of a row of the output with its gradient.
+  /// The dot product dO·O of one row.
   Real product(std::int64_t row) const {
     const Array& out = context_.problem.out;
     Real sum = 0;

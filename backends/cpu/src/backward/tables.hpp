@@ -14,8 +14,8 @@
 
 namespace heed::detail::cpu {
 
-/// Gathers the gradients of the tables. Where the entry depends only on the query or on the
-/// distance, a tile's terms are first summed by that, in vectors.
+/// Accumulates the gradients of looked-up tables. Where the entry depends only on the query or on
+/// the distance, a tile's terms are first summed in vectors, by query or along diagonals.
 template <class Real>
 class TableGradients {
  public:
@@ -50,7 +50,8 @@ class TableGradients {
     for (const Table& table : tables_) std::fill_n(table.sums, sum_count_, Real{0});
   }
 
-  /// `gradient` is that of the flow's expression, in which `score` stands for `scores`.
+  /// Adds a panel's terms for the tables of one `flow`. `gradient` is that of the flow's
+  /// expression, and `scores` is what `score` stands for in that expression.
   void add(Flow flow, const ScorePanel<Real>& panel, Rows<Real> gradient, Rows<Real> scores) {
     const Region& tile = panel.tile;
     const Region& pairs = panel.pairs;
@@ -76,7 +77,8 @@ class TableGradients {
     }
   }
 
-  /// Each sum goes in at a pair of the tile's first column, or of its first row.
+  /// Adds the sums by query or by diagonal to their tables. Each sum is credited to a pair with the
+  /// same entry, in the tile's first column or first row.
   void end_tile(const Region& tile) {
     for (const auto& [function, factor, sums] : tables_) {
       Real* const corner = sums + tile.keys.size();

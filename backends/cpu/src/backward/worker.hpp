@@ -8,6 +8,7 @@
 #include "cpu/src/backward/order.hpp"
 #include "cpu/src/backward/row_states.hpp"
 #include "cpu/src/backward/tables.hpp"
+#include "cpu/src/backward/value_product.hpp"
 #include "cpu/src/common/context.hpp"
 #include "cpu/src/common/operands.hpp"
 #include "cpu/src/common/prefetcher.hpp"
@@ -15,12 +16,13 @@
 #include "cpu/src/common/scratch.hpp"
 #include "cpu/src/prefill/panel_io.hpp"
 #include "cpu/src/prefill/score_tiles.hpp"
+#include "cpu/src/prefill/tile_iterator.hpp"
 #include "heed/detail/cpu/backward_kernel.hpp"
 
 namespace heed::detail::cpu {
 
-/// One thread's share of a backward pass. A panel takes five products: the scores, the weights'
-/// gradient, and those of V, K and Q.
+/// The backward kernel's main loop. Each thread has one worker, which runs one task at a time. A
+/// panel takes five products: S = Q·Kᵀ, dV += Pᵀ·dO, dP = dO·Vᵀ, dK += dSᵀ·Q and dQ += dS·K.
 template <class Real>
 class BackwardWorker {
  public:
@@ -30,28 +32,23 @@ class BackwardWorker {
         problem_(context.problem),
         ops_(context.ops),
         gradients_(gradients),
-        has_values_(problem_.stop == Stop::output),
         head_dim_(problem_.q.is_present() ? problem_.q.extent[3] : 0),
-        value_head_dim_(has_values_ ? problem_.v.extent[3] : 0),
         operands_(context, scratch),
         tiles_(context, scratch, operands_, task_, prefetcher_,
                derivative.score.tree != nullptr || !derivative.tables.empty()),
         states_(context, gradients, scratch, task_),
         tables_(context, derivative.tables, scratch),
         d_keys_(context, scratch, gradients.of(Side::keys), static_cast<Real>(problem_.scale)),
-        d_values_(context, scratch, gradients.of(Side::values), 1),
+        value_product_(context, gradients, derivative, scratch, operands_, tables_, prefetcher_),
         reweight_(context.functions.weight, Lanes::queries, ops_.isa, scratch),
         score_derivative_(derivative.score, Lanes::queries, ops_.isa, scratch),
-        value_term_(derivative.value_term, Lanes::queries, ops_.isa, scratch),
-        d_outs_(scratch.take(context.plan.task_blocks * round_up(value_head_dim_, widest_vector),
-                             ops_.pitch)),
         d_queries_(scratch.take(context.plan.task_blocks * round_up(head_dim_, widest_vector),
                                 ops_.pitch)),
         keys_(scratch.take_spread(context.plan.tile_keys, head_dim_)),
-        packed_values_(scratch.take_spread(context.plan.tile_keys, value_head_dim_)),
         gradient_(scratch.take(context.plan.tile_keys, ops_.pitch)),
         spare_(scratch.take(context.plan.tile_keys, ops_.pitch)),
-        io_(ops_, scratch, std::max({head_dim_, value_head_dim_, context.plan.tile_keys})) {
+        io_(ops_, scratch,
+            std::max({head_dim_, value_product_.head_dim(), context.plan.tile_keys})) {
     std::ranges::fill(ones_, Real{1});
   }
 
@@ -61,7 +58,7 @@ class BackwardWorker {
     if (has_softmax(problem_)) {
       states_.start([&](const auto& visit) {
         for_each_tile([&](const TileVisit& tile_visit, const KeyTile&) {
-          tiles_.for_each_block(tile_visit, always, visit);
+          tiles_.for_each_scored_panel(tile_visit, visit);
         });
       });
     }
@@ -70,21 +67,17 @@ class BackwardWorker {
       prefetch_tile(task.with_keys(next.keys));
       tables_.start_tile();
       loaded_ = false;
-      tiles_.for_each_block(tile_visit, always,
-                            [&](const ScorePanel<Real>& panel) { backward_panel(panel); });
+      tiles_.for_each_scored_panel(tile_visit,
+                                   [&](const ScorePanel<Real>& panel) { backward_panel(panel); });
       tables_.end_tile(task.with_keys(tile_visit.keys));
     });
     store_queries();
   }
 
  private:
-  static constexpr auto always = [](std::int64_t, const Region&) { return true; };
-
+  /// dQ, or the gradient of given scores.
   const Array& d_source() const { return gradients_.of(Side::queries); }
   bool wants_queries() const { return d_source().is_present() && problem_.q.is_present(); }
-  Rows<Real> d_out(std::int64_t block) const {
-    return d_outs_.from(block * round_up(value_head_dim_, widest_vector));
-  }
   Rows<Real> d_query(std::int64_t block) const {
     return d_queries_.from(block * round_up(head_dim_, widest_vector));
   }
@@ -106,61 +99,50 @@ class BackwardWorker {
     tiles_.load_queries();
     d_keys_.start(pairs.queries.size(),
                   [&](Rows<Real> rows) { operands_.load(Side::queries, pairs, rows); });
-    d_values_.start(pairs.queries.size(), [&](Rows<Real> rows) {
-      ops_.load(query_rows(gradients_.d_out, pairs, {0, value_head_dim_}), rows);
-    });
-    for (std::int64_t block = 0; has_values_ && block < task_.blocks(); ++block) {
-      io_.load(query_rows(gradients_.d_out, task_.block(block), {0, value_head_dim_}), 1,
-               d_out(block));
-    }
+    value_product_.start(task_, io_);
     if (wants_queries()) std::fill(d_query(0).data, d_query(task_.blocks()).data, Real{0});
   }
 
   void prefetch_tile(const Region& tile) {
     using Slot = Prefetcher::Slot;
     if (problem_.k.is_present()) prefetcher_.set(Slot::keys, operands_.matrix(Side::keys, tile));
-    if (has_values_) prefetcher_.set(Slot::values, operands_.matrix(Side::values, tile));
-    if (d_values_) prefetcher_.set(Slot::output, d_values_.matrix(tile));
-    if (d_keys_) prefetcher_.set(Slot::queries, d_keys_.matrix(tile));
+    value_product_.prefetch(tile);
+    if (d_keys_) prefetcher_.set(Slot::queries, d_keys_.matrix(tile));  // Q's slot is free
   }
 
   void load_tile(const Region& tile) {
-    if (has_values_) values_ = operands_.read(Side::values, tile, packed_values_);
+    value_product_.load(tile);
     if (!wants_queries()) return;
     operands_.load(Side::keys, tile, keys_);
     guards_keys_ = ops_.max_squared_norm(keys_, tile.keys.size(), head_dim_) == highest<Real>;
   }
 
-  /// From the weights back to the source's scores, and into the gradients on the way.
+  /// Recomputes P from a panel's scores, and goes back through the pipeline to every gradient.
   void backward_panel(const ScorePanel<Real>& panel) {
     const auto& [tile, pairs, block, lane, weights, raw_scores, keep] = panel;
     const std::int64_t keys = pairs.keys.size();
     const std::int64_t queries = pairs.queries.size();
     const bool softmax = has_softmax(problem_);
-    if (softmax && !ops_.recompute_p(weights.data, keys, queries, states_.row_maxes(panel),
+    if (softmax && !ops_.recompute_p(weights.data, keys, queries, states_.row_max(panel),
                                      states_.factors(panel)))
       return;
-    if (d_values_ || tables_.any(Flow::value)) {
+    // dV += Pᵀ·dO
+    if (value_product_.wants_d_values()) {
       if (reweight_) reweight_(tile, pairs, weights, spare_);
-      d_values_.add(panel, reweight_ ? spare_ : weights);
-      tables_.add(Flow::value, panel, reweight_ ? spare_ : weights, weights);
+      value_product_.add_d_values(panel, reweight_ ? spare_ : weights);
     }
     if (!(d_source().is_present() || d_keys_ || tables_.any(Flow::score) ||
           tables_.any(Flow::weight)))
       return;
 
+    // dP = dO·Vᵀ
     if (!std::exchange(loaded_, true)) load_tile(tile);
-    const std::int64_t skipped = pairs.keys.begin - tile.keys.begin;
-    if (has_values_) {
-      ops_.score(values_.from(skipped), keys, value_head_dim_, d_out(block).data + lane, queries,
-                 gradient_.data, prefetcher_);
-    } else {
-      io_.load(query_rows(gradients_.d_out, pairs, pairs.keys), 1, gradient_);
-    }
-    if (value_term_) value_term_(tile, pairs, gradient_, gradient_);
+    value_product_.compute_d_weights(panel, io_, gradient_);
     tables_.add(Flow::weight, panel, gradient_, weights);
-    if (reweight_)
-      reweight_(tile, pairs, gradient_, gradient_);  // a factor, and so its own transpose
+    // A weight stage multiplies by a factor, so it is its own backward pass.
+    if (reweight_) reweight_(tile, pairs, gradient_, gradient_);
+
+    // dS = P * (dP - delta), and on through the score function
     if (softmax) {
       ops_.softmax_backward(weights.data, keys, queries, states_.deltas(panel), gradient_.data);
     } else if (keep.data != nullptr) {
@@ -172,10 +154,12 @@ class BackwardWorker {
       ops_.chain(spare_.data, keys, queries, gradient_.data);
     }
 
+    // dK += dSᵀ·Q, and dQ += dS·K
     d_keys_.add(panel, gradient_);
     if (wants_queries()) {
-      ops_.accumulate(keys_.from(skipped), keys, head_dim_, gradient_.data, ones_, queries,
-                      guards_keys_, d_query(block).data + lane, prefetcher_);
+      ops_.accumulate(keys_.from(pairs.keys.begin - tile.keys.begin), keys, head_dim_,
+                      gradient_.data, ones_, queries, guards_keys_, d_query(block).data + lane,
+                      prefetcher_);
     } else if (d_source().is_present()) {
       io_.store(gradient_, query_rows(d_source(), pairs, pairs.keys));
     }
@@ -194,9 +178,7 @@ class BackwardWorker {
   const Problem& problem_;
   const TileOps<Real>& ops_;
   const Gradients& gradients_;
-  bool has_values_;
   std::int64_t head_dim_;
-  std::int64_t value_head_dim_;
   Task task_;
   Prefetcher prefetcher_;
   Operands<Real> operands_;
@@ -204,20 +186,16 @@ class BackwardWorker {
   RowStates<Real> states_;
   TableGradients<Real> tables_;
   KvGradient<Real> d_keys_;
-  KvGradient<Real> d_values_;
+  BackwardValueProduct<Real> value_product_;
   PreparedFunction<Real> reweight_;
   PreparedFunction<Real> score_derivative_;
-  PreparedFunction<Real> value_term_;
-  Rows<Real> d_outs_;     ///< a panel for each block
-  Rows<Real> d_queries_;  ///< likewise
+  Rows<Real> d_queries_;  ///< a panel for each block
   Rows<Real> keys_;
-  Rows<Real> packed_values_;
-  Rows<Real> values_{};
-  Rows<Real> gradient_;  ///< of the weights, and then of the scores
+  Rows<Real> gradient_;  ///< dP, and then dS
   Rows<Real> spare_;
   PanelIo<Real> io_;
   bool loaded_ = false;
-  bool guards_keys_ = false;
+  bool guards_keys_ = false;  ///< whether the tile of K may hold a NaN or an infinity
 };
 
 }  // namespace heed::detail::cpu

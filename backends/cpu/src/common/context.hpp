@@ -1,5 +1,7 @@
 #pragma once
 
+// What the workers of all kernels share: the call's context, and access to a region's rows.
+
 #include <algorithm>
 #include <cstdint>
 
@@ -15,19 +17,21 @@ struct Context {
   const FormulaFunctions<Real>& functions;
   const TileOps<Real>& ops;
   const Plan& plan;
-  Real* shared;  ///< the memory of Norms
+  Real* shared;  ///< the prefill kernel's table of norms, or null
 };
 
-/// Scaling Q saves a pass over the scores, but a scale above 1 could make it overflow.
+/// Whether Q carries the softmax scale. That saves a pass over the scores, but a scale above 1
+/// could make Q overflow.
 inline bool scales_queries(const Problem& problem) { return abs(problem.scale) <= 1; }
 
-/// Some rows of an operand, in the head of a region.
+/// A region's query rows of an array such as Q or the output.
 inline Matrix query_rows(const Array& array, const Region& region, Range columns) {
   return matrix_of(array, region.batches.begin, region.heads.begin, region.queries, columns);
 }
 
-/// Calls `visit(first, slot, rows)` for each run of a region's keys that lie evenly spaced: all of
-/// them, or those of a page. `first` counts from the region's first key.
+/// Calls `visit(first, slot, rows)` for each evenly spaced run of a region's rows of K or V: one
+/// run for a plain tensor, and one a page for a paged cache. `first` counts from the region's first
+/// key.
 template <class Visit>
 void for_each_run(const Stored& operand, const Region& region, const Visit& visit) {
   const Array& entries = operand.entries;
@@ -44,7 +48,7 @@ void for_each_run(const Stored& operand, const Region& region, const Visit& visi
   }
 }
 
-/// A region's rows of K or V, if they are not in pages; else none.
+/// A region's rows of K or V. For a paged cache, the matrix has no rows.
 inline Matrix key_rows(const Stored& operand, const Region& region) {
   const Range rows = operand.storage.pages.is_present() ? Range{} : region.keys;
   return matrix_of(operand.entries, rows.empty() ? 0 : region.batches.begin,
@@ -56,8 +60,8 @@ inline Matrix key_rows(const Stored& operand, const Region& region) {
 template <class Real>
 void fill_output(const Context<Real>& context, const Region& region, Range columns, Real value) {
   if (region.queries.empty()) return;
-  constexpr std::int64_t chunk = 256;
-  alignas(64) Real row[chunk];
+  constexpr std::int64_t chunk = 256;  // columns at a time; any multiple of a vector would do
+  alignas(cache_line) Real row[chunk];
   std::ranges::fill(row, value);
   for (std::int64_t begin = columns.begin; begin < columns.end; begin += chunk) {
     const Range part{begin, std::min(begin + chunk, columns.end)};
@@ -65,7 +69,7 @@ void fill_output(const Context<Real>& context, const Region& region, Range colum
   }
 }
 
-/// Writes those of some `rows` that come after the ones in use.
+/// Writes zeros and empty statistics for those of `rows` that lie past the sequence's length.
 template <class Real>
 void clear_unused_rows(const Context<Real>& context, Region task, Range rows) {
   const Problem& problem = context.problem;

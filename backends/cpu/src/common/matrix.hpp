@@ -1,5 +1,7 @@
 #pragma once
 
+// Two-dimensional views: Matrix for an operand as it is stored, and Rows for numbers in scratch.
+
 #include <cstdint>
 
 #include "heed/detail/core/problem.hpp"
@@ -8,6 +10,9 @@
 namespace heed::detail::cpu {
 
 inline constexpr std::int64_t cache_line = 64;
+
+/// The locality hint of __builtin_prefetch that fetches into L2, and leaves L1 to the current tile.
+inline constexpr int prefetch_to_l2 = 2;
 
 /// Part of one head of an operand. Strides are in elements.
 struct Matrix {
@@ -45,7 +50,7 @@ struct Rows {
   Rows from(std::int64_t row) const { return {(*this)[row], pitch}; }
 };
 
-/// For the rare factor that is not 1.
+/// Multiplies rows by `factor`. The loop is scalar, as the factor is 1 except in the last retry.
 template <class Real>
 void scale_rows(Rows<Real> rows, std::int64_t count, std::int64_t columns, Real factor) {
   for (std::int64_t row = 0; factor != 1 && row < count; ++row) {
@@ -53,13 +58,13 @@ void scale_rows(Rows<Real> rows, std::int64_t count, std::int64_t columns, Real 
   }
 }
 
-/// Whether the matrix can serve as rows where it lies, with no conversion or packing.
+/// Whether the matrix can be used as Rows in place, with no conversion or packing.
 template <class Real>
 bool is_plain(const Matrix& matrix) {
   return matrix.element == element_of<Real> && matrix.column_stride == 1;
 }
 
-/// Whether code that works on whole vectors, in both directions, also stays within it.
+/// Whether the matrix is plain, and both of its extents are multiples of the vector length.
 template <class Real>
 bool is_whole_vectors(const Matrix& matrix, std::int64_t lanes) {
   return is_plain<Real>(matrix) && matrix.rows % lanes == 0 && matrix.columns % lanes == 0;

@@ -10,7 +10,7 @@
 
 namespace heed::detail::cpu {
 
-/// One thread's way to the rows of Q, K and V, as their steps leave them.
+/// Gives one thread the rows of Q, K and V: converted, dequantised and transformed.
 template <class Real>
 class Operands {
  public:
@@ -27,7 +27,7 @@ class Operands {
     return prepared_[static_cast<std::size_t>(side)] != nullptr;
   }
 
-  /// Where a region's rows of an operand lie, before any steps. Of pages it gives no row.
+  /// Where a region's rows are stored, before any transform. For a paged cache, it has no rows.
   Matrix matrix(Side side, const Region& region) const {
     const Stored operand = context_.problem.stored(side);
     return side == Side::queries
@@ -47,8 +47,8 @@ class Operands {
                                                to.pitch, context_.ops.isa);
   }
 
-  /// The rows where they lie, if they are packed and need no change, or else loaded into `buffer`.
-  /// Rows that lie far apart might share a few cache sets.
+  /// Returns the rows in place if they are contiguous and need no change, and otherwise loads them
+  /// into `buffer`. Strided rows are copied because they might all map to a few cache sets.
   Rows<Real> read(Side side, const Region& region, Rows<Real> buffer) const {
     const Matrix stored = matrix(side, region);
     if (!has_transforms(side) && is_plain<Real>(stored) && stored.row_stride == stored.columns &&

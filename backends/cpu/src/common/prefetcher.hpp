@@ -10,11 +10,11 @@
 
 namespace heed::detail::cpu {
 
-/// Matrices that will soon be needed. The products take a step on them now and then, so that they
-/// arrive in the cache while the FMA units work, and not while they wait.
+/// A software prefetcher for the matrices that will be needed next. The matrix products call
+/// `advance` at intervals, so that memory traffic overlaps with the FMAs.
 class Prefetcher {
  public:
-  /// In the order in which they are fetched.
+  /// The slots are fetched in this order.
   enum class Slot { keys, values, output, queries };
 
   bool is_idle() const { return next_ == queue_.size(); }
@@ -31,7 +31,7 @@ class Prefetcher {
     next_ = std::min(next_, index);
   }
 
-  /// Asks for a few cache lines: few enough that the requests do not fill the core's miss queue.
+  /// Prefetches a few more cache lines: few enough that they do not fill the core's miss queue.
   void advance() {
     for (std::int64_t asked = 0; asked < bytes_per_advance && !is_idle();) {
       Runs& runs = queue_[next_];
@@ -40,7 +40,7 @@ class Prefetcher {
         continue;
       }
       for (std::int64_t at = 0; at < runs.bytes; at += cache_line)
-        __builtin_prefetch(runs.first + at, 0, 2);
+        __builtin_prefetch(runs.first + at, 0, prefetch_to_l2);
       asked += runs.bytes;
       if (--runs.count > 0) runs.first += runs.stride;
     }

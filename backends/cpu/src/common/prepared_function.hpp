@@ -8,7 +8,7 @@
 
 namespace heed::detail::cpu {
 
-/// One thread's use of a TileFunction. It is prepared for a tile only if it is applied to it.
+/// One thread's instance of a TileFunction. It is prepared lazily, when first applied to a tile.
 template <class Real>
 class PreparedFunction {
  public:
@@ -20,7 +20,7 @@ class PreparedFunction {
 
   explicit operator bool() const { return function_.tree != nullptr; }
 
-  /// `pairs` is part of `tile`.
+  /// Evaluates the function on `pairs`, which is part of `tile`.
   void operator()(const Region& tile, const Region& pairs, Rows<Real> in, Rows<Real> out) {
     if (!is_for(tile)) function_.prepare(function_.tree, tile_ = tile, isa_, memory_);
     Range lines{pairs.keys.begin - tile_.keys.begin, pairs.keys.end - tile_.keys.begin};

@@ -7,7 +7,7 @@
 
 namespace heed::detail::cpu {
 
-/// Deals out one thread's scratch. With no memory, it only measures what would be needed.
+/// A bump allocator for one thread's scratch. With null memory, it only measures what is needed.
 template <class Real>
 class Scratch {
  public:
@@ -22,13 +22,13 @@ class Scratch {
     return taken;
   }
 
-  /// Rows of the given pitch, with the padding that TileOps::transpose asks for.
+  /// Rows `pitch` apart, with the padding that TileOps::transpose asks for.
   Rows<Real> take(std::int64_t rows, std::int64_t pitch) {
     const std::int64_t bytes = round_up(rows, widest_vector) * pitch * std::int64_t{sizeof(Real)};
     return {static_cast<Real*>(take_bytes(bytes)), pitch};
   }
 
-  /// Rows an odd number of cache lines apart, so that a column does not crowd into a few cache
+  /// Rows that are an odd number of cache lines apart, so that a column spreads over all cache
   /// sets.
   Rows<Real> take_spread(std::int64_t rows, std::int64_t columns) {
     constexpr std::int64_t per_line = cache_line / sizeof(Real);

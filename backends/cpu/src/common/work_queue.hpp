@@ -9,17 +9,21 @@
 
 namespace heed::detail::cpu {
 
-/// One thread's turns at the counter of tasks.
+/// One thread's end of the work queue, which is an atomic counter of tasks.
 class WorkQueue {
  public:
-  /// Tasks that are alike may go `in_runs`, which shrink toward the end. In a token-major tensor
-  /// neighbouring heads are neighbours in memory, and two threads would fetch each other's cache
-  /// lines.
+  /// With `in_runs`, for tasks of like cost, a thread claims several at once, and fewer toward the
+  /// end. In a token-major tensor neighbouring heads are adjacent in memory, and two threads that
+  /// took one each would fetch each other's cache lines.
   WorkQueue(std::atomic<std::int64_t>& counter, std::int64_t tasks, int workers, bool in_runs)
-      : counter_(counter), tasks_(tasks), reserve_(std::int64_t{4} * workers), in_runs_(in_runs) {}
+      : counter_(counter),
+        tasks_(tasks),
+        reserve_(reserve_per_worker * workers),
+        in_runs_(in_runs) {}
 
-  /// Calls `run(task, upcoming)` until no task is left. To know its next task lets a thread
-  /// prefetch for it. Near the end balance matters more, and `upcoming` is -1.
+  /// Calls `run(task, upcoming)` until no task is left. `upcoming` is the thread's next task,
+  /// claimed early so that it can be prefetched. Near the end load balance matters more, and it is
+  /// -1.
   template <class Run>
   void for_each(FunctionRef<void()> between_tasks, const Run& run) {
     for (std::int64_t task = next(); task < tasks_;) {
@@ -32,6 +36,9 @@ class WorkQueue {
   }
 
  private:
+  /// The last tasks, this many for each worker, are claimed singly and never early; a tuning value.
+  static constexpr std::int64_t reserve_per_worker = 4;
+
   std::int64_t next() {
     if (mine_.empty()) {
       const std::int64_t count =

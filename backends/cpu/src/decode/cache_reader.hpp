@@ -12,16 +12,17 @@
 
 namespace heed::detail::cpu {
 
-/// Some of a tile's keys in one head of K or V.
+/// A run of a tile's rows in one KV head, which one call of a product takes.
 struct CachePiece {
-  std::int64_t head;   ///< counted from the tile's first
-  std::int64_t first;  ///< likewise, its first key
+  std::int64_t head;   ///< counted from the tile's first KV head
+  std::int64_t first;  ///< its first key, counted from the tile's first
   RowList list;
-  RowPrefetcher prefetcher;  ///< what to fetch meanwhile
+  RowPrefetcher prefetcher;  ///< the rows to prefetch during that call
 };
 
-/// Lists the rows of a tile of K or V, a piece at a time and in the order of memory: where they lie
-/// if it can, and else copied into scratch.
+/// Reads a tile of K or V as lists of row addresses, a piece at a time and in the order of memory.
+/// Rows are read in place if the products can take their type and layout, and are otherwise copied
+/// to scratch.
 template <class Real>
 class CacheReader {
  public:
@@ -40,23 +41,24 @@ class CacheReader {
         first_head_rows_(take_list<char>(scratch, max_decode_keys)),
         copied_(take_list<void>(scratch, max_decode_keys)) {}
 
-  /// In whole vectors.
+  /// The head dim, rounded up to whole vectors.
   std::int64_t padded_dim() const { return padded_dim_; }
 
-  /// Begins a task. For many rows it is cheaper to widen each entry once.
+  /// Begins a task. With many query rows, it is cheaper to widen a narrow type once, into scratch,
+  /// than in each product.
   void start(const DecodeTask& task) {
     const bool has_few = rows_per_kv_head(task.pairs) <= few_rows;
     in_place_ = may_read_in_place_ && (has_few || stored_.entries.element == element_of<Real>);
     const bool is_stream = in_place_ && has_few && stored_.entries.stride[2] == padded_dim_;
     prefetch_rows_ = is_stream ? stream_prefetch_rows_ : max_decode_keys;
-    // A product with V goes down its rows several times, so it must not get ahead of the fetching.
+    // P·V makes several passes over its rows, so a piece of V is no longer than the prefetch lead.
     piece_keys_ = side_ == Side::values ? prefetch_rows_ : max_decode_keys;
     if (kv_heads_of(task.pairs) > 1)
       piece_keys_ = std::min(round_up(stored_.entries.extent[2], widest_vector), max_decode_keys);
   }
 
-  /// Calls `use(piece)` for each of a tile. A row that is not wanted is not read, and zeros stand
-  /// in for it. The last pieces fetch the start of the `next` tile, which may be empty.
+  /// Calls `use(piece)` for each piece of a tile. A row that is not wanted is not read, and zeros
+  /// stand in for it. The last pieces prefetch the start of the `next` tile, which may be empty.
   template <class Use>
   void read(const Region& tile, const WantedKeys<Real>& wanted, const Region& next,
             const Use& use) {
@@ -85,8 +87,8 @@ class CacheReader {
     }
   }
 
-  /// Multiplies a tile's scores or weights by `factor`, and by the scales that its rows lack. A
-  /// weight of 0 stays 0, whatever its scale.
+  /// Multiplies a tile's scores or weights by `factor`, and by the dequantisation scales of rows
+  /// that were read in place. A weight of 0 stays 0, whatever its scale.
   void scale(const Region& tile, Real factor, Rows<Real> entries) const {
     if (!has_scales() && factor == 1) return;
     const std::int64_t rows = rows_per_kv_head(tile);
@@ -110,10 +112,11 @@ class CacheReader {
     return stored_.entries.extent[3] * stored_.entries.element_size;
   }
 
-  /// Whether the listed rows still lack their scales.
+  /// Whether the rows are quantised and read in place, so that their scales are still to be
+  /// applied.
   bool has_scales() const { return in_place_ && stored_.storage.scales.is_present(); }
 
-  /// Sets `factors` to `factor` times the scales that the rows of one of a tile's heads lack.
+  /// Sets each key's entry of `factors` to `factor`, times its scale in `head` if `has_scales()`.
   void list_scales(const Region& tile, std::int64_t head, Real factor, Real* factors) const {
     std::fill_n(factors, round_up(tile.keys.size(), widest_vector), factor);
     if (!has_scales()) return;
@@ -132,16 +135,17 @@ class CacheReader {
     });
   }
 
-  /// How many adjacent rows to fetch ahead, where memory sets the pace. More is slower: than 16 KiB
-  /// on Zen 4, and than 8 on Zen 3.
+  /// How many contiguous rows to prefetch ahead when memory bandwidth sets the pace. The distance
+  /// was tuned: more than 16 KiB is slower on Zen 4 (AVX-512), and more than 8 KiB on Zen 3.
   std::int64_t stream_prefetch_rows(Isa isa) const {
+    constexpr std::int64_t lead_bytes = 8 << 10;
     const std::int64_t times = isa == Isa::avx512 ? 2 : 1;
-    const std::int64_t rows = (times << 13) / std::max<std::int64_t>(row_bytes(), 1);
+    const std::int64_t rows = times * lead_bytes / std::max<std::int64_t>(row_bytes(), 1);
     return std::clamp(round_up(rows, widest_vector), times * widest_vector, max_decode_keys);
   }
 
-  /// Writes the addresses of a tile's rows, piece after piece, each padded to whole vectors.
-  /// Returns their end.
+  /// Writes the addresses of a tile's rows to `to`, piece after piece, each piece padded to whole
+  /// vectors. Returns the end of what it wrote.
   const void** list(const Region& tile, const WantedKeys<Real>* wanted, const void** to) {
     for_each_run(stored_, tile, [&](std::int64_t first, RowSlot, const Matrix& run) {
       const std::int64_t row_stride = run.row_stride * run.element_size;
@@ -168,7 +172,7 @@ class CacheReader {
     return to;
   }
 
-  /// Of a piece, from its first wanted row to its last.
+  /// Loads a piece into scratch, from its first wanted row to its last, and lists the copies.
   RowList copy(const Region& tile, std::int64_t head, std::int64_t first, const RowList& listed) {
     Range wanted{0, listed.count};
     while (!wanted.empty() && listed.rows[wanted.begin] == zeros) ++wanted.begin;
@@ -192,11 +196,11 @@ class CacheReader {
   bool may_read_in_place_;
   std::int64_t stream_prefetch_rows_;
   bool in_place_ = false;
-  std::int64_t prefetch_rows_ = 0;  ///< in rows
+  std::int64_t prefetch_rows_ = 0;  ///< how far ahead to prefetch
   std::int64_t piece_keys_ = 0;
   Rows<Real> copies_;
-  const void** addresses_;        ///< the rows of a tile, and the first of the next
-  const char** first_head_rows_;  ///< in the first head
+  const void** addresses_;        ///< of a tile's rows, and the next tile's first rows
+  const char** first_head_rows_;  ///< the address of each key in the tile's first head
   const void** copied_;
 };
 

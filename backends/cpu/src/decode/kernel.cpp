@@ -1,4 +1,4 @@
-// Cuts the decoded items into tasks, and hands them to the threads.
+// The decode kernel: cuts the decoded sequences into tasks, and hands them to the threads.
 
 #include <algorithm>
 #include <cstdint>
@@ -13,7 +13,8 @@
 namespace heed::detail::cpu {
 namespace {
 
-/// With fewer, threads would wait long for the last.
+/// Head groups are widened only while each thread keeps this many tasks. With fewer, the threads
+/// would wait long for the last one.
 constexpr std::int64_t tasks_per_thread = 8;
 
 template <class Visit>
@@ -24,7 +25,7 @@ void for_each_decoded(const Problem& problem, const Visit& visit) {
   }
 }
 
-/// From the first tile that bounds do not rule out, to the last.
+/// The keys from the first tile that the mask's bounds do not rule out, to the last such tile.
 template <class Real>
 Range kept_keys(const FormulaFunctions<Real>& functions, const Region& sequence) {
   const Range none{sequence.keys.begin, sequence.keys.begin};

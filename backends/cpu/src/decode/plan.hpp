@@ -1,8 +1,9 @@
 #pragma once
 
-// A decoded item's rows are the queries of all the heads that share a head of K and V. A group is
-// as many of those heads as make a chunk of rows, and a task is one group with one split of the
-// keys. A small page is read fastest from end to end, so there a group may span heads of K and V.
+// How a decoded sequence is cut into tasks. The queries of all the heads that share a KV head are
+// stacked as rows. A head group is as many of those heads as fit in `max_decode_rows`, and a task
+// is one group with one split of the keys. A small page is read fastest from end to end, so with
+// small pages a group may span several KV heads.
 
 #include <algorithm>
 #include <cstdint>
@@ -12,14 +13,17 @@
 
 namespace heed::detail::cpu {
 
+/// The most query rows in a task, and the most keys in a tile. Both are tuning values.
 inline constexpr std::int64_t max_decode_rows = 128;
 inline constexpr std::int64_t max_decode_keys = 128;
+/// The shortest split, a tuning value. Each split costs a partial to write and to combine.
 inline constexpr std::int64_t min_split_keys = 512;
 static_assert(most_decoded_queries <= max_lines<Lanes::keys>);
 
-/// Up to this many rows on a head of K and V wait for memory, and more for the FMAs.
+/// With up to this many query rows a KV head, memory bandwidth sets the pace; with more, the FMAs.
 inline constexpr std::int64_t few_rows = 8;
-/// In a group. With few rows each, they leave the tile, and so the bits, as they are.
+/// The most KV heads in a group. At `few_rows` each, the group keeps the full
+/// DecodeTask::tile_keys, so widening a group changes no bit.
 inline constexpr std::int64_t max_kv_heads = max_decode_rows / 2 / few_rows;
 
 inline std::int64_t kv_heads_of(const Region& group) {
@@ -32,20 +36,21 @@ inline std::int64_t rows_per_kv_head(const Region& group) {
 }
 
 struct DecodeTask {
-  Region pairs;  ///< of all its heads
+  Region pairs;  ///< of all the group's heads, with this split's keys
   Range kept;    ///< the keys of all the splits
   std::int64_t split = 0;
   std::int64_t splits = 1;
   std::int64_t group = 0;
-  std::int64_t first_partial = 0;  ///< of the group. A row's parts follow each other
+  std::int64_t first_partial = 0;  ///< of the group; each row's partials are adjacent
 
   std::int64_t rows() const { return pairs.heads.size() * pairs.queries.size(); }
-  /// Many rows of Q and the output leave L2 less room for tiles.
+  /// Many rows of Q and of the output leave less room in L2, so their tiles are shorter.
   std::int64_t tile_keys() const {
     return rows() > max_decode_rows / 2 ? max_decode_keys / 4 : max_decode_keys;
   }
 };
 
+/// The plan of one decoded sequence.
 struct DecodeSequence {
   explicit DecodeSequence(const Region& sequence)
       : pairs(sequence),
@@ -55,7 +60,7 @@ struct DecodeSequence {
         split_keys(split_length(sequence.keys.size(), min_split_keys, chunks)) {}
 
   std::int64_t groups() const { return divide_up(pairs.heads.size(), span()) * chunks; }
-  /// The heads of `chunks` groups.
+  /// The count of query heads that `chunks` consecutive groups cover.
   std::int64_t span() const { return std::max(chunk_heads, pairs.heads_per_kv_head); }
   std::int64_t rows() const { return pairs.heads.size() * pairs.queries.size(); }
 
@@ -67,9 +72,9 @@ struct DecodeSequence {
     splits = std::max<std::int64_t>(divide_up(pairs.keys.size(), split_keys), 1);
   }
 
-  /// Gives a group up to `most` heads of K and V, if pages are small and the rows few.
+  /// Gives a group up to `most` KV heads, if pages are small and the query rows few.
   void widen_groups(const Problem& problem, std::int64_t most) {
-    constexpr std::int64_t small_page = 16 << 10;  // the bytes of one head
+    constexpr std::int64_t small_page = 16 << 10;  // bytes of one head in a page
     const Stored k = problem.stored(Side::keys);
     const std::int64_t page = k.entries.extent[2];
     const bool has_small_pages = k.storage.pages.is_present() && page < max_decode_keys &&
@@ -80,7 +85,7 @@ struct DecodeSequence {
     chunk_heads *= divide_up(groups(), fewest);
   }
 
-  /// The heads of one split follow each other, as they share pages, and entries of the TLB.
+  /// The groups of one split are consecutive tasks, as they share pages and TLB entries.
   DecodeTask task(std::int64_t index) const {
     const std::int64_t group = (index - first_task) % groups();
     const std::int64_t split = (index - first_task) / groups();
@@ -104,7 +109,7 @@ struct DecodeSequence {
   std::int64_t split_keys;
   std::int64_t first_key = 0;
   std::int64_t splits = 1;
-  // Counted over all items.
+  // Offsets among the tasks, groups and partials of all sequences.
   std::int64_t first_task = 0;
   std::int64_t first_group = 0;
   std::int64_t first_partial = 0;

@@ -12,8 +12,9 @@
 
 namespace heed::detail::cpu {
 
-/// Takes a task's rows: into the output if it has all the keys, and else into parts. Whichever
-/// thread finishes a group's last split joins those, always in the same order.
+/// Writes a task's rows: to the output if the task has all the keys, and otherwise as split-K
+/// partials. The thread that finishes a group's last split combines the partials, always in the
+/// same order.
 template <class Real>
 class DecodeResults {
  public:
@@ -36,7 +37,7 @@ class DecodeResults {
     partial[head_dim_ + 1] = row_sum;
   }
 
-  /// `buffer` has room for a row.
+  /// Counts a split as done, and combines the partials if it was the last. `buffer` holds one row.
   void finish(const DecodeTask& task, Real* buffer) const {
     if (task.splits == 1 ||
         __atomic_add_fetch(finished_ + task.group, 1, __ATOMIC_ACQ_REL) < task.splits)

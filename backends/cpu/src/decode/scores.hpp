@@ -32,7 +32,7 @@ void apply_to_heads(PreparedFunction<Real>& function, const Region& tile, Rows<R
   });
 }
 
-/// Produces the final scores of a task's rows with a tile.
+/// Computes the final scores of a task's rows with a tile of keys: Q·Kᵀ, modified and masked.
 template <class Real>
 class DecodeScores {
  public:
@@ -63,8 +63,8 @@ class DecodeScores {
     }
   }
 
-  /// Returns false, having read no key, if the mask keeps none. Lanes past the last key are masked.
-  /// The `next` tile may be empty.
+  /// Fills `rows()`. Returns false, without reading K, if the mask keeps no pair. Lanes past the
+  /// last key are masked. `next` is the tile to prefetch, and may be empty.
   bool compute(const Region& tile, bool partial, const Region& next) {
     const Problem& problem = context_.problem;
     const std::int64_t keys = tile.keys.size();

@@ -11,7 +11,8 @@
 
 namespace heed::detail::cpu {
 
-/// Which of a tile's keys are to be read, in each head of K or V.
+/// Which of a tile's keys must be read, in each KV head. Masked keys and those of weight 0 need
+/// not.
 template <class Real>
 class WantedKeys {
  public:
@@ -23,7 +24,7 @@ class WantedKeys {
     any_ = true;
   }
 
-  /// Wants the keys for which some row that shares the head has an entry other than 0.
+  /// Wants each key for which some query row of its KV head has a nonzero entry.
   void want_nonzero(const Region& tile, Rows<Real> entries) {
     const std::int64_t rows = rows_per_kv_head(tile);
     const std::int64_t keys = tile.keys.size();

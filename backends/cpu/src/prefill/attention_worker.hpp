@@ -21,7 +21,8 @@
 
 namespace heed::detail::cpu {
 
-/// One thread's share of a pipeline that ends in Values.
+/// The prefill kernel's main loop, `attend`, for a pipeline that ends in Values. Each thread has
+/// one worker, which owns its scratch and runs one task at a time.
 template <class Real>
 class AttentionWorker {
  public:
@@ -34,9 +35,8 @@ class AttentionWorker {
         normaliser_(context, scratch, task_),
         negligible_(context, scratch, operands_, task_, normaliser_),
         reweight_(context.functions.weight, Lanes::queries, context.ops.isa, scratch),
-        value_rows_(context, scratch, prefetcher_),
+        value_product_(context, scratch, operands_, prefetcher_),
         head_dim_(context.problem.v.extent[3]),
-        values_(scratch.take_spread(context.plan.tile_keys, head_dim_)),
         outputs_(scratch.take(context.plan.task_blocks * round_up(head_dim_, widest_vector),
                               context.ops.pitch)),
         io_(context.ops, scratch, head_dim_) {}
@@ -66,9 +66,8 @@ class AttentionWorker {
   /// For each block, a bit for each row that is still to be written.
   using Pending = std::array<std::uint64_t, max_blocks>;
 
-  /// The FlashAttention loop.
+  /// The FlashAttention loop: for each tile of keys, for each block of queries.
   void attend(const Retry& retry) {
-    const Real factor = retry.value_factor;
     TileIterator iterator(task_, context_.plan.tile_keys, context_.functions.score_reads_key);
     const auto coverage = [&](Range blocks, Range keys) { return coverage_in(blocks, keys); };
     for (TileVisit next = iterator.next(coverage); next;) {
@@ -80,24 +79,20 @@ class AttentionWorker {
                !(may_skip && negligible_.is_negligible(block, pairs, output(block).data));
       };
       bool loaded = false;
-      tiles_.for_each_block(tile_visit, wanted, [&](const ScorePanel<Real>& panel) {
-        const auto& [tile, pairs, block, lane, weights, raw_scores, keep] = panel;
-        if (!normaliser_.softmax_step(panel)) return;
-        if (reweight_) reweight_(tile, pairs, weights, weights);
-        if (!std::exchange(loaded, true)) {
-          operands_.load(Side::values, tile, values_);
-          scale_rows(values_, tile.keys.size(), head_dim_, factor);
-        }
-        Real* const out = output(block).data + lane;
-        context_.ops.accumulate(values_.from(pairs.keys.begin - tile.keys.begin), pairs.keys.size(),
-                                head_dim_, weights.data, normaliser_.state(block, lane).rescale,
-                                pairs.queries.size(), retry.guarded, out, prefetcher_);
-        if (value_rows_) value_rows_.add(panel, retry.guarded, factor, out);
+      tiles_.for_each_panel(tile_visit, wanted, [&](const ScorePanel<Real>& panel) {
+        tiles_.compute_scores(panel);                  // S = Q·Kᵀ
+        tiles_.modify_and_mask(panel);                 // S = mask(modify(S))
+        if (!normaliser_.softmax_step(panel)) return;  // P = e^(S - row max), in place
+        if (reweight_) reweight_(panel.tile, panel.pairs, panel.scores, panel.scores);
+        if (!std::exchange(loaded, true)) value_product_.load(panel.tile, retry);
+        const Real* const rescale = normaliser_.state(panel.block, panel.lane).rescale;
+        Real* const out = output(panel.block).data + panel.lane;
+        value_product_.accumulate(panel, rescale, retry, out);  // O = rescale * O + P·V
       });
     }
   }
 
-  /// The mask's coverage, with what has faded as empty.
+  /// The mask's coverage of a tile or a run of tiles, but empty if all the weights would underflow.
   Coverage coverage_in(Range blocks, Range keys) {
     const Coverage coverage = context_.functions.coverage(task_.region_of(blocks, keys));
     if (!negligible_ || coverage == Coverage::empty) return coverage;
@@ -106,10 +101,11 @@ class AttentionWorker {
     const bool asks = !is_run || coverage == Coverage::full ||
                       context_.problem.queries() > context_.plan.tile_keys;
     if (asks && negligible_.all_weights_underflow(blocks, keys)) return Coverage::empty;
-    return is_run ? Coverage::partial : coverage;  // the rest of it may fade yet
+    // Calling a run partial makes the iterator halve it, and a half may yet be skipped.
+    return is_run ? Coverage::partial : coverage;
   }
 
-  /// For whenever no tile is waiting. A long task asks again at its end.
+  /// These are fetched while no tile of K or V is queued. A long task queues them again at its end.
   void prefetch_output_and_next_queries() {
     prefetcher_.set(Slot::output, query_rows(context_.problem.out, task_.pairs, {0, head_dim_}));
     if (upcoming_.pairs.empty()) return;
@@ -134,7 +130,7 @@ class AttentionWorker {
                     key_rows(problem.stored(Side::values), owner.pairs.with_keys(next.keys)));
   }
 
-  /// Normalises a block and writes its pending rows. Returns the rows worth another attempt.
+  /// Normalises a block and writes its pending rows. Returns a bit for each row to retry.
   std::uint64_t store_output(std::int64_t block, const Retry& retry) {
     const Matrix out = query_rows(context_.problem.out, task_.block(block), {0, head_dim_});
     normaliser_.finish(block, retry.value_factor);
@@ -143,7 +139,7 @@ class AttentionWorker {
     io_.store(output(block), out, pending(block));
     for (std::int64_t lane = 0; non_finite != 0 && lane < out.rows; ++lane) {
       if (is_nan(*normaliser_.state(block, lane).row_sum))
-        non_finite &= ~(1ULL << lane);  // a NaN score stays one
+        non_finite &= ~(1ULL << lane);  // no retry can mend a NaN score
     }
     return non_finite;
   }
@@ -157,7 +153,7 @@ class AttentionWorker {
     }
   }
 
-  /// It is set to 0 when an attempt first uses it, and is then in the cache.
+  /// A block's output panel. It is zeroed on its first use in a pass, which leaves it in the cache.
   Rows<Real> output(std::int64_t block) {
     const Rows<Real> panel = outputs_.from(block * round_up(head_dim_, widest_vector));
     if ((cleared_ >> block & 1) == 0)
@@ -170,16 +166,15 @@ class AttentionWorker {
   Task task_;
   Task upcoming_;
   Pending pending_{};
-  std::uint32_t cleared_ = 0;  ///< a bit for each block
+  std::uint32_t cleared_ = 0;  ///< a bit for each block whose output has been zeroed
   Prefetcher prefetcher_;
   Operands<Real> operands_;
   ScoreTiles<Real> tiles_;
   Normaliser<Real> normaliser_;
   NegligibleTiles<Real> negligible_;
-  PreparedFunction<Real> reweight_;
-  ValueRows<Real> value_rows_;
+  PreparedFunction<Real> reweight_;  ///< the stages between the normaliser and Values
+  ValueProduct<Real> value_product_;
   std::int64_t head_dim_;
-  Rows<Real> values_;
   Rows<Real> outputs_;  ///< a panel for each block
   PanelIo<Real> io_;
 };

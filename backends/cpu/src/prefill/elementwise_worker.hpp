@@ -8,8 +8,9 @@
 
 namespace heed::detail::cpu {
 
-/// One thread's share of a pipeline that goes from given scores to scores. It is bound by memory,
-/// so keys lie along the lanes, nothing is transposed, and where it can be, nothing is buffered.
+/// The main loop of a pipeline that goes from given scores to scores. It is bound by memory, so
+/// keys lie along the lanes, nothing is transposed, and scores are read and written in place where
+/// possible.
 template <class Real>
 class ElementwiseWorker {
  public:
@@ -23,7 +24,7 @@ class ElementwiseWorker {
         keep_(scratch.take_spread(mask_ ? context.plan.block_rows : 0, context.plan.tile_keys)) {}
 
   void run(const Region& task, const Region&) {
-    std::int64_t unwritten = context_.problem.keys();  // the columns before this
+    std::int64_t unwritten = context_.problem.keys();  // columns from here on are written
     KeptTiles tiles(task.keys, context_.plan.tile_keys);
     const auto coverage = [&](Range keys) {
       return context_.functions.coverage(task.with_keys(keys));
@@ -37,8 +38,7 @@ class ElementwiseWorker {
   }
 
  private:
-  /// Whether a pipeline's own loop, which takes whole vectors, can work on the matrix where it
-  /// lies.
+  /// Whether a TileFunction, which works in whole vectors, can use the matrix in place.
   bool is_usable(const Matrix& matrix) const {
     return is_plain<Real>(matrix) && matrix.columns % widest_vector == 0;
   }

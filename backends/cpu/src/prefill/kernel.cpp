@@ -1,4 +1,4 @@
-// Cuts a problem into tasks, and hands them to the threads.
+// The prefill kernel: cuts a problem into tasks, and hands them to the threads.
 
 #include "heed/detail/cpu/prefill_kernel.hpp"
 
@@ -20,15 +20,20 @@
 namespace heed::detail::cpu {
 namespace {
 
+/// The rows of a task that goes from given scores to scores; a tuning value.
+constexpr std::int64_t elementwise_block_rows = max_lines<Lanes::keys> / 2;
+
 bool is_elementwise(const Problem& problem) {
   return problem.scores.is_present() && problem.stop == Stop::scores;
 }
 
-/// A long task packs each tile of K and V for many blocks; short ones keep the threads level.
+/// Long tasks reuse each packed tile of K and V for many blocks; short ones balance the threads.
 template <class Real>
 std::int64_t tasks_per_head(const Problem& problem, const Plan& plan, std::int64_t threads) {
-  constexpr std::int64_t panel_budget = 400 << 10;  // bytes, to stay in L2
+  constexpr std::int64_t panel_budget = 400 << 10;  // bytes of a task's Q and output, to stay in L2
+  // With fewer tasks, the threads would wait long for the last one.
   constexpr std::int64_t tasks_per_thread = 8;
+  // With fewer blocks, packing a tile of K and V would be a large share of a task.
   constexpr std::int64_t worthwhile_blocks = 4;
   const std::int64_t block_bytes = plan.block_rows *
                                    (problem.q.extent[3] + problem.v.extent[3] + 1) *
@@ -47,7 +52,7 @@ template <class Real>
 Plan make_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
   const bool elementwise = is_elementwise(problem);
   Plan plan;
-  plan.block_rows = elementwise ? max_lines<Lanes::keys> / 2 : ops.block_rows;
+  plan.block_rows = elementwise ? elementwise_block_rows : ops.block_rows;
   plan.tile_keys = std::clamp<std::int64_t>(
       problem.keys(), 1, elementwise ? max_lanes<Lanes::keys> : max_lines<Lanes::queries>);
   if (problem.batches() == 0 || problem.heads() == 0 || problem.queries() == 0) return plan;
@@ -74,11 +79,11 @@ RowBlock rows_of_task(const Problem& problem, const Plan& plan, std::int64_t tas
 }
 
 struct Assignment {
-  Region pairs;  ///< those in use
-  Range rows;    ///< all that are to be written
+  Region pairs;  ///< the task's rows that are within the sequence's length
+  Range rows;    ///< all the rows that the task must write
 };
 
-/// It is empty if the item is left to the decode kernel.
+/// The assignment is empty if the decode kernel takes the task's sequence.
 Assignment assignment_of(const Problem& problem, const Plan& plan, std::int64_t task) {
   const auto [batch, rows] = rows_of_task(problem, plan, task);
   Region pairs = problem.sequence(batch, task / plan.tasks_per_head % problem.heads());

@@ -14,7 +14,8 @@
 
 namespace heed::detail::cpu {
 
-/// One thread's share of a pipeline that stops at weights, or at scores that it computes.
+/// The main loop of a pipeline that writes a whole matrix: the weights, or scores computed from
+/// Q·Kᵀ.
 template <class Real>
 class MatrixWorker {
  public:
@@ -34,7 +35,7 @@ class MatrixWorker {
     tiles_.load_queries();
     fill_output(context_, task, {0, problem.keys()},
                 problem.stop == Stop::scores ? lowest<Real> : 0);
-    if (problem.stop == Stop::scores || problem.pointwise) {
+    if (problem.stop == Stop::scores || !normaliser_.is_softmax()) {
       for_each_panel([&](const Panel& panel) { store(panel); });
     } else {
       write_softmax();
@@ -44,7 +45,8 @@ class MatrixWorker {
  private:
   using Panel = ScorePanel<Real>;
 
-  /// The scores are computed twice, as `out` may be too narrow to hold them in between.
+  /// A two-pass softmax. The scores are computed twice, as the type of `out` may be too narrow to
+  /// hold them between the passes.
   void write_softmax() {
     for (std::int64_t block = 0; block < task_.blocks(); ++block)
       normaliser_.start(block, usual_headroom);
@@ -52,7 +54,7 @@ class MatrixWorker {
     for (std::int64_t block = 0; block < task_.blocks(); ++block) normaliser_.finish(block);
     normaliser_.write_statistics();
     for_each_panel([&](const Panel& panel) {
-      // The peaks are final, and the totals no longer needed.
+      // The row maxima are final, so this only exponentiates. The row sums are no longer needed.
       if (!normaliser_.softmax_step(panel)) return;
       context_.ops.scale_columns(panel.scores.data, panel.pairs.keys.size(),
                                  panel.pairs.queries.size(),
@@ -68,7 +70,7 @@ class MatrixWorker {
       return context_.functions.coverage(task_.region_of(blocks, keys));
     };
     while (const TileVisit tile_visit = iterator.next(coverage)) {
-      tiles_.for_each_block(tile_visit, [](std::int64_t, const Region&) { return true; }, visit);
+      tiles_.for_each_scored_panel(tile_visit, visit);
     }
   }
 

@@ -13,8 +13,9 @@
 
 namespace heed::detail::cpu {
 
-/// Turns a task's scores into weights, each with a factor of 2^headroom, and keeps what its rows
-/// are to be divided by: the online softmax's totals, or for a pointwise normaliser, that factor.
+/// The online softmax of a task's rows. It turns scores into unnormalised weights, scaled by
+/// 2^headroom, and keeps each row's divisor. A row starts from its sink, if there is one. With a
+/// pointwise normaliser the scores are already weights, and the divisor is just the scale.
 template <class Real>
 class Normaliser {
  public:
@@ -22,6 +23,8 @@ class Normaliser {
       : context_(context),
         task_(task),
         states_(scratch.take(context.plan.task_blocks * state_rows, context.ops.pitch)) {}
+
+  bool is_softmax() const { return !context_.problem.pointwise; }
 
   void start(std::int64_t block, int headroom) {
     const SoftmaxStart<Real> first(context_.problem, task_.pairs.heads.begin);
@@ -33,7 +36,8 @@ class Normaliser {
     std::fill_n(state(block).rescale, states_.pitch, Real{1});
   }
 
-  /// Returns false, and may leave the scores as they were, if every weight would be 0.
+  /// Turns a panel's scores into weights, and updates the row max and row sum. Returns false if
+  /// every weight would be 0, and may then leave the scores as they were.
   bool softmax_step(const ScorePanel<Real>& panel) const {
     const std::int64_t keys = panel.pairs.keys.size();
     const std::int64_t queries = panel.pairs.queries.size();
@@ -45,7 +49,7 @@ class Normaliser {
                                      state(panel.block, panel.lane));
   }
 
-  /// The sums have been made with values that carry `factor`.
+  /// Computes a block's `reciprocals`. `factor` is the one by which V was multiplied.
   void finish(std::int64_t block, Real factor = 1) const {
     std::transform(state(block).row_sum, state(block).row_sum + states_.pitch, reciprocals(block),
                    [factor](Real row_sum) { return row_sum == 0 ? 0 : 1 / (row_sum * factor); });
@@ -67,13 +71,24 @@ class Normaliser {
     return {rows[0] + lane, rows[1] + lane, rows[2] + lane};
   }
 
-  /// Of the totals, after `finish`.
+  /// What each output row is to be multiplied by, once `finish` has run.
   Real* reciprocals(std::int64_t block) const { return states_[block * state_rows + 3]; }
 
-  /// 2^headroom
+  /// An upper bound on the absolute weight of `scores`, without the weight scale. It is 0 only if
+  /// every weight is 0.
+  double max_weight(Interval<Real> scores, Real row_max) const {
+    if (scores.irregular) return highest<double>;
+    if (context_.problem.pointwise) return std::max(-scores.lo, scores.hi);
+    const Real gap = scores.hi - row_max;
+    if (gap < underflow_exponent<Real>) return 0;
+    return gap < 0 ? std::exp(double{gap}) : highest<double>;
+  }
+
+  /// The factor on every weight: 2^headroom.
   Real weight_scale() const { return weight_scale_; }
 
  private:
+  /// For each block: the row max, the row sum, the rescale factor and the reciprocal.
   static constexpr std::int64_t state_rows = 4;
 
   const Context<Real>& context_;

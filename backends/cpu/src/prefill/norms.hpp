@@ -1,7 +1,7 @@
 #pragma once
 
-// Upper bounds on the lengths of the rows of Q, K and V. Each is worked out when it is first asked
-// for, and those of K and V are shared by all threads.
+// Upper bounds on the Euclidean norms of the rows of Q, K and V, for negligible-tile skipping. Each
+// is computed on first use, and those of K and V are shared by all threads.
 
 #include <algorithm>
 #include <array>
@@ -22,10 +22,12 @@ class Norms {
  public:
   static constexpr Real unknown = -1;
 
-  /// For each head of n tiles, entries n to 2n are those of K's tiles, and the next n those of V's.
-  /// Entry i below n is the greater of 2i and 2i + 1, so any run is bounded by a few entries.
+  /// A KV head of n tiles has 3n entries. Entries [n, 2n) bound K's tiles, and [2n, 3n) bound V's.
+  /// Entry i < n is the greater of entries 2i and 2i + 1: a max tree, in which a few entries bound
+  /// any run of K's tiles.
   static std::int64_t shared_count(const Problem& problem, const Plan& plan) {
-    return problem.batches() * problem.kv_heads() * 3 * divide_up(problem.keys(), plan.tile_keys);
+    return problem.batches() * problem.kv_heads() * entries_per_tile *
+           divide_up(problem.keys(), plan.tile_keys);
   }
 
   Norms(const Context<Real>& context, Scratch<Real>& scratch, const Operands<Real>& operands,
@@ -42,7 +44,8 @@ class Norms {
     const Region& pairs = task_.pairs;
     const std::int64_t head = pairs.batches.begin * context_.problem.kv_heads() +
                               pairs.heads.begin / pairs.heads_per_kv_head;
-    entries_ = context_.shared + head * 3 * tiles_up_to(pairs.keys.begin + context_.problem.keys());
+    entries_ = context_.shared +
+               head * entries_per_tile * tiles_up_to(pairs.keys.begin + context_.problem.keys());
     tiles_ = tiles_up_to(pairs.keys.end);
     of_blocks_.fill(unknown);
   }
@@ -57,7 +60,7 @@ class Norms {
     return most;
   }
 
-  /// Of a run of tiles.
+  /// `keys` is any run of whole tiles.
   Real of_keys(Range keys) {
     Real most = 0;
     std::int64_t begin = tiles_ + tiles_up_to(keys.begin);
@@ -68,10 +71,12 @@ class Norms {
     return most;
   }
 
-  /// Of one tile.
+  /// `keys` is one tile.
   Real of_values(Range keys) { return entry(2 * tiles_ + tiles_up_to(keys.begin)); }
 
  private:
+  static constexpr std::int64_t entries_per_tile = 3;
+
   std::int64_t tiles_up_to(std::int64_t key) const {
     return divide_up(key - task_.pairs.keys.begin, context_.plan.tile_keys);
   }
@@ -97,7 +102,7 @@ class Norms {
     const std::int64_t head_dim = context_.problem.operand(side).extent[3];
     const Real square = context_.ops.max_squared_norm(
         operands_.read(side, region, buffer_), tokens_of(region, side).rows.size(), head_dim);
-    // With room for squares that underflowed, and for the rounding of any sum of products.
+    // The margins cover squares that underflowed, and the rounding error of any dot product.
     return std::sqrt(square + static_cast<Real>(head_dim) * least_normal<Real>) *
            (1 + 2 * max_head_dim * epsilon<Real>);
   }

@@ -8,7 +8,7 @@
 
 namespace heed::detail::cpu {
 
-/// Moves one block's rows of an operand into a panel, and out of one.
+/// Transposes one block's rows of an operand into a panel, and a panel back into rows.
 template <class Real>
 class PanelIo {
  public:
@@ -27,7 +27,7 @@ class PanelIo {
   Rows<Real> staging() const { return staging_; }
 
   void load_staged(std::int64_t rows, std::int64_t columns, Real factor, Rows<Real> panel) {
-    // Left as they were, the spare lanes of the last vector might hold slow subnormals.
+    // Stale data in the unused lanes of the last vector might be subnormal, and so slow.
     std::fill(staging_[rows], staging_[round_up(rows, ops_.lanes)], Real{0});
     ops_.transpose(staging_, rows, columns, factor, panel);
   }

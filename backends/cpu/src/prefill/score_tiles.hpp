@@ -14,20 +14,20 @@
 
 namespace heed::detail::cpu {
 
-/// The final scores of some queries of one block with some keys of one tile.
+/// The scores of some queries of one block with some keys of one tile.
 template <class Real>
 struct ScorePanel {
   const Region& tile;
   Region pairs;
-  std::int64_t block;     ///< its number within the task
-  std::int64_t lane;      ///< of its first query within the block, at the start of a vector
+  std::int64_t block;     ///< the block's number within the task
+  std::int64_t lane;      ///< the first query's column in the block; starts a vector
   Rows<Real> scores;      ///< a row for each key
-  Rows<Real> raw_scores;  ///< the scores before any stage, if they were to be kept
-  Rows<Real> keep;        ///< 0 for a masked pair; null if there is none
+  Rows<Real> raw_scores;  ///< before any stage; the same memory as `scores` unless kept
+  Rows<Real> keep;        ///< 0 for a masked pair; null if no pair is masked
 };
 
-/// Produces a task's scores, modified and masked, and leaves out what the mask rules out. All the
-/// task's blocks share each tile of K.
+/// Computes a task's scores, modified and masked, and skips what the mask rules out. All the task's
+/// blocks share each tile of K.
 template <class Real>
 class ScoreTiles {
  public:
@@ -66,10 +66,11 @@ class ScoreTiles {
     }
   }
 
-  /// Calls `visit(panel)` for each block of a meeting that the mask leaves something of, if
-  /// `wanted(block, pairs)`.
+  /// Calls `visit(panel)` for each block of a tile visit that has an unmasked pair, if
+  /// `wanted(block, pairs)`. The panel is trimmed to the mask, and its scores are still to be
+  /// computed.
   template <class Wanted, class Visit>
-  void for_each_block(const TileVisit& tile_visit, const Wanted& wanted, const Visit& visit) {
+  void for_each_panel(const TileVisit& tile_visit, const Wanted& wanted, const Visit& visit) {
     const Region tile = task_.region_of(tile_visit.blocks, tile_visit.keys);
     bool loaded = !context_.problem.k.is_present();
     for (std::int64_t block = tile_visit.blocks.begin; block < tile_visit.blocks.end; ++block) {
@@ -86,8 +87,47 @@ class ScoreTiles {
         narrow_by_values(panel);
       if (panel.pairs.empty()) continue;
       if (!std::exchange(loaded, true)) keys_ = operands_.read(Side::keys, tile, packed_keys_);
-      compute(panel, coverage == Coverage::partial);
+      if (coverage == Coverage::partial)
+        panel.keep = {keep_[panel.pairs.keys.begin - tile.keys.begin] + panel.lane, keep_.pitch};
       visit(panel);
+    }
+  }
+
+  /// Calls `visit(panel)` for every panel of a tile visit, with its final scores.
+  template <class Visit>
+  void for_each_scored_panel(const TileVisit& tile_visit, const Visit& visit) {
+    const auto all = [](std::int64_t, const Region&) { return true; };
+    for_each_panel(tile_visit, all, [&](const ScorePanel<Real>& panel) {
+      compute_scores(panel);
+      modify_and_mask(panel);
+      visit(panel);
+    });
+  }
+
+  /// Sets the raw scores to scale * Q·Kᵀ, or loads the given scores.
+  void compute_scores(const ScorePanel<Real>& panel) {
+    const Problem& problem = context_.problem;
+    const TileOps<Real>& ops = context_.ops;
+    const auto& [tile, pairs, block, lane, scores, raw_scores, keep] = panel;
+    if (problem.scores.is_present())
+      return io_.load(query_rows(problem.scores, pairs, pairs.keys), 1, raw_scores);
+    const std::int64_t keys = pairs.keys.size();
+    const std::int64_t queries = pairs.queries.size();
+    ops.score(keys_.from(pairs.keys.begin - tile.keys.begin), keys, head_dim_,
+              query_panel(block).data + lane, queries, raw_scores.data, prefetcher_);
+    if (!scales_queries(problem))
+      ops.scale(raw_scores.data, keys, queries, static_cast<Real>(problem.scale));
+  }
+
+  /// Turns the raw scores into the final scores, by the pipeline's score function and its mask.
+  void modify_and_mask(const ScorePanel<Real>& panel) {
+    const auto& [tile, pairs, block, lane, scores, raw_scores, keep] = panel;
+    const bool partial = keep.data != nullptr;
+    if (partial && context_.functions.mask_reads_scores) mask_(tile, pairs, raw_scores, keep);
+    if (modify_) modify_(tile, pairs, raw_scores, scores);
+    if (partial) {
+      context_.ops.mask(keep, pairs.keys.size(), pairs.queries.size(),
+                        context_.problem.template masked_score<Real>(), scores);
     }
   }
 
@@ -96,7 +136,8 @@ class ScoreTiles {
     return queries_.from(block * round_up(head_dim_, widest_vector));
   }
 
-  /// Drops from either end the vectors of queries that bounds rule out, and says what is left.
+  /// Trims from both ends the vectors of queries that the mask's bounds rule out. Returns the
+  /// coverage of the rest.
   Coverage narrow_by_bounds(ScorePanel<Real>& panel) const {
     const Range all = panel.pairs.queries;
     Range kept{all.end, all.end};
@@ -114,8 +155,8 @@ class ScoreTiles {
     return full_rows == kept.size() ? Coverage::full : Coverage::partial;
   }
 
-  /// Evaluates the mask, which costs far less than the products, and drops from either end the
-  /// keys, and the vectors of queries, that have no kept pair.
+  /// Evaluates the mask, which costs far less than the products. Trims from both ends the keys, and
+  /// the vectors of queries, that have no kept pair.
   void narrow_by_values(ScorePanel<Real>& panel) {
     Region& pairs = panel.pairs;
     const Rows<Real> keep{keep_.data + panel.lane, keep_.pitch};
@@ -125,27 +166,6 @@ class ScoreTiles {
     pairs.keys = {pairs.keys.begin + rows.begin, pairs.keys.begin + rows.end};
     pairs.queries = {pairs.queries.begin + columns.begin, pairs.queries.begin + columns.end};
     panel.lane += columns.begin;
-  }
-
-  void compute(ScorePanel<Real>& panel, bool partial) {
-    const Problem& problem = context_.problem;
-    const TileOps<Real>& ops = context_.ops;
-    auto& [tile, pairs, block, lane, scores, raw_scores, keep] = panel;
-    const std::int64_t skipped = pairs.keys.begin - tile.keys.begin;
-    const std::int64_t keys = pairs.keys.size();
-    const std::int64_t queries = pairs.queries.size();
-    if (problem.scores.is_present()) {
-      io_.load(query_rows(problem.scores, pairs, pairs.keys), 1, raw_scores);
-    } else {
-      ops.score(keys_.from(skipped), keys, head_dim_, query_panel(block).data + lane, queries,
-                raw_scores.data, prefetcher_);
-      if (!scales_queries(problem))
-        ops.scale(raw_scores.data, keys, queries, static_cast<Real>(problem.scale));
-    }
-    if (partial) keep = {keep_[skipped] + lane, keep_.pitch};
-    if (partial && context_.functions.mask_reads_scores) mask_(tile, pairs, raw_scores, keep);
-    if (modify_) modify_(tile, pairs, raw_scores, scores);
-    if (partial) ops.mask(keep, keys, queries, problem.template masked_score<Real>(), scores);
   }
 
   const Context<Real>& context_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The order in which a task's blocks meet the tiles of keys.
+// The order in which a task's blocks of queries visit the tiles of keys.
 
 #include <algorithm>
 #include <array>
@@ -15,7 +15,7 @@ namespace heed::detail::cpu {
 
 inline constexpr std::int64_t max_blocks = max_lanes<Lanes::queries> / max_block_rows;
 
-/// A task's query rows in use, which begin at the start of a block.
+/// A run of query rows of one head, with all its keys, cut into blocks of `block_rows`.
 struct Task {
   Region pairs;
   std::int64_t block_rows = 1;
@@ -32,15 +32,16 @@ struct Task {
   Region block(std::int64_t number) const { return region_of({number, number + 1}, pairs.keys); }
 };
 
-/// A tile, and the blocks that meet it now. Past the last, it is empty.
+/// A tile of keys, and the blocks that visit it together. It is empty after the last tile.
 struct TileVisit : KeyTile {
   Range blocks;
 };
 
-/// Each block goes backward from its turning point to the first key, and then forward from there.
-/// If it goes `outward`, that point is just past its own position, so that under a decaying bias it
-/// meets its greatest scores first. Otherwise it is the end. It depends on the block alone, and
-/// not on the task, so no bit depends on the number of threads.
+/// Iterates over the tiles that the mask's bounds do not rule out. Each block goes backward from
+/// its turning point to the first key, and then forward from that point. If `outward`, the point is
+/// just past the block's own position, so that under a decaying bias the block sees its greatest
+/// scores first. Otherwise it is the end of the keys. The point depends on the block alone, not on
+/// the task, so no bit depends on the number of threads.
 class TileIterator {
  public:
   TileIterator(const Task& task, std::int64_t tile_keys, bool outward)
@@ -49,7 +50,7 @@ class TileIterator {
         backward_({task.pairs.keys.begin, turn(blocks_ - 1)}, tile_keys),
         forward_({turn(0), task.pairs.keys.end}, tile_keys) {}
 
-  /// `coverage_in` takes a Range of blocks and one of keys.
+  /// `coverage_in(blocks, keys)` gives the Coverage of a Range of blocks with a Range of keys.
   template <class CoverageIn>
   TileVisit next(const CoverageIn& coverage_in) {
     const auto behind = [&](Range keys) { return Range{turned_by(keys.begin), blocks_}; };
@@ -80,7 +81,7 @@ class TileIterator {
 
   std::int64_t turn(std::int64_t block) const { return turns_[static_cast<std::size_t>(block)]; }
 
-  /// How many blocks meet this key on their way forward.
+  /// How many blocks visit this key on their way forward. The others visit it going backward.
   std::int64_t turned_by(std::int64_t key) const {
     return std::upper_bound(turns_.begin(), turns_.begin() + blocks_, key) - turns_.begin();
   }

@@ -1,4 +1,4 @@
-// The softmax's exponential.
+// The softmax's vectorised exponential, by range reduction and a polynomial.
 
 #if defined(HEED_CPU_EXPONENTIAL_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEED_CPU_EXPONENTIAL_INL
@@ -27,6 +27,7 @@ constexpr auto exp2_coefficients() {
     return std::array{1.F,           0.693146978F,   0.240222420F,
                       0.0555073376F, 0.00967151802F, 0.00132647426F};
   } else {
+    // The first Taylor term left out, (ln 2 / 2)^14 / 14!, is far below double's epsilon.
     std::array<double, 14> taylor{1};
     for (std::size_t k = 1; k < taylor.size(); ++k) {
       taylor[k] = taylor[k - 1] * std::numbers::ln2 / static_cast<double>(k);
@@ -45,12 +46,13 @@ class Exponential {
   static constexpr int terms = exp2_coefficients<Real>().size();
 
  public:
-  // With e^x = 2^n * 2^r, the least n gives 0. Room above goes into the polynomial, so that it does
-  // not lower that threshold.
+  // e^x = 2^n * 2^r, with n an integer, and the least n gives 0. The headroom is folded into the
+  // coefficients and not into n, so that it does not move that threshold.
   HWY_INLINE explicit Exponential(int headroom) {
     const Tag<Real> d;
+    // Adding 1.5 * 2^fraction_bits rounds a number to an integer, held in the low bits.
     shifter_ = hn::Set(d, Real{3ULL << (fraction_bits - 1)} + bias);
-    least_ = hn::Set(d, scales ? 1 - bias : underflow_exponent<Real>);
+    least_ = hn::Set(d, has_scalef ? 1 - bias : underflow_exponent<Real>);
     const auto weight_scale = static_cast<Real>(std::int64_t{1} << headroom);
     constexpr auto coefficients = exp2_coefficients<Real>();
 #pragma GCC unroll 16
@@ -58,7 +60,8 @@ class Exponential {
       coefficients_[k] = hn::Set(d, weight_scale * coefficients[k]);
   }
 
-  /// In place. The vectors go in step, for one alone is too long a chain to fill the FMA units.
+  /// Exponentiates in place. The vectors are interleaved, because the dependency chain of a single
+  /// one would leave the FMA units idle.
   template <int Count>
   HWY_INLINE void operator()(Vector<Real> (&x)[Count]) const {
     Vector<Real> power[Count];
@@ -85,7 +88,7 @@ class Exponential {
  private:
   // `reduce` turns x into r, and returns what `times_power` needs to multiply by 2^n.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  static constexpr bool scales = true;  // by instructions that Highway does not have
+  static constexpr bool has_scalef = true;  // AVX-512's vreduce and vscalef, which Highway lacks
 
   HWY_INLINE Vector<Real> reduce(Vector<Real>& x) const {
     const auto exponent = hn::Mul(x, hn::Set(Tag<Real>{}, std::numbers::log2e_v<Real>));
@@ -108,16 +111,16 @@ class Exponential {
     }
   }
 #else
-  static constexpr bool scales = false;  // 2^n is built in an exponent field
+  static constexpr bool has_scalef = false;  // 2^n is built in a float's exponent field
 
   HWY_INLINE Vector<Real> reduce(Vector<Real>& x) const {
     const auto log2e = hn::Set(Tag<Real>{}, std::numbers::log2e_v<Real>);
     if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3) {
-      x = hn::Max(least_, x);  // which passes on a NaN in its second argument
+      x = hn::Max(least_, x);  // x86's max returns its second argument if either is NaN
     } else {
       x = hn::IfThenElse(hn::Lt(x, least_), least_, x);
     }
-    const auto shifted = hn::MulAdd(x, log2e, shifter_);  // no fraction; the field in its low bits
+    const auto shifted = hn::MulAdd(x, log2e, shifter_);  // n + bias, in the low bits
     x = hn::MulSub(x, log2e, hn::Sub(shifted, shifter_));
     return shifted;
   }

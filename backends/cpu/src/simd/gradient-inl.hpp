@@ -1,4 +1,4 @@
-// What the backward pass does to a panel, between its products.
+// The backward pass's elementwise operations on panels: recomputing P, dS, and the chain rule.
 
 #if defined(HEED_CPU_GRADIENT_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEED_CPU_GRADIENT_INL
@@ -24,12 +24,13 @@ HWY_INLINE auto first_lanes(std::int64_t count) {
   return hn::FirstN(Tag<Real>{}, static_cast<std::size_t>(std::min(count, lanes<Real>)));
 }
 
-/// Returns the weights' bits, or-ed together.
+/// Recomputes P for `Count` keys. Returns the bitwise or of the weights, which is 0 if all are.
 template <int Count, class Real>
 HWY_INLINE Vector<Real> recompute_rows(const Exponential<Real>& exponential, Real* scores,
                                        Vector<Real> row_max, Vector<Real> factor) {
   const Tag<Real> d;
-  // Far below rounding, and far enough above the subnormals that no product of a weight is slow.
+  // Weights below this exponent (e^-59 in float) are dropped. That is far below rounding, and far
+  // enough above the subnormals that no product with a weight is slow.
   const auto least = hn::Set(d, underflow_exponent<Real> * 2 / 3);
   Vector<Real> x[Count];
   hn::Mask<Tag<Real>> dropped[Count];
@@ -38,7 +39,8 @@ HWY_INLINE Vector<Real> recompute_rows(const Exponential<Real>& exponential, Rea
     const auto score = hn::Load(d, scores + i * panel_pitch<Real>);
     x[i] = hn::Sub(score, row_max);
     dropped[i] = hn::Or(hn::Lt(x[i], least), hn::Eq(score, hn::Set(d, lowest<Real>)));
-    x[i] = hn::IfThenZeroElse(hn::Gt(x[i], hn::Zero(d)), x[i]);  // the peak may have been rounded
+    x[i] =
+        hn::IfThenZeroElse(hn::Gt(x[i], hn::Zero(d)), x[i]);  // the max may have been rounded down
   }
   exponential(x);
   auto any = hn::Zero(d);
@@ -110,7 +112,8 @@ template <class Real>
 void add_rows(const Real* panel, std::int64_t rows, std::int64_t queries, std::int64_t skew,
               Real* sums) {
   const Tag<Real> d;
-  // Rows a vector apart go together, so that a load meets whole vectors of earlier stores.
+  // Rows that are a vector apart are added consecutively. Each load then matches whole earlier
+  // stores, which store forwarding needs.
   for (std::int64_t first = 0; first < lanes<Real>; ++first) {
     for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
       const auto in_use = first_lanes<Real>(queries - lane);

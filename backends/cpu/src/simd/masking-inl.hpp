@@ -1,4 +1,4 @@
-// What is done with a tile of mask values.
+// Applies an evaluated mask to scores, and finds the part of a panel that the mask keeps.
 
 #if defined(HEED_CPU_MASKING_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEED_CPU_MASKING_INL

@@ -1,4 +1,4 @@
-// The sizes of numbers, for proving that a tile can be skipped.
+// Reductions over absolute values and norms, for proving that a tile is negligible or finite.
 
 #if defined(HEED_CPU_NORMS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEED_CPU_NORMS_INL

@@ -30,7 +30,7 @@ inline constexpr std::int64_t lanes = hn::MaxLanes(Tag<Real>{});
 
 inline constexpr bool has_32_registers = HWY_ARCH_ARM_A64 || lanes<float> == 16;
 
-/// A pipeline's own loop takes 16 bytes at a time even on Highway's one-lane target.
+/// At least 4, as a TileFunction takes 16 bytes at a time even on Highway's one-lane target.
 template <class Real>
 inline constexpr std::int64_t panel_pitch = std::max<std::int64_t>(panel_vectors * lanes<Real>, 4);
 

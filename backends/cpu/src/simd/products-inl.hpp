@@ -1,4 +1,4 @@
-// The two matrix products, on one register-blocked loop.
+// The register-blocked microkernel of prefill's two matrix products, Q·Kᵀ and P·V.
 
 #if defined(HEED_CPU_PRODUCTS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEED_CPU_PRODUCTS_INL
@@ -18,9 +18,12 @@ namespace heed::detail::cpu::HWY_NAMESPACE {
 
 enum class Product { scores, output, guarded_output };
 
-/// c[r] = the sum over t of a(r, t) * b[t], where b and c are panels and a(r, t) is broadcast. For
-/// scores a(r, t) is a[r][t]. For the output it is a[t][r], and c's old value is rescaled and
-/// added.
+/// Scalar FMAs between two calls of Prefetcher::advance; a tuning value.
+inline constexpr std::int64_t fmas_per_prefetch = 6144;
+
+/// The arguments of c[r] = the sum over t of a(r, t) * b[t], where b and c are panels and a(r, t)
+/// is broadcast. For the scores, a(r, t) is K[r][t]. For the output it is V[t][r], and c's old
+/// value is rescaled and added.
 template <class Real>
 struct Factors {
   Rows<Real> a;
@@ -44,9 +47,10 @@ HWY_INLINE void multiply_rows(const Factors<Real>& factors, std::int64_t first) 
 #pragma GCC unroll 32
   for (int i = 0; i < RowCount * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(d);
 
-  // A step for every so many FMAs, whatever the width of a vector.
+  // The prefetch rate follows the count of scalar FMAs, whatever the vector length.
   const std::int64_t terms_per_prefetch =
-      factors.prefetcher.is_idle() ? factors.terms : 6144 / (RowCount * Vectors * lanes<Real>);
+      factors.prefetcher.is_idle() ? factors.terms
+                                   : fmas_per_prefetch / (RowCount * Vectors * lanes<Real>);
   for (std::int64_t left = factors.terms; left > 0; left -= terms_per_prefetch) {
     factors.prefetcher.advance();
 #pragma GCC unroll 4

@@ -1,8 +1,7 @@
 #pragma once
 
-// The arithmetic on rows that lie along the vector lanes, compiled for each Highway target. It
-// serves where there are too few queries to fill the lanes of a panel, and the gradients of K and
-// V.
+// The arithmetic on rows whose entries lie along the vector lanes, compiled for each Highway
+// target. Decode uses it, having too few queries to fill the lanes of a panel, and so do dK and dV.
 
 #include <algorithm>
 #include <cstdint>
@@ -11,14 +10,15 @@
 
 namespace heed::detail::cpu {
 
-/// Rows that may lie anywhere, as in pages. Each is a whole number of vectors.
+/// The addresses of rows that may lie anywhere, as in pages. Each row is whole vectors long.
 struct RowList {
   const void* const* rows = nullptr;
   std::int64_t count = 0;
   Element element = element_of<float>;
 };
 
-/// Brings rows into the cache, evenly over the steps of a product.
+/// Prefetches a list of rows, spread evenly over a product. `pace` is told how many times the
+/// product will call `advance`.
 class RowPrefetcher {
  public:
   RowPrefetcher() = default;
@@ -32,11 +32,13 @@ class RowPrefetcher {
   void advance() {
     for (credit_ += rate_; credit_ > 0 && count_ > 0; credit_ -= one_row, --count_) {
       const auto* const row = static_cast<const char*>(*rows_++);
-      for (std::int64_t at = 0; at < bytes_; at += cache_line) __builtin_prefetch(row + at, 0, 2);
+      for (std::int64_t at = 0; at < bytes_; at += cache_line)
+        __builtin_prefetch(row + at, 0, prefetch_to_l2);
     }
   }
 
  private:
+  /// The rate and the credit are fixed-point counts of rows, in which this is 1.
   static constexpr std::int64_t one_row = 1 << 16;
 
   const void* const* rows_ = nullptr;
@@ -46,7 +48,8 @@ class RowPrefetcher {
   std::int64_t credit_ = 0;
 };
 
-/// out[r] = rescale[r] * out[r] + factor * the sum over t of weights[r][t] * list[t]
+/// The arguments of out[r] = rescale[r] * out[r] + factor * the sum over t of weights[r][t] *
+/// list[t].
 template <class Real>
 struct RowProduct {
   Rows<Real> weights;
@@ -56,20 +59,20 @@ struct RowProduct {
   Rows<Real> out;
   const Real* rescale = nullptr;  ///< 1 if null
   Real factor = 1;
-  /// Whether a term whose weight is 0 is left out even if its row is not finite. Other bits are the
-  /// same.
+  /// Whether to leave out terms of weight 0, so that a masked NaN or infinity does not spread.
+  /// Other results have the same bits.
   bool guarded = false;
 
-  // A list may come in pieces, with the same bits. Between them, the sums wait here.
+  // A list may come in pieces, with the same result. `carried` holds the sums between pieces.
   Rows<Real> carried = {};
   bool resumes = false;  ///< whether a piece came before this
-  bool pauses = false;   ///< whether one follows
+  bool pauses = false;   ///< whether another piece follows
 };
 
 /// Rows of scores are aligned, and are worked on in whole vectors.
 template <class Real>
 struct RowOps {
-  /// Whether a RowList may have this type, and be widened as it is read.
+  /// Whether the products can read a RowList of this type, widening it as they go.
   bool (*reads_in_place)(Element element);
 
   /// scores[r][t] = q[r] · list[t]. The list is padded to whole vectors.
@@ -78,7 +81,8 @@ struct RowOps {
 
   void (*accumulate)(const RowProduct<Real>& product, RowPrefetcher prefetcher);
 
-  /// As TileOps::soften, with an entry of the state for each row.
+  /// Does what TileOps::softmax_step does, with keys along the lanes and a state entry for each
+  /// row.
   void (*softmax_step)(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom,
                        SoftmaxState<Real> state);
 
@@ -86,7 +90,7 @@ struct RowOps {
   void (*scale_columns)(Rows<Real> scores, std::int64_t rows, std::int64_t keys,
                         const Real* factors, bool guarded);
 
-  /// Sets `marks[t]` to 0 for each column that is all 0, and else to 1. Returns whether none is.
+  /// Sets `marks[t]` to 0 if column t is all 0, and else to 1. Returns whether every mark is 1.
   bool (*mark_columns)(Rows<Real> scores, std::int64_t rows, std::int64_t keys, Real* marks);
 
   /// Returns whether the result is all finite.

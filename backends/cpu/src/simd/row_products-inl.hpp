@@ -1,4 +1,4 @@
-// The products of a few rows with a RowList, which is read where it lies.
+// The microkernels of decode's two products, Q·Kᵀ and P·V, which read K and V in place.
 
 #if defined(HEED_CPU_ROW_PRODUCTS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEED_CPU_ROW_PRODUCTS_INL
@@ -42,7 +42,8 @@ bool reads_in_place(Element element) {
   return with_entry_type<Real>(element, [](auto) {});
 }
 
-/// Halves each vector by adding neighbouring lanes, until together they fill one.
+/// Horizontal sums by pairwise addition: `Count` vectors become one, each keeping 1 / Count of the
+/// lanes.
 template <int Count, class Real>
 HWY_INLINE Vector<Real> fold(const Vector<Real>* sums) {
   if constexpr (Count == 1) {
@@ -57,15 +58,15 @@ HWY_INLINE Vector<Real> fold(const Vector<Real>* sums) {
   }
 }
 
-/// With fewer sums in flight, the FMAs of a single row would wait for each other.
+/// The accumulators for a single query row. Two FMA units of latency 4 need 8 independent sums.
 inline constexpr std::int64_t lone_row_sums = 8;
 
-/// The keys whose sums are in registers together, for several rows.
+/// How many keys are accumulated at once when there are several query rows, to fit the registers.
 template <class Real>
 inline constexpr int key_group =
     static_cast<int>(std::min<std::int64_t>(lanes<Real>, has_32_registers ? 4 : 2));
 
-/// One vector of scores for each of some rows.
+/// Computes one vector of scores for each of `RowCount` query rows.
 template <int RowCount, class T, class Real>
 HWY_INLINE void score_block(Rows<Real> q, const void* const* keys, std::int64_t padded_dim,
                             Rows<Real> scores, RowPrefetcher& prefetcher) {
@@ -125,7 +126,12 @@ void score_rows(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t padd
   });
 }
 
+/// How many listed rows P·V takes between two calls of the prefetcher; a tuning value.
 inline constexpr std::int64_t terms_per_advance = 8;
+
+/// The most query rows that P·V accumulates at once. With their values and a broadcast, 6 rows of 2
+/// vectors take 15 of 16 registers, and 6 rows of 4 take 29 of 32.
+inline constexpr int max_register_rows = 6;
 
 template <int RowCount, int Vectors, bool Guarded, class T, class Real>
 HWY_INLINE void accumulate_block(const RowProduct<Real>& product, std::int64_t first,
@@ -179,14 +185,16 @@ HWY_INLINE void accumulate_block(const RowProduct<Real>& product, std::int64_t f
   }
 }
 
-/// All the rows, in some features, whose part of the list stays in L1 meanwhile.
+/// Accumulates all query rows for a strip of features. That strip of the listed rows stays in L1.
 template <int Vectors, class T, class Real>
 HWY_INLINE void accumulate_strip(const RowProduct<Real>& product, std::int64_t feature,
                                  RowPrefetcher& prefetcher) {
   std::int64_t row = 0;
   if constexpr (std::same_as<T, Real>) {
-    for (; row + 6 <= product.rows && product.rows - row != 8; row += 6)
-      accumulate_block<6, Vectors, false, T>(product, row, feature, prefetcher);
+    // The last 8 rows go as 4 + 4, as 2 rows alone have too few independent sums.
+    for (; row + max_register_rows <= product.rows && product.rows - row != 8;
+         row += max_register_rows)
+      accumulate_block<max_register_rows, Vectors, false, T>(product, row, feature, prefetcher);
   }
   for (; row + 4 <= product.rows; row += 4)
     accumulate_block<4, Vectors, false, T>(product, row, feature, prefetcher);
@@ -211,7 +219,7 @@ HWY_NOINLINE void accumulate_rows_of_type(const RowProduct<Real> product,
   const std::int64_t wide_strips = product.rows == 1 ? product.padded_dim / wide_strip : 0;
   const std::int64_t strips =
       wide_strips + divide_up(product.padded_dim - wide_strips * wide_strip, strip);
-  prefetcher.pace(strips * divide_up(product.rows, 6) *
+  prefetcher.pace(strips * divide_up(product.rows, max_register_rows) *
                   divide_up(product.list.count, terms_per_advance));
   std::int64_t f = 0;
   for (; f < wide_strips * wide_strip; f += wide_strip)

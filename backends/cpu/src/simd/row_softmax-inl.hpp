@@ -1,4 +1,4 @@
-// What is done to scores that have their keys along the lanes.
+// The online softmax step, and other operations on scores that have keys along the lanes.
 
 #if defined(HEED_CPU_ROW_SOFTMAX_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEED_CPU_ROW_SOFTMAX_INL
@@ -24,7 +24,7 @@ template <class Real>
 void softmax_step_rows(Rows<Real> scores, std::int64_t rows, std::int64_t keys, int headroom,
                        SoftmaxState<Real> state) {
   const Tag<Real> d;
-  // A NaN score may or may not become the peak; either way it makes the total NaN.
+  // A NaN score may or may not become the row max; either way it makes the row sum NaN.
   for (std::int64_t row = 0; row < rows; ++row) {
     auto most = hn::Set(d, state.row_max[row]);
     for (std::int64_t key = 0; key < keys; key += lanes<Real>)

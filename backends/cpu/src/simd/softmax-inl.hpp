@@ -1,4 +1,4 @@
-// The online softmax.
+// The online softmax step on a panel, and the scaling of panels.
 
 #if defined(HEED_CPU_SOFTMAX_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEED_CPU_SOFTMAX_INL
@@ -17,7 +17,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace heed::detail::cpu::HWY_NAMESPACE {
 
-/// Whether every weight of a tile would be 0. A NaN score would not be.
+/// Whether every weight of a tile would underflow to 0. A NaN score makes it false.
 template <int Vectors, class Real>
 HWY_INLINE bool all_underflow(const Real* scores, std::int64_t key_count, const Real* row_maxes) {
   const Tag<Real> d;
@@ -33,7 +33,8 @@ HWY_INLINE bool all_underflow(const Real* scores, std::int64_t key_count, const 
   return hn::AllTrue(d, all);
 }
 
-/// A NaN score may or may not become the peak; either way it makes the total NaN.
+/// Raises the row max, and sets `rescale` to e^(old max - new max). A NaN score may or may not
+/// become the row max; either way it makes the row sum NaN.
 template <int Vectors, class Real>
 HWY_INLINE void update_row_max(const Real* scores, std::int64_t key_count,
                                SoftmaxState<Real> state) {
@@ -41,7 +42,7 @@ HWY_INLINE void update_row_max(const Real* scores, std::int64_t key_count,
   Vector<Real> row_maxes[Vectors];
 #pragma GCC unroll 4
   for (int v = 0; v < Vectors; ++v) row_maxes[v] = hn::Load(d, state.row_max + v * lanes<Real>);
-  // A row from each end at a time, which halves the chain of maxima.
+  // Keys are taken in pairs, one from each end, which halves the dependency chain of maxima.
   for (std::int64_t key = 0; 2 * key < key_count; ++key) {
     const Real* const up = scores + key * panel_pitch<Real>;
     const Real* const down = scores + (key_count - 1 - key) * panel_pitch<Real>;
@@ -63,7 +64,8 @@ HWY_INLINE void update_row_max(const Real* scores, std::int64_t key_count,
   }
 }
 
-/// Turns `Count` rows of one vector into weights, and returns `row_sum` plus their sum.
+/// Turns the scores of `Count` keys, one vector each, into weights. Returns `row_sum` plus their
+/// sum.
 template <int Count, class Real>
 HWY_INLINE Vector<Real> exponentiate_rows(const Exponential<Real>& exponential, Real* scores,
                                           Vector<Real> row_max, Vector<Real> row_sum) {
@@ -84,7 +86,7 @@ HWY_INLINE Vector<Real> exponentiate_rows(const Exponential<Real>& exponential, 
 template <class Real>
 bool softmax_step(Real* scores, std::int64_t key_count, std::int64_t queries, int headroom,
                   SoftmaxState<Real> state) {
-  // The last key is the nearest to a row that looks back, so it alone settles most tiles.
+  // Under a causal mask the last key is the nearest, so testing it first settles most tiles.
   const Real* const last = scores + (key_count - 1) * panel_pitch<Real>;
   if (HEED_CPU_CALL_FOR_VECTORS(all_underflow, queries, last, 1, state.row_max) &&
       HEED_CPU_CALL_FOR_VECTORS(all_underflow, queries, scores, key_count, state.row_max)) {

@@ -1,10 +1,10 @@
 #pragma once
 
-// The tile arithmetic that no variant changes, compiled for each Highway target.
+// The tile arithmetic that is the same for every pipeline, compiled for each Highway target.
 //
-// A panel is a matrix with one block's queries along its columns, that is, along the vector lanes.
-// Its rows are `pitch` apart and aligned to a vector. The block's queries, scores, softmax state
-// and output are all panels. So K and V are read by broadcast, and a row's maximum and sum need no
+// A panel is a transposed matrix: one block's queries are its columns, and lie along the vector
+// lanes. Its rows are `pitch` apart and aligned to a vector. A block's Q, scores, softmax state and
+// output are all panels. So K and V are read by broadcast, and the row max and row sum need no
 // shuffles.
 
 #include <cstdint>
@@ -17,8 +17,8 @@
 
 namespace heed::detail::cpu {
 
-/// A panel is at most this many vectors wide. With 16 registers, 4 rows of 3 sums leave 3 for a row
-/// of the panel and 1 for a broadcast.
+/// A panel is at most this many vectors wide. Of 16 registers, 4 rows of 3 accumulators leave 3 for
+/// a row of the panel and 1 for a broadcast.
 inline constexpr int panel_vectors = 3;
 inline constexpr int max_block_rows = panel_vectors * widest_vector;
 
@@ -32,17 +32,17 @@ struct PanelPart {
   Range columns;
 };
 
-/// The online softmax of one block: a row of a panel each.
+/// The running state of the online softmax. Each array has an entry for each query.
 template <class Real>
 struct SoftmaxState {
   Real* row_max;  ///< the greatest score so far; at first the least finite number
-  Real* row_sum;  ///< the sum of 2^headroom * e^(score - peak)
-  Real* rescale;  ///< the factor by which the last tile shrank what came before it
+  Real* row_sum;  ///< the sum of 2^headroom * e^(score - row_max)
+  Real* rescale;  ///< e^(old max - new max), for what was summed before the last tile
 };
 
 template <class Real>
 struct TileOps {
-  const char* target;  ///< Highway's name for it
+  const char* target;  ///< Highway's name for the instruction set
   Isa isa;
   std::int64_t lanes;       ///< in a vector
   std::int64_t block_rows;  ///< the most queries in a panel
@@ -62,13 +62,15 @@ struct TileOps {
   void (*score)(Rows<Real> keys, std::int64_t key_count, std::int64_t head_dim, const Real* q,
                 std::int64_t queries, Real* scores, Prefetcher& prefetcher);
 
-  /// Takes a tile into the softmax, and turns its scores into 2^headroom * e^(score - peak). An
-  /// exponential below the normal range is 0. If all would be, it does nothing and returns false.
+  /// One step of the online softmax: updates `state`, and turns the scores into 2^headroom *
+  /// e^(score - row_max). An exponential below the normal range is 0. If all would be, it does
+  /// nothing and returns false.
   bool (*softmax_step)(Real* scores, std::int64_t key_count, std::int64_t queries, int headroom,
                        SoftmaxState<Real> state);
 
-  /// out[f] = rescale * out[f] + the sum over keys of values[key][f] * weights[key]. If `guarded`,
-  /// a term whose weight is 0 is left out even if its value is not finite; other bits are the same.
+  /// P·V: out[f] = rescale * out[f] + the sum over keys of values[key][f] * weights[key]. If
+  /// `guarded`, terms of weight 0 are left out, so that a masked NaN or infinity does not spread.
+  /// Other results have the same bits.
   void (*accumulate)(Rows<Real> values, std::int64_t key_count, std::int64_t head_dim,
                      const Real* weights, const Real* rescale, std::int64_t queries, bool guarded,
                      Real* out, Prefetcher& prefetcher);
@@ -79,7 +81,7 @@ struct TileOps {
 
   void (*scale)(Real* panel, std::int64_t rows, std::int64_t queries, Real factor);
 
-  /// The least part of a mask panel that holds all of its nonzero entries, and starts at a vector.
+  /// The smallest part of a mask panel that holds all its nonzero entries and starts at a vector.
   PanelPart (*kept_part)(const Real* keep, std::int64_t rows, std::int64_t queries);
 
   /// Sets to `masked` the scores whose entry in `keep` is 0.
@@ -89,24 +91,25 @@ struct TileOps {
   /// The least absolute value in a panel, NaN aside.
   Real (*min_abs)(const Real* panel, std::int64_t rows, std::int64_t queries);
 
-  /// The greatest sum of the squares of a row, or infinity if one is NaN. It reads nothing else.
+  /// The greatest squared norm of a row, or infinity if any is NaN. It reads no padding.
   Real (*max_squared_norm)(Rows<Real> from, std::int64_t rows, std::int64_t columns);
 
   // The rest are for the backward pass.
 
-  /// Turns scores into factor * e^(score - peak), or 0 where that is negligible. Returns false if
-  /// all are 0.
+  /// Recomputes P: turns scores into factor * e^(score - row_max), or 0 where that is negligible.
+  /// Returns false if all are 0.
   bool (*recompute_p)(Real* scores, std::int64_t key_count, std::int64_t queries,
                       const Real* row_maxes, const Real* factors);
 
-  /// gradient = weight * (gradient - delta), and 0 where the weight is.
+  /// From dP to dS: gradient = weight * (gradient - delta), and 0 where the weight is 0.
   void (*softmax_backward)(const Real* weights, std::int64_t key_count, std::int64_t queries,
                            const Real* deltas, Real* gradient);
 
-  /// to = from * to, and 0 where either is.
+  /// The chain rule: to = from * to, and 0 where either is 0, even if the other is not finite.
   void (*chain)(const Real* from, std::int64_t rows, std::int64_t queries, Real* to);
 
-  /// sums[column - slant * row] += panel[row][column]. It adds 0 for up to a vector beyond.
+  /// Sums columns (skew 0) or diagonals (skew 1): sums[column - skew * row] += panel[row][column].
+  /// It also adds 0 to up to a vector of entries past the end.
   void (*add_rows)(const Real* panel, std::int64_t rows, std::int64_t queries, std::int64_t skew,
                    Real* sums);
 

@@ -1,4 +1,4 @@
-// Between operands, of any element type and strides, and rows in scratch.
+// Copies and converts between operands, of any element type and strides, and rows in scratch.
 
 #if defined(HEED_CPU_TRANSFER_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEED_CPU_TRANSFER_INL
@@ -25,13 +25,15 @@ HWY_INLINE void store_vector(Vector<Real> x, T* to) {
     hn::StoreU(hn::DemoteTo(narrow, x), narrow, reinterpret_cast<hwy::float16_t*>(to));
   } else if constexpr (std::same_as<T, bfloat16>) {
     // Highway's own conversion truncates. This one rounds to nearest, ties to even.
+    constexpr std::uint32_t quiet_nan_bit = 0x400000;  // keeps a truncated NaN a NaN
+    constexpr std::uint32_t just_under_half_ulp = 0x7fff;
     const hn::RebindToUnsigned<Tag<Real>> wide;
     const hn::Rebind<std::uint16_t, Tag<Real>> narrow;
     const auto bits = hn::BitCast(wide, x);
     const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(wide, 1));
-    const auto rounded =
-        hn::IfThenElse(hn::RebindMask(wide, hn::IsNaN(x)), hn::Or(bits, hn::Set(wide, 0x400000)),
-                       hn::Add(hn::Add(bits, odd), hn::Set(wide, 0x7fff)));
+    const auto rounded = hn::IfThenElse(
+        hn::RebindMask(wide, hn::IsNaN(x)), hn::Or(bits, hn::Set(wide, quiet_nan_bit)),
+        hn::Add(hn::Add(bits, odd), hn::Set(wide, just_under_half_ulp)));
     const auto upper = hn::BitCast(hn::RebindToSigned<Tag<Real>>{}, hn::ShiftRight<16>(rounded));
     hn::StoreU(hn::DemoteTo(narrow, upper), narrow, reinterpret_cast<std::uint16_t*>(to));
   } else {

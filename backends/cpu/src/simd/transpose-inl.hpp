@@ -1,4 +1,4 @@
-// Between rows of queries and panels.
+// The in-register transpose between rows of queries and panels.
 
 #if defined(HEED_CPU_TRANSPOSE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEED_CPU_TRANSPOSE_INL

@@ -1,4 +1,4 @@
-// A vector of any element type, in the accumulation type.
+// Loads a vector of any element type, widened to the accumulation type.
 
 #if defined(HEED_CPU_WIDEN_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEED_CPU_WIDEN_INL

@@ -1,6 +1,7 @@
 #pragma once
 
-// The CPU back end's Kokkos kernels.
+// The CPU back end: for each kind of job, it turns the formula into function pointers and launches
+// the precompiled kernel that calls them.
 
 #include <Kokkos_Core.hpp>
 #include <string>
@@ -23,8 +24,8 @@
 
 namespace heed::detail::cpu {
 
-/// Whether a tree reads a table at a place of its own for each pair. Its bounds over a tile then
-/// cost as much as its values.
+/// Whether a tree reads a different table entry for each pair, as a dense bias does. Bounding such
+/// a tree over a tile costs as much as evaluating it.
 template <class Tree>
 inline constexpr bool reads_matrix = false;
 template <class T, class Op, class... Children>
@@ -36,11 +37,12 @@ inline constexpr bool reads_matrix<Node<T, Op, Children...>> =
 template <class Traits>
 inline constexpr Lanes axis_of = Traits::elementwise ? Lanes::keys : Lanes::queries;
 
-/// Whether the score's bounds could show that far tiles change nothing.
+/// Whether the score's bounds could prove that tiles far from the query are negligible.
 template <class Traits, class Score>
 inline constexpr bool may_skip_tiles = Traits::stop == Stop::output && !Traits::given_scores &&
                                        reads_key<Score> && !reads_matrix<Score>;
 
+/// With two tiles of keys or fewer, there is too little to skip to pay for the bounds.
 inline bool has_far_tiles(const Problem& problem) {
   return problem.keys() > std::int64_t{2} * max_lines<Lanes::queries>;
 }
@@ -91,7 +93,7 @@ struct BackEnd {
         });
   }
 
-  /// Returns whether any item is left.
+  /// Runs the decode kernel. Returns whether any sequence is left for the prefill kernel.
   template <class Fused>
   bool decode(const Problem& problem, const Fused& fused, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
@@ -129,7 +131,7 @@ struct BackEnd {
   }
 
   const Space& space;
-  // NOLINTNEXTLINE(readability-redundant-member-init): it may be left out
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets an initialiser leave it out
   FunctionRef<void()> between_tasks = {};
 };
 

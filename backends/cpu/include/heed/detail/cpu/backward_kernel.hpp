@@ -11,28 +11,29 @@
 
 namespace heed::detail::cpu {
 
-/// One read of a table that has a gradient.
+/// One look-up in a table that has a gradient, with its types erased.
 template <class Real>
 struct TableFunction {
   Flow flow = Flow::score;
-  Dependence entry = Dependence::pair;  ///< of the entry that is read
-  TileFunction<Real> factor;            ///< empty if it is 1
+  Dependence entry = Dependence::pair;  ///< what the index of the entry depends on
+  TileFunction<Real> factor;            ///< the derivative with respect to the entry; empty if 1
   const void* read = nullptr;           ///< null if the gradient is not wanted
-  /// Adds a term for each pair of a region that is one row or one column. `scores` may be null
-  /// unless the entry depends on the pair.
+  /// Adds to the table's gradient one term for each pair of `line`, a single row or column of a
+  /// tile. `scores` may be null unless the entry depends on the pair.
   void (*add)(const void* read, const Region& line, const Real* terms,
               const Real* scores) = nullptr;
 };
 
-/// What the backward kernel knows of a Derivative.
+/// A Derivative with its types erased, for the backward kernel.
 template <class Real>
 struct DerivativeFunctions {
-  TileFunction<Real> score;  ///< empty if it is 1
-  TileFunction<Real> value_term;
+  TileFunction<Real> score;       ///< d(final score) / d(raw score); empty if it is 1
+  TileFunction<Real> value_term;  ///< adds the value term's share to dP; empty if there is none
   std::span<const TableFunction<Real>> tables;
 };
 
-/// One call of `backward`. It is used as a Kernel is, and adds to the gradients of K and V.
+/// The kernel of one call of `backward`. It is launched as a PrefillKernel is. It writes dQ, and
+/// adds to dK, dV and the gradients of tables.
 template <class Real>
 class BackwardKernel {
  public:

@@ -1,10 +1,11 @@
 #pragma once
 
-// A loop in the user's file is compiled once for each instruction set, so that nobody needs -march.
+// Function multiversioning: a loop in the user's file is compiled once for each instruction set and
+// chosen at run time, so that nobody needs -march.
 
 #include "heed/detail/cpu/kernel.hpp"
 
-// Precedes a loop whose turns are independent, to be taken `lanes` at a time.
+// Precedes a loop whose iterations are independent, and asks for vectors of `lanes` elements.
 #if defined(_OPENMP)
 #define HEED_DETAIL_SIMD(lanes) HEED_DETAIL_PRAGMA(omp simd simdlen(lanes))
 #elif defined(__clang__)
@@ -13,8 +14,8 @@
 #define HEED_DETAIL_SIMD(lanes) _Pragma("GCC ivdep")
 #endif
 
-// These enclose such loops. Clang warns of one that it could not vectorise, as when it calls the C
-// library.
+// A pair that encloses code with HEED_DETAIL_SIMD loops. It silences Clang's warning about a loop
+// that could not be vectorised, such as one that calls the C library.
 #if defined(__clang__)
 #define HEED_DETAIL_BEGIN_LOOPS \
   _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wpass-failed\"")
@@ -26,8 +27,9 @@
 
 namespace heed::detail::cpu {
 
-/// Opens a function whose only effects are the stores of a loop. GCC 12 can give a load there an
-/// address that it later takes for null, judge that the function does nothing, and drop its calls.
+/// A compiler barrier for the start of a function whose only effects are a loop's stores. GCC 12
+/// can rewrite a load in that loop to an address that it later takes for null, conclude that the
+/// function does nothing, and drop the calls to it.
 [[gnu::always_inline]] inline void keep_effects() { __asm__ volatile("" ::: "memory"); }
 
 HEED_DETAIL_BEGIN_LOOPS

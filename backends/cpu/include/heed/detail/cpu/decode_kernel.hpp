@@ -10,20 +10,21 @@ namespace heed::detail::cpu {
 
 struct DecodeSequence;
 
-/// The items of a call that are decoded (schedule/decode.hpp). It is used as a Kernel is, and its
-/// variant has keys along the lanes.
+/// Split-K attention for the sequences of a call that have few queries (`is_decoded`). It is
+/// launched as a PrefillKernel is. Its `functions` must have keys along the lanes.
 template <class Real>
 class DecodeKernel {
  public:
   DecodeKernel(const Problem& problem, const FormulaFunctions<Real>& functions, int threads);
 
-  /// Whether any item is left for a Kernel.
+  /// Whether any sequence is left for the prefill kernel.
   bool needs_prefill() const { return sequence_count_ < problem_.batches(); }
 
-  /// It follows from the capacity of the cache, so it does not grow as that fills.
+  /// The size of the memory that the threads share. It follows from the capacity of the cache, so
+  /// it does not grow as the cache fills.
   std::int64_t shared_bytes() const;
 
-  /// The rest hold only after this.
+  /// Takes the shared memory and plans the tasks. Call it before any of the functions below.
   void share(std::byte* memory);
 
   int workers() const { return static_cast<int>(min<std::int64_t>(threads_, plan_.tasks)); }
@@ -40,7 +41,7 @@ class DecodeKernel {
   std::int64_t group_count_ = 0;
   std::int64_t partial_count_ = 0;
   DecodeSequence* sequences_ = nullptr;
-  std::int64_t* finished_ = nullptr;  ///< for each group, how many of its splits are
+  std::int64_t* finished_ = nullptr;  ///< for each head group, the count of finished splits
   Real* partials_ = nullptr;
   std::atomic<std::int64_t> next_task_ = 0;
 };

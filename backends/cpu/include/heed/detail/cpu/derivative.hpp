@@ -14,6 +14,7 @@
 
 namespace heed::detail::cpu {
 
+/// The TableFunction::add of a look-up of type Read.
 template <class Real, class Read>
 void add_line(const void* untyped_read, const Region& line, const Real* terms, const Real* scores) {
   const Read& read = *static_cast<const Read*>(untyped_read);
@@ -41,7 +42,7 @@ TileFunction<Real> unless_one([[maybe_unused]] const Tree& tree) {
   }
 }
 
-/// Calls `use(variant)`, which lasts only as long as that call.
+/// Calls `use` with the DerivativeFunctions of `derived`, which are valid only during that call.
 template <class Real, class Derived, class Use>
 void with_derivative(const Derived& derived, const Use& use) {
   std::array<TableFunction<Real>, Derived::table_count> tables;

@@ -1,7 +1,8 @@
 #pragma once
 
-// Hoisting evaluates a function of distance once a tile for each distance. That is still too often
-// for a dear one, so its values are remembered for the whole call, as the threads come upon them.
+// Memoises expensive functions of the distance q_pos - k_pos. Hoisting evaluates such a function
+// once for each distance in each tile. A memo keeps the values for the whole call, and the first
+// thread to need a value computes it.
 
 #include <concepts>
 #include <cstdint>
@@ -17,10 +18,10 @@
 
 namespace heed::detail::cpu {
 
-/// What recalling a value costs, in the units of cost_of.
+/// The cost of reading a memo, in the units of cost_of. Only a costlier tree gets a memo.
 inline constexpr int cost_of_memo_read = 16;
 
-/// From q_pos - k_pos to the position along the lanes less the other.
+/// Converts q_pos - k_pos to the lane's position minus the line's position.
 template <Lanes Axis>
 std::int64_t along_lanes(std::int64_t distance_back) {
   return Axis == Lanes::queries ? distance_back : -distance_back;
@@ -28,22 +29,22 @@ std::int64_t along_lanes(std::int64_t distance_back) {
 
 HEED_DETAIL_BEGIN_LOOPS
 
-/// An operation that gives Hoisted its operand's values, from memory if it can. A line of memory
-/// holds those of one head or of all, in one batch item or in all.
+/// An operation that supplies Hoisted with its child's values, from the memo where it has them. The
+/// memo has a row for each head and each sequence, if the values differ between those.
 template <class T>
 struct DistanceMemo {
   using Bits = BitsOf<T>;
   static constexpr bool fills_distances = true;
-  /// A value that happens to have these bits is worked out every time.
+  /// Marks an empty entry. A value that happens to have these bits is recomputed every time.
   static constexpr Bits unknown = ~Bits{0};
   static constexpr int run_length = widest_vector;
 
-  /// Sets `values[lane - line]` for the pairs of a tile, and may go a vector beyond.
+  /// Sets `values[lane - line]` for the pairs of a tile. It may write up to a vector further.
   template <class Tree, class Real, Lanes Axis, class Stored>
   void fill(const Tree& tree, const Grid<Real, Axis>& grid, Stored* values) const {
     if constexpr (Axis == Lanes::keys) {
-      // A far tile often has one value, and with few queries it has about as many distances as
-      // pairs.
+      // In decode a tile has about as many distances as pairs, so first try the bounds: a far tile
+      // often has a single value.
       if (const Interval<T> all = bounds_of(tree, grid.box()); all.lo == all.hi && !all.irregular) {
         for (int n = 1 - grid.lines; n < grid.lanes; ++n) values[n] = all.lo;
         return;
@@ -75,7 +76,8 @@ struct DistanceMemo {
     }
   }
 
-  /// Works out a run of distances. Always a whole one, so that each goes through the same code.
+  /// Computes `run_length` distances. It always does a whole run, so that every distance goes
+  /// through the same instructions and gets the same bits.
   template <int VectorBytes, class Tree, class Real, Lanes Axis>
   static void run(const Tree& shared_tree, const Grid<Real, Axis>& tile, int first, Bits* bits) {
     [[maybe_unused]] constexpr int lanes = VectorBytes / 4;
@@ -90,26 +92,26 @@ struct DistanceMemo {
     for (int i = 0; i < run_length; ++i) bits[i] = at(i);
   }
 
-  /// T, at the size of Bits.
+  /// T, with bool widened to the size of Bits.
   using Whole = std::conditional_t<std::same_as<T, bool>, Bits, T>;
 
   Bits* memory = nullptr;
   std::int64_t batch_stride = 0;
   std::int64_t head_stride = 0;
-  Range distances;  ///< the position along the lanes, less the other
+  Range distances;  ///< those in the memo, as `along_lanes` gives them
 };
 
 HEED_DETAIL_END_LOOPS
 
-/// Gives the dear parts of a call's trees their memory.
+/// Attaches a DistanceMemo to each expensive subtree that depends only on the distance.
 template <Lanes Axis, class Space>
 class DistanceMemos {
  public:
-  /// If it has no `lease`, nothing is remembered.
+  /// With a null `lease`, nothing is memoised.
   DistanceMemos(const Space& space, const Problem& problem, WorkspaceLease* lease)
       : space_(space), problem_(problem), lease_(lease) {}
 
-  /// A tree with the same values, for as long as the lease lasts. It is only for hoisting.
+  /// Returns a tree with the same values, valid as long as the lease. It can only be hoisted.
   template <class Tree>
   auto attach(const Tree& tree) {
     constexpr bool expensive =
@@ -131,7 +133,8 @@ class DistanceMemos {
     return make_node<T>(node.op, attach(child<Children::index>(node))...);
   }
 
-  /// For all distances, or for as many of the nearest as half of the budget holds.
+  /// Allocates a memo for all distances, or for as many of the nearest as fit in half of the
+  /// remaining budget, which leaves room for later memos.
   template <class Tree>
   DistanceMemo<typename Tree::type> make_memo() {
     using Bits = BitsOf<typename Tree::type>;
@@ -167,10 +170,13 @@ class DistanceMemos {
     return all;
   }
 
+  /// Caps the workspace that all of a call's memos take: 8 MiB in float.
+  static constexpr std::int64_t max_memo_values = 1 << 21;
+
   const Space& space_;
   const Problem& problem_;
   WorkspaceLease* lease_;
-  std::int64_t budget_ = 1 << 21;  ///< values
+  std::int64_t budget_ = max_memo_values;
 };
 
 }  // namespace heed::detail::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
-// A pipeline's own expression, as a loop over a tile.
+// Evaluates one of a pipeline's expressions over a tile, in a vectorised loop that is compiled in
+// the user's file.
 
 #include <concepts>
 #include <cstdint>
@@ -28,11 +29,11 @@ Real evaluate_cell(const Tree& tree, std::int64_t line, std::int64_t lane, Real 
 template <Lanes Axis, int VectorBytes, class Tree, class Real>
 void evaluate_cells(const Tree& tree, const SubTile<Real>& shared_sub_tile) {
   constexpr std::int64_t vector = VectorBytes / static_cast<int>(sizeof(Real));
-  const SubTile<Real> sub_tile = shared_sub_tile;  // a copy, which the stores below cannot alias
+  const SubTile<Real> sub_tile = shared_sub_tile;  // a copy, which stores cannot alias
   const std::int64_t lines = sub_tile.lines.size();
   const std::int64_t lanes = sub_tile.lanes.size();
 
-  // A count that is known and one vector long needs no remainder loop, and passes -O2's cost model.
+  // A constant trip count of one vector needs no remainder loop, so -O2's cost model vectorises it.
   const auto evaluate_vector = [&](std::int64_t line, std::int64_t first) {
     const Real* in = sub_tile.in + line * sub_tile.in_pitch + first;
     Real* out = sub_tile.out + line * sub_tile.out_pitch + first;
@@ -43,7 +44,7 @@ void evaluate_cells(const Tree& tree, const SubTile<Real>& shared_sub_tile) {
     }
   };
 
-  // The longer axis goes inside.
+  // The inner loop runs along the keys, the longer axis.
   if constexpr (Axis == Lanes::queries) {
     for (std::int64_t first = 0; first < lanes; first += vector) {
 #ifndef __NVCC__  // which warns of this pragma
@@ -60,7 +61,7 @@ void evaluate_cells(const Tree& tree, const SubTile<Real>& shared_sub_tile) {
 
 HEED_DETAIL_END_LOOPS
 
-/// The TileFunction of a lowered tree. Of a condition, it gives 1 or 0.
+/// Makes the TileFunction of a lowered tree. A condition evaluates to 1 or 0.
 template <Lanes Axis, class Real, class Tree>
 class Evaluator {
  public:
@@ -80,7 +81,7 @@ class Evaluator {
   [[gnu::flatten]] static void prepare(const void* tree, const Region& tile, Isa isa,
                                        void* prepared) {
     keep_effects();
-    const Tree copy = *static_cast<const Tree*>(tree);  // which the stores cannot alias
+    const Tree copy = *static_cast<const Tree*>(tree);  // stores cannot alias a copy
     new (prepared) Prepared(hoist(copy, Grid<Real, Axis>(tile, isa)));
   }
 

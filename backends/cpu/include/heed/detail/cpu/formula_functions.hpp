@@ -11,6 +11,7 @@
 
 namespace heed::detail::cpu {
 
+/// A tree's bounds over a region, as a function for a FunctionRef.
 template <class Real, class Tree>
 struct BoundsOver {
   auto operator()(const Region& region, Interval<Real> score = Interval<Real>::everything()) const {
@@ -27,7 +28,7 @@ TileFunction<Real> tile_function(const Tree& tree) {
   return Evaluator<Axis, Real, Tree>::of(tree);
 }
 
-/// Calls `use(variant)`, which lasts only as long as that call.
+/// Calls `use` with the FormulaFunctions of `fused`, which are valid only during that call.
 template <Lanes Axis, class Space, class Fused, class Use>
 void with_functions(DistanceMemos<Axis, Space> memos, const Fused& fused, const Use& use) {
   using Real = typename Fused::Real;

@@ -1,10 +1,11 @@
 #pragma once
 
-// Takes out of a tile's loop whatever does not vary with each pair.
+// Loop-invariant hoisting: takes out of a tile's loop whatever does not vary with each pair.
 //
-// A part of a tree that depends only on the query, only on the key, or only on their distance has
-// few values in a tile. They are computed first, and the loop reads them with contiguous loads or a
-// broadcast. So a clipped table costs no gather, and a costly function of distance costs little.
+// A subtree that depends only on the query, only on the key, or only on their distance has few
+// values in a tile. They are computed first, and the loop reads them with contiguous loads or a
+// broadcast. So a clipped table needs no gather, and an expensive function of distance costs
+// little.
 
 #include <concepts>
 #include <cstdint>
@@ -17,7 +18,7 @@
 
 namespace heed::detail::cpu {
 
-/// A pair within a tile, as a hoisted tree sees it.
+/// A pair's place within its tile, and its score: the only inputs of a hoisted tree.
 template <class Real>
 struct Cell {
   std::int64_t line;
@@ -25,7 +26,7 @@ struct Cell {
   Real score;
 };
 
-/// The inputs at each pair of a tile.
+/// Maps a tile's lines and lanes to the inputs (positions, indices, head) of each pair.
 template <class Real, Lanes Axis>
 class Grid {
  public:
@@ -61,7 +62,8 @@ class Grid {
   Point<Real> origin_;
 };
 
-/// The values of a tree that varies with the lane, the line, or (if both) the lane less the line.
+/// A leaf that holds a subtree's values over a tile. They are indexed by line, by lane, or, if both
+/// flags are set, by lane minus line.
 template <class T, class Real, Lanes Axis, bool ByLine, bool ByLane>
 struct Hoisted {
   using type = T;
@@ -72,7 +74,7 @@ struct Hoisted {
       for (int line = 0; line < grid.lines; ++line)
         values[line] = value_of(tree, grid.point(line, 0));
     } else {
-      // Only pairs of the tile are evaluated: the checks on integers hold for no others.
+      // Only the tile's own pairs are evaluated: integer overflow has been ruled out for no others.
       if constexpr (requires { tree.op.fills_distances; }) {
         tree.op.fill(child<0>(tree), grid, values + origin);
       } else {
@@ -96,7 +98,7 @@ struct Hoisted {
 
   static constexpr int origin = ByLine && ByLane ? max_lines<Axis> : 0;
 
-  // A condition is held at the width of a score, so that both fill a vector with as many lanes.
+  // A condition is stored at the size of a score, so that a vector holds as many of each.
   std::conditional_t<std::same_as<T, bool>, BitsOf<Real>, T>
       values[(ByLine ? max_lines<Axis> : 0) + (ByLane ? max_lanes<Axis> + widest_vector : 0)];
 };
@@ -118,7 +120,7 @@ auto hoist_children(const Node<T, Op, Children...>& node, const Grid<Real, Axis>
       {hoist(child<Children::index>(node), grid)}..., node.op};
 }
 
-/// How far into a table an index on one axis leads.
+/// Clamps an index on one axis of a table, and multiplies it by that axis's stride.
 struct AxisOffset {
   template <class Index>
   HEED_DETAIL_FUNCTION std::int64_t value(Index index) const {
@@ -135,6 +137,7 @@ struct AxisOffset {
   std::int64_t first = 0;  ///< the index of the entry at offset 0
 };
 
+/// Reads a table at the sum of its children's offsets.
 template <class T, class Entry>
 struct Fetch {
   template <class... Offsets>
@@ -145,12 +148,12 @@ struct Fetch {
   const Entry* data;
 };
 
-/// A look-up in which each axis is clamped and scaled apart, so that it can be hoisted.
+/// Rewrites a look-up as a Fetch at a sum of AxisOffsets, so that each axis can be hoisted alone.
 template <class T, class Op, class... Children>
 auto by_offsets(const Node<T, Op, Children...>& lookup) {
   const Op& table = lookup.op;
   std::int64_t first[sizeof...(Children)] = {};
-  if constexpr (is_projected<Op>) first[3] = table.first_row;
+  if constexpr (is_projected<Op>) first[3] = table.first_row;  // the axis of the table's rows
   return make_node<T>(
       Fetch<T, typename Op::entry_type>{table.data},
       make_node<std::int64_t>(AxisOffset{table.extent[Children::index],
@@ -158,7 +161,7 @@ auto by_offsets(const Node<T, Op, Children...>& lookup) {
                               child<Children::index>(lookup))...);
 }
 
-/// A tree with the same values on the tile, to be evaluated at Cells.
+/// Returns a tree with the same values on the tile, to be evaluated at Cells.
 template <class Tree, class Real, Lanes Axis>
 auto hoist(const Tree& tree, [[maybe_unused]] const Grid<Real, Axis>& grid) {
   using T = typename Tree::type;

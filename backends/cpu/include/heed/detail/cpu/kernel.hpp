@@ -1,7 +1,8 @@
 #pragma once
 
-// The boundary between a pipeline's own code, compiled in the user's file, and the tile loop and
-// arithmetic, compiled once into the library.
+// What all CPU kernels share with their callers. This is the boundary between a pipeline's own
+// code, compiled in the user's file, and the tile loops and arithmetic, compiled once into the
+// library.
 
 #include <cstddef>
 #include <cstdint>
@@ -16,21 +17,24 @@ namespace heed::detail::cpu {
 /// user's file is compiled for, in vectors of 16 bytes.
 enum class Isa { baseline, avx2, avx512 };
 
-/// Which axis of a tile lies along the vector lanes. The other gives its lines.
+/// Which axis of a tile lies along the vector lanes. An index on the other axis is a "line".
+/// Queries lie along the lanes, except in decode and from given scores straight to scores.
 enum class Lanes { queries, keys };
 
-/// The largest tile: a task's query rows with one run of keys. Queries lie along the lanes, except
-/// in decoding, and from given scores straight to scores.
+/// The largest tile, which sizes the arrays of hoisted values. With queries along the lanes, it is
+/// a task of 16 blocks of 48 rows, by 128 keys, for which a block's scores stay in L1. With keys
+/// along the lanes, the lines must hold a decoded sequence's queries, and the lanes are a long
+/// stretch of a row of given scores.
 template <Lanes Axis>
 inline constexpr int max_lanes = Axis == Lanes::queries ? 768 : 2048;
 template <Lanes Axis>
 inline constexpr int max_lines = Axis == Lanes::queries ? 128 : 64;
 
-/// The most lanes in any vector.
+/// The most lanes in any vector: the floats of AVX-512.
 inline constexpr int widest_vector = 16;
 
-/// The scores of part of a tile, and where to put a function of them, which may be the same place.
-/// Each line is padded to whole vectors.
+/// The input and output of a TileFunction on part of a tile. `in` holds scores, and `out` may be
+/// the same memory. Each line is padded to whole vectors.
 template <class Real>
 struct SubTile {
   Range lines;  ///< counted from the corner of the tile
@@ -41,8 +45,8 @@ struct SubTile {
   std::int64_t out_pitch;
 };
 
-/// A pipeline's own expression. It is prepared for a tile, into `bytes` of scratch, and then
-/// applied to any parts of that tile.
+/// One of a pipeline's expressions, with its type erased. `prepare` hoists it for a tile, into
+/// `bytes` of scratch, and `apply` then evaluates it on any part of that tile.
 template <class Real>
 struct TileFunction {
   const void* tree = nullptr;
@@ -51,8 +55,8 @@ struct TileFunction {
   void (*apply)(const void* prepared, const SubTile<Real>& sub_tile, Isa isa) = nullptr;
 };
 
-/// The steps of an operand. They are prepared once, into `bytes` of scratch, and then applied to
-/// any of its rows, in place.
+/// An operand's transforms, with their types erased. `prepare` runs once, into `bytes` of scratch,
+/// and `apply` then transforms any rows in place.
 template <class Real>
 struct RowFunction {
   const void* transforms = nullptr;
@@ -62,39 +66,45 @@ struct RowFunction {
                 Isa isa) = nullptr;
 };
 
-/// All that the kernel knows of a pipeline's stages. A function that it lacks is empty.
+/// All that a kernel knows of a pipeline's stages. A function that the pipeline lacks is empty.
 template <class Real>
 struct FormulaFunctions {
   RowFunction<Real> transforms[3];  ///< for each Side
   TileFunction<Real> modify;        ///< gives the final scores
   TileFunction<Real> mask;          ///< gives 1 for a kept pair and else 0
   TileFunction<Real> weight;        ///< gives the final weights
-  TileFunction<Real> value_row;     ///< gives a row of Problem::value_table
+  TileFunction<Real> value_row;     ///< gives the value term's row of Problem::value_table
   FunctionRef<Coverage(const Region&)> coverage;
   FunctionRef<Interval<std::int32_t>(const Region&)> value_row_bounds;
-  /// Of the final scores, from those of the source. Only if far tiles may be worth skipping.
+  /// Bounds on the final scores, from bounds on the raw scores. It is set only if negligible tiles
+  /// may be worth skipping.
   FunctionRef<Interval<Real>(const Region&, Interval<Real>)> score_bounds;
-  FunctionRef<void()> between_tasks;  ///< each thread calls it now and then
+  FunctionRef<void()> between_tasks;  ///< each thread calls it before each task
   bool mask_reads_scores = false;
   bool score_reads_key = false;
+
+  /// Whether the output is just the normaliser's weights times V, with no stage between them.
+  bool has_plain_value_product() const {
+    return weight.tree == nullptr && value_row.tree == nullptr;
+  }
 };
 
 template <class Real>
 struct TileOps;
 
-/// How a problem is cut up. A task is a run of query rows of one head, and a block is as many of
-/// them as go through the tile arithmetic together. Blocks and tiles do not depend on the number of
-/// threads, and so neither does any bit of the result.
+/// How a problem is cut up. A task is a thread's unit of work: a run of query rows of one head. A
+/// block is the rows that go through the tile arithmetic together. Blocks and tiles do not depend
+/// on the number of threads, so no bit of the result does either.
 struct Plan {
   std::int64_t block_rows = 0;
   std::int64_t tile_keys = 0;
   std::int64_t blocks_per_head = 0;
   std::int64_t tasks_per_head = 1;
-  std::int64_t task_blocks = 0;  ///< the most in a task
+  std::int64_t task_blocks = 0;  ///< the most blocks in a task
   std::int64_t tasks = 0;
 };
 
-/// What a Kernel chose for its problem and this machine.
+/// What a kernel chose for its problem and this machine, as `explain` reports it.
 struct KernelChoice {
   const char* worker;
   const char* target;  ///< Highway's name for the instruction set of the tile arithmetic

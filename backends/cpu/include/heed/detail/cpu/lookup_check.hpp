@@ -1,57 +1,22 @@
 #pragma once
 
-// Where a look-up's index, or the mask over it, depends on the score, only the scores can show
-// whether it reads outside its table. This pass computes them with the CPU's kernels, and writes
-// nothing.
+// The range check for look-ups whose index, or whose mask, depends on the score. Only the actual
+// scores can show whether those read outside their table, so this pass computes the scores with the
+// CPU's kernels, and writes nothing.
 
-#include <mutex>
 #include <string>
 
 #include "heed/detail/core/checks/checks.hpp"
 #include "heed/detail/core/checks/lookup_search.hpp"
 #include "heed/detail/cpu/prefill_kernel.hpp"
 #include "heed/detail/cpu/row_transforms.hpp"
+#include "heed/detail/cpu/score_inspector.hpp"
 #include "heed/detail/cpu/workers.hpp"
 
 namespace heed::detail::cpu {
 
-/// Stands in the place of a kernel's score function, and keeps the first misread that it meets.
-template <class Real>
-class ScoreInspector {
- public:
-  using InBox = FunctionRef<OutOfRange(const Box<Real>&)>;
-  using AtPair = FunctionRef<OutOfRange(const Point<Real>&)>;
-
-  ScoreInspector(InBox in_box, AtPair at_pair) : in_box_(in_box), at_pair_(at_pair) {}
-
-  /// The same scores, with an output of no columns.
-  static Problem without_output(Problem problem);
-
-  /// Skips the keys that bounds clear.
-  Coverage coverage(const Region& pairs) const;
-
-  TileFunction<Real> function(Lanes lanes);
-
-  /// Throws OutOfRangeError if it has met one.
-  void report() const;
-
- private:
-  struct Tile;
-
-  void inspect(const Region& tile, Lanes lanes, const SubTile<Real>& sub_tile);
-  void record(const Region& pair, const OutOfRange& out_of_range);
-
-  InBox in_box_;
-  AtPair at_pair_;
-  std::mutex mutex_;
-  Region first_pair_;
-  OutOfRange first_;
-};
-
-extern template class ScoreInspector<float>;
-extern template class ScoreInspector<double>;
-
-/// It does nothing unless the formula's type and its bounds leave such a misread possible.
+/// Throws OutOfRangeError for the first out-of-range look-up. It does nothing unless the formula's
+/// type and its bounds leave one possible.
 template <class Space, class Fused>
 void check_lookups_by_score([[maybe_unused]] const Space& space,
                             [[maybe_unused]] const Problem& original,
@@ -85,7 +50,8 @@ void check_lookups_by_score([[maybe_unused]] const Space& space,
       PrefillKernel<Real> kernel(problem, functions, space.concurrency());
       launch(label, space, kernel);
     }
-    inspector.report();
+    if (inspector.first().happens.lo)
+      throw OutOfRangeError(out_of_range_text(inspector.first_pair(), inspector.first()));
   }
 }
 

@@ -9,8 +9,8 @@
 
 namespace heed::detail::cpu {
 
-/// Runs an OperandJob, with a block of rows for each task. Each of `workers()` threads calls `work`
-/// once.
+/// Applies an operand's transforms outside attention, with a block of rows for each task. Each of
+/// `workers()` threads calls `work` once.
 template <class Real>
 class OperandKernel {
  public:

@@ -8,7 +8,9 @@
 
 namespace heed::detail::cpu {
 
-/// One call. Each of `workers()` threads calls `work` once, and they share out the tasks.
+/// The forward kernel for every sequence that is not decoded, and for pipelines that stop at scores
+/// or weights. Each of `workers()` threads calls `work` once, with `scratch_bytes()` of its own
+/// memory, and takes tasks until none is left.
 template <class Real>
 class PrefillKernel {
  public:
@@ -18,7 +20,8 @@ class PrefillKernel {
   std::size_t scratch_bytes() const;
   KernelChoice choice() const;
 
-  /// The threads share this many numbers, for which `share` gives room before they start.
+  /// How many numbers the threads share (the norms of K and V). Pass `share` that much memory
+  /// before the threads start.
   std::int64_t shared_count() const;
   void share(Real* memory);
 

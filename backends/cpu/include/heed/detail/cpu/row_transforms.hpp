@@ -1,6 +1,7 @@
 #pragma once
 
-// An operand's steps, as a loop over rows in scratch.
+// Applies an operand's transforms to rows in scratch, in a vectorised loop that is compiled in the
+// user's file.
 
 #include <cstdint>
 #include <new>
@@ -13,7 +14,7 @@ namespace heed::detail::cpu {
 
 HEED_DETAIL_BEGIN_LOOPS
 
-/// A step, with what depends on each group alone.
+/// A transform, with the values that depend only on the feature group computed in advance.
 template <class Transform>
 class PreparedTransform {
  public:
@@ -39,7 +40,7 @@ class PreparedTransform {
       };
       if constexpr (requires { of_token.is_packed(); }) {
         if (of_token.is_packed()) {
-          apply_to_groups();  // in which the compiler knows the strides
+          apply_to_groups();  // a second copy of the loop, in which the strides are known
           continue;
         }
       }

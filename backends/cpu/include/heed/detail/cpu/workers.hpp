@@ -1,6 +1,6 @@
 #pragma once
 
-// Starts the threads of a CPU kernel, and finds them scratch.
+// Launches a CPU kernel on the threads of an execution space, each with its own scratch.
 
 #include <cstddef>
 #include <cstdint>
@@ -12,23 +12,23 @@
 
 namespace heed::detail::cpu {
 
-/// Each worker takes tasks until none is left. That keeps the tasks in their order, longest first,
-/// where Kokkos's dynamic schedule would deal each thread a slice of them.
+/// Starts one worker a thread, which takes tasks until none is left. That keeps the tasks in order,
+/// longest first; Kokkos's dynamic schedule would give each thread a slice of them.
 template <class Space, class AnyKernel>
 void launch(const std::string& label, const Space& space, AnyKernel& kernel) {
   if (kernel.workers() == 0) return;
-  // Whole pages apart, so that a worker's scratch lies in the memory of the thread that touches it.
+  // Workers' scratch is whole pages apart, so that first touch puts it in each thread's NUMA node.
   constexpr std::int64_t page_bytes = 4096;
   const std::int64_t bytes =
       round_up(static_cast<std::int64_t>(kernel.scratch_bytes()), page_bytes);
   WorkspaceLease kept(nullptr);
   std::byte* const scratch = kept.take<std::byte>(space, kernel.workers() * bytes);
-  // Host spaces finish a kernel before they return, so it may refer to this frame.
+  // A host space finishes a kernel before it returns, so the lambda may capture by reference.
   for_each_index(label, space, kernel.workers(),
                  [&](std::int64_t worker) { kernel.work(scratch + worker * bytes); });
 }
 
-/// Runs the items that are decoded, and returns whether any other is left.
+/// Runs the decode kernel. Returns whether any sequence is left for the prefill kernel.
 template <class Space, class Real>
 bool launch_decode(const std::string& label, const Space& space, const Problem& problem,
                    const FormulaFunctions<Real>& functions, WorkspaceLease& lease) {

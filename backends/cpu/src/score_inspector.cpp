@@ -3,8 +3,7 @@
 #include <new>
 #include <tuple>
 
-#include "heed/detail/core/checks/checks.hpp"
-#include "heed/detail/cpu/lookup_check.hpp"
+#include "heed/detail/cpu/score_inspector.hpp"
 
 namespace heed::detail::cpu {
 
@@ -42,7 +41,8 @@ Problem ScoreInspector<Real>::without_output(Problem problem) {
 template <class Real>
 Coverage ScoreInspector<Real>::coverage(const Region& pairs) const {
   if (!in_box_(pairs.box<Real>()).happens.hi) return Coverage::empty;
-  // A partial run of tiles is halved. A partial tile would ask for a mask.
+  // The tile walk halves a partial run of tiles. A single tile is reported as full, because the
+  // kernel would call a mask function for a partial one.
   return pairs.keys.size() > max_lines<Lanes::queries> ? Coverage::partial : Coverage::full;
 }
 
@@ -54,7 +54,8 @@ TileFunction<Real> ScoreInspector<Real>::function(Lanes lanes) {
           Tile::apply};
 }
 
-/// Bounds on the patch's own scores clear most patches at once. It leaves the scores as they are.
+/// Bounds over the actual scores clear most sub-tiles at once. The rest are checked pair by pair.
+/// The scores are left as they are.
 template <class Real>
 void ScoreInspector<Real>::inspect(const Region& tile, Lanes lanes, const SubTile<Real>& sub_tile) {
   const bool by_key = lanes == Lanes::keys;
@@ -100,11 +101,6 @@ void ScoreInspector<Real>::record(const Region& pair, const OutOfRange& out_of_r
   if (first_.happens.lo && place(first_pair_) <= place(pair)) return;
   first_pair_ = pair;
   first_ = out_of_range;
-}
-
-template <class Real>
-void ScoreInspector<Real>::report() const {
-  if (first_.happens.lo) throw OutOfRangeError(out_of_range_text(first_pair_, first_));
 }
 
 template class ScoreInspector<float>;
