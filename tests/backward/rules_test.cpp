@@ -67,7 +67,7 @@ TEST(Rules, HoldInRandomExpressions) {
       return detail::Point<double>{{}, at[2]};
     };
     if (!(std::abs(value_of(fused.score, point(inputs))) < 100)) continue;
-    std::array<double, 3> slopes{0, 0, detail::times(derived.slope, point(inputs), 1.0)};
+    std::array<double, 3> slopes{0, 0, detail::times(derived.of_score, point(inputs), 1.0)};
     detail::change_each_read(derived.tables, [&](auto& read, std::size_t) {
       read.entry.op = {{1, 1, 1, 2}, {0, 0, 0, 1}};
       slopes[value_of(read.entry, point(inputs))] += detail::times(read.factor, point(inputs), 1.0);
@@ -91,7 +91,7 @@ TEST(Rules, HoldInRandomExpressions) {
 TEST(Rules, AreThoseOfPyTorchAtKinksAndCasts) {
   const auto slope = [](const auto& expression, float x) {
     const auto stages = detail::pipeline_of(Modify(expression));
-    return detail::times(detail::differentiate(detail::fuse<float>(stages), {}).slope,
+    return detail::times(detail::differentiate(detail::fuse<float>(stages), {}).of_score,
                          detail::Point<float>{{}, x}, 1.F);
   };
   EXPECT_EQ(slope(max(score, 0), 0), 0);

@@ -52,7 +52,7 @@ namespace detail {
 
 /// Where a call gets its memory, and where its kernels report faults.
 struct WorkspaceSource {
-  WorkspaceSource(Workspace* given = nullptr) : workspace(given) {}
+  WorkspaceSource(Workspace* own = nullptr) : workspace(own) {}
 
   Workspace* workspace;  ///< null for the one that Heed keeps for the instance
   /// If set, all memory comes from this function, which throws if it cannot allocate.

@@ -74,7 +74,7 @@ class RowStates {
   }
 
   void set(std::int64_t row, const RowState<Real>& state) {
-    states_[0][row] = state.peak;
+    states_[0][row] = state.row_max;
     states_[1][row] = state.factor;
     states_[2][row] = state.delta;
   }

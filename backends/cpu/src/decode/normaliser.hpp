@@ -27,9 +27,9 @@ class DecodeNormaliser {
     weight_scale_ = static_cast<Real>(std::int64_t{1} << headroom);
     for_each_head(task_.pairs, [&](const Region& pairs, std::int64_t row) {
       const SoftmaxStart<Real> first(context_.problem, pairs.heads.begin, task_.split == 0);
-      std::fill_n(row_max_ + row, pairs.queries.size(), first.peak);
+      std::fill_n(row_max_ + row, pairs.queries.size(), first.row_max);
       std::fill_n(row_sum_ + row, pairs.queries.size(),
-                  weight_scale_ * (is_softmax() ? first.total : 1));
+                  weight_scale_ * (is_softmax() ? first.row_sum : 1));
     });
     if (context_.functions.score_reads_key && task_.splits > 1 && is_softmax())
       seed_row_max(scores);

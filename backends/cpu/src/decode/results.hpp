@@ -47,7 +47,7 @@ class DecodeResults {
                                     partials_[task.first_partial + row * task.splits], task.splits,
                                     partials_.pitch);
       combine(partials, buffer);
-      write_output(task, row, buffer, partials.peak(), partials.total());
+      write_output(task, row, buffer, partials.row_max(), partials.row_sum());
     }
   }
 
@@ -60,7 +60,7 @@ class DecodeResults {
     for (std::int64_t n = 0; n < partials.count();) {
       std::size_t count = 0;
       for (; n < partials.count() && count < rows.size(); ++n) {
-        rows[count] = partials.part(n);
+        rows[count] = partials.partial(n);
         shares[count] = partials.share(n);
         if (shares[count] != 0) ++count;
       }

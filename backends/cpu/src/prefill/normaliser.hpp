@@ -30,9 +30,9 @@ class Normaliser {
     const SoftmaxStart<Real> first(context_.problem, task_.pairs.heads.begin);
     headroom_ = headroom;
     weight_scale_ = std::ldexp(Real{1}, headroom);
-    std::fill_n(state(block).row_max, states_.pitch, first.peak);
+    std::fill_n(state(block).row_max, states_.pitch, first.row_max);
     std::fill_n(state(block).row_sum, states_.pitch,
-                weight_scale_ * (context_.problem.pointwise ? 1 : first.total));
+                weight_scale_ * (context_.problem.pointwise ? 1 : first.row_sum));
     std::fill_n(state(block).rescale, states_.pitch, Real{1});
   }
 

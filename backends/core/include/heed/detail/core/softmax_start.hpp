@@ -15,12 +15,12 @@ struct SoftmaxStart {
                                     bool has_sink = true) {
     if (!has_sink || !problem.sinks.is_present()) return;
     const auto sink = static_cast<Real>(problem.sinks.real(0, 0, 0, head));
-    peak = max(peak, sink);
-    total = is_nan(sink) ? sink : sink == lowest<Real> ? 0 : 1;
+    row_max = max(row_max, sink);
+    row_sum = is_nan(sink) ? sink : sink == lowest<Real> ? 0 : 1;
   }
 
-  Real peak = -largest_finite<Real>;
-  Real total = 0;  ///< the sum of e^(score - row max)
+  Real row_max = -largest_finite<Real>;
+  Real row_sum = 0;  ///< the sum of e^(score - row max)
 };
 
 }  // namespace heed::detail

@@ -51,8 +51,8 @@ void with_derivative(const Derived& derived, const Use& use) {
                      unless_one<Real>(read.factor), read.sums.wanted() ? &read : nullptr,
                      add_line<Real, Read>};
   });
-  use(DerivativeFunctions<Real>{unless_one<Real>(derived.slope), unless_one<Real>(derived.gain),
-                                tables});
+  use(DerivativeFunctions<Real>{unless_one<Real>(derived.of_score),
+                                unless_one<Real>(derived.d_weight), tables});
 }
 
 }  // namespace heed::detail::cpu

@@ -150,15 +150,15 @@ void change_each_read([[maybe_unused]] Node<void, Absent, Reads...>& reads,
   (visit(static_cast<Reads&>(reads).tree, Reads::index), ...);
 }
 
-template <class ScoreDerivative, class Gain, class Reads, std::size_t Count>
+template <class ScoreDerivative, class WeightGradient, class Reads, std::size_t Count>
 struct Derivative {
   static constexpr std::size_t table_count = Count;
 
   /// d(final score) / d(source score): a tree, or One.
-  ScoreDerivative slope;
+  ScoreDerivative of_score;
   /// Absent unless the formula has a value term. Then it maps dO·v, which it calls `score`, to
   /// dO·(v + table[row]), the whole gradient of a weight.
-  Gain gain;
+  WeightGradient d_weight;
   /// The TableReads, held as the children of a node so that device code needs no Hana.
   Reads tables;
 };
@@ -168,7 +168,7 @@ template <class Fused>
 auto differentiate(const Fused& fused,
                    [[maybe_unused]] const Projected<typename Fused::Real>& products) {
   using Real = typename Fused::Real;
-  const auto gain = [&] {
+  const auto d_weight = [&] {
     if constexpr (Fused::has_value_term) {
       return make_node<Real>(
           Add{}, ScoreVariable<Real>{},
@@ -178,7 +178,7 @@ auto differentiate(const Fused& fused,
       return Absent{};
     }
   }();
-  const auto slope = [&] {
+  const auto of_score = [&] {
     auto found = derivative_in_score<Real>(fused.score);
     if constexpr (std::same_as<decltype(found), One>) {
       return found;
@@ -188,11 +188,12 @@ auto differentiate(const Fused& fused,
   }();
   const auto all = hana::flatten(hana::make_tuple(reads_in<Flow::score, Real>(fused.score),
                                                   reads_in<Flow::weight, Real>(fused.weight),
-                                                  reads_in<Flow::value, Real>(gain)));
+                                                  reads_in<Flow::value, Real>(d_weight)));
   return hana::unpack(all, [&](const auto&... each) {
     auto reads = make_node<void>(Absent{}, each...);
-    return Derivative<std::remove_const_t<decltype(slope)>, std::remove_const_t<decltype(gain)>,
-                      decltype(reads), sizeof...(each)>{slope, gain, reads};
+    return Derivative<std::remove_const_t<decltype(of_score)>,
+                      std::remove_const_t<decltype(d_weight)>, decltype(reads), sizeof...(each)>{
+        of_score, d_weight, reads};
   });
 }
 

@@ -51,7 +51,7 @@ HEED_DETAIL_FUNCTION bool has_softmax(const Problem& problem) {
 /// Usually `row_max` is the forward pass's lse, and `factor` is 1.
 template <class Real>
 struct RowState {
-  Real peak = 0;
+  Real row_max = 0;
   Real factor = 1;
   Real delta = 0;
 
@@ -71,8 +71,8 @@ struct RowState {
     return abs(lse) > limit && abs(lse) < highest<Real>;
   }
 
-  HEED_DETAIL_FUNCTION RowState refined(Real exact_peak, Real total) const {
-    return is_coarse(peak) && total > 0 ? RowState{exact_peak, factor / total, delta} : *this;
+  HEED_DETAIL_FUNCTION RowState refined(Real exact_max, Real row_sum) const {
+    return is_coarse(row_max) && row_sum > 0 ? RowState{exact_max, factor / row_sum, delta} : *this;
   }
 
   HEED_DETAIL_FUNCTION void write_sink_term(const Problem& problem, const Gradients& gradients,
@@ -82,7 +82,7 @@ struct RowState {
     const Real sink = problem.sinks.real<Real>(0, 0, 0, head);
     if (sink == lowest<Real> || delta == 0) return;
     gradients.sink_terms.set_real(0, batch, head, row,
-                                  -factor * std::exp(sink == peak ? 0 : sink - peak) * delta);
+                                  -factor * std::exp(sink == row_max ? 0 : sink - row_max) * delta);
   }
 };
 

@@ -41,38 +41,38 @@ class Partials {
       : first_(first),
         count_(count),
         stride_(stride),
-        width_(problem.v.extent[3]),
+        head_dim_(problem.v.extent[3]),
         pointwise_(problem.pointwise) {
     if (pointwise_) return;
-    for (std::int64_t n = 0; n < count; ++n) peak_ = max(peak_, part(n)[width_]);
-    for (std::int64_t n = 0; n < count; ++n) total_ += weight(n);
+    for (std::int64_t n = 0; n < count; ++n) row_max_ = max(row_max_, partial(n)[head_dim_]);
+    for (std::int64_t n = 0; n < count; ++n) row_sum_ += weight(n);
   }
 
   HEED_DETAIL_FUNCTION std::int64_t count() const { return count_; }
-  HEED_DETAIL_FUNCTION const Real* part(std::int64_t n) const { return first_ + n * stride_; }
-  HEED_DETAIL_FUNCTION Real peak() const { return peak_; }
-  HEED_DETAIL_FUNCTION Real total() const { return total_; }
+  HEED_DETAIL_FUNCTION const Real* partial(std::int64_t n) const { return first_ + n * stride_; }
+  HEED_DETAIL_FUNCTION Real row_max() const { return row_max_; }
+  HEED_DETAIL_FUNCTION Real row_sum() const { return row_sum_; }
 
   /// The factor on a partial's output. If it is 0, the partial counts for nothing, whatever it
   /// holds.
   HEED_DETAIL_FUNCTION Real share(std::int64_t n) const {
     if (pointwise_) return 1;
-    return total_ == 0 ? 0 : weight(n) / total_;
+    return row_sum_ == 0 ? 0 : weight(n) / row_sum_;
   }
 
  private:
   HEED_DETAIL_FUNCTION Real weight(std::int64_t n) const {
-    const Real peak = part(n)[width_];
-    return part(n)[width_ + 1] * (peak == peak_ ? 1 : std::exp(peak - peak_));
+    const Real own_max = partial(n)[head_dim_];
+    return partial(n)[head_dim_ + 1] * (own_max == row_max_ ? 1 : std::exp(own_max - row_max_));
   }
 
   const Real* first_;
   std::int64_t count_;
   std::int64_t stride_;
-  std::int64_t width_;
+  std::int64_t head_dim_;
   bool pointwise_;
-  Real peak_ = -largest_finite<Real>;
-  Real total_ = 0;
+  Real row_max_ = -largest_finite<Real>;
+  Real row_sum_ = 0;
 };
 
 }  // namespace heed::detail

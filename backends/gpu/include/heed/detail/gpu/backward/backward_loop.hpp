@@ -133,7 +133,7 @@ class Backward {
     bool coarse = false;
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Mma::rows; ++r)
-      coarse = coarse || RowState<Real>::is_coarse(state_of_row(r).peak);
+      coarse = coarse || RowState<Real>::is_coarse(state_of_row(r).row_max);
     return coarse;
   }
 
@@ -219,7 +219,7 @@ class Backward {
       }
       Fragments::for_each_pair([&](int r, int i) {
         result[r][i] =
-            times(call_.derived.slope, scores_.point(tile, r, i, sources[r][i]), result[r][i]);
+            times(call_.derived.of_score, scores_.point(tile, r, i, sources[r][i]), result[r][i]);
       });
     }
     return true;
@@ -228,7 +228,7 @@ class Backward {
   /// Recomputes an entry of P from its final score.
   HEED_DETAIL_KERNEL static Real weight(Real score, const RowState<Real>& state) {
     if constexpr (softmax) {
-      Real gap = unfused_difference(score, state.peak);
+      Real gap = unfused_difference(score, state.row_max);
       gap = gap > 0 ? 0 : gap;  // the saved row max may have been rounded down
       if constexpr (Mma::on_matrix_cores) {
         gap = Arch::exp2(gap * std::numbers::log2e_v<Real>);

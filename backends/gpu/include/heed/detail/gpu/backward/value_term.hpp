@@ -17,8 +17,9 @@ HEED_DETAIL_KERNEL void complete_weight_gradient([[maybe_unused]] const Fragment
                                                  [[maybe_unused]] const Tile& tile,
                                                  [[maybe_unused]] typename Fragments::Scores& s) {
   if constexpr (Fused::has_value_term) {
-    Fragments::for_each_pair(
-        [&](int r, int i) { s[r][i] = value_of(derived.gain, scores.point(tile, r, i, s[r][i])); });
+    Fragments::for_each_pair([&](int r, int i) {
+      s[r][i] = value_of(derived.d_weight, scores.point(tile, r, i, s[r][i]));
+    });
   }
 }
 

@@ -68,8 +68,8 @@ class RowSoftmax {
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Mma::rows; ++r) {
       const SoftmaxStart<Real> start = start_of(r);
-      row_max_[r] = start.peak;
-      row_sum_[r] = Mma::key(arch.lane(), 0) == 0 ? start.total * weight(r, start.peak) : 0;
+      row_max_[r] = start.row_max;
+      row_sum_[r] = Mma::key(arch.lane(), 0) == 0 ? start.row_sum * weight(r, start.row_max) : 0;
     }
   }
 
