@@ -248,7 +248,7 @@ class Forward {
   HEED_DETAIL_KERNEL void fill(Range queries, Range columns, Real value) const {
     const Head<Out> to = output();
     HEED_DETAIL_ROLLED
-    for (std::int64_t row = queries.begin + arch_.warp(); row < queries.end; row += Mma::warps) {
+    for (std::int64_t row = queries.begin + epilogue_warp(); row < queries.end; row += Mma::warps) {
       HEED_DETAIL_ROLLED
       for (std::int64_t column = columns.begin + opaque(arch_.lane()); column < columns.end;
            column += Mma::lanes) {
@@ -257,11 +257,16 @@ class Forward {
     }
   }
 
+  /// With a producer the team loops over tasks, and addresses hoisted out of that loop would spill.
+  HEED_DETAIL_KERNEL int epilogue_warp() const {
+    return Mma::has_producer ? opaque(arch_.warp()) : arch_.warp();
+  }
+
   // In decode the output is the buffer of split-K partials, which has one head for each head of K.
 
   HEED_DETAIL_KERNEL std::int64_t query(int r) const {
     return (decodes ? task_.first_partial : task_.pairs.queries.begin) +
-           arch_.warp() * Mma::warp_rows + Mma::row(opaque(arch_.lane()), r);
+           epilogue_warp() * Mma::warp_rows + Mma::row(opaque(arch_.lane()), r);
   }
   HEED_DETAIL_KERNEL std::int64_t output_head() const {
     return decodes ? kv_head_of(task_.pairs) : task_.pairs.heads.begin;

@@ -85,8 +85,9 @@ using IntegerTypes = decltype(types_in<true>(element_table));
 /// The types of the entries of K and V. Those of a Quantized cache are int8.
 using CacheTypes = decltype(FloatingTypes{} + TypeList<std::int8_t>{});
 
-/// A row of the table, by its number.
-enum class Element : std::uint8_t {
+/// A row of the table, by its number. It is a whole word because ptxas keeps a byte of a kernel's
+/// arguments in a register throughout, and Hopper's prefill kernel has none to spare.
+enum class Element : std::uint32_t {
   /// Of a type with no row, such as long double. Only `lookup` takes such a View, and it knows the
   /// type.
   unlisted = std::tuple_size_v<decltype(element_table)>
