@@ -25,7 +25,7 @@ struct ChecksAlone : BackEnd<OtherGpu> {
   template <class, int>
   void backward(const auto&...) const {}
   template <class>
-  void transform(const auto&...) const {}
+  void transform(const detail::OperandJob&, const auto&) const {}
 };
 
 auto zeros(auto... extents) {
