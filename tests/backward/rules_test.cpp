@@ -36,6 +36,7 @@ constexpr int operations = 24;
 auto layer(int chosen, const auto& x, const auto& y) {
   int n = 0;
   const auto choose = [&](const auto&... each) {
+    static_assert(sizeof...(each) == operations);
     const std::array numbers{(static_cast<void>(each), n++)...};
     std::size_t next = 0;
     const std::tuple terms{where(0 * head + numbers[next++] == chosen, each, 0.0)...};

@@ -5,20 +5,19 @@
 namespace mistakes {
 
 // error: heed: Scores(q, k) takes rank-4 Views, (batch, head, position, feature), of float, double,
-// heed::float16 or heed::bfloat16
+// heed::float16
 void queries_of_rank_three() {
   run_scores(Scores(cube, k).scale(2).query_offset(0) | CausalMask());
 }
 
 // error: heed: Scores(q, k) takes rank-4 Views, (batch, head, position, feature), of float, double,
-// heed::float16 or heed::bfloat16
+// heed::float16
 void integer_operands() { run_scores(Scores(integers, integers)); }
 
 // error: heed: k is double only if q is; convert q or k.
 void mixed_queries_and_keys() { run_scores(Scores(q, doubles)); }
 
-// error: heed: Scores(s) takes a View of rank 2 or 4, of float, double, heed::float16 or
-// heed::bfloat16.
+// error: heed: Scores(s) takes a View of rank 2 or 4, of float, double, heed::float16
 void given_scores_of_rank_three() { run_scores(Scores(cube)); }
 
 // error: heed: given scores are not rescaled; write Modify(score * s) in place of .scale(s).
@@ -60,7 +59,7 @@ void key_ids_of_rank_four() { run_stage(DocumentMask(ids, integers)); }
 void lse_of_rank_four() { run(Scores(q, k) | Softmax().lse(q) | Values(v), out); }
 
 // error: heed: Values takes a rank-4 View, (batch, head, position, feature), of float, double,
-// heed::float16 or heed::bfloat16
+// heed::float16
 void values_of_rank_three() { run(Scores(q, k) | Softmax() | Values(cube), out); }
 
 // error: heed: v is double only if the operands of Scores are; convert v.

@@ -11,7 +11,7 @@ namespace mistakes {
 void alibi_on_mixed_types() { std::ignore = alibi_attention(q, doubles, v, floats); }
 
 // error: heed: Scores(q, k) takes rank-4 Views, (batch, head, position, feature), of float, double,
-// heed::float16 or heed::bfloat16
+// heed::float16
 void alibi_on_matrices() { std::ignore = alibi_attention(matrix, matrix, v, floats); }
 
 // error: heed: AlibiBias takes a rank-1 floating-point View, with a slope for each head.

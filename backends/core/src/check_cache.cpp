@@ -68,7 +68,7 @@ void check_slots_apart(const AppendJob& job) {
 void check_new_rows(const AppendJob& job, bool readable) {
   const char* const name = job.name();
   const Array& rows = job.rows;
-  const Stored cache = job.cache();
+  const OperandRows cache = job.cache();
   if (job.is_ragged()) {
     expect_shape("append", "starts", job.query_starts, {1, 1, 1, cache.sequences() + 1}, 1,
                  "one for each batch item of the cache, and the end of the last");
@@ -110,7 +110,7 @@ void check_new_rows(const AppendJob& job, bool readable) {
 
 }  // namespace
 
-void check_stored(const char* stage, const char* name, const Stored& operand,
+void check_stored(const char* stage, const char* name, const OperandRows& operand,
                   const std::array<std::int64_t, 4>& extents, int rank, const char* why) {
   const auto& [entries, storage] = operand;
   Array whole = entries;
@@ -133,7 +133,7 @@ void check_stored(const char* stage, const char* name, const Stored& operand,
   }
 }
 
-void check_pages(const char* name, const Stored& operand, std::int64_t batch, Range rows) {
+void check_pages(const char* name, const OperandRows& operand, std::int64_t batch, Range rows) {
   const auto& [pool, storage] = operand;
   if (!storage.pages.is_present() || rows.empty()) return;
   for (std::int64_t n = rows.begin / pool.extent[2]; n * pool.extent[2] < rows.end; ++n) {
@@ -145,8 +145,8 @@ void check_pages(const char* name, const Stored& operand, std::int64_t batch, Ra
 }
 
 void check_pages(const Problem& problem) {
-  const Stored k = problem.stored(Side::keys);
-  const Stored v = problem.stored(Side::values);
+  const OperandRows k = problem.stored(Side::keys);
+  const OperandRows v = problem.stored(Side::values);
   if (!k.storage.pages.is_present() && !v.storage.pages.is_present()) return;
   const bool alike = k.storage.pages.is_present() &&
                      is_same_array(k.storage.pages, v.storage.pages) &&

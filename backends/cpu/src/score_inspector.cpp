@@ -43,7 +43,7 @@ Coverage ScoreInspector<Real>::coverage(const Region& pairs) const {
   if (!in_box_(pairs.box<Real>()).happens.hi) return Coverage::empty;
   // The tile walk halves a partial run of tiles. A single tile is reported as full, because the
   // kernel would call a mask function for a partial one.
-  return pairs.keys.size() > max_lines<Lanes::queries> ? Coverage::partial : Coverage::full;
+  return pairs.keys.size() > max_tile_keys ? Coverage::partial : Coverage::full;
 }
 
 template <class Real>

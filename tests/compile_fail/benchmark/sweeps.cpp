@@ -20,7 +20,7 @@ int a_number_as_a_choice() { return run_float(Slot("mask", Choice("three", 3)), 
 // error: heed: Values takes weights, not scores; put Softmax() in front of it.
 int no_normaliser() { return run_float(CausalMask()); }
 
-// error: heed: types takes one or more of float, double, heed::float16 and heed::bfloat16.
+// error: heed: types takes one or more of float, double, heed::float16
 int integers() { return run_benchmarks(0, nullptr, Sweep("s", Softmax()).types<int>()); }
 
 // error: heed: head_widths takes one or more rising widths from 1 to 1024.

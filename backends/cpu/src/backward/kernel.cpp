@@ -19,7 +19,7 @@ template <class Real>
 Plan make_plan(const Problem& problem) {
   Plan plan;
   plan.block_rows = tile_ops<Real>().block_rows;
-  plan.tile_keys = std::clamp<std::int64_t>(problem.keys(), 1, max_lines<Lanes::queries>);
+  plan.tile_keys = std::clamp<std::int64_t>(problem.keys(), 1, max_tile_keys);
   plan.task_blocks = std::min(task_rows / plan.block_rows, max_blocks);
   plan.tasks_per_head = row_block_count(problem, plan.task_blocks * plan.block_rows);
   plan.tasks = problem.query_batches() * problem.heads() * plan.tasks_per_head;

@@ -84,7 +84,7 @@ class BackwardWorker {
 
   template <class Visit>
   void for_each_tile(const Visit& visit) {
-    KeptTiles<Heading::forward> tiles(task_.pairs.keys, context_.plan.tile_keys);
+    KeptTiles<KeyOrder::ascending> tiles(task_.pairs.keys, context_.plan.tile_keys);
     const auto coverage = [&](Range keys) {
       return context_.functions.coverage(task_.pairs.with_keys(keys));
     };

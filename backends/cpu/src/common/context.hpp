@@ -33,7 +33,7 @@ inline Matrix query_rows(const Array& array, const Region& region, Range columns
 /// run for a plain tensor, and one a page for a paged cache. `first` counts from the region's first
 /// key.
 template <class Visit>
-void for_each_run(const Stored& operand, const Region& region, const Visit& visit) {
+void for_each_run(const OperandRows& operand, const Region& region, const Visit& visit) {
   const Array& entries = operand.entries;
   if (region.keys.empty()) return;
   const std::int64_t head = region.heads.begin / region.heads_per_kv_head;
@@ -49,7 +49,7 @@ void for_each_run(const Stored& operand, const Region& region, const Visit& visi
 }
 
 /// A region's rows of K or V. For a paged cache, the matrix has no rows.
-inline Matrix key_rows(const Stored& operand, const Region& region) {
+inline Matrix key_rows(const OperandRows& operand, const Region& region) {
   const Range rows = operand.storage.pages.is_present() ? Range{} : region.keys;
   return matrix_of(operand.entries, rows.empty() ? 0 : region.batches.begin,
                    region.heads.begin / region.heads_per_kv_head, rows,

@@ -29,7 +29,7 @@ class Operands {
 
   /// Where a region's rows are stored, before any transform. For a paged cache, it has no rows.
   Matrix matrix(Side side, const Region& region) const {
-    const Stored operand = context_.problem.stored(side);
+    const OperandRows operand = context_.problem.stored(side);
     return side == Side::queries
                ? query_rows(operand.entries, region, {0, operand.entries.extent[3]})
                : key_rows(operand, region);
@@ -59,7 +59,7 @@ class Operands {
   }
 
  private:
-  void load_stored(const Stored& operand, const Region& region, Rows<Real> to) const {
+  void load_stored(const OperandRows& operand, const Region& region, Rows<Real> to) const {
     const std::int64_t head = region.heads.begin / region.heads_per_kv_head;
     for_each_run(operand, region, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
       context_.ops.load(run, to.from(first));

@@ -191,7 +191,7 @@ class CacheReader {
 
   const Operands<Real>& operands_;
   Side side_;
-  Stored stored_;
+  OperandRows stored_;
   std::int64_t padded_dim_;
   bool may_read_in_place_;
   std::int64_t stream_prefetch_rows_;

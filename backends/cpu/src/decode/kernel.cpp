@@ -31,10 +31,11 @@ Range kept_keys(const FormulaFunctions<Real>& functions, const Region& sequence)
   const Range none{sequence.keys.begin, sequence.keys.begin};
   if (sequence.empty()) return none;
   const auto coverage = [&](Range keys) { return functions.coverage(sequence.with_keys(keys)); };
-  const KeyTile first = KeptTiles<Heading::forward>(sequence.keys, max_decode_keys).next(coverage);
+  const KeyTile first =
+      KeptTiles<KeyOrder::ascending>(sequence.keys, max_decode_keys).next(coverage);
   if (!first) return none;
   const KeyTile last =
-      KeptTiles<Heading::backward>({first.keys.begin, sequence.keys.end}, max_decode_keys)
+      KeptTiles<KeyOrder::descending>({first.keys.begin, sequence.keys.end}, max_decode_keys)
           .next(coverage);
   return {first.keys.begin, std::max(first.keys.end, last.keys.end)};
 }

@@ -75,7 +75,7 @@ struct DecodeSequence {
   /// Gives a group up to `most` KV heads, if pages are small and the query rows few.
   void widen_groups(const Problem& problem, std::int64_t most) {
     constexpr std::int64_t small_page = 16 << 10;  // bytes of one head in a page
-    const Stored k = problem.stored(Side::keys);
+    const OperandRows k = problem.stored(Side::keys);
     const std::int64_t page = k.entries.extent[2];
     const bool has_small_pages = k.storage.pages.is_present() && page < max_decode_keys &&
                                  page * k.entries.extent[3] * k.entries.element_size <= small_page;

@@ -58,7 +58,7 @@ class DecodeWorker {
  private:
   /// The FlashAttention loop over the tiles of one split.
   void attend(const Retry& retry) {
-    KeptTiles<Heading::forward> tiles(task_.pairs.keys, task_.tile_keys());
+    KeptTiles<KeyOrder::ascending> tiles(task_.pairs.keys, task_.tile_keys());
     const auto coverage = [&](Range keys) {
       return context_.functions.coverage(task_.pairs.with_keys(keys));
     };

@@ -98,14 +98,15 @@ class AttentionWorker {
     if (!negligible_ || coverage == Coverage::empty) return coverage;
     const bool is_run = keys.size() > context_.plan.tile_keys;
     // For a few queries, the norms of keys that are mostly masked would cost more than they save.
-    const bool asks = !is_run || coverage == Coverage::full ||
-                      context_.problem.queries() > context_.plan.tile_keys;
-    if (asks && negligible_.all_weights_underflow(blocks, keys)) return Coverage::empty;
+    const bool norms_may_pay = !is_run || coverage == Coverage::full ||
+                               context_.problem.queries() > context_.plan.tile_keys;
+    if (norms_may_pay && negligible_.all_weights_underflow(blocks, keys)) return Coverage::empty;
     // Calling a run partial makes the iterator halve it, and a half may yet be skipped.
     return is_run ? Coverage::partial : coverage;
   }
 
-  /// These are fetched while no tile of K or V is queued. A long task queues them again at its end.
+  /// Queues this task's output and the next task's Q, which are fetched whenever no tile is queued.
+  /// If that has finished by the last tile, they are queued again, as they may have been evicted.
   void prefetch_output_and_next_queries() {
     prefetcher_.set(Slot::output, query_rows(context_.problem.out, task_.pairs, {0, head_dim_}));
     if (upcoming_.pairs.empty()) return;

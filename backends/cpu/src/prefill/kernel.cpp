@@ -53,8 +53,8 @@ Plan make_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
   const bool elementwise = is_elementwise(problem);
   Plan plan;
   plan.block_rows = elementwise ? elementwise_block_rows : ops.block_rows;
-  plan.tile_keys = std::clamp<std::int64_t>(
-      problem.keys(), 1, elementwise ? max_lanes<Lanes::keys> : max_lines<Lanes::queries>);
+  plan.tile_keys = std::clamp<std::int64_t>(problem.keys(), 1,
+                                            elementwise ? max_lanes<Lanes::keys> : max_tile_keys);
   if (problem.batches() == 0 || problem.heads() == 0 || problem.queries() == 0) return plan;
   plan.blocks_per_head = divide_up(problem.queries(), plan.block_rows);
   plan.tasks_per_head =
@@ -147,7 +147,8 @@ template <class Real>
 void PrefillKernel<Real>::work(void* memory) {
   const Context<Real> context{problem_, functions_, ops_, plan_, shared_};
   Scratch<Real> scratch(memory);
-  WorkQueue queue(next_task_, plan_.tasks, workers_, plan_.tasks_per_head == 1);
+  const bool tasks_are_whole_heads = plan_.tasks_per_head == 1;  // and so are all alike
+  WorkQueue queue(next_task_, plan_.tasks, workers_, tasks_are_whole_heads);
   with_worker(context, scratch, [&](auto&& worker) {
     queue.for_each(functions_.between_tasks, [&](std::int64_t task, std::int64_t upcoming) {
       const auto [pairs, rows] = assignment_of(problem_, plan_, task);

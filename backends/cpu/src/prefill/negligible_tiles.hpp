@@ -43,9 +43,9 @@ class NegligibleTiles {
   /// test is first tried as if q·k were 0.
   bool all_weights_underflow(Range blocks, Range keys) {
     const Region pairs = task_.region_of(blocks, keys);
-    const Interval<Real> of_zero_product = context_.functions.score_bounds(pairs, {});
+    const Interval<Real> of_zero_product = context_.functions.score_bounds(pairs, zero_product);
     const Real first_row_max = normaliser_.state(blocks.begin).row_max[0];  // settles most runs
-    if (has_met_keys(first_row_max) && normaliser_.max_weight(of_zero_product, first_row_max) > 0)
+    if (has_a_score(first_row_max) && normaliser_.max_weight(of_zero_product, first_row_max) > 0)
       return false;
     const Real row_max = min_row_max(blocks, keys);
     return normaliser_.max_weight(of_zero_product, row_max) == 0 &&
@@ -55,7 +55,9 @@ class NegligibleTiles {
   /// A cheap guess at whether `is_negligible` is worth calling for the blocks of this visit.
   bool may_be_negligible(const TileVisit& tile_visit) const {
     const Real least =
-        context_.functions.score_bounds(task_.region_of(tile_visit.blocks, tile_visit.keys), {}).lo;
+        context_.functions
+            .score_bounds(task_.region_of(tile_visit.blocks, tile_visit.keys), zero_product)
+            .lo;
     const Real* const first = normaliser_.state(tile_visit.blocks.begin).row_max;
     const Real* const last = normaliser_.state(tile_visit.blocks.end - 1).row_max;
     const Real row_max = std::max(
@@ -67,7 +69,7 @@ class NegligibleTiles {
   bool is_negligible(std::int64_t block, const Region& pairs, const Real* output) {
     const Range blocks{block, block + 1};
     const Real row_max = min_row_max(blocks, pairs.keys);
-    if (normaliser_.max_weight(context_.functions.score_bounds(pairs, {}), row_max) >=
+    if (normaliser_.max_weight(context_.functions.score_bounds(pairs, zero_product), row_max) >=
         negligible_weight)
       return false;
     const double weight = normaliser_.max_weight(score_bounds(blocks, pairs), row_max);
@@ -85,9 +87,13 @@ class NegligibleTiles {
  private:
   /// A whole tile of such weights sums to a sixteenth of an ulp of 1. It takes at least a quarter
   /// of an ulp to change a sum.
-  static constexpr double negligible_weight = epsilon<Real> / 16 / max_lines<Lanes::queries>;
+  static constexpr double negligible_weight = epsilon<Real> / 16 / max_tile_keys;
 
-  static bool has_met_keys(Real row_max) { return row_max != -largest_finite<Real>; }
+  /// Bounds on q·k that leave only what the formula adds to it.
+  static constexpr Interval<Real> zero_product{0, 0};
+
+  /// Whether a row max has left its starting value.
+  static bool has_a_score(Real row_max) { return row_max != -largest_finite<Real>; }
 
   /// The least running max among the rows that may keep any of `keys`. A row whose max is NaN is
   /// ignored: it stays NaN, whatever is skipped.
@@ -99,7 +105,7 @@ class NegligibleTiles {
       const Range rows = pairs.queries;
       const Real* row_max = normaliser_.state(block).row_max;
       for (std::int64_t row = rows.begin; row < rows.end; ++row, ++row_max) {
-        if (has_met_keys(*row_max)) {
+        if (has_a_score(*row_max)) {
           least = min(least, *row_max);
           continue;
         }

@@ -47,19 +47,20 @@ class TileIterator {
   TileIterator(const Task& task, std::int64_t tile_keys, bool outward)
       : blocks_(task.blocks()),
         turns_(turning_points(task, tile_keys, outward)),
-        backward_({task.pairs.keys.begin, turn(blocks_ - 1)}, tile_keys),
-        forward_({turn(0), task.pairs.keys.end}, tile_keys) {}
+        descending_({task.pairs.keys.begin, turn(blocks_ - 1)}, tile_keys),
+        ascending_({turn(0), task.pairs.keys.end}, tile_keys) {}
 
   /// `coverage_in(blocks, keys)` gives the Coverage of a Range of blocks with a Range of keys.
   template <class CoverageIn>
   TileVisit next(const CoverageIn& coverage_in) {
-    const auto behind = [&](Range keys) { return Range{turned_by(keys.begin), blocks_}; };
-    const auto ahead = [&](Range keys) { return Range{0, turned_by(keys.end - 1)}; };
+    const auto behind = [&](Range keys) { return Range{ascending_blocks(keys.begin), blocks_}; };
+    const auto ahead = [&](Range keys) { return Range{0, ascending_blocks(keys.end - 1)}; };
     if (const KeyTile tile =
-            backward_.next([&](Range keys) { return coverage_in(behind(keys), keys); })) {
+            descending_.next([&](Range keys) { return coverage_in(behind(keys), keys); })) {
       return {tile, behind(tile.keys)};
     }
-    const KeyTile tile = forward_.next([&](Range keys) { return coverage_in(ahead(keys), keys); });
+    const KeyTile tile =
+        ascending_.next([&](Range keys) { return coverage_in(ahead(keys), keys); });
     return {tile, ahead(tile.keys)};
   }
 
@@ -81,15 +82,16 @@ class TileIterator {
 
   std::int64_t turn(std::int64_t block) const { return turns_[static_cast<std::size_t>(block)]; }
 
-  /// How many blocks visit this key on their way forward. The others visit it going backward.
-  std::int64_t turned_by(std::int64_t key) const {
+  /// How many blocks visit this key in the ascending part of their walk. The others visit it in the
+  /// descending part.
+  std::int64_t ascending_blocks(std::int64_t key) const {
     return std::upper_bound(turns_.begin(), turns_.begin() + blocks_, key) - turns_.begin();
   }
 
   std::int64_t blocks_;
   Turns turns_;
-  KeptTiles<Heading::backward> backward_;
-  KeptTiles<Heading::forward> forward_;
+  KeptTiles<KeyOrder::descending> descending_;
+  KeptTiles<KeyOrder::ascending> ascending_;
 };
 
 }  // namespace heed::detail::cpu

@@ -59,7 +59,7 @@ class ValueTerm {
 
  private:
   /// Table rows taken at a time: enough for every distance in a panel.
-  static constexpr std::int64_t chunk = max_lines<Lanes::queries> + max_block_rows;
+  static constexpr std::int64_t chunk = max_tile_keys + max_block_rows;
 
   void sum_by_row(const ScorePanel<Real>& panel, Range rows) {
     for (std::int64_t key = 0; key < panel.pairs.keys.size(); ++key) {

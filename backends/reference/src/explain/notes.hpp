@@ -171,12 +171,12 @@ class Notes {
   }
 
   void on_gpu(const GpuExplanation& gpu) {
-    constexpr std::int64_t matrix_core_element_size = 2;  // the largest, in bytes
+    const Element element = problem_.source().element;
     const std::int64_t size = problem_.source().element_size;
     const std::int64_t head_dim = max(problem_.q.extent[3], problem_.v.extent[3]);
     if (gpu.matrix_instruction == nullptr) {
       add({"Matrix cores are not used, as ",
-           size > matrix_core_element_size
+           element != element_of<float16> && element != element_of<bfloat16>
                ? "they take only float16 and bfloat16."
                : "Heed has no form for them at this head width on this architecture."});
     }

@@ -29,7 +29,7 @@ Lines operand_lines(const Problem& problem) {
   add("v", problem.v);
   Lines lines{line};
   for (const Side side : {Side::keys, Side::values}) {
-    const Stored cache = problem.stored(side);
+    const OperandRows cache = problem.stored(side);
     if (!cache.entries.is_present() ||
         (cache.storage.is_plain() && cache.entries.element == problem.source().element))
       continue;

@@ -58,7 +58,7 @@ std::optional<TileCounts> count_tile_row(PairCounter& counter, const Region& til
     if (coverage == Coverage::full) counts.kept_pairs += area_of(run);
     return Coverage::empty;
   };
-  KeptTiles<Heading::forward> tiles(tile_row.keys, tile_keys);
+  KeptTiles<KeyOrder::ascending> tiles(tile_row.keys, tile_keys);
   while (const KeyTile next = tiles.next(undecided)) {
     if (counter.work() - start > budget) return {};
     const Region tile = tile_row.with_keys(next.keys);

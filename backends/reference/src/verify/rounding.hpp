@@ -37,7 +37,7 @@ struct Rounding {
     transforms = margin * arithmetic + held;
     weights = margin * arithmetic + held;
     if (verification.on_device) tiny = max(tiny, underflow_on_gpu(info_of(verification.element)));
-    run = verification.on_device ? 1 : cpu::max_lines<cpu::Lanes::queries>;
+    run = verification.on_device ? 1 : cpu::max_tile_keys;
   }
 
   /// The relative error of a sum of this many terms of one sign: half an ulp for each addition on

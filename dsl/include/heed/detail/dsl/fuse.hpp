@@ -20,7 +20,8 @@ struct KeepAll {
   HEED_DETAIL_FUNCTION static Interval<bool> bounds() { return {true, true}; }
 };
 
-/// What a back end evaluates: lowered trees, and the transforms of the operands.
+/// What a back end evaluates: lowered trees, and the transforms of the operands. Templates call its
+/// type `Fused`.
 template <class Score, class Mask = Node<bool, KeepAll>,
           class Weight = ScoreVariable<typename Score::type>, class Row = Absent,
           class Transforms = OperandTransforms<>>

@@ -106,10 +106,12 @@ void explain_mistake() {
       Found != Mistake::operand,
       "heed: an operand is a floating-point View indexed (batch, head, position, feature).");
   static_assert(Found != Mistake::unfinished,
-                "heed: RelativeValues adds to the output; follow it with Values(v).");
+                "heed: RelativeValues adds to the output; follow it with Values(v). "
+                "So does any ValueTerm.");
   static_assert(Found != Mistake::vectors,
                 "heed: RelativeKeys needs Scores(q, k), and its table and that of RelativeValues "
-                "have the element type of the operands; convert the table.");
+                "have the element type of the operands; convert the table. "
+                "The same holds for any query_product and ValueTerm.");
   static_assert(Found != Mistake::values,
                 "heed: v is double only if the operands of Scores are; convert v.");
   static_assert(Found != Mistake::out,

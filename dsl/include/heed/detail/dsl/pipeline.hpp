@@ -57,8 +57,9 @@ concept Pipeable = requires(const T& x) { detail::pipeline_of(x); };
 template <Pipeable T>
 using PipelineOf = std::remove_cvref_t<decltype(pipeline_of(std::declval<const T&>()))>;
 
+/// Whether one kind of stage may follow another, and if not, why.
 enum class Joint {
-  sound,
+  valid,
   after_values,
   after_value_term,
   late_source,
@@ -72,13 +73,13 @@ consteval Joint joint(StageKind left, StageKind right) {
   if (left == StageKind::output) return Joint::after_values;
   if (right == StageKind::source) return Joint::late_source;
   if (left < StageKind::normaliser) {
-    if (right <= StageKind::normaliser) return Joint::sound;
+    if (right <= StageKind::normaliser) return Joint::valid;
     return right == StageKind::output ? Joint::no_normaliser : Joint::early_weight;
   }
   if (right < StageKind::normaliser) return Joint::late_score;
   if (right == StageKind::normaliser) return Joint::two_normalisers;
   return left == StageKind::value_term && right != StageKind::output ? Joint::after_value_term
-                                                                     : Joint::sound;
+                                                                     : Joint::valid;
 }
 
 template <class Left, class Right>
@@ -101,10 +102,11 @@ auto join(const Left& left, const Right& right) {
         "heed: this stage acts on weights; move it behind the normaliser, such as Softmax().");
     static_assert(
         found != Joint::after_value_term,
-        "heed: RelativeValues takes the final weights; put it directly in front of Values.");
+        "heed: RelativeValues takes the final weights; put it directly in front of Values. "
+        "So does any ValueTerm.");
     static_assert(found != Joint::no_normaliser,
                   "heed: Values takes weights, not scores; put Softmax() in front of it.");
-    if constexpr (found == Joint::sound) {
+    if constexpr (found == Joint::valid) {
       return make_pipeline(hana::concat(left.stages, right.stages));
     } else {
       return Refused{};

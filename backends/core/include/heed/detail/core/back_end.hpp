@@ -2,14 +2,14 @@
 
 // What the core asks of a back end. It is a small struct that holds a `space`, and has
 //
-//   reads_views          whether the host may read the contents of Views
-//   widens_operands      whether it computes on operands in the accumulation type, not in theirs
-//   sums_in_place        whether `backward` adds to the gradients of K and V, and does not write
-//   them gradient_padding     the multiple to which the rows of those gradients are padded
+//   reads_views       whether the host may read the contents of Views
+//   widens_operands   whether it multiplies in the accumulation type, not in the operands'
+//   sums_in_place     whether `backward` adds to dK and dV, where it might overwrite them
+//   gradient_padding  the multiple to which the rows of dK and dV are padded
 //
-//   check<T>(problem, formula, lease)       finds the faults that checks/ could not. T is the type
-//   check(operand_job, transforms, lease)   of the operands
-//   check(append_job, transforms, lease)    returns the check that the kernel of `append` makes
+//   check<T>(problem, formula, lease)      finds the faults that checks/ could not
+//   check(operand_job, transforms, lease)  the same for an operand that runs alone
+//   check(append_job, transforms, lease)   returns the check that the kernel of `append` makes
 //
 //   run<Traits, HeadDimLimit>(problem, formula, lease)
 //   backward<Traits, HeadDimLimit>(problem, gradients, formula, derivative, lease)

@@ -108,7 +108,8 @@ struct Batch {
     const auto sum = [](std::int64_t a, std::int64_t b) {
       return static_cast<std::int64_t>(modular(a) + modular(b));
     };
-    // Settings speak of whole sequences. These are the rows at which the sequence's would begin.
+    // Settings count from the start of a whole sequence. These are the rows of the arrays at which
+    // it starts. They are negative if the arrays hold only a later window of it.
     const std::int64_t first_query = is_ragged() ? first_row(batch) : -shape.queries.first;
     const std::int64_t first_key = -shape.keys.first;
     const std::int64_t rows =

@@ -21,7 +21,7 @@ template <class Real, class Transforms>
 struct OperandPass {
   template <class Member>
   KOKKOS_FUNCTION void operator()(const Member& team) const {
-    const Stored from{job.from, storage};
+    const OperandRows from{job.from, storage};
     const Array& to = job.to;
     const OperandJob::Block block = job.block(team_rows(), first_task + team.league_rank());
     const Tokens& tokens = block.tokens;
@@ -90,7 +90,7 @@ void transform_operand(const Space& space, const OperandJob& job, const Transfor
 template <class Real, class T, class Space, class Transforms>
 void copy_operand(const Space& space, Problem& problem, Side side, const Transforms& transforms,
                   WorkspaceLease& lease) {
-  const Stored original = problem.stored(side);
+  const OperandRows original = problem.stored(side);
   Array copy = packed_array<T>(nullptr, {original.sequences(), original.entries.extent[1],
                                          original.rows(), original.entries.extent[3]});
   copy.data = lease.take<T>(space, copy.size());

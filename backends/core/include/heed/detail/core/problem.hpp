@@ -38,7 +38,7 @@ struct Problem : Batch {
     return side == Side::queries ? q : side == Side::keys ? k : v;
   }
 
-  HEED_DETAIL_FUNCTION Stored stored(Side side) const {
+  HEED_DETAIL_FUNCTION OperandRows stored(Side side) const {
     return {operand(side), storage[static_cast<int>(side)]};
   }
 

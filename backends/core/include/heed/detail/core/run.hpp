@@ -15,7 +15,7 @@
 
 namespace heed::detail {
 
-/// What projections.hpp works out its products with.
+/// A function that runs a projection's plain problem (projections.hpp) on this back end.
 template <class Traits, int HeadDimLimit, class BackEnd>
 auto products_runner(const BackEnd& back_end, WorkspaceLease& lease) {
   using T = typename Traits::Element;

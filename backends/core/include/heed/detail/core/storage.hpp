@@ -27,7 +27,7 @@ struct RowSlot {
 };
 
 /// An operand, indexed (batch, head, position, feature) however it is stored.
-struct Stored {
+struct OperandRows {
   HEED_DETAIL_FUNCTION std::int64_t sequences() const {
     return storage.pages.is_present() ? storage.pages.extent[2] : entries.extent[0];
   }

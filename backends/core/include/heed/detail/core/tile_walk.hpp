@@ -28,7 +28,7 @@ struct KeyTile {
   HEED_DETAIL_FUNCTION explicit operator bool() const { return coverage != Coverage::empty; }
 };
 
-enum class Heading { backward, forward };
+enum class KeyOrder { descending, ascending };
 
 /// Cuts keys into tiles, and walks over those that are not empty. By default it goes from the last
 /// keys to the first, since a decaying bias gives the latest keys the greatest scores, and an early
@@ -36,7 +36,7 @@ enum class Heading { backward, forward };
 ///
 /// It asks about runs of tiles, halving a run that is undecided and doubling after one that is not,
 /// so a stretch that is empty or full costs the logarithm of its length.
-template <Heading Way = Heading::backward>
+template <KeyOrder Way = KeyOrder::descending>
 class KeptTiles {
  public:
   HEED_DETAIL_FUNCTION KeptTiles(Range keys, std::int64_t tile_keys)
@@ -69,7 +69,7 @@ class KeptTiles {
  private:
   HEED_DETAIL_FUNCTION Range keys_of(std::uint32_t first, std::uint32_t end) const {
     Range tiles{first, end};
-    if constexpr (Way == Heading::forward) {
+    if constexpr (Way == KeyOrder::ascending) {
       const std::int64_t count = (keys_.size() + tile_keys_ - 1) / tile_keys_;
       tiles = {count - end, count - first};
     }

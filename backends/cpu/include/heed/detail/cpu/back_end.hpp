@@ -44,7 +44,7 @@ inline constexpr bool may_skip_tiles = Traits::stop == Stop::output && !Traits::
 
 /// With two tiles of keys or fewer, there is too little to skip to pay for the bounds.
 inline bool has_far_tiles(const Problem& problem) {
-  return problem.keys() > std::int64_t{2} * max_lines<Lanes::queries>;
+  return problem.keys() > std::int64_t{2} * max_tile_keys;
 }
 
 template <class Space>

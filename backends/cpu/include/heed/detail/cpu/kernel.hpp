@@ -30,6 +30,9 @@ inline constexpr int max_lanes = Axis == Lanes::queries ? 768 : 2048;
 template <Lanes Axis>
 inline constexpr int max_lines = Axis == Lanes::queries ? 128 : 64;
 
+/// The most keys in a tile of prefill, or of the backward pass.
+inline constexpr int max_tile_keys = max_lines<Lanes::queries>;
+
 /// The most lanes in any vector: the floats of AVX-512.
 inline constexpr int widest_vector = 16;
 

@@ -108,7 +108,8 @@ class Forward {
       // such loads, so there the branch comes after, and the exponentials can be interleaved with
       // their rounding to 16 bits.
       if (!Mma::has_producer && retry != Retry::none) fix_up.note(tile, s);
-      values.accumulate(tile, s, tiles.buffer() + Layout::tile, value_scale<Real>(retry), out);
+      const Address v_tile = tiles.buffer() + Layout::tile;  // a buffer holds K, and then V
+      values.accumulate(tile, s, v_tile, value_scale<Real>(retry), out);
       if (Mma::has_producer && retry != Retry::none) fix_up.note(tile, s);
     }
     normaliser.finish();

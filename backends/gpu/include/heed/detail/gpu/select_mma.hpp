@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "heed/detail/core/kernel_traits.hpp"
 #include "heed/detail/core/problem.hpp"
 #include "heed/detail/gpu/cdna/mma.hpp"
 #include "heed/detail/gpu/common/sliced_mma.hpp"
@@ -13,7 +14,8 @@
 namespace heed::detail::gpu {
 
 /// Selects the MMA traits for one kind of GPU. `MatrixMma`, on the architecture `Matrix`, serves
-/// 16-bit operands up to head dim 256, and sliced heads. PortableMma, on `Plain`, serves the rest.
+/// float16 and bfloat16 up to head dim 256, and sliced heads. PortableMma, on `Plain`, serves the
+/// rest.
 template <class Plain, class Matrix = Plain,
           template <class, class, int, Role> class MatrixMma = PortableMma>
 struct Hardware {
@@ -23,7 +25,7 @@ struct Hardware {
   template <class Traits, int HeadDim, Role For, class T = typename Traits::Element>
   using Mma = std::conditional_t<
       HeadDim == sliced_head_dim, SlicedMma<MatrixMma<Matrix, T, HeadDim, For>>,
-      std::conditional_t<NarrowFloat<T> && HeadDim <= 256, MatrixMma<Matrix, T, HeadDim, For>,
+      std::conditional_t<MatrixCoreElement<T> && HeadDim <= 256, MatrixMma<Matrix, T, HeadDim, For>,
                          PortableMma<Plain, T, HeadDim, For>>>;
 };
 
@@ -34,7 +36,7 @@ struct HopperHardware {
   static constexpr bool has_matrix_cores = true;
   template <class Traits, int HeadDim, Role For, class T = typename Traits::Element>
   using Mma = std::conditional_t<
-      For == Role::prefill && NarrowFloat<T> && HeadDim <= 128 && !Traits::given_scores &&
+      For == Role::prefill && MatrixCoreElement<T> && HeadDim <= 128 && !Traits::given_scores &&
           Traits::stop == Stop::output,
       Sm90Mma<Warpgroup, T, HeadDim, Traits::caching != Caching::stored>,
       typename Hardware<Plain, Warp, Sm80Mma>::template Mma<Traits, HeadDim, For>>;
@@ -53,7 +55,7 @@ constexpr int padded_head_dim(std::int64_t head_dim, bool may_slice) {
 template <class Gpu, class Traits, Role For, int HeadDimLimit, class Use>
 void with_mma([[maybe_unused]] const Problem& problem, const Use& use) {
   constexpr bool may_slice =
-      For == Role::decode && Gpu::has_matrix_cores && NarrowFloat<typename Traits::Element>;
+      For == Role::decode && Gpu::has_matrix_cores && MatrixCoreElement<typename Traits::Element>;
   if constexpr (HeadDimLimit != 0) {
     use(std::type_identity<
         typename Gpu::template Mma<Traits, padded_head_dim(HeadDimLimit, may_slice), For>>{});

@@ -76,7 +76,7 @@ struct Table {
   /// table itself.
   bool squared = false;
   Contents contents = Contents::entries;
-  /// If not 0, the host's bounds take a range of more entries than this to hold anything.
+  /// If not 0, the most entries that the host's bounds may scan. A larger range is left unbounded.
   std::int32_t longest_scan = 0;
 
   template <class... Texts>

@@ -224,7 +224,8 @@ template <class Left, class Right>
           ((OnOperands<Left> || is_staged<Left>) && Pipeable<Right>)
 auto operator|(const Left&, const Right&) {
   static_assert(std::same_as<Left, Refused> || std::same_as<Right, Refused>,
-                "heed: Rope and AddPositions act on an operand; write Scores(q | rope, k | rope).");
+                "heed: Rope and AddPositions act on an operand; write Scores(q | rope, k | rope). "
+                "So does any OperandStage.");
   return Refused{};
 }
 

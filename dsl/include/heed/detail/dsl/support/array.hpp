@@ -11,8 +11,9 @@
 
 namespace heed::detail {
 
-/// Extents and strides, in elements. A View of lower rank has leading axes of extent 1. A lone
-/// sequence has a stride of 0, and so serves for every sequence of a ragged batch.
+/// Extents and strides, in elements. A View of lower rank has leading axes of extent 1. A batch
+/// axis of extent 1 gets a stride of 0, so that any batch index reads the same entries, as the
+/// packed Q of a ragged batch needs.
 struct Array {
   void* data = nullptr;
   std::int64_t extent[4] = {1, 1, 1, 1};

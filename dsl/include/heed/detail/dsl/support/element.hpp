@@ -21,12 +21,14 @@
 
 namespace heed::detail {
 
-/// How a type's bits stand for a number. These are DLPack's codes.
+/// How a type's bits stand for a number. These are DLPack's codes, by which the C interface tells
+/// types apart.
 enum class Encoding : std::uint8_t {
   signed_integer = 0,
   unsigned_integer = 1,
   ieee = 2,
-  brain = 4
+  brain = 4,
+  other = 255  ///< a format that DLPack lacks, so that no caller can pass it for another
 };
 
 struct ElementInfo {
@@ -52,7 +54,8 @@ struct ElementRow : ElementInfo {
 };
 
 /// Q, K, V and the output may have any of the floating-point types. A new one needs only explicit
-/// conversions from any number, and to float and double.
+/// conversions from any number, and to float and double. `verify` takes its exponents to be
+/// balanced, as IEEE's are.
 inline constexpr std::tuple element_table{
     ElementRow<float>("float", Encoding::ieee, 0x1p-23, 0x1.fffffep127),
     ElementRow<double>("double", Encoding::ieee, 0x1p-52, 0x1.fffffffffffffp1023),
@@ -65,6 +68,18 @@ inline constexpr std::tuple element_table{
     ElementRow<std::int32_t>("int32"),
     ElementRow<std::uint32_t>("uint32"),
     ElementRow<std::int64_t>("int64")};
+
+template <class... Ts>
+consteval bool have_distinct_codes(const std::tuple<ElementRow<Ts>...>& table) {
+  const ElementInfo rows[] = {std::get<ElementRow<Ts>>(table)...};
+  std::size_t matches = 0;
+  for (const ElementInfo& a : rows) {
+    for (const ElementInfo& b : rows)
+      matches += static_cast<int>(a.encoding) == static_cast<int>(b.encoding) && a.size == b.size;
+  }
+  return matches == sizeof...(Ts);
+}
+static_assert(have_distinct_codes(element_table), "two element types share an encoding and a size");
 
 template <class... Ts>
 struct TypeList {};

@@ -12,7 +12,8 @@
 
 namespace heed::detail {
 
-// Variables, since device code cannot call std::numeric_limits' functions.
+// These are variables, since device code cannot call std::numeric_limits' functions. `highest` and
+// `lowest` are the infinities, for a type that has them.
 template <class T>
 inline constexpr T highest =
     std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity()

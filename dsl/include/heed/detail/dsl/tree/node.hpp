@@ -4,14 +4,18 @@
 //
 // An operation is a struct that holds its own rules, which the interpreters beside this file apply:
 //
-//   name       how it is written (text.hpp)
-//   value      its result, from its children's (value.hpp)
-//   bounds     bounds on its result, from bounds on its children's (bounds.hpp)
-//   derivative the partial derivative in child number Index, if both are floating-point
-//   (derivative.hpp) may_wrap   optional: set if an integer result can leave its type
-//   (wrapping.hpp) drift      optional: how its result follows a shift of all positions
-//   (dependence.hpp) cost       optional: roughly how many additions it is worth, if not one
-//   (cost.hpp) is_scalar  optional: whether, for a result of type T, CPUs have no vector form of it
+//   name                 how it is written, or else `text(Text...)`, which writes it (text.hpp)
+//   value(x...)          its result, from its children's (value.hpp)
+//   bounds(Interval...)  bounds on its result, from bounds on its children's (bounds.hpp)
+//   derivative<N>(x...)  the partial derivative in child N, or Zero or One (derivative.hpp)
+//
+// These are optional:
+//
+//   may_wrap             set if an integer result can leave its type (wrapping.hpp)
+//   drift(int...)        how its result follows a shift of all positions (dependence.hpp)
+//   cost                 roughly how many additions it is worth, if not one (cost.hpp)
+//   is_scalar<T>         whether CPUs have no vector form of it, for `explain`
+//   lower<T>()           what it becomes once its type is known to be T (lower.hpp)
 //
 // Conversions are nodes too, so an operation sees arguments of just the types that it is meant for.
 

@@ -10,7 +10,7 @@ namespace heed::detail {
 struct NewRow {
   HEED_DETAIL_FUNCTION NewRow(const AppendJob& job, std::int64_t query_batch, std::int64_t row)
       : number(query_batch * job.queries() + row), batch(job.sequence_with(query_batch, row)) {
-    const Stored cache = job.cache();
+    const OperandRows cache = job.cache();
     const Range added = job.sequence(batch).queries;
     const std::int64_t length = job.key_lengths.get(batch, cache.rows());
     if (!added.contains(row) || length > cache.rows() || length < added.end - row) return;

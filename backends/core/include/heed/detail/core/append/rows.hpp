@@ -37,7 +37,7 @@ struct AppendRows {
     if (!check.admits(team, job, index, added) || !added.has_slot) return;
     const std::int64_t batch = added.batch;
     const RowSlot slot = added.slot;
-    const Stored cache = job.cache();
+    const OperandRows cache = job.cache();
 
     const std::int64_t head_dim = job.rows.extent[3];
     const auto entry = [&](std::int64_t f) { return job.rows.real<Real>(batch, head, row, f); };

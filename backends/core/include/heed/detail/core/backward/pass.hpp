@@ -80,11 +80,11 @@ class BackwardPass {
   }
 
  private:
-  /// One look-up's gradient sums, which cover only the `box` of entries that it can read. `array`
+  /// One look-up's gradient sums, which cover only the `entries` that it can read. `array`
   /// is not present if the gradient is not wanted.
   struct Sums {
     Array array;
-    IndexBox box;
+    IndexBox entries;
   };
 
   /// Brings the output's gradient to the operands' type, for matrix cores.
@@ -140,7 +140,7 @@ class BackwardPass {
                                   (is_source || !BackEnd::sums_in_place);
       if (!is_all_written || problem_.heads() == 0) buffers_.clear(target);
     } else {
-      const Stored operand = problem_.stored(side);
+      const OperandRows operand = problem_.stored(side);
       const Array& shape = is_source ? problem_.source() : operand.entries;
       gradient = buffers_.zeros({is_source ? shape.extent[0] : operand.sequences(), shape.extent[1],
                                  is_source ? shape.extent[2] : operand.rows(), shape.extent[3]},
@@ -178,20 +178,20 @@ class BackwardPass {
 
   /// The entries that a look-up can read. A projection's products are cut to those already.
   template <class Entry>
-  IndexBox box_of(Entry& entry, const TableUse& use) const {
-    IndexBox box = whole_of(use.extent);
-    box[3] = {use.first_row, use.first_row + use.extent[3]};
+  IndexBox entries_of(Entry& entry, const TableUse& use) const {
+    IndexBox entries = whole_of(use.extent);
+    entries[3] = {use.first_row, use.first_row + use.extent[3]};
     const auto narrow = [&]<class Result, class Op, class... Indices>(
                             [[maybe_unused]] const Node<Result, Op, Indices...>& node) {
       if constexpr (std::same_as<Op, EntryPlace>) {
         constexpr std::size_t first = 4 - sizeof...(Indices);
-        ((box[first + Indices::index] = range_of_index<Space, Real>(
+        ((entries[first + Indices::index] = range_of_index<Space, Real>(
               problem_, child<Indices::index>(node), use.extent[first + Indices::index])),
          ...);
       }
     };
     if (!use.projected) for_each_node(entry, narrow);
-    return box;
+    return entries;
   }
 
   template <class Read>
@@ -204,8 +204,9 @@ class BackwardPass {
     const Ownership owned = ownership_of(problem_, use);
     const bool in_place = owned.by_row && !use.projected && target.element == element_of<Real> &&
                           buffers_.claim_in_place(target);
-    const IndexBox box = in_place ? whole_of(use.extent) : box_of(read.entry, use);
-    const std::int64_t extent[] = {box[0].size(), box[1].size(), box[2].size(), box[3].size()};
+    const IndexBox entries = in_place ? whole_of(use.extent) : entries_of(read.entry, use);
+    const std::int64_t extent[] = {entries[0].size(), entries[1].size(), entries[2].size(),
+                                   entries[3].size()};
     if (in_place) buffers_.clear(target);
     const Array sums = in_place ? target
                        : owned.by_row
@@ -216,23 +217,23 @@ class BackwardPass {
     read.sums = {sums.data, !owned.by_row, owned.by_key};
     for_each_op(read.entry, [&]<class Op>([[maybe_unused]] Op& op) {
       if constexpr (std::same_as<Op, EntryPlace>) {
-        std::ranges::transform(box, op.first, &Range::begin);
+        std::ranges::transform(entries, op.first, &Range::begin);
         std::ranges::copy(extent, op.extent);
         std::ranges::transform(sums.stride, op.stride, [&](std::int64_t n) {
           return owned.by_row ? n : n / ExactSum<Real>::words;
         });
       }
     });
-    return {sums, box};
+    return {sums, entries};
   }
 
   void close_table(const TableUse& use, [[maybe_unused]] Flow flow, const Sums& found) {
     const Array& sums = found.array;
     const Array& target = use.info->gradient;
     if (!sums.is_present() || sums.data == target.data) return;
-    if (!use.projected) return buffers_.deliver(sums, target, found.box);
+    if (!use.projected) return buffers_.deliver(sums, target, found.entries);
     if constexpr (reads_projection<decltype(fused_.score)> || Fused::has_value_term) {
-      const IndexBox in_use = rows_in(use.info->array, found.box[3]);
+      const IndexBox in_use = rows_in(use.info->array, found.entries[3]);
       const Real scale = flow == Flow::score ? static_cast<Real>(problem_.scale) : 1;
       if (flow == Flow::score && gradients_.of(Side::queries).is_present()) {
         sum_rows<Real>(back_end_.space,

@@ -87,11 +87,11 @@ void check_table(const CheckScope& scope, const TableInfo& table);
 void check_confined(const CheckScope& scope, const Confine& op);
 
 /// As expect_shape, for K or V with its scales.
-void check_stored(const char* stage, const char* name, const Stored& operand,
+void check_stored(const char* stage, const char* name, const OperandRows& operand,
                   const std::array<std::int64_t, 4>& extents, int rank, const char* why);
 
 /// That the pool has the pages of some rows of one sequence.
-void check_pages(const char* name, const Stored& operand, std::int64_t batch, Range rows);
+void check_pages(const char* name, const OperandRows& operand, std::int64_t batch, Range rows);
 
 /// The same for all the keys in use, of each sequence that has a query.
 void check_pages(const Problem& problem);

@@ -9,12 +9,15 @@
 
 namespace heed::detail {
 
-/// Prefill puts queries along the lanes, which so few cannot fill. They always go to decode.
+/// So few queries fill neither a CPU's vector lanes nor the rows of a GPU's MMA in prefill. They
+/// always go to decode.
 inline constexpr std::int64_t few_queries = 8;
 
 /// On a long cache, decode takes up to this many queries, since only it can split the keys among
 /// threads. Above that, prefill is as fast.
 inline constexpr std::int64_t most_decoded_queries = 64;
+
+/// A shorter cache would make only one full split of 256 keys, so decode has little to gain there.
 inline constexpr std::int64_t long_cache = 512;
 
 HEED_DETAIL_FUNCTION bool may_decode(const Problem& problem) {

@@ -54,6 +54,7 @@ class CdnaArch : public PortableArch<Kokkos::TeamPolicy<Kokkos::HIP>::member_typ
   template <class T>
   HEED_DETAIL_KERNEL static void mfma(Pack<T, 4> a, Pack<T, 4> b, float* c) {
     Vector4<float> sums = {c[0], c[1], c[2], c[3]};
+    static_assert(MatrixCoreElement<T>);
     if constexpr (std::same_as<T, float16>) {
       using Halves = Vector4<_Float16>;
       sums = __builtin_amdgcn_mfma_f32_16x16x16f16(bit_cast<Halves>(a), bit_cast<Halves>(b), sums,

@@ -165,7 +165,7 @@ class CheckFormula {
     const std::int64_t batch = at[Input::batch];
     if (!problem.q.is_present())
       return problem.scores.real<Real>(batch, at[Input::head], query, key);
-    const Stored keys = problem.stored(Side::keys);
+    const OperandRows keys = problem.stored(Side::keys);
     const RowSlot slot = keys.slot(batch, key);
     Real sum = 0;
     for (std::int64_t f = 0; f < problem.q.extent[3]; ++f) {

@@ -50,7 +50,7 @@ class SettingRules {
   }
 
   /// Checks that a sequence's n-th page is in the pool.
-  HEED_DETAIL_FUNCTION bool expect_page(const Stored& cache, Side side, std::int64_t batch,
+  HEED_DETAIL_FUNCTION bool expect_page(const OperandRows& cache, Side side, std::int64_t batch,
                                         std::int64_t n) const {
     const std::int64_t page = cache.storage.pages.integer(n, batch);
     if (page == cache.block(batch, n)) return true;
@@ -114,7 +114,7 @@ struct CheckSettings {
   HEED_DETAIL_FUNCTION void check_pages(Side side, const Region& sequence,
                                         std::int64_t thread) const {
     const int which = side == Side::keys ? 0 : 1;
-    const Stored cache{entries[which], storage[which]};
+    const OperandRows cache{entries[which], storage[which]};
     if (!cache.storage.pages.is_present()) return;
     const std::int64_t page_size = cache.entries.extent[2];
     for (std::int64_t n = sequence.keys.begin / page_size + thread;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 
 #include "heed/detail/dsl/support/config.hpp"
+#include "heed/dsl/float16.hpp"
 
 // The kernel is device code for a GPU compiler, and ordinary code for any other, which is how the
 // tests run it on a CPU. Its arrays are registers only if every loop over them is unrolled.
@@ -19,6 +21,10 @@
 #endif
 
 namespace heed::detail::gpu {
+
+/// The element types for which the architectures have matrix instructions.
+template <class T>
+concept MatrixCoreElement = std::same_as<T, float16> || std::same_as<T, bfloat16>;
 
 /// The kernel that MMA traits are sized for.
 enum class Role { prefill, decode, backward };

@@ -86,8 +86,8 @@ class NonFiniteFixUp {
     HEED_DETAIL_ROLLED
     for (int key = 0; key < tile.keys; ++key) {
       const int from_mine = key - Mma::key(opaque(arch_.lane()), 0);
-      std::uint32_t weighted_rows =
-          0;  // bit r: row r has a positive weight; bit 16 + r: a negative one
+      // Bit r says that row r has a positive weight, and bit 16 + r a negative one.
+      std::uint32_t weighted_rows = 0;
       HEED_DETAIL_UNROLL
       for (int r = 0; r < Mma::rows; ++r) {
         Real weight = 0;

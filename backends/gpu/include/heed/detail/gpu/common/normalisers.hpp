@@ -47,21 +47,24 @@ class RowSoftmax {
   using Arch = typename Mma::arch_type;
   using Real = typename Mma::Real;
   using Scores = Real[Mma::rows][Mma::keys];
+  /// Without matrix cores, a weight is always e^(score - row max), with the max subtracted first.
   static constexpr bool exact = !Mma::on_matrix_cores;
 
  public:
   static constexpr bool is_softmax = true;
   static constexpr Real masked_score = lowest<Real>;
 
-  /// Whether scores may come in multiples of `unit`. A sink is a plain score, so it rules that out.
-  /// The unit must be positive, to keep the order of scores. Its range is a cautious one, in which
-  /// neither multiplying a score by `rate` nor dividing a margin by it overflows.
+  /// Whether scores may come with a factor, `unit`, still to be applied: the softmax then folds it
+  /// into its exponent. A sink needs no such factor, so it rules that out. The unit must be
+  /// positive, to keep the order of scores. Its range is a cautious one, in which neither
+  /// multiplying a score by `rate` nor dividing a margin by it overflows.
   HEED_DETAIL_KERNEL static bool accepts_unit(const Problem& problem, Real unit) {
     constexpr Real smallest_unit = 0x1p-20;
     return !problem.sinks.is_present() && smallest_unit <= unit && unit <= 1;
   }
 
-  /// Scores come in multiples of `unit`. `start_of(r)` gives the SoftmaxStart of row r.
+  /// A true score is `unit` times the one that is passed in. `start_of(r)` gives the SoftmaxStart
+  /// of row r.
   template <class StartOf>
   HEED_DETAIL_KERNEL RowSoftmax(Arch& arch, const StartOf& start_of, Real unit)
       : arch_(arch), unit_(unit) {

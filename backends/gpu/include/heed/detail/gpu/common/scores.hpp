@@ -154,8 +154,7 @@ class ScoreFragments {
   }
 
   /// Whether the scale is left for the softmax to fold into its exponent, which saves a
-  /// multiplication
-  /// for each pair. That needs a formula in which nothing else sees the scores.
+  /// multiplication for each pair. That needs a formula in which nothing else sees the scores.
   HEED_DETAIL_KERNEL bool defers_scale() const {
     constexpr bool may = Mma::role == Role::prefill && Mma::on_matrix_cores && !given_scores &&
                          !Fused::changes_scores && !mask_reads_scores &&

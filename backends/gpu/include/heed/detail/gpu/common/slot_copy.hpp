@@ -25,7 +25,7 @@ struct CacheRows {
     return stored.real<Real>(in, head, column);
   }
 
-  Stored stored;
+  OperandRows stored;
   int batch;
   int head;
 };
@@ -42,7 +42,7 @@ struct StackedRows {
     return stored.entries.real<Real>(batch, first_head + in.block, first_query + in.row, column);
   }
 
-  Stored stored;
+  OperandRows stored;
   int batch;
   int first_head;
   int first_query;

@@ -55,6 +55,7 @@ class Sm80Arch : public Memory {
   template <class T>
   HEED_DETAIL_KERNEL static std::uint32_t pack(float low, float high) {
     std::uint32_t pair = 0;
+    static_assert(MatrixCoreElement<T>);
     if constexpr (std::same_as<T, float16>) {
       asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     } else {
@@ -93,6 +94,7 @@ class Sm80Arch : public Memory {
   template <class T>
   HEED_DETAIL_KERNEL static void mma(const std::uint32_t (&a)[4], std::uint32_t b0,
                                      std::uint32_t b1, float (&c)[4]) {
+    static_assert(MatrixCoreElement<T>);
     if constexpr (std::same_as<T, float16>) {
       asm volatile(
           "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "

@@ -140,6 +140,7 @@ class Sm90Arch : public Sm80Arch {
   template <class T, bool Transposed, int N>
   HEED_DETAIL_KERNEL static void wgmma(const std::uint32_t (&a)[4], std::uint64_t b, bool adds,
                                        float* upper, float* lower) {
+    static_assert(MatrixCoreElement<T>);
     if constexpr (std::same_as<T, float16>) {
       HEED_DETAIL_WGMMA("f16")
     } else {
