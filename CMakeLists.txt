@@ -32,6 +32,8 @@ target_link_libraries(heed PUBLIC Kokkos::kokkos Boost::headers)
 set_target_properties(
   heed
   PROPERTIES POSITION_INDEPENDENT_CODE ON
+             UNITY_BUILD ON # so that each group of files reads its headers once
+             UNITY_BUILD_MODE GROUP
              VERSION ${PROJECT_VERSION}
              SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 

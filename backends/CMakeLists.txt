@@ -2,16 +2,18 @@
 set(folders include core/include cpu/include gpu/include reference/include)
 list(TRANSFORM folders APPEND "/*.hpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${patterns})
-file(GLOB sources CONFIGURE_DEPENDS core/src/*.cpp reference/src/*/*.cpp)
+file(GLOB core CONFIGURE_DEPENDS core/src/*.cpp)
+file(GLOB_RECURSE reference CONFIGURE_DEPENDS reference/src/*.cpp)
 
 add_subdirectory(cpu)
 
 target_sources(
   heed
-  PRIVATE ${sources} $<TARGET_OBJECTS:heed_cpu>
+  PRIVATE ${core} ${reference} $<TARGET_OBJECTS:heed_cpu>
   PUBLIC FILE_SET backends TYPE HEADERS BASE_DIRS ${folders} FILES ${headers})
 target_include_directories(heed PRIVATE .)
 target_link_libraries(heed PRIVATE hwy::hwy)
+set_source_files_properties(${core} TARGET_DIRECTORY heed PROPERTIES UNITY_GROUP core)
 
 # These only put words together, and would take far longer to optimise than they ever run.
 set_source_files_properties(

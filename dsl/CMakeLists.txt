@@ -6,3 +6,4 @@ target_sources(
   heed
   PRIVATE ${sources}
   PUBLIC FILE_SET dsl TYPE HEADERS BASE_DIRS include FILES ${headers})
+set_source_files_properties(${sources} TARGET_DIRECTORY heed PROPERTIES UNITY_GROUP dsl)

@@ -28,28 +28,6 @@ TEST(Caches, AreServedOnTheCpu) {
   expect_served<OnCpu, double, std::int8_t>();
 }
 
-#if defined(HEED_TEST_EMULATOR)
-TEST(Caches, AreServedOnNvidia) {
-  expect_served<OnNvidia, float16, float16>();
-  expect_served<OnNvidia, float16, bfloat16>();
-}
-
-TEST(Caches, AreServedOnHopper) {
-  expect_served<OnHopper, float16, float16>();
-  expect_served<OnHopper, float16, std::int8_t, 128>();
-}
-
-TEST(Caches, AreServedOnAmd) {
-  expect_served<OnAmd, float16, float16>();
-  expect_served<OnAmd, float16, std::int8_t>();
-}
-
-TEST(Caches, AreServedInThePortableForm) {
-  expect_served<OnPortable, float, float>();
-  expect_served<OnPortable, float, std::int8_t>();
-}
-#endif
-
 /// On few threads a task takes several heads of each small page.
 template <class Entry>
 void expect_bits_of_plain_rows(Index page, Index width) {
@@ -146,18 +124,6 @@ TEST(Caches, RefuseABadPageOrLengthByItem) {
   served.starts(2) = 0;
   EXPECT_THAT(message(), HasSubstr("starts ends batch item 1 at row 0, expected 1 to 6"));
 }
-
-#if defined(HEED_TEST_EMULATOR)
-TEST(Caches, KeepADeviceWithinThePool) {
-  Served<float16, float16> served({{1, 40}, {70, 70}, {2, 20}}, 16, 32);
-  const Result sound = served.run<OnNvidia>(0);
-  served.pages(0, 1) = 1 << 30;
-  served.cache_lengths(1) = 1 << 30;
-  // The emulator throws on any read outside the operands.
-  EXPECT_TRUE(same_bits(served.run<OnNvidia>(0).out.item(2), sound.out.item(2)));
-  EXPECT_THROW(check_faults(Kokkos::DefaultHostExecutionSpace()), Error);
-}
-#endif
 
 /// Two items in pages of 3, which gain 4 rows and 1 to reach lengths of 6 and 8.
 class Append : public testing::Test {

@@ -1,8 +1,5 @@
-#include "backend/subjects.hpp"
-
-#if defined(HEED_TEST_EMULATOR)
-
 #include "backend/catalogue.hpp"
+#include "backend/subjects.hpp"
 #include "support/targets.hpp"
 
 namespace heed::test {
@@ -84,5 +81,3 @@ std::vector<Subject> emulated_subjects() {
 
 }  // namespace
 }  // namespace heed::test
-
-#endif

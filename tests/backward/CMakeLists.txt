@@ -6,7 +6,7 @@ if(Kokkos_ENABLE_CUDA)
 endif()
 
 add_executable(heed_backward_test ${sources})
-target_compile_options(heed_backward_test PRIVATE -O0)
+heed_compile_as_unit(heed_backward_test -O0)
 target_include_directories(heed_backward_test PRIVATE "${PROJECT_SOURCE_DIR}/examples")
 target_compile_definitions(heed_backward_test
                            PRIVATE HEED_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/../real_input/data")

@@ -3,8 +3,7 @@ if(NOT TARGET heed::benchmark)
 endif()
 
 add_executable(heed_benchmark_tests options_test.cpp sweep_test.cpp unfused_test.cpp)
-set_target_properties(heed_benchmark_tests PROPERTIES UNITY_BUILD ${HEED_TESTS_UNITY})
-target_compile_options(heed_benchmark_tests PRIVATE -O0)
+heed_compile_as_unit(heed_benchmark_tests -O0)
 target_link_libraries(heed_benchmark_tests PRIVATE heed_test_support heed::benchmark)
 add_test(NAME benchmark COMMAND heed_benchmark_tests)
 

@@ -8,10 +8,9 @@ foreach(source IN LISTS sources)
   add_test(NAME dsl.${name} COMMAND heed_dsl_${name})
 endforeach()
 
-# Optimising a sanitiser's checks takes far longer than this runs.
-if(HEED_TESTS_SANITIZED)
-  target_compile_options(heed_dsl_bounds_test PRIVATE -O0)
-endif()
+# Optimising these takes far longer than they run.
+target_compile_options(heed_dsl_bounds_test PRIVATE -O0)
+target_compile_options(heed_dsl_expression_test PRIVATE -O0)
 
 # Where the compiler may reorder sums, Heed's functions either hold their errors or do not compile.
 set(reordering -fassociative-math -fno-signed-zeros -fno-trapping-math)

@@ -1,8 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 
 add_executable(heed_hazards_test ${sources})
-target_compile_options(heed_hazards_test PRIVATE -O0 -Wno-shadow)
-set_target_properties(heed_hazards_test PROPERTIES UNITY_BUILD ${HEED_TESTS_UNITY})
+heed_compile_as_unit(heed_hazards_test -O0 -Wno-shadow)
 target_link_libraries(heed_hazards_test PRIVATE heed_test_support
                                                 $<TARGET_NAME_IF_EXISTS:heed_test_emulator>)
 

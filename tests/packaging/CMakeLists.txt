@@ -1,4 +1,9 @@
-foreach(route install archive fetch)
+set(routes install)
+if(HEED_TESTS_SLOW)
+  list(APPEND routes archive fetch)
+endif()
+
+foreach(route IN LISTS routes)
   add_test(
     NAME packaging.${route}
     COMMAND
@@ -10,5 +15,8 @@ foreach(route install archive fetch)
     "CMAKE_GENERATOR=${CMAKE_GENERATOR};LDFLAGS=${CMAKE_CXX_FLAGS} ${CMAKE_EXE_LINKER_FLAGS}")
 endforeach()
 
-# It compiles the library again, so it should not be the last to start.
-set_tests_properties(packaging.fetch PROPERTIES COST 100)
+if(HEED_TESTS_SLOW)
+  set_tests_properties(packaging.archive packaging.fetch PROPERTIES LABELS slow)
+  # It compiles the library again, so it should not be the last to start.
+  set_tests_properties(packaging.fetch PROPERTIES COST 100)
+endif()

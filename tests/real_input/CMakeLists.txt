@@ -1,6 +1,5 @@
 add_executable(heed_real_input attend_test.cpp layers_test.cpp npy_test.cpp)
-set_target_properties(heed_real_input PROPERTIES UNITY_BUILD ${HEED_TESTS_UNITY})
-target_compile_options(heed_real_input PRIVATE -O0)
+heed_compile_as_unit(heed_real_input -O0)
 target_include_directories(heed_real_input PRIVATE "${PROJECT_SOURCE_DIR}/examples")
 target_compile_definitions(
   heed_real_input PRIVATE HEED_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
