@@ -1,7 +1,5 @@
-# Optimising a sanitiser's checks takes far longer than these programs run.
-if(HEED_TESTS_SANITIZED)
-  add_compile_options(-O0)
-endif()
+# The tests' builds only check that these work, and optimising takes far longer than they run.
+add_compile_options($<$<CONFIG:Checked>:-O0>)
 
 # Each .cpp file in this folder is a program, and a test that must exit with 0.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -6,7 +6,5 @@ endif()
 add_executable(heed_example_sweep sweep.cpp)
 target_link_libraries(heed_example_sweep PRIVATE heed::benchmark)
 set_target_properties(heed_example_sweep PROPERTIES OUTPUT_NAME sweep)
-# The tests' build only checks that it works.
-target_compile_options(heed_example_sweep PRIVATE $<$<CONFIG:Checked>:-O0>)
 add_test(NAME examples.sweep
          COMMAND heed_example_sweep --batch=1 --length=100 --benchmark_min_time=0.001)
