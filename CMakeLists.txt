@@ -55,8 +55,18 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
 endif()
 include(cmake/HeedKernel.cmake)
 
+# For an example or a test that is compiled at -O0.
+function(heed_reuse_precompiled target)
+  if(TARGET heed_precompiled)
+    target_precompile_headers(${target} REUSE_FROM heed_precompiled)
+  endif()
+endfunction()
+
 if(HEED_BUILD_TESTS)
   enable_testing()
+  if(CMAKE_BUILD_TYPE STREQUAL "Checked" AND NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP)
+    add_subdirectory(tests/precompiled)
+  endif()
 endif()
 if(HEED_BUILD_EXAMPLES OR HEED_BUILD_TESTS)
   enable_language(C)

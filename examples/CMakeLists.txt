@@ -9,6 +9,7 @@ foreach(source IN LISTS sources)
   add_executable(heed_example_${name} "${source}")
   target_link_libraries(heed_example_${name} PRIVATE heed::heed)
   set_target_properties(heed_example_${name} PROPERTIES OUTPUT_NAME ${name})
+  heed_reuse_precompiled(heed_example_${name})
   add_test(NAME examples.${name} COMMAND heed_example_${name})
 endforeach()
 

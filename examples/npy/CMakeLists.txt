@@ -1,3 +1,4 @@
 add_executable(heed_example_attend attend.cpp)
 target_link_libraries(heed_example_attend PRIVATE heed::heed)
 set_target_properties(heed_example_attend PROPERTIES OUTPUT_NAME attend)
+heed_reuse_precompiled(heed_example_attend)

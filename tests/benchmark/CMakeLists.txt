@@ -4,6 +4,7 @@ endif()
 
 add_executable(heed_benchmark_tests options_test.cpp sweep_test.cpp unfused_test.cpp)
 heed_compile_as_unit(heed_benchmark_tests -O0)
+heed_reuse_precompiled(heed_benchmark_tests)
 target_link_libraries(heed_benchmark_tests PRIVATE heed_test_support heed::benchmark)
 add_test(NAME benchmark COMMAND heed_benchmark_tests)
 

@@ -29,6 +29,7 @@ else()
   target_sources(heed_device_test PRIVATE host_subjects.cpp)
   target_link_libraries(heed_device_test PRIVATE heed_cpu_stack)
   heed_compile_as_unit(heed_device_test -O0 -Wno-shadow)
+  heed_reuse_precompiled(heed_device_test)
   # Other programs run the rest on the CPU.
   set(selection --gtest_filter=Graphs.*:All/FullDevice.*)
 endif()

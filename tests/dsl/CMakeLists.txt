@@ -10,7 +10,9 @@ endforeach()
 
 # Optimising these takes far longer than they run.
 target_compile_options(heed_dsl_bounds_test PRIVATE -O0)
+heed_reuse_precompiled(heed_dsl_bounds_test)
 target_compile_options(heed_dsl_expression_test PRIVATE -O0)
+heed_reuse_precompiled(heed_dsl_expression_test)
 
 # Where the compiler may reorder sums, Heed's functions either hold their errors or do not compile.
 set(reordering -fassociative-math -fno-signed-zeros -fno-trapping-math)

@@ -5,6 +5,7 @@ target_link_libraries(heed_every_kernel_cases PUBLIC heed_test_trials)
 
 add_library(heed_cpu_stack OBJECT cpu_stack.cpp)
 target_compile_options(heed_cpu_stack PRIVATE -O0)
+heed_reuse_precompiled(heed_cpu_stack)
 target_link_libraries(heed_cpu_stack PUBLIC heed_test_trials)
 
 add_executable(heed_every_kernel_test)

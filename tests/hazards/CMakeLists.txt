@@ -2,6 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 
 add_executable(heed_hazards_test ${sources})
 heed_compile_as_unit(heed_hazards_test -O0 -Wno-shadow)
+heed_reuse_precompiled(heed_hazards_test)
 target_link_libraries(heed_hazards_test PRIVATE heed_test_support
                                                 $<TARGET_NAME_IF_EXISTS:heed_test_emulator>)
 

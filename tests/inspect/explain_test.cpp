@@ -143,7 +143,7 @@ TEST(Explain, SaysWhyBoundsAreLooseAndWhatIsSlow) {
   EXPECT_THAT(page, HasSubstr("The last axis of k has stride 1040"));
 }
 
-TEST(Explain, EstimatesWhatIsTooDearToCount) {
+TEST(Explain, EstimatesWhatIsTooExpensiveToCount) {
   // Bounds decide nothing, and a third of 2^40 pairs are kept.
   const auto coverage = [](const detail::Region&) { return detail::Coverage::partial; };
   const auto count_kept = [](const detail::Region& pairs) {
@@ -157,6 +157,7 @@ TEST(Explain, EstimatesWhatIsTooDearToCount) {
                                .coverage = coverage,
                                .count_kept = count_kept};
   tiled_mask.problem.scores = {.extent = {1, 1, 1 << 20, 1 << 20}, .rank = 2};
+  detail::complete_shape(tiled_mask.problem);
   const detail::TileCounts counts = detail::count_tiles(tiled_mask, 1 << 20);
   EXPECT_FALSE(counts.exact);
   EXPECT_EQ(counts.partial, Index{1} << 29);

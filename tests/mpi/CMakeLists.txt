@@ -1,5 +1,6 @@
 add_executable(heed_mpi_test sharded_test.cpp)
 target_compile_options(heed_mpi_test PRIVATE -O0)
+heed_reuse_precompiled(heed_mpi_test)
 target_link_libraries(heed_mpi_test PRIVATE heed_test_heap heed_test_trials heed::mpi)
 
 # The environment lets Open MPI run as root, and more ranks than there are cores.

@@ -1,5 +1,6 @@
 add_executable(heed_real_input attend_test.cpp layers_test.cpp npy_test.cpp)
 heed_compile_as_unit(heed_real_input -O0)
+heed_reuse_precompiled(heed_real_input)
 target_include_directories(heed_real_input PRIVATE "${PROJECT_SOURCE_DIR}/examples")
 target_compile_definitions(
   heed_real_input PRIVATE HEED_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"

@@ -67,12 +67,11 @@ auto tabulate(const Entry& entry, Extent... extents) {
   Kokkos::View<typename Stars<T, rank>::type, Kokkos::LayoutRight, Memory> table(
       Kokkos::view_alloc(Kokkos::WithoutInitializing, "table"), extents...);
   const auto fill = [&](T* entries) {
+    const std::array<Index, rank> ends{static_cast<Index>(extents)...};
     std::array<Index, rank> index{};
-    for (std::size_t n = 0; n < table.size(); ++n) {
-      entries[n] = convert_to<T>(std::apply(entry, index));
-      for (std::size_t axis = rank;
-           axis-- > 0 && std::cmp_equal(++index[axis], table.extent(axis));)
-        index[axis] = 0;
+    for (T* const end = entries + table.size(); entries != end; ++entries) {
+      *entries = convert_to<T>(std::apply(entry, index));
+      for (std::size_t axis = rank; axis-- > 0 && ++index[axis] == ends[axis];) index[axis] = 0;
     }
   };
   if constexpr (host_reaches<Memory::memory_space>) {
