@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "heed/detail/core/kernel_traits.hpp"
 #include "heed/detail/core/problem.hpp"
 #include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/gpu/common/head.hpp"
