@@ -62,7 +62,7 @@ class Kernel:
 
     @property
     def title(self) -> str:
-        """A short name: the attention kernel's MMA traits, or else the function that holds the body."""
+        """A short name: an attention kernel's MMA traits, or the function that holds the body."""
         if self.mma:
             return "{}: {} {} {}".format(self.role, *self.mma)
         drivers = (f"Kokkos::Impl::Parallel{kind}" for kind in PATTERNS)

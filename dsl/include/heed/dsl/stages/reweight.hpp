@@ -7,8 +7,8 @@
 namespace heed {
 namespace detail {
 
-/// A product that is 0 if the weight is, whatever the factor. Its derivative there is still the factor,
-/// so that an earlier stage's factor can be learned from 0.
+/// A product that is 0 if the weight is, whatever the factor. Its derivative there is still the
+/// factor, so that an earlier stage's factor can be learned from 0.
 struct Weighted : Multiply {
   static constexpr const char* name = "weighted";
 

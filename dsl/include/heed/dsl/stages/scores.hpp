@@ -19,7 +19,8 @@ template <class Setting>
 inline constexpr int head_dim_limit_of = 0;
 template <int HeadDim>
 inline constexpr int
-    head_dim_limit_of<Setting<Setter::head_dim_limit, std::integral_constant<int, HeadDim>>> = HeadDim;
+    head_dim_limit_of<Setting<Setter::head_dim_limit, std::integral_constant<int, HeadDim>>> =
+        HeadDim;
 
 /// The scores of `First` with `Keys`, or `First` itself if `Keys` is absent.
 template <class First, class Keys, class... Settings>
@@ -113,9 +114,9 @@ class ScoreSource {
     return with_counts<Setter::query_lengths>(counts);
   }
 
-  /// For a batch with no padding. Q, the output and lse then have one sequence, which holds the queries
-  /// of every sequence of K and V in turn: those of sequence b are the rows from `starts(b)` up to
-  /// `starts(b + 1)`.
+  /// For a batch with no padding. Q, the output and lse then have one sequence, which holds the
+  /// queries of every sequence of K and V in turn: those of sequence b are the rows from
+  /// `starts(b)` up to `starts(b + 1)`.
   template <class View>
   [[nodiscard]] auto ragged([[maybe_unused]] const View& starts) const {
     if constexpr (computes_scores) {

@@ -132,9 +132,10 @@ consteval bool may_differentiate() {
 }
 
 template <class Space, class Argument, class Out, class DOut, class DLse>
-void dispatch_backward([[maybe_unused]] const Space& space, [[maybe_unused]] const Argument& pipeline,
-                       [[maybe_unused]] const Out& out, [[maybe_unused]] const DOut& d_out,
-                       [[maybe_unused]] const DLse& d_lse, [[maybe_unused]] Workspace* workspace) {
+void dispatch_backward([[maybe_unused]] const Space& space,
+                       [[maybe_unused]] const Argument& pipeline, [[maybe_unused]] const Out& out,
+                       [[maybe_unused]] const DOut& d_out, [[maybe_unused]] const DLse& d_lse,
+                       [[maybe_unused]] Workspace* workspace) {
   if constexpr (may_differentiate<Space, Argument, Out, DOut, DLse>()) {
     backward_on(BackEndOf<Space>{space}, pipeline_of(pipeline), out, array_of(d_out),
                 array_of(d_lse), workspace);

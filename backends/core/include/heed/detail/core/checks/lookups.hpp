@@ -31,8 +31,8 @@ void try_each_pair(const Fused& fused, const Region& region) {
   }
 }
 
-/// Throws OutOfRangeError. If the tables are `Readable` it finds every out-of-range look-up, except those that
-/// depend on the score, which only a back end can work out.
+/// Throws OutOfRangeError. If the tables are `Readable` it finds every out-of-range look-up, except
+/// those that depend on the score, which only a back end can work out.
 template <bool Readable, class Fused>
 void check_lookups(const Batch& sequences, Fused fused) {
   using Real = typename Fused::Real;
