@@ -137,6 +137,9 @@ struct Batch {
     region.heads = {head, head + 1};
     return region;
   }
+
+  /// The batch without the rest of its job, for another job to copy.
+  const Batch& as_batch() const { return *this; }
 };
 
 }  // namespace heed::detail

@@ -94,7 +94,7 @@ void copy_operand(const Space& space, Problem& problem, Side side, const Transfo
   Array copy = packed_array<T>(nullptr, {original.sequences(), original.entries.extent[1],
                                          original.rows(), original.entries.extent[3]});
   copy.data = lease.take<T>(space, copy.size());
-  const OperandJob job{problem, side, original.entries, copy};
+  const OperandJob job{problem.as_batch(), side, original.entries, copy};
   if (has_transforms<Transforms> && original.storage.is_transformed) {
     transform_operand<Real>(space, job, NoTransform{}, original.storage);
   } else {

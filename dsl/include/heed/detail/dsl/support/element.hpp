@@ -103,6 +103,7 @@ using CacheTypes = decltype(FloatingTypes{} + TypeList<std::int8_t>{});
 /// A row of the table, by its number. It is a whole word because ptxas keeps a byte of a kernel's
 /// arguments in a register throughout, and Hopper's prefill kernel has none to spare.
 enum class Element : std::uint32_t {
+  first = 0,
   /// Of a type with no row, such as long double. Only `lookup` takes such a View, and it knows the
   /// type.
   unlisted = std::tuple_size_v<decltype(element_table)>

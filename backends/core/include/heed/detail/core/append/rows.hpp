@@ -81,7 +81,7 @@ auto prepare_append(const BackEnd& back_end, AppendJob job, const Transforms& tr
   if constexpr (has_transforms<Transforms>) {
     const Array copy =
         packed_array(lease.take<Real>(back_end.space, job.rows.size()), job.rows.extent);
-    back_end.template transform<Real>({job, Side::queries, job.rows, copy}, transforms);
+    back_end.template transform<Real>({job.as_batch(), Side::queries, job.rows, copy}, transforms);
     job.rows = copy;
   }
   return AppendRows<Real, Check>{job, largest_entry, back_end.check(job, transforms, lease)};

@@ -170,7 +170,7 @@ class BackwardPass {
       add_by_position(back_end_.space,
                       {problem_, side, gradient, transforms.gradient, buffers_.unscale});
     } else if constexpr (has_transforms<Transforms>) {
-      OperandJob job{problem_, side, gradient, gradient};
+      OperandJob job{problem_.as_batch(), side, gradient, gradient};
       job.key_starts = {};  // left padding goes through too, which decides the signs of its zeros
       back_end_.template transform<Real>(job, transforms.transposed());
     }

@@ -74,7 +74,7 @@ class SettingRules {
 /// sequence.
 struct CheckSettings {
   explicit CheckSettings(const Problem& call)
-      : sequences(call),
+      : sequences(call.as_batch()),
         entries{call.k, call.v},
         storage{call.stored(Side::keys).storage, call.stored(Side::values).storage},
         rules(call, "Scores", "key_offset"),
@@ -82,7 +82,7 @@ struct CheckSettings {
         query_offsets(culprit_named("Scores", "query_offset")) {}
 
   explicit CheckSettings(const OperandJob& job)
-      : sequences(job),
+      : sequences(job.as_batch()),
         rules(job, "run", "offset"),
         query_offsets(culprit_named("run", "offset")) {}
 
