@@ -34,8 +34,8 @@ Array transformed_queries([[maybe_unused]] const BackEnd& back_end, const Proble
     using Held = std::conditional_t<BackEnd::widens_operands, AccumulatorOf<T>, T>;
     const Array copy =
         packed_array(lease.take<Held>(back_end.space, problem.q.size()), problem.q.extent);
-    back_end.template transform<AccumulatorOf<T>>({problem, Side::queries, problem.q, copy},
-                                                  transforms);
+    back_end.template transform<AccumulatorOf<T>>(
+        {problem.as_batch(), Side::queries, problem.q, copy}, transforms);
     return copy;
   } else {
     return problem.q;
