@@ -76,8 +76,8 @@ void clear_unused_rows(const Context<Real>& context, Region task, Range rows) {
   task.queries = {task.queries.within(rows).end, rows.end};
   fill_output(context, task, {0, problem.out.extent[3]}, Real{0});
   for (std::int64_t row = task.queries.begin; row < task.queries.end; ++row) {
-    problem.write_statistics(task.batches.begin, task.heads.begin, row, -largest_finite<Real>,
-                             Real{0});
+    problem.template write_statistics<Real>(task.batches.begin, task.heads.begin, row,
+                                            -largest_finite<Real>, Real{0});
   }
 }
 

@@ -76,8 +76,8 @@ class DecodeResults {
     const std::int64_t query = pairs.queries.begin + row % pairs.queries.size();
     context_.ops.store({values, 0}, matrix_of(context_.problem.out, pairs.batches.begin, head,
                                               {query, query + 1}, {0, head_dim_}));
-    context_.problem.write_statistics(pairs.batches.begin, head, query, double{row_max},
-                                      double{row_sum});
+    context_.problem.template write_statistics<Real>(pairs.batches.begin, head, query,
+                                                     double{row_max}, double{row_sum});
   }
 
   const Context<Real>& context_;

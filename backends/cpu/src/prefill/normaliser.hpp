@@ -60,9 +60,9 @@ class Normaliser {
     const Region& pairs = task_.pairs;
     for (std::int64_t row = 0; row < pairs.queries.size(); ++row) {
       const SoftmaxState<Real> sums = state(row / task_.block_rows, row % task_.block_rows);
-      context_.problem.write_statistics(pairs.batches.begin, pairs.heads.begin,
-                                        pairs.queries.begin + row, double{*sums.row_max},
-                                        double{*sums.row_sum} / weight_scale_);
+      context_.problem.template write_statistics<Real>(
+          pairs.batches.begin, pairs.heads.begin, pairs.queries.begin + row, double{*sums.row_max},
+          double{*sums.row_sum} / weight_scale_);
     }
   }
 

@@ -68,15 +68,16 @@ struct Problem : Batch {
   }
 
   /// Records a row's softmax wherever it is wanted. A row with no weight has a `row_sum` of 0.
-  template <class Real>
+  /// `Real` is the accumulation type, which `max_and_sum` holds. The lse is computed in `Wide`.
+  template <class Real, class Wide>
   HEED_DETAIL_FUNCTION void write_statistics(std::int64_t batch, std::int64_t head,
-                                             std::int64_t row, Real row_max, Real row_sum) const {
+                                             std::int64_t row, Wide row_max, Wide row_sum) const {
     if (max_and_sum.is_present()) {
-      *static_cast<Real*>(max_and_sum.at(batch, head, row, 0)) = row_max;
-      *static_cast<Real*>(max_and_sum.at(batch, head, row, 1)) = row_sum;
+      *static_cast<Real*>(max_and_sum.at(batch, head, row, 0)) = static_cast<Real>(row_max);
+      *static_cast<Real*>(max_and_sum.at(batch, head, row, 1)) = static_cast<Real>(row_sum);
     }
     if (lse.is_present())
-      lse.set_real(0, batch, head, row, row_sum == 0 ? lowest<Real> : row_max + std::log(row_sum));
+      lse.set_real(0, batch, head, row, row_sum == 0 ? lowest<Wide> : row_max + std::log(row_sum));
   }
 };
 

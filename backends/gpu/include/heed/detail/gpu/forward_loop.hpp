@@ -239,9 +239,9 @@ class Forward {
     for (int r = 0; r < Mma::rows; ++r) {
       if (scores_.row(r) >= task_.rows) continue;
       const bool in_use = scores_.row(r) < scores_.rows_in_use();
-      problem_.write_statistics(task_.pairs.batches.begin, output_head(), query(r),
-                                in_use ? softmax.row_max(r) : -largest_finite<Real>,
-                                in_use ? softmax.sum_relative_to_max(r) : 0);
+      problem_.template write_statistics<Real>(task_.pairs.batches.begin, output_head(), query(r),
+                                               in_use ? softmax.row_max(r) : -largest_finite<Real>,
+                                               in_use ? softmax.sum_relative_to_max(r) : 0);
     }
   }
 

@@ -33,7 +33,8 @@ KOKKOS_FUNCTION void combine_partials(const Member& team, const Partials<Real>& 
   });
   team.team_barrier();
   in_one_lane(team, [&] {
-    problem.write_statistics(batch, head, row, partials.row_max(), partials.row_sum());
+    problem.template write_statistics<Real>(batch, head, row, partials.row_max(),
+                                            partials.row_sum());
   });
 }
 
