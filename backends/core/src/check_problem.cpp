@@ -219,6 +219,11 @@ void check_table(const CheckScope& scope, const TableInfo& table) {
       case TableAxis::heads:
         match(scope.batch.heads(), "head");
         break;
+      case TableAxis::heads_or_kv_heads:
+        match(table.array.extent[axis] == scope.batch.kv_heads() ? scope.batch.kv_heads()
+                                                                 : scope.batch.heads(),
+              "head or KV head");
+        break;
       case TableAxis::queries:
         match(scope.batch.queries(), "query");
         break;
@@ -242,9 +247,10 @@ void check_table(const CheckScope& scope, const TableInfo& table) {
                  ("one for each " + why + (table.broadcasts ? ", or one for all" : "")).c_str());
   }
   expect_apart(scope, table.stage, table.name, table.array);
-  const bool of_vectors =
-      table.axes[3] == TableAxis::key_features || table.axes[3] == TableAxis::value_features;
-  if (!scope.readable && !of_vectors && table.array.size() == 0) {
+  const bool has_lines = table.axes[1] == TableAxis::heads_or_kv_heads ||
+                         table.axes[3] == TableAxis::key_features ||
+                         table.axes[3] == TableAxis::value_features;  // which may be empty
+  if (!scope.readable && !has_lines && table.array.size() == 0) {
     for_each_region(scope.batch, false, [&](const Region&) {
       fail(table.stage,
            {table.name, " has shape ", shape_text(table.array), ", expected an entry to read"});

@@ -29,6 +29,7 @@
 #include "heed/dsl/variants/relative_bias.hpp"
 #include "heed/dsl/variants/relative_vectors.hpp"
 #include "heed/dsl/variants/rope.hpp"
+#include "heed/dsl/variants/selected_keys.hpp"
 #include "heed/dsl/variants/sliding_window.hpp"
 #include "heed/dsl/variants/soft_cap.hpp"
 #include "heed/explain.hpp"

@@ -63,7 +63,7 @@ void BackwardKernel<Real>::work(void* memory) {
   BackwardWorker<Real> worker(context, gradients_, derivative_, scratch);
   AccumulationOrder order(tasks, gradients_, progress_, workers_, scratch);
   for (std::int64_t task = next_task_++; task < plan_.tasks; task = next_task_++) {
-    Region pairs = tasks[task];
+    Region pairs = tasks(task);
     order.start(task, pairs);
     pairs.queries = problem_.sequence(pairs.batches.begin).queries.within(pairs.queries);
     if (!pairs.queries.empty()) worker.run(pairs, order);

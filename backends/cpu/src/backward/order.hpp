@@ -23,7 +23,7 @@ class BackwardTasks {
       : problem_(problem), plan_(plan), interleaved_(gradients.shares_rows() ? 1 : workers) {}
 
   /// The task's region, including query rows past the sequence's length.
-  Region operator[](std::int64_t task) const {
+  Region operator()(std::int64_t task) const {
     const std::int64_t group_heads = problem_.heads() / problem_.kv_heads();
     const std::int64_t turns = group_heads * plan_.tasks_per_head;
     const std::int64_t first = task / (interleaved_ * turns) * interleaved_;
@@ -51,7 +51,7 @@ class BackwardTasks {
 class AccumulationOrder {
  public:
   template <class Real>
-  AccumulationOrder(const BackwardTasks& tasks, const Gradients& gradients, std::int64_t* progress,
+  AccumulationOrder(FunctionRef<Region(std::int64_t)> tasks, const Gradients& gradients, std::int64_t* progress,
                     int workers, Scratch<Real>& scratch)
       : tasks_(tasks),
         gradients_(gradients),
@@ -69,7 +69,7 @@ class AccumulationOrder {
         gradients_.of(Side::keys).is_present() || gradients_.of(Side::values).is_present();
     for (std::int64_t other = oldest_; other < task; ++other) {
       if (reached(other) == finished) continue;
-      const Region theirs = tasks_[other];
+      const Region theirs = tasks_(other);
       const bool same_sequence = theirs.batches == mine.batches;
       if (gradients_.shares_rows() && !theirs.queries.within(mine.queries).empty() &&
           (same_sequence || gradients_.sequences_share_rows) &&
@@ -102,7 +102,7 @@ class AccumulationOrder {
     while (reached(task) < key) std::this_thread::yield();
   }
 
-  const BackwardTasks& tasks_;
+  FunctionRef<Region(std::int64_t)> tasks_;
   const Gradients& gradients_;
   std::int64_t* progress_;
   std::int64_t* predecessors_;  ///< unfinished earlier tasks with the same K and V

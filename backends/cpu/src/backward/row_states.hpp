@@ -13,6 +13,35 @@
 
 namespace heed::detail::cpu {
 
+/// Computes the dot product dO·O of a row.
+template <class Real>
+class OutputProducts {
+ public:
+  OutputProducts(const TileOps<Real>& ops, Scratch<Real>& scratch)
+      : ops_(ops), buffers_(scratch.take_spread(2, chunk)) {}
+
+  /// `row` counts from the region's first query.
+  Real of(const Problem& problem, const Gradients& gradients, const Region& pairs,
+          std::int64_t row) const {
+    const Array& out = problem.out;
+    Real sum = 0;
+    for (std::int64_t first = 0; first < out.extent[3]; first += chunk) {
+      const Range columns{first, std::min(first + chunk, out.extent[3])};
+      ops_.load(query_rows(out, pairs, columns).row(row), buffers_);
+      ops_.load(query_rows(gradients.d_out, pairs, columns).row(row), buffers_.from(1));
+      sum += ops_.weighted_sum(buffers_[0], buffers_[1], columns.size());
+    }
+    return sum;
+  }
+
+ private:
+  /// Columns loaded at a time. A row of O is as long as the keys if the pipeline stops at weights.
+  static constexpr std::int64_t chunk = 512;
+
+  const TileOps<Real>& ops_;
+  Rows<Real> buffers_;
+};
+
 /// What the softmax's backward pass needs for each query row of a task (see RowState): the row max
 /// and factor that recompute P, and delta = dO·O. Each is an array that lies along the lanes.
 template <class Real>
@@ -26,7 +55,7 @@ class RowStates {
         states_(scratch.take(
             state_rows,
             round_up(context.plan.task_blocks * context.plan.block_rows, widest_vector))),
-        buffers_(scratch.take_spread(2, chunk)),
+        products_(context.ops, scratch),
         normaliser_(context, scratch, task) {}
 
   const Real* row_max(const ScorePanel<Real>& panel) const { return states_[0] + first_row(panel); }
@@ -43,7 +72,7 @@ class RowStates {
     std::fill(states_[0], states_[state_rows], Real{0});
     for (std::int64_t row = 0; row < rows; ++row) {
       set(row, RowState<Real>::of(problem, gradients_, pairs.batches.begin, pairs.heads.begin,
-                                  pairs.queries.begin + row, product(row)));
+                                  pairs.queries.begin + row, products_.of(problem, gradients_, pairs, row)));
     }
     if (std::any_of(states_[0], states_[0] + rows, RowState<Real>::is_coarse)) {
       for (std::int64_t block = 0; block < task_.blocks(); ++block) normaliser_.start(block, 0);
@@ -62,8 +91,6 @@ class RowStates {
 
  private:
   static constexpr std::int64_t state_rows = 3;
-  /// Columns loaded at a time. A row of O is as long as the keys if the pipeline stops at weights.
-  static constexpr std::int64_t chunk = 512;
 
   std::int64_t first_row(const ScorePanel<Real>& panel) const {
     return panel.pairs.queries.begin - task_.pairs.queries.begin;
@@ -79,25 +106,11 @@ class RowStates {
     states_[2][row] = state.delta;
   }
 
-  /// The dot product dO·O of one row.
-  Real product(std::int64_t row) const {
-    const Array& out = context_.problem.out;
-    Real sum = 0;
-    for (std::int64_t first = 0; first < out.extent[3]; first += chunk) {
-      const Range columns{first, std::min(first + chunk, out.extent[3])};
-      context_.ops.load(query_rows(out, task_.pairs, columns).row(row), buffers_);
-      context_.ops.load(query_rows(gradients_.d_out, task_.pairs, columns).row(row),
-                        buffers_.from(1));
-      sum += context_.ops.weighted_sum(buffers_[0], buffers_[1], columns.size());
-    }
-    return sum;
-  }
-
   const Context<Real>& context_;
   const Gradients& gradients_;
   const Task& task_;
   Rows<Real> states_;
-  Rows<Real> buffers_;
+  OutputProducts<Real> products_;
   Normaliser<Real> normaliser_;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include "cpu/src/common/matrix.hpp"
@@ -31,14 +32,25 @@ class Prefetcher {
     next_ = std::min(next_, index);
   }
 
+  /// The same for rows that may lie anywhere. The list must last until it is replaced.
+  void set(Slot slot, std::span<const char* const> rows, std::int64_t row_bytes) {
+    const auto index = static_cast<std::size_t>(slot);
+    queue_[index] = {nullptr, std::ssize(rows), row_bytes, 0, rows.data()};
+    next_ = std::min(next_, index);
+  }
+
+  /// Makes `advance` fetch this many times as much as usual.
+  void set_rate(std::int64_t times) { bytes_per_advance_ = times * usual_bytes; }
+
   /// Prefetches a few more cache lines: few enough that they do not fill the core's miss queue.
   void advance() {
-    for (std::int64_t asked = 0; asked < bytes_per_advance && !is_idle();) {
+    for (std::int64_t asked = 0; asked < bytes_per_advance_ && !is_idle();) {
       Runs& runs = queue_[next_];
       if (runs.count == 0) {
         ++next_;
         continue;
       }
+      if (runs.list != nullptr) runs.first = *runs.list++;
       for (std::int64_t at = 0; at < runs.bytes; at += cache_line)
         __builtin_prefetch(runs.first + at, 0, prefetch_to_l2);
       asked += runs.bytes;
@@ -47,16 +59,18 @@ class Prefetcher {
   }
 
  private:
-  static constexpr std::int64_t bytes_per_advance = 8 * cache_line;
+  static constexpr std::int64_t usual_bytes = 8 * cache_line;
 
   struct Runs {
     const char* first;
     std::int64_t count;
     std::int64_t bytes;
     std::int64_t stride;
+    const char* const* list = nullptr;  ///< if the runs are not evenly spaced
   };
 
   std::array<Runs, 4> queue_{};
+  std::int64_t bytes_per_advance_ = usual_bytes;
   std::size_t next_ = queue_.size();
 };
 

@@ -218,7 +218,8 @@ DummyShape dummy_shape(const std::vector<const TableInfo*>& tables, const DrawOp
       const std::int64_t extent = table->array.extent[axis];
       const TableAxis matches = table->axes[axis];
       if (matches == TableAxis::batches) shape.batches = extent;
-      if (matches == TableAxis::heads) shape.heads = extent;
+      if (matches == TableAxis::heads || matches == TableAxis::heads_or_kv_heads)
+        shape.heads = extent;
       if (matches == TableAxis::queries && tokens == 0) shape.queries = extent;
       if (matches == TableAxis::keys && tokens == 0) shape.keys = extent;
       if (matches == TableAxis::key_features) shape.head_dim = extent;

@@ -4,9 +4,12 @@
 // and to read tables in more ways than `lookup`. The built-in stages use nothing else.
 
 #include <concepts>
+#include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "heed/detail/dsl/ops/confine.hpp"
+#include "heed/detail/dsl/ops/key_list.hpp"
 #include "heed/detail/dsl/ops/projection.hpp"
 #include "heed/detail/dsl/ops/vector_table.hpp"
 #include "heed/detail/dsl/stages/value_term.hpp"
@@ -50,6 +53,23 @@ template <detail::Condition Condition>
 auto for_positions_below(const char* stage, const char* limit, std::int64_t end,
                          const Condition& condition) {
   return detail::operation<bool, bool>(detail::Confine{stage, limit, end}, condition);
+}
+
+/// A mask that keeps the keys on each query's list. `lists` is a `named_table` of integers, indexed
+/// (batch, head or KV head, query, entry), where any of the first three may have extent 1. An entry
+/// names `block` rows of K, or if it is negative, none. Kernels visit only those rows.
+template <detail::IntegerView<4> View>
+[[nodiscard]] auto ListedKeys(const detail::Lookup<View>& lists, std::int64_t block) {
+  using namespace placeholders;
+  using detail::tree_of;
+  using enum TableAxis;
+  const char* const stage = lists.info.stage;
+  checked_count(stage, "the length of a list", lists.info.array.extent[3], 0);
+  detail::ListLookup<View> op{lists.broadcast(), checked_count(stage, "block", block, 1)};
+  std::ranges::copy(std::array{batches, heads_or_kv_heads, queries, any}, op.info.axes);
+  return detail::make_stage<detail::StageKind::mask>(
+      stage, detail::make_node<bool>(op, tree_of(batch), tree_of(head), tree_of(q_index),
+                                     tree_of(k_index)));
 }
 
 // The next two read a `named_table` of vectors: (rows, features), or that for each head, with the

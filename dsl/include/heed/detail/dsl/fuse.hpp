@@ -5,6 +5,7 @@
 #include <boost/hana/fold_left.hpp>
 #include <concepts>
 
+#include "heed/detail/dsl/ops/key_list.hpp"
 #include "heed/detail/dsl/pipeline.hpp"
 #include "heed/detail/dsl/stages/operand.hpp"
 #include "heed/detail/dsl/transforms.hpp"
@@ -104,9 +105,17 @@ struct FuseStage {
 };
 
 /// The formula points into the pipeline, which must outlive it.
-template <class Real, class... Stages>
+template <class Real, class Turn = FuseStage, class... Stages>
 auto fuse(const Pipeline<Stages...>& pipeline) {
-  return hana::fold_left(pipeline.stages, PlainFormula<Real>{}, FuseStage{});
+  auto fused = hana::fold_left(pipeline.stages, PlainFormula<Real>{}, Turn{});
+  if constexpr (reads_list<decltype(fused.mask)>) {
+    const std::int64_t heads = array_of(hana::at_c<0>(pipeline.stages).queries()).extent[1];
+    for_each_listed(fused.mask, [heads](Listed& lists) {
+      lists.heads_per_list = static_cast<std::int32_t>(
+          max<std::int64_t>(heads / max<std::int64_t>(lists.indices.extent[1], 1), 1));
+    });
+  }
+  return fused;
 }
 
 }  // namespace heed::detail

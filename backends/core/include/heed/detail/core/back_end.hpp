@@ -11,6 +11,7 @@
 //   check(operand_job, transforms, lease)  the same for an operand that runs alone
 //   check(append_job, transforms, lease)   returns the check that the kernel of `append` makes
 //
+//   sort_lists(problem, mask, lease)       as key_lists.hpp describes
 //   run<Traits, HeadDimLimit>(problem, formula, lease)
 //   backward<Traits, HeadDimLimit>(problem, gradients, formula, derivative, lease)
 //   transform<Real>(operand_job, transforms)

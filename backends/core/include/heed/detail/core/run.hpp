@@ -53,6 +53,8 @@ void prepare_formula(const BackEnd& back_end, const Problem& problem, Fused& fus
                        products_runner<Traits, HeadDimLimit>(back_end, lease));
   }
   attach_min_max_trees(back_end.space, fused.mask, lease);
+  if constexpr (reads_list<typename Fused::mask_type>)
+    back_end.sort_lists(problem, fused.mask, lease);
   back_end.template check<T>(problem, fused, lease);
 }
 

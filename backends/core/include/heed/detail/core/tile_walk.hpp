@@ -13,11 +13,14 @@ namespace heed::detail {
 /// `partial` means that the bounds cannot tell.
 enum class Coverage { empty, partial, full };
 
-template <class Real, class Mask>
-HEED_DETAIL_FUNCTION Coverage coverage_of(const Mask& mask, const Region& region) {
-  const Interval<bool> kept = bounds_of(mask, region.box<Real>());
+HEED_DETAIL_FUNCTION Coverage coverage_from(Interval<bool> kept) {
   if (kept.lo) return Coverage::full;
   return kept.hi ? Coverage::partial : Coverage::empty;
+}
+
+template <class Real, class Mask>
+HEED_DETAIL_FUNCTION Coverage coverage_of(const Mask& mask, const Region& region) {
+  return coverage_from(bounds_of(mask, region.box<Real>()));
 }
 
 /// A tile's keys, and what is known of the mask on it. Past the last tile, it is empty.

@@ -9,11 +9,13 @@
 #include "heed/detail/core/append/rows.hpp"
 #include "heed/detail/core/back_end.hpp"
 #include "heed/detail/core/kernel_traits.hpp"
+#include "heed/detail/core/key_lists.hpp"
 #include "heed/detail/core/min_max_trees.hpp"
 #include "heed/detail/cpu/backward_kernel.hpp"
 #include "heed/detail/cpu/decode_kernel.hpp"
 #include "heed/detail/cpu/derivative.hpp"
 #include "heed/detail/cpu/formula_functions.hpp"
+#include "heed/detail/cpu/gather_kernel.hpp"
 #include "heed/detail/cpu/lookup_check.hpp"
 #include "heed/detail/cpu/operand_kernel.hpp"
 #include "heed/detail/cpu/prefill_kernel.hpp"
@@ -68,7 +70,25 @@ struct BackEnd {
     return {};
   }
 
+  template <class Mask>
+  void sort_lists(const Problem& problem, Mask& mask, WorkspaceLease& lease) const {
+    sort_lists_on_host(space, problem, mask, lease);
+  }
+
   template <class Traits, int, class Fused>
+    requires gathers<Fused, Traits>
+  void run(const Problem& problem, const Fused& fused, WorkspaceLease&) const {
+    using Real = typename Fused::Real;
+    static const std::string label = "heed::gather";
+    with_gathering(space, problem, fused, [&](Gathering<Real>& gathering) {
+      gathering.functions.between_tasks = between_tasks;
+      GatherKernel<Real> kernel(problem, gathering, space.concurrency());
+      launch(label, space, kernel);
+    });
+  }
+
+  template <class Traits, int, class Fused>
+    requires(!gathers<Fused, Traits>)
   void run(const Problem& problem, Fused fused, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     using Score = typename Fused::score_type;
@@ -108,13 +128,31 @@ struct BackEnd {
   }
 
   template <class Traits, int, class Fused, class Derived>
+    requires gathers<Fused, Traits>
+  void backward(const Problem& problem, const Gradients& gradients, const Fused& fused,
+                const Derived& derived, WorkspaceLease& lease) const {
+    using Real = typename Fused::Real;
+    static const std::string label = "heed::gather_backward";
+    with_gathering(space, problem, fused, [&](const Gathering<Real>& gathering) {
+      with_derivative<Lanes::gathered, Real>(
+          derived, [&](const DerivativeFunctions<Real>& derivative) {
+            GatherBackwardKernel<Real> kernel(problem, gradients, gathering, derivative,
+                                              space.concurrency());
+            kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));
+            launch(label, space, kernel);
+          });
+    });
+  }
+
+  template <class Traits, int, class Fused, class Derived>
+    requires(!gathers<Fused, Traits>)
   void backward(const Problem& problem, const Gradients& gradients, const Fused& fused,
                 const Derived& derived, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
     static const std::string label = "heed::backward";
     with_functions<Lanes::queries, Space>(
         {space, problem, &lease}, fused, [&](const FormulaFunctions<Real>& functions) {
-          with_derivative<Real>(derived, [&](const DerivativeFunctions<Real>& derivative) {
+          with_derivative<Lanes::queries, Real>(derived, [&](const DerivativeFunctions<Real>& derivative) {
             BackwardKernel<Real> kernel(problem, gradients, functions, derivative,
                                         space.concurrency());
             kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));

@@ -33,26 +33,26 @@ void add_line(const void* untyped_read, const Region& line, const Real* terms, c
   run.end(read.sums);
 }
 
-template <class Real, class Tree>
+template <Lanes Axis, class Real, class Tree>
 TileFunction<Real> unless_one([[maybe_unused]] const Tree& tree) {
   if constexpr (std::same_as<Tree, One> || std::same_as<Tree, Absent>) {
     return {};
   } else {
-    return tile_function<Lanes::queries, Real>(tree);
+    return tile_function<Axis, Real>(tree);
   }
 }
 
 /// Calls `use` with the DerivativeFunctions of `derived`, which are valid only during that call.
-template <class Real, class Derived, class Use>
+template <Lanes Axis, class Real, class Derived, class Use>
 void with_derivative(const Derived& derived, const Use& use) {
   std::array<TableFunction<Real>, Derived::table_count> tables;
   for_each_read(derived.tables, [&]<class Read>(const Read& read, std::size_t index) {
     tables[index] = {Read::flow, dependence_of<decltype(read.entry)>(),
-                     unless_one<Real>(read.factor), read.sums.wanted() ? &read : nullptr,
+                     unless_one<Axis, Real>(read.factor), read.sums.wanted() ? &read : nullptr,
                      add_line<Real, Read>};
   });
-  use(DerivativeFunctions<Real>{unless_one<Real>(derived.of_score),
-                                unless_one<Real>(derived.d_weight), tables});
+  use(DerivativeFunctions<Real>{unless_one<Axis, Real>(derived.of_score),
+                                unless_one<Axis, Real>(derived.d_weight), tables});
 }
 
 }  // namespace heed::detail::cpu

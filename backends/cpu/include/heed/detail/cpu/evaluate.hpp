@@ -45,7 +45,7 @@ void evaluate_cells(const Tree& tree, const SubTile<Real>& shared_sub_tile) {
   };
 
   // The inner loop runs along the keys, the longer axis.
-  if constexpr (Axis == Lanes::queries) {
+  if constexpr (Axis != Lanes::keys) {
     for (std::int64_t first = 0; first < lanes; first += vector) {
 #ifndef __NVCC__  // which warns of this pragma
 #pragma GCC unroll 2

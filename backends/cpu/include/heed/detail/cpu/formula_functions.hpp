@@ -2,9 +2,11 @@
 
 // From a formula to the functions that the CPU's kernels call.
 
+#include "heed/detail/core/gather.hpp"
 #include "heed/detail/core/tile_walk.hpp"
 #include "heed/detail/cpu/distance_memo.hpp"
 #include "heed/detail/cpu/evaluate.hpp"
+#include "heed/detail/cpu/gather_kernel.hpp"
 #include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/cpu/row_transforms.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
@@ -55,6 +57,23 @@ void with_functions(DistanceMemos<Axis, Space> memos, const Fused& fused, const 
     functions.value_row_bounds = value_row_bounds;
   }
   use(functions);
+}
+
+/// The same for a formula that gathers.
+template <class Space, class Fused, class Use>
+void with_gathering(const Space& space, const Problem& problem, const Fused& fused,
+                    const Use& use) {
+  using Real = typename Fused::Real;
+  KeyLists lists{};
+  const auto driven = with_driver(fused, lists);
+  const auto coverage = [&](const Region& region, Interval<bool> listed) {
+    return coverage_given<Real>(driven.mask, region, listed);
+  };
+  with_functions<Lanes::gathered, Space>({space, problem, nullptr}, driven,
+                                         [&](FormulaFunctions<Real>& functions) {
+                                           Gathering<Real> gathering{functions, lists, coverage};
+                                           use(gathering);
+                                         });
 }
 
 }  // namespace heed::detail::cpu

@@ -26,12 +26,24 @@ struct Cell {
   Real score;
 };
 
+/// The inputs at a pair that is some queries and some keys further on.
+template <class Real>
+Point<Real> moved(Point<Real> at, int queries, int keys) {
+  at[Input::q_pos] += queries;
+  at[Input::q_index] += queries;
+  at[Input::k_pos] += keys;
+  at[Input::k_index] += keys;
+  return at;
+}
+
 /// Maps a tile's lines and lanes to the inputs (positions, indices, head) of each pair.
 template <class Real, Lanes Axis>
 class Grid {
  public:
   static constexpr Dependence along_lanes =
       Axis == Lanes::queries ? Dependence::query : Dependence::key;
+  template <class Tree>
+  static constexpr Dependence dependence = dependence_of<Tree>();
 
   Grid(const Region& region, Isa of_machine)
       : isa(of_machine),
@@ -41,14 +53,7 @@ class Grid {
         origin_(region.point<Real>(region.queries.begin, region.keys.begin)) {}
 
   Point<Real> point(int line, int lane) const {
-    const int query = Axis == Lanes::queries ? lane : line;
-    const int key = Axis == Lanes::queries ? line : lane;
-    Point<Real> at = origin_;
-    at[Input::q_pos] += query;
-    at[Input::q_index] += query;
-    at[Input::k_pos] += key;
-    at[Input::k_index] += key;
-    return at;
+    return Axis == Lanes::queries ? moved(origin_, lane, line) : moved(origin_, line, lane);
   }
 
   Box<Real> box() const { return region_.box<Real>(); }
@@ -60,6 +65,46 @@ class Grid {
  private:
   Region region_;
   Point<Real> origin_;
+};
+
+/// The same for a GatheredTile. Its heads vary with its queries, and its distances have no pattern.
+template <class Real>
+class Grid<Real, Lanes::gathered> {
+  template <class Tree>
+  static consteval Dependence dependence_in_tile() {
+    constexpr bool on_row = reads_query<Tree> || reads<Tree, Input::head>;
+    if (reads<Tree, Input::score> || (on_row && reads_key<Tree>)) return Dependence::pair;
+    return on_row ? Dependence::query : dependence_of<Tree>();
+  }
+
+ public:
+  static constexpr Dependence along_lanes = Dependence::query;
+  template <class Tree>
+  static constexpr Dependence dependence = dependence_in_tile<Tree>();
+
+  Grid(const Region& tile, Isa)
+      : tile_(static_cast<const GatheredTile&>(tile)),
+        origin_(tile.point<Real>(tile.queries.begin, tile.keys.begin)),
+        lines(static_cast<int>(tile_.line_keys.size())),
+        lanes(static_cast<int>(tile_.lane_heads.size())) {}
+
+  Point<Real> point(int line, int lane) const {
+    const auto query = static_cast<std::int32_t>(
+        tile_.lane_queries[static_cast<std::size_t>(lane)] - tile_.queries.begin);
+    const auto key = static_cast<std::int32_t>(tile_.line_keys[static_cast<std::size_t>(line)] -
+                                               tile_.keys.begin);
+    Point<Real> at = moved(origin_, query, key);
+    at[Input::head] = tile_.lane_heads[static_cast<std::size_t>(lane)];
+    return at;
+  }
+
+ private:
+  const GatheredTile& tile_;
+  Point<Real> origin_;
+
+ public:
+  int lines;
+  int lanes;
 };
 
 /// A leaf that holds a subtree's values over a tile. They are indexed by line, by lane, or, if both
@@ -165,7 +210,7 @@ auto by_offsets(const Node<T, Op, Children...>& lookup) {
 template <class Tree, class Real, Lanes Axis>
 auto hoist(const Tree& tree, [[maybe_unused]] const Grid<Real, Axis>& grid) {
   using T = typename Tree::type;
-  constexpr Dependence dependence = dependence_of<Tree>();
+  constexpr Dependence dependence = Grid<Real, Axis>::template dependence<Tree>;
   if constexpr (dependence == Dependence::nothing) {
     return Node<T, Number<T>>{{value_of(tree, grid.point(0, 0))}};
   } else if constexpr (dependence == Dependence::distance) {

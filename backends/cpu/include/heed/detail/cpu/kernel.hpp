@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "heed/detail/core/problem.hpp"
 #include "heed/detail/core/tile_walk.hpp"
@@ -18,23 +19,31 @@ namespace heed::detail::cpu {
 enum class Isa { baseline, avx2, avx512 };
 
 /// Which axis of a tile lies along the vector lanes. An index on the other axis is a "line".
-/// Queries lie along the lanes, except in decode and from given scores straight to scores.
-enum class Lanes { queries, keys };
+/// Queries lie along the lanes, except in decode and from given scores straight to scores. In a
+/// GatheredTile they do too, and each lane has a head of its own.
+enum class Lanes { queries, keys, gathered };
 
 /// The largest tile, which sizes the arrays of hoisted values. With queries along the lanes, it is
 /// a task of 16 blocks of 48 rows, by 128 keys, for which a block's scores stay in L1. With keys
 /// along the lanes, the lines must hold a decoded sequence's queries, and the lanes are a long
-/// stretch of a row of given scores.
+/// stretch of a row of given scores. A gathered tile is one block of rows.
 template <Lanes Axis>
-inline constexpr int max_lanes = Axis == Lanes::queries ? 768 : 2048;
+inline constexpr int max_lanes = Axis == Lanes::queries ? 768 : Axis == Lanes::keys ? 2048 : 48;
 template <Lanes Axis>
-inline constexpr int max_lines = Axis == Lanes::queries ? 128 : 64;
+inline constexpr int max_lines = Axis == Lanes::queries ? 128 : Axis == Lanes::keys ? 64 : 256;
 
 /// The most keys in a tile of prefill, or of the backward pass.
 inline constexpr int max_tile_keys = max_lines<Lanes::queries>;
 
 /// The most lanes in any vector: the floats of AVX-512.
 inline constexpr int widest_vector = 16;
+
+/// Any rows of one sequence and KV head, with any keys. The Region is the least that holds them.
+struct GatheredTile : Region {
+  std::span<const std::int32_t> lane_heads;
+  std::span<const std::int32_t> lane_queries;
+  std::span<const std::int32_t> line_keys;
+};
 
 /// The input and output of a TileFunction on part of a tile. `in` holds scores, and `out` may be
 /// the same memory. Each line is padded to whole vectors.

@@ -45,7 +45,9 @@ class HostCopies {
   template <class Tree>
   void bring_tables(Tree& tree) {
     for_each_op(tree, [this]<class Op>([[maybe_unused]] Op& op) {
-      if constexpr (is_table<Op> || is_projected<Op>) {
+      if constexpr (std::same_as<Op, Listed>) {
+        this->bring(op.indices);
+      } else if constexpr (is_table<Op> || is_projected<Op>) {
         if (is_table<Op> && op.info->array.size() == 0)
           return;  // an empty table points to a zero in host memory
         const std::size_t bytes = span(op.extent, op.stride) * sizeof *op.data;

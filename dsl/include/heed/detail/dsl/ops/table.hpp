@@ -16,7 +16,16 @@
 namespace heed {
 
 /// What an axis of a table must match.
-enum class TableAxis { any, batches, heads, queries, keys, key_features, value_features };
+enum class TableAxis {
+  any,
+  batches,
+  heads,
+  queries,
+  keys,
+  key_features,
+  value_features,
+  heads_or_kv_heads
+};
 
 namespace detail {
 

@@ -8,6 +8,7 @@
 
 #include <concepts>
 
+#include "heed/detail/dsl/ops/key_list.hpp"
 #include "heed/detail/dsl/ops/projection.hpp"
 #include "heed/detail/dsl/tree/cost.hpp"
 #include "heed/detail/dsl/tree/value.hpp"
@@ -66,7 +67,7 @@ ErrorInterval<T> error_interval_of_operation(
   for (unsigned corner = 0; !certain && corner < 1U << sizeof...(Ts); ++corner) {
     result.admit(op.value(((corner >> Rounded::index & 1) != 0 ? x.hi : x.lo)...));
   }
-  if constexpr (!is_table<Op> && !is_projected<Op>) {
+  if constexpr (!is_table<Op> && !is_projected<Op> && !std::same_as<Op, Listed>) {
     // This finds what cancels inside a user's function. An overflow is no matter of rounding.
     const T narrow = rounded.op.value(static_cast<typename Rounded::tree_type::type>(x.value)...);
     if (std::integral<T> || (lowest<T> < narrow && narrow < highest<T>)) result.admit(narrow);

@@ -17,6 +17,7 @@
 #include "heed/detail/core/backward/ownership.hpp"
 #include "heed/detail/core/backward/positions.hpp"
 #include "heed/detail/core/backward/projections.hpp"
+#include "heed/detail/core/gather.hpp"
 #include "heed/detail/core/operand_pass.hpp"
 #include "heed/detail/core/run.hpp"
 
@@ -201,7 +202,9 @@ class BackwardPass {
     const bool feeds_queries =
         use.projected && Read::flow == Flow::score && gradients_.of(Side::queries).is_present();
     if (!(target.is_present() || feeds_queries) || use.info->array.size() == 0) return {};
-    const Ownership owned = ownership_of(problem_, use);
+    Ownership owned = ownership_of(problem_, use);
+    // A kernel that gathers takes several heads at once, so they cannot take turns.
+    if (gathers<Fused, Traits> && !(owned.by_sequence && owned.by_head)) owned.by_row = false;
     const bool in_place = owned.by_row && !use.projected && target.element == element_of<Real> &&
                           buffers_.claim_in_place(target);
     const IndexBox entries = in_place ? whole_of(use.extent) : entries_of(read.entry, use);

@@ -10,6 +10,7 @@
 #include "heed/detail/core/checks/lookups.hpp"
 #include "heed/detail/core/checks/operand_use.hpp"
 #include "heed/detail/core/describe.hpp"
+#include "heed/detail/core/key_lists.hpp"
 #include "heed/detail/dsl/fuse.hpp"
 #include "heed/detail/dsl/tree/wrapping.hpp"
 #include "heed/dsl/ops/lookup.hpp"
@@ -33,6 +34,8 @@ void check_formula(const CheckScope& scope, const Piped& pipeline, const Fused& 
       });
     }
   });
+  if constexpr (Readable && reads_list<typename Fused::mask_type>)
+    for_each_listed(fused.mask, [&](const Listed& lists) { check_key_lists(scope.batch, lists); });
   if constexpr (has_table<typename Fused::score_type> || has_table<typename Fused::mask_type> ||
                 has_table<typename Fused::weight_type>) {
     check_lookups<Readable>(scope.batch, fused);

@@ -3,7 +3,6 @@
 // From a pipeline to its TiledMask. This is compiled in the user's file, for `explain`, `draw` and
 // the benchmarks.
 
-#include <boost/hana/fold_left.hpp>
 #include <cstdint>
 
 #include "heed/detail/reference/arguments.hpp"
@@ -35,7 +34,7 @@ struct FuseScoreStage {
 template <bool WithScore, class BackEnd, class Piped, class Use>
 auto with_tiled_mask(const BackEnd& back_end, const Piped& pipeline, const Use& use) {
   using Real = AccumulatorOf<ElementIn<Piped>>;
-  auto fused = hana::fold_left(pipeline.stages, PlainFormula<Real>{}, FuseScoreStage{});
+  auto fused = fuse<Real, FuseScoreStage>(pipeline);
   using Mask = decltype(fused.mask);
   constexpr bool reads_scores = reads<Mask, Input::score>;
   constexpr bool projects = WithScore && reads_projection<decltype(fused.score)>;
@@ -55,6 +54,7 @@ auto with_tiled_mask(const BackEnd& back_end, const Piped& pipeline, const Use& 
   copies.bring_tables(fused.mask);
   const auto host = host_instance(back_end.space);
   attach_min_max_trees(host, fused.mask, lease);
+  sort_lists_on_host(host, problem, fused.mask, lease);
   host.fence("heed::inspect");
 
   const auto coverage = [&](const Region& region) { return coverage_of<Real>(fused.mask, region); };

@@ -60,6 +60,8 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
   bring(fused.score);
   bring(fused.mask);
   bring(fused.weight);
+  auto host = host_instance(back_end.space);
+  sort_lists_on_host(host, problem, fused.mask, lease);
 
   const auto reference = [&](const Problem& of_row, std::int64_t row) {
     DenseRows<Fused>(of_row, fused)(row);
@@ -81,7 +83,6 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
     return out_of_range_in_formula(fused.score, fused.mask, fused.weight, Exactly<double>{at});
   };
   const auto coverage = [&](const Region& pairs) { return coverage_of<double>(fused.mask, pairs); };
-  auto host = host_instance(back_end.space);
   const auto in_parallel = [&](FunctionRef<void(int)> work) {
     for_each_index("heed::verify", host, verification.threads,
                    [work](std::int64_t thread) { work(static_cast<int>(thread)); });
