@@ -11,6 +11,7 @@
 #include "backend/hooked_variants.hpp"
 #include "backend/make_subject.hpp"
 #include "backend/published_masks.hpp"
+#include "backend/selected_variants.hpp"
 #include "backend/user_variants.hpp"
 #include "backend/variants.hpp"
 
@@ -41,7 +42,7 @@ using EveryVariant =
           OwnFunction, DilatedBuckets, Neighbours, RotaryWithSinks, Embedded, Shaw, ReluAlibi,
 #endif
           Plain, CausalDocuments, CrossDocuments, Alibi, Dense, Dilated, PastTable, BucketsInChunks,
-          Blocks, SigmoidAlibi>;
+          Blocks, SigmoidAlibi, Selected, SelectedOrWindow>;
 
 /// The other element types, stopping points and source.
 using EveryForm = std::tuple<
@@ -59,7 +60,8 @@ using EveryForm = std::tuple<
     Listed<Window, float16, Stop::scores, Source::given, float>,
     Listed<Dense, bfloat16, Stop::weights, Source::given>,
     Listed<CausalAlibi, float, Stop::output, Source::given>,
-    Listed<Dense, double, Stop::output, Source::given>>;
+    Listed<Dense, double, Stop::output, Source::given>,
+    Listed<Selected, bfloat16, Stop::weights>>;
 
 }  // namespace variants
 

@@ -172,6 +172,7 @@ Form form_of() {
           .tabulates_positions = tabulates_positions<Variant>,
           .reads_query_rows = reads_query_rows<Variant>,
           .pointwise = is_pointwise<Variant>,
+          .gathers = stop == Stop::output && requires { Variant::gathers; },
           .define = define<Variant>};
 }
 

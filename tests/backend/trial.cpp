@@ -125,6 +125,7 @@ Result Subject::run_in(Kernel kernel, const Trial& trial) const {
   // The reference has one path, as have given scores that stop at scores.
   if (backend == "reference" || (source == Source::given && stop == Stop::scores)) return result;
   if (source == Source::given || stop != Stop::output) kernel = Kernel::prefill;
+  if (gathers) kernel = Kernel::gather;
   // Wider heads may go to another form.
   const bool is_narrow = std::max(trial.shape.width, trial.shape.value_width) <= 64;
   EXPECT_TRUE(ran(launches, kernel, is_narrow ? mma_on(backend, kernel) : "")) << trial;

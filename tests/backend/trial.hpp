@@ -65,6 +65,7 @@ struct Form {
   bool tabulates_positions;  ///< If so, positions must be small and not negative.
   bool reads_query_rows;     ///< Whether a query means something else in another row.
   bool pointwise;
+  bool gathers;  ///< If so, one kernel takes the place of prefill and decode.
   Definition (*define)(const Parameters&);
 
   Definition definition(const Trial& trial) const { return define(trial.parameters); }

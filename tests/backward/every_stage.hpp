@@ -5,6 +5,7 @@
 #include <heed/heed.hpp>
 
 #include "support/oracle.hpp"
+#include "support/selection.hpp"
 #include "support/tensors.hpp"
 
 namespace heed::test::every_stage {
@@ -58,6 +59,23 @@ constexpr auto operands_and_shaws_tables = [](auto& m) {
          RelativeKeys(m.vectors("keys", s.heads, 9, s.width), 4) | CausalMask() | holes() |
          m.softmax() | Reweight(0.5) | RelativeValues(m.vectors("values", 7, s.value_width), 3) |
          Values(m.v() | turned.width(2));
+};
+
+/// `chosen` gives the lists of keys. Every kind of table is beside them.
+constexpr auto selected = [](auto& m, const Selection& chosen) {
+  const Shape& s = m.shape;
+  return padded(source(m.q() | Rope(Pairs::halves), m.k() | Rope(Pairs::halves)), s) |
+         AlibiBias(m.learned("slopes", s.heads)) |
+         DenseBias(m.learned("shared", s.queries, s.keys)) |
+         RelativeKeys(m.vectors("keys", s.heads, 9, s.width), 4) | SoftCap(3) | chosen.stage(s) |
+         CausalMask() | holes() | m.softmax().sinks(m.learned("sinks", s.heads)) |
+         Reweight(lookup(m.learned("gates", s.heads), head)) |
+         RelativeValues(m.vectors("values", 7, s.value_width), 3) | Values(m.v());
+};
+
+constexpr auto selected_or_window = [](auto& m, const Selection& chosen) {
+  return padded(source(m), m.shape) | (chosen.stage(m.shape) || SlidingWindow(20)) | holes() |
+         m.softmax() | Values(m.v());
 };
 
 constexpr auto pointwise = [](auto& m) {

@@ -43,6 +43,19 @@ TEST(Backward, GoesThroughOperandStagesAndShawsTables) {
   expect_differences<OnPortable>(every_stage::operands_and_shaws_tables);
 }
 
+TEST(Backward, GathersSelectedKeys) {
+  using enum Selection::Owner;
+  for (const Selection chosen : {Selection{1, kv_head}, {32, head}}) {
+    Model with_tables({2, 4, 2, 20, 140, 6, 3});
+    with_tables.use<OnCpu>(every_stage::selected(with_tables, chosen), with_tables.shape.output());
+    with_tables.expect_differences();
+    Model with_window({2, 2, 1, 12, 70, 6, 3});
+    with_window.use<OnCpu, OnPortable>(every_stage::selected_or_window(with_window, chosen),
+                                       with_window.shape.output());
+    with_window.expect_differences();
+  }
+}
+
 TEST(Backward, NeedsNoLseAfterAPointwiseNormaliser) {
   expect_differences<OnPortable>(every_stage::pointwise);
 }

@@ -118,7 +118,7 @@ struct Device : Gpu {
   /// Prefill clears the unused rows even of the sequences that it leaves to decode, and it need not
   /// read rows that have no keys.
   static bool had_work(Kernel kernel, const Memory& memory, const detail::Problem& problem) {
-    if (kernel == Kernel::decode || kernel == Kernel::redo) return memory.has_written();
+    if (kernel != Kernel::prefill && kernel != Kernel::backward) return memory.has_written();
     for (std::int64_t batch = 0; kernel == Kernel::prefill && batch < problem.batches(); ++batch) {
       if (!is_decoded(problem, problem.sequence(batch)) && memory.has_written()) return true;
     }
@@ -191,6 +191,11 @@ struct BackEnd {
     return real().check(job, transforms, lease);
   }
 
+  template <class Mask>
+  void sort_lists(const detail::Problem& problem, Mask& mask, detail::WorkspaceLease& lease) const {
+    real().sort_lists(problem, mask, lease);
+  }
+
   template <class Traits, int HeadDimLimit, class Fused>
   void run(const detail::Problem& problem, const Fused& fused,
            detail::WorkspaceLease& lease) const {
@@ -215,7 +220,13 @@ struct BackEnd {
   static auto erased(const Fused& fused) {
     using Real = typename Fused::Real;
     constexpr bool mask_reads_score = detail::reads<decltype(fused.mask), detail::Input::score>;
-    const auto masked = fused.with_mask(AnyTree<bool, Real, mask_reads_score>(&fused.mask));
+    const auto masked = [&] {
+      if constexpr (detail::reads_list<decltype(fused.mask)>) {
+        return fused;  // its type chooses the kernels
+      } else {
+        return fused.with_mask(AnyTree<bool, Real, mask_reads_score>(&fused.mask));
+      }
+    }();
     if constexpr (ErasesScore && Fused::changes_scores) {
       return masked.with_score(AnyTree<Real, Real, true>(&fused.score));
     } else {

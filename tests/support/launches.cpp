@@ -39,6 +39,7 @@ class LaunchLog {
   void add_label(std::string_view label) {
     if (label == "heed::attention") of_cpu_.insert({Kernel::prefill, "cpu"});
     if (label == "heed::decode") of_cpu_.insert({Kernel::decode, "cpu"});
+    if (label == "heed::gather") of_cpu_.insert({Kernel::gather, "cpu"});
     if (label == "heed::backward") of_cpu_.insert({Kernel::backward, "cpu"});
   }
 
@@ -50,7 +51,7 @@ class LaunchLog {
 }  // namespace
 
 std::ostream& operator<<(std::ostream& stream, Kernel kernel) {
-  constexpr const char* names[] = {"prefill", "decode", "backward", "redo"};
+  constexpr const char* names[] = {"prefill", "decode", "backward", "redo", "gather"};
   return stream << names[static_cast<int>(kernel)];
 }
 

@@ -15,7 +15,7 @@
 namespace heed::test {
 
 /// Only the emulator can tell that the redo of tasks that were not finite had work.
-enum class Kernel { prefill, decode, backward, redo };
+enum class Kernel { prefill, decode, backward, redo, gather };
 
 struct Launch {
   Kernel kernel;

@@ -37,8 +37,8 @@ Launch launch_of() {
   using detail::gpu::Role;
   constexpr Kernel kernel = is_redo<Body>                ? Kernel::redo
                             : Mma::role == Role::prefill ? Kernel::prefill
-                            : Mma::role == Role::decode  ? Kernel::decode
-                                                         : Kernel::backward;
+: Mma::role == Role::backward ? Kernel::backward
+ : detail::gpu::is_gathering<Mma> ? Kernel::gather : Kernel::decode;
   return {kernel, mma_name<Mma>, Mma::head_dim};
 }
 

@@ -34,6 +34,10 @@ std::string cause_text(const DeviceFault& fault) {
     case DeviceFault::Cause::index:
       return concatenate({"lookup reads index ", fault.found, " on axis ", fault.place, " of ",
                           name, range, ",", pair});
+    case DeviceFault::Cause::list:
+      return concatenate({name, " has ", fault.found, " at batch ", fault.batch, ", head ",
+                          fault.head, ", query ", fault.place, ", expected less than ",
+                          fault.most + 1});
     case DeviceFault::Cause::overflow:
       break;
   }

@@ -103,15 +103,20 @@ void expect_near(const Model& precise, const auto& make, std::string_view form) 
   }
 }
 
-/// bfloat16 runs on Hopper, in the kernel that `on_hopper` names.
-template <class ForFloat16>
-void expect_both_types(const auto& make, std::string_view on_hopper, bool is_matrix = false) {
-  Model precise({2, 2, 1, 75, 140, 24, 16});
+/// Gives a model entries that 16 bits hold exactly, and computes its gradients on the CPU.
+void differentiate_precisely(Model& precise, const auto& make, bool is_matrix = false) {
   precise.use<OnCpu>(make(precise), is_matrix ? precise.shape.scores() : precise.shape.output());
   const auto shorten = [](double& x) { x = std::round(x * 64) / 64; };
   for (const auto& tensor : precise.tensors) std::ranges::for_each(tensor.values, shorten);
   std::for_each_n(precise.d_out.data(), precise.d_out.size(), shorten);
   precise.gradients(0);
+}
+
+/// bfloat16 runs on Hopper, in the kernel that `on_hopper` names.
+template <class ForFloat16>
+void expect_both_types(const auto& make, std::string_view on_hopper, bool is_matrix = false) {
+  Model precise({2, 2, 1, 75, 140, 24, 16});
+  differentiate_precisely(precise, make, is_matrix);
   expect_near<OnHopper, bfloat16>(precise, make, on_hopper);
   expect_near<ForFloat16, float16>(precise, make, ForFloat16::name);
 }
@@ -126,6 +131,16 @@ TEST(MatrixCores, ReachTablesByRowAndPair) {
 
 TEST(MatrixCores, GoThroughOperandStagesAndShawsTables) {
   expect_both_types<OnNvidia>(every_stage::operands_and_shaws_tables, "nvidia");
+}
+
+TEST(MatrixCores, GatherSelectedKeys) {
+  using enum Selection::Owner;
+  for (const Selection chosen : {Selection{3, kv_head}, {64, head}}) {
+    const auto make = [&](auto& m) { return every_stage::selected(m, chosen); };
+    Model precise({2, 2, 1, 14, 140, 24, 16});
+    differentiate_precisely(precise, make);
+    expect_near<OnNvidia, float16>(precise, make, OnNvidia::name);
+  }
 }
 
 TEST(MatrixCores, TakeAPointwiseNormaliser) {

@@ -36,6 +36,7 @@ struct DeviceFault {
     shared_slot,  ///< key `place` is appended to the same slot as a row of sequence `found`
     position,     ///< of row `place`
     index,        ///< on axis `place` of a table, at a pair
+    list,         ///< on the list of keys of query `place`
     overflow      ///< of an operation on integers of `place` bits, at a pair
   };
 

@@ -132,7 +132,7 @@ struct BackEnd {
   void backward(const Problem& problem, const Gradients& gradients, const Fused& fused,
                 const Derived& derived, WorkspaceLease& lease) const {
     using Real = typename Fused::Real;
-    static const std::string label = "heed::gather_backward";
+    static const std::string label = "heed::backward";
     with_gathering(space, problem, fused, [&](const Gathering<Real>& gathering) {
       with_derivative<Lanes::gathered, Real>(
           derived, [&](const DerivativeFunctions<Real>& derivative) {

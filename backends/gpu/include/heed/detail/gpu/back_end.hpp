@@ -15,6 +15,7 @@
 #include "heed/detail/gpu/checks/new_rows.hpp"
 #include "heed/detail/gpu/elementwise.hpp"
 #include "heed/detail/gpu/forward.hpp"
+#include "heed/detail/gpu/gather/sort.hpp"
 #include "heed/detail/gpu/select_mma.hpp"
 
 namespace heed::detail::gpu {
@@ -51,6 +52,11 @@ struct BackEndOn {
     return {space, job, lease};
   }
 
+  template <class Mask>
+  void sort_lists(const Problem& problem, Mask& mask, WorkspaceLease& lease) const {
+    sort_lists_on_device(space, problem, mask, lease);
+  }
+
   /// `HeadDimLimit` is as for `with_mma`. The transforms of K and V run first, in a kernel of their
   /// own, because many teams read each row.
   template <class Traits, int HeadDimLimit, class Fused>
@@ -65,6 +71,11 @@ struct BackEndOn {
         formula.with_transforms(only_if<fuses>(transforms.queries), NoTransform{}, NoTransform{});
     if constexpr (Traits::elementwise) {
       run_elementwise<Traits>(problem, fused);
+    } else if constexpr (gathers<Fused, Traits>) {
+      KeyLists lists{};
+      auto driven = with_driver(fused, lists);
+      ForwardLaunches<Space, Device, HeadDimLimit, decltype(driven)>(space, device, problem, driven, lease)
+          .template gather<Traits, !needs_list<typename Fused::mask_type>>(lists);
     } else {
       ForwardLaunches<Space, Device, HeadDimLimit, std::remove_const_t<decltype(fused)>> launches(
           space, device, problem, fused, lease);

@@ -4,6 +4,7 @@
 //
 //   decode:   decode, redo, combine
 //   prefill:  norms (if a bias may decay), plan, prefill, redo, combine (if keys may be split)
+//   gather:   decode's kernel, with a task for each query; redo
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -14,6 +15,7 @@
 #include "heed/detail/core/split_k/partials.hpp"
 #include "heed/detail/gpu/combine.hpp"
 #include "heed/detail/gpu/decode/kernel.hpp"
+#include "heed/detail/gpu/gather/tasks.hpp"
 #include "heed/detail/gpu/prefill/kernel.hpp"
 #include "heed/detail/gpu/prefill/matrix.hpp"
 #include "heed/detail/gpu/prefill/plan.hpp"
@@ -57,6 +59,28 @@ class ForwardLaunches {
               slots.count(), warps * Mma::slices);
           redo<Mma, ToPartials>(label, slots, slots.count(), warps);
           combine(label, slots, min(problem.queries(), most_decoded_queries));
+        });
+  }
+
+  /// The formula has been through `with_driver`, which gave the `lists`.
+  template <class Traits, bool VisitsUnlisted>
+  void gather(const KeyLists& lists) {
+    using Cached = typename Traits::template With<
+        typename Traits::Out, Traits::caching == Caching::plain ? Caching::plain : Caching::stored>;
+    static const std::string label = "heed::gather";
+    const Problem& problem = call_.problem;
+    if (problem.batches() * problem.heads() * problem.queries() == 0) return;
+    with_mma<Device, Cached, Role::decode, HeadDimLimit>(
+        problem, [&]<class Plain>(std::type_identity<Plain>) {
+          using Mma = Gathering<Plain, VisitsUnlisted>;
+          const GatherTasks<Mma> tasks(problem, lists);
+          const int warps = decode_warps<Mma>(tasks);
+          take_workspace(tasks.count(), 0);
+          device_.launch(space_, label,
+                         DecodeKernel<Mma, Fused, Cached, GatherTasks<Mma>>{
+                             {}, call_, tasks, values_are_keys(problem)},
+                         tasks.count(), warps * Mma::slices);
+          redo<Mma, Cached>(label, tasks, tasks.count(), warps);
         });
   }
 

@@ -30,7 +30,7 @@ template <class Mma>
   requires requires { typename Mma::Narrow; }
 struct ForRedo<Mma> : std::type_identity<typename Mma::Narrow> {};
 
-/// `Fast` is the fast kernel's MMA traits, and `Tasks` is its TaskTable or DecodeSlots.
+/// `Fast` is the fast kernel's MMA traits, and `Tasks` is its TaskTable, DecodeSlots or GatherTasks.
 template <class Fast, class Fused, class Traits, class Tasks>
 struct RedoKernel : KernelOn<typename ForRedo<Fast>::type> {
   using Mma = typename ForRedo<Fast>::type;
@@ -75,7 +75,7 @@ struct RedoKernel : KernelOn<typename ForRedo<Fast>::type> {
     const Task task = uniform(arch, tasks.task(call.problem, index));
     State attention(arch, call, task);
     TileWalk<Mma, Fused, Traits> walk(arch, call.fused, task);
-    const NonFiniteValues<Mma, Traits> non_finite(arch, call.problem, task.pairs, threads);
+    const NonFiniteValues<Mma, Traits> non_finite(arch, call.problem, task, threads);
     if constexpr (!Traits::given_scores) {
       load_queries<Mma>(arch, call.problem, call.fused.transforms.queries, task, buffer,
                         attention.scores.own_rows());
@@ -86,7 +86,7 @@ struct RedoKernel : KernelOn<typename ForRedo<Fast>::type> {
     for (bool seeds = seed.keys > 0;; seeds = false) {
       const Tile tile = seeds ? seed : walk.next();
       if (tile.keys == 0) break;
-      fetch(arch, with_opaque_head(task.pairs), tile);
+      fetch(arch, with_opaque_head(task.pairs), task.columns, tile);
       non_finite.remove(values, value_scale());
       typename State::Scores s;
       if (!attention.scores.compute(tile, buffer, s)) continue;
@@ -109,16 +109,16 @@ struct RedoKernel : KernelOn<typename ForRedo<Fast>::type> {
   }
 
   /// A barrier must follow.
-  HEED_DETAIL_KERNEL void fetch(Arch& arch, const Region& pairs, const Tile& tile) const {
+  HEED_DETAIL_KERNEL void fetch(Arch& arch, const Region& pairs, const Columns& columns, const Tile& tile) const {
     arch.barrier();
     using Terms = HoistedTerms<Mma, typename Fused::score_type>;
     Terms::start_tile(arch, call.fused.score, pairs, tile, buffer);
     Terms::fill_lines(arch, call.fused.score, pairs, tile, buffer);
     if constexpr (!Traits::given_scores) {
-      copy_and_wait<Mma>(arch, cache_of<Mma, Traits, Side::keys>(arch, call.problem, pairs),
+      copy_and_wait<Mma>(arch, cache_of<Mma, Traits, Side::keys>(arch, call.problem, pairs, columns),
                          tile.first_key, tile.keys, buffer);
     }
-    copy_and_wait<Mma>(arch, cache_of<Mma, Traits, Side::values>(arch, call.problem, pairs),
+    copy_and_wait<Mma>(arch, cache_of<Mma, Traits, Side::values>(arch, call.problem, pairs, columns),
                        tile.first_key, tile.keys, values);
   }
 

@@ -54,12 +54,13 @@ struct BackwardCall {
     return memory.leftover(problem, pairs.batches.begin, pairs.heads.begin);
   }
 
+  HEED_DETAIL_FUNCTION auto& state(std::int64_t batch, std::int64_t head, std::int64_t query) const {
+    return memory.states[row_number(problem, batch, head, query)].state;
+  }
+
   /// A query that is not in use gets the state of the last one in use.
   HEED_DETAIL_FUNCTION auto& state(const Region& pairs, std::int64_t query) const {
-    return memory
-        .states[row_number(problem, pairs.batches.begin, pairs.heads.begin,
-                           min(query, pairs.queries.end - 1))]
-        .state;
+    return state(pairs.batches.begin, pairs.heads.begin, min(query, pairs.queries.end - 1));
   }
 
   Problem problem;

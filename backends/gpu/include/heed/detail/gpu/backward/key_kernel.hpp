@@ -9,6 +9,7 @@
 #include "heed/detail/gpu/backward/tile_stream.hpp"
 #include "heed/detail/gpu/common/team_vote.hpp"
 #include "heed/detail/gpu/common/weight_scaling.hpp"
+#include "heed/detail/gpu/gather/query_lists.hpp"
 
 namespace heed::detail::gpu {
 
@@ -69,8 +70,9 @@ struct KeyGradientKernel : KernelOn<Mma> {
       HEED_DETAIL_ROLLED
       for (int head = first_head; head < first_head + group; ++head) {
         task.pairs.heads = {head, head + 1};
+        if constexpr (is_gathering<Mma>) queries.template bind<Mma>(task, pairs.queries, team % blocks);
         steps.scores.bind();
-        accumulate_tiles(arch, steps, task.pairs, guarded, d_k, d_v);
+        accumulate_tiles(arch, steps, task, guarded, d_k, d_v);
       }
       const bool finite = both(!OfKeys || d_k.write(steps, Side::keys),
                                !OfValues || d_v.write(steps, Side::values));
@@ -79,10 +81,10 @@ struct KeyGradientKernel : KernelOn<Mma> {
   }
 
   /// The main loop, over the tiles of one head.
-  HEED_DETAIL_KERNEL void accumulate_tiles(Arch& arch, Steps& steps, const Region& pairs,
+  HEED_DETAIL_KERNEL void accumulate_tiles(Arch& arch, Steps& steps, const Task& task,
                                            bool guarded, [[maybe_unused]] KeyGradient& d_k,
                                            [[maybe_unused]] ValueGradient& d_v) const {
-    TileStream<Mma, Fused, Derived, Traits, true> tiles(arch, call, pairs);
+    TileStream<Mma, Fused, Derived, Traits, true> tiles(arch, call, task);
     for (bool more = tiles.next(); more; more = tiles.next()) {
       const Tile tile = tiles.tile();
       typename Steps::Kept kept = 0;
@@ -112,6 +114,7 @@ struct KeyGradientKernel : KernelOn<Mma> {
   }
 
   BackwardCall<Fused, Derived> call;
+  std::conditional_t<is_gathering<Mma>, QueryLists, Absent> queries;
 };
 
 }  // namespace heed::detail::gpu

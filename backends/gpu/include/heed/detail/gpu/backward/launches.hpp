@@ -4,6 +4,7 @@
 //
 //   any GPU:  norms (if a bias may decay), rows, dQ with the tables, dK with dV, sinks
 //   Hopper:   the same, with its one kernel before those for dQ and dK, which do what it leaves
+//   gather:   rows, dQ with the tables, the inversion of the lists, dK with dV, sinks
 
 #include <concepts>
 #include <cstddef>
@@ -44,14 +45,18 @@ class BackwardLaunches {
   void run() {
     const Problem& problem = call_.problem;
     call_.memory.states = lease_.take<StoredState<Real>>(space_, rows());
-    if constexpr (may_decay<Fused, Traits>)
+    if constexpr (may_decay<Fused, Traits> && !gathers<Fused, Traits>)
       call_.memory.norms = measure_norms<T, Device>(space_, label(), problem, true, lease_);
     with_mma<Device, Traits, Role::backward, HeadDimLimit>(
         problem, [&]<class Mma>(std::type_identity<Mma>) {
-          if (!run_on_wgmma<Mma::head_dim>() && Traits::stop != Stop::scores)
-            pass_over_rows<RowPass::start>();
-          queries<Mma>();
-          keys_and_values<Mma>();
+          if constexpr (gathers<Fused, Traits>) {
+            gather<Gathering<Mma, !needs_list<typename Fused::mask_type>>>();
+          } else {
+            if (!run_on_wgmma<Mma::head_dim>() && Traits::stop != Stop::scores)
+              pass_over_rows<RowPass::start>();
+            queries<Mma>();
+            keys_and_values<Mma>(call_, Absent{});
+          }
         });
     if (call_.gradients.sink_terms.is_present()) pass_over_rows<RowPass::sinks>();
   }
@@ -74,6 +79,11 @@ class BackwardLaunches {
       found = found || (read.sums.wanted() && test(read.sums));
     });
     return found;
+  }
+
+  /// Whether any gradient comes from the kernel for dQ.
+  bool wants_query_kernel() const {
+    return wants(Side::queries) || any_table([](const TableSums&) { return true; });
   }
 
   template <RowPass Pass>
@@ -128,11 +138,9 @@ class BackwardLaunches {
       transfer<Real>(space_, {}, packed_array(sums, {1, 1, 1, count}), false);
       read.sums.copies = sums;
     });
-    const bool wants_gradient =
-        wants(Side::queries) || any_table([](const TableSums&) { return true; });
     device_.launch(
         space_, label(),
-        QueryGradientKernel<Mma, Fused, Derived, Traits>{{}, call_, sharing, wants_gradient},
+        QueryGradientKernel<Mma, Fused, Derived, Traits>{{}, call_, sharing, wants_query_kernel()},
         sharing.turns() * blocks);
     for_each_read(call_.derived.tables, [&](const auto& read, std::size_t) {
       if (read.sums.copies != nullptr)
@@ -142,26 +150,46 @@ class BackwardLaunches {
   }
 
   template <class Mma>
-  void keys_and_values() const {
+  void gather() const {
+    const auto call_with = [&](auto fused) {
+      return BackwardCall<decltype(fused), Derived>{call_.problem, call_.gradients, fused,
+                                                    call_.derived, call_.memory};
+    };
+    KeyLists lists{};
+    const auto by_query = call_with(with_driver(call_.fused, lists));
+    const GatherTasks<Mma> tasks(call_.problem, lists);
+    pass_over_rows<RowPass::start>();
+    device_.launch(space_, label(),
+                   GatherQueryGradientKernel<Mma, decltype(by_query.fused), Derived, Traits>{
+                       {}, by_query, tasks, wants_query_kernel()},
+                   tasks.count());
+    if (!wants(Side::keys) && !wants(Side::values)) return;
+    keys_and_values<Mma>(call_with(with_driver<false>(call_.fused, lists)),
+                         invert_lists(space_, call_.problem, lists, team_rows<Mma>, lease_));
+  }
+
+  /// `lists` are the QueryLists of a kernel that gathers, and otherwise Absent.
+  template <class Mma, class Call, class Lists>
+  void keys_and_values(const Call& call, const Lists& lists) const {
     constexpr bool has_keys = !Traits::given_scores;
     constexpr bool has_values = Traits::stop == Stop::output;
     // At head dim 256, a warp's rows of both would fill its registers.
     if constexpr (Mma::on_matrix_cores && Mma::head_dim > 128) {
-      launch_for_keys<Mma, has_keys, false>();
-      launch_for_keys<Mma, false, has_values>();
+      launch_for_keys<Mma, has_keys, false>(call, lists);
+      launch_for_keys<Mma, false, has_values>(call, lists);
     } else {
-      launch_for_keys<Mma, has_keys, has_values>();
+      launch_for_keys<Mma, has_keys, has_values>(call, lists);
     }
   }
 
-  template <class Mma, bool OfKeys, bool OfValues>
-  void launch_for_keys() const {
+  template <class Mma, bool OfKeys, bool OfValues, class Call, class Lists>
+  void launch_for_keys([[maybe_unused]] const Call& call, [[maybe_unused]] const Lists& lists) const {
     if constexpr (OfKeys || OfValues) {
       if (!(OfKeys && wants(Side::keys)) && !(OfValues && wants(Side::values))) return;
-      const Problem& problem = call_.problem;
+      const Problem& problem = call.problem;
       device_.launch(
           space_, label(),
-          KeyGradientKernel<Mma, Fused, Derived, Traits, OfKeys, OfValues>{{}, call_},
+          KeyGradientKernel<Mma, decltype(call.fused), Derived, Traits, OfKeys, OfValues>{{}, call, lists},
           problem.batches() * problem.kv_heads() * divide_up(problem.keys(), team_rows<Mma>));
     }
   }

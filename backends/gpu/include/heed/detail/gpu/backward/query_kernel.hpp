@@ -12,6 +12,7 @@
 #include "heed/detail/gpu/backward/tile_stream.hpp"
 #include "heed/detail/gpu/common/team_vote.hpp"
 #include "heed/detail/gpu/common/weight_scaling.hpp"
+#include "heed/detail/gpu/gather/tasks.hpp"
 
 namespace heed::detail::gpu {
 
@@ -31,6 +32,7 @@ class QueryGradient {
                                    const Task& task, int copy)
       : arch_(arch),
         call_(call),
+        task_(task),
         pairs_(task.pairs),
         steps_(arch, call, task),
         tables_(arch, call.derived, ScratchLayout<Mma>::bytes + arch.warp() * Tables::warp_bytes,
@@ -67,7 +69,7 @@ class QueryGradient {
     RowState<Real> states[Mma::rows];
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Mma::rows && Traits::stop != Stop::scores; ++r) states[r] = state_of_row(r);
-    Stream tiles(arch_, call_, pairs_);
+    Stream tiles(arch_, call_, task_);
     for (bool more = tiles.next(); more; more = tiles.next()) {
       const Tile tile = tiles.tile();
       typename Steps::Kept kept = 0;
@@ -96,6 +98,8 @@ class QueryGradient {
   }
 
   HEED_DETAIL_KERNEL RowState<Real>& state_of_row(int r) const {
+    if (is_gathering<Mma>)
+      return call_.state(pairs_.batches.begin, steps_.scores.head(r), pairs_.queries.begin);
     return call_.state(pairs_, pairs_.queries.begin + steps_.scores.row(r));
   }
 
@@ -111,8 +115,8 @@ class QueryGradient {
   HEED_DETAIL_KERNEL void refine_rows() {
     const auto& scores = steps_.scores;
     RowSoftmax<Mma, false> exact(
-        arch_, [&](int) { return SoftmaxStart<Real>(call_.problem, pairs_.heads.begin); }, 1);
-    for (Stream tiles(arch_, call_, pairs_); tiles.next();) {
+        arch_, [&](int r) { return SoftmaxStart<Real>(call_.problem, scores.head(r)); }, 1);
+    for (Stream tiles(arch_, call_, task_); tiles.next();) {
       Scores s;
       if (scores.compute(tiles.tile(), tiles.buffer(), s)) exact.softmax_step(s, [](int, Real) {});
     }
@@ -138,6 +142,7 @@ class QueryGradient {
 
   Arch& arch_;
   const BackwardCall<Fused, Derived>& call_;
+  const Task& task_;
   const Region& pairs_;
   Steps steps_;
   Tables tables_;
@@ -173,6 +178,22 @@ struct QueryGradientKernel : KernelOn<Mma> {
 
   BackwardCall<Fused, Derived> call;
   SharedRows sharing;
+  bool wants_gradient;
+};
+
+/// The same with gathered keys. A team takes one of the tasks.
+template <class Mma, class Fused, class Derived, class Traits>
+struct GatherQueryGradientKernel : KernelOn<Mma> {
+  using Pass = QueryGradient<Mma, Fused, Derived, Traits>;
+  static constexpr int scratch_bytes = QueryGradientKernel<Mma, Fused, Derived, Traits>::scratch_bytes;
+
+  HEED_DETAIL_KERNEL void operator()(typename Mma::arch_type& arch, std::int64_t team) const {
+    const Task task = uniform(arch, tasks.task(call.problem, team));
+    if (task.is_first_split) Pass(arch, call, task, 0).run(wants_gradient, true);
+  }
+
+  BackwardCall<Fused, Derived> call;
+  GatherTasks<Mma> tasks;
   bool wants_gradient;
 };
 

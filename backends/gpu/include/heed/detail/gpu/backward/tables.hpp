@@ -118,7 +118,11 @@ class TableTerms {
   /// Plain Kokkos has no shuffle, so there each pair counts as alone.
   template <class Entry>
   static consteval Dependence sharing() {
-    return Mma::on_matrix_cores ? dependence_of<std::remove_cvref_t<Entry>>() : Dependence::pair;
+    constexpr Dependence found = dependence_of<std::remove_cvref_t<Entry>>();
+    if (!Mma::on_matrix_cores) return Dependence::pair;
+    if (!is_gathering<Mma>) return found;
+    // Gathered rows differ in their heads, and gathered keys have no pattern.
+    return found == Dependence::nothing || found == of_rows ? of_rows : Dependence::pair;
   }
 
   HEED_DETAIL_KERNEL TableSums sums_of(const auto& read) const {

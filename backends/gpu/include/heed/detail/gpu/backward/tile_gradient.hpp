@@ -28,6 +28,8 @@ class TileGradient {
   using T = typename Mma::Element;
   using Real = typename Mma::Real;
   using Layout = ScratchLayout<Mma>;
+  static constexpr bool rows_are_heads = is_gathering<Mma> && !Transposed;
+  static constexpr int row_axis = rows_are_heads ? 1 : 2;
 
  public:
   using Fragments = ScoreFragments<Mma, Fused, Traits, Transposed>;
@@ -47,7 +49,7 @@ class TileGradient {
   template <bool NeedsWeightGradient = true>
   HEED_DETAIL_KERNEL void load_own_rows() {
     const auto load = [&](const Array& operand, int which, typename Mma::Queries& loaded) {
-      const PlainCopy<Mma, typename Mma::QueryTile> copy(
+      const TileCopy<Mma, typename Mma::QueryTile, PlainRows<T, row_axis>> copy(
           arch_, {{operand, pairs_.batches.begin, own_head()}});
       const Address tile = Mma::keeps_queries_in_scratch
                                ? Layout::queries + which * Mma::QueryTile::bytes
@@ -131,7 +133,7 @@ class TileGradient {
     if (!to.is_present()) return true;
     const Real factor = side == Side::values ? 1 : static_cast<Real>(call_.problem.scale);
     const int first_row = opaque(scores.row(0));
-    const auto write_as = [&]<class Out>(const Head<Out>& head) {
+    const auto write_as = [&]<class Out>(const Head<Out, row_axis>& head) {
       HEED_DETAIL_UNROLL
       for (int r = 0; r < Mma::rows; ++r) {
         const int row = first_row + Mma::row(0, r);
@@ -140,9 +142,9 @@ class TileGradient {
       }
     };
     if (to.element_size == sizeof(T)) {
-      write_as(Head<T>(to, pairs_.batches.begin, own_head()));
+      write_as(Head<T, row_axis>(to, pairs_.batches.begin, own_head()));
     } else if constexpr (sizeof(T) != sizeof(Real)) {
-      write_as(Head<Real>(to, pairs_.batches.begin, own_head()));
+      write_as(Head<Real, row_axis>(to, pairs_.batches.begin, own_head()));
     }
     bool finite = true;
     HEED_DETAIL_UNROLL
@@ -158,9 +160,10 @@ class TileGradient {
   Fragments scores;
 
  private:
-  HEED_DETAIL_KERNEL Range rows() const { return Transposed ? pairs_.keys : pairs_.queries; }
+  HEED_DETAIL_KERNEL Range rows() const { return Transposed ? pairs_.keys : rows_are_heads ? pairs_.heads : pairs_.queries; }
+  /// What all the rows have in common: their head, or else their query.
   HEED_DETAIL_KERNEL std::int64_t own_head() const {
-    return Transposed ? kv_head_of(pairs_) : pairs_.heads.begin;
+    return Transposed ? kv_head_of(pairs_) : (rows_are_heads ? pairs_.queries : pairs_.heads).begin;
   }
 
   HEED_DETAIL_KERNEL static Real weight(Real score, const RowState<Real>& state) {

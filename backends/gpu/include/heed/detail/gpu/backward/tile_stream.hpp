@@ -26,14 +26,14 @@ class TileStream {
  public:
   /// Starts to fetch the first tile.
   HEED_DETAIL_KERNEL TileStream(Arch& arch, const BackwardCall<Fused, Derived>& call,
-                                const Region& pairs)
+                                const Task& task)
       : arch_(arch),
         call_(call),
-        pairs_(pairs),
-        first_(arch, {{Transposed ? call.problem.q : call.problem.k, pairs.batches.begin, head()}}),
-        second_(arch, {{Transposed ? call.gradients.d_out : call.problem.v, pairs.batches.begin,
-                        head()}}),
-        walk_(arch, call, pairs) {
+        pairs_(task.pairs),
+        columns_(task.columns),
+        first_(arch, rows_of(Transposed ? call.problem.q : call.problem.k)),
+        second_(arch, rows_of(Transposed ? call.gradients.d_out : call.problem.v)),
+        walk_(arch, call, task.pairs, task.columns) {
     prefetch();
   }
 
@@ -63,9 +63,24 @@ class TileStream {
   }
 
  private:
-  HEED_DETAIL_KERNEL std::int64_t head() const {
-    return Transposed ? pairs_.heads.begin : kv_head_of(pairs_);
+  using Rows = PlainRows<typename Mma::Element>;
+
+  HEED_DETAIL_KERNEL StreamedRows<Mma, Rows> rows_of(const Array& operand) const {
+    const std::int64_t head = Transposed ? pairs_.heads.begin : kv_head_of(pairs_);
+    return streamed<Mma>(Rows{{operand, pairs_.batches.begin, head}}, columns_);
   }
+
+  /// A thread's chunk of the states of the next tile's queries.
+  HEED_DETAIL_KERNEL const Chunk* next_states(int chunk) const {
+    if constexpr (is_gathering<Mma>) {
+      const int query = columns_[next_.first_key + min(chunk / chunks_per_state, next_.keys - 1)];
+      return reinterpret_cast<const Chunk*>(&call_.state(pairs_.batches.begin, pairs_.heads.begin, query)) +
+             chunk % chunks_per_state;
+    } else {
+      return reinterpret_cast<const Chunk*>(&call_.state(pairs_, next_.first_key)) + chunk;
+    }
+  }
+
   HEED_DETAIL_KERNEL static Address other(Address buffer) {
     return Layout::first_buffer + Layout::last_buffer - buffer;
   }
@@ -84,9 +99,7 @@ class TileStream {
     if constexpr (has_second) second_.start(next_.first_key, next_.keys, to + Layout::values);
     if (copies_state()) {
       const auto chunk = static_cast<int>(thread_of<Mma>(arch_));
-      const auto* const from =
-          reinterpret_cast<const Chunk*>(&call_.state(pairs_, next_.first_key));
-      staged_state_ = Mma::start_copy(arch_, from + chunk, chunk < chunks_per_state * next_.keys,
+      staged_state_ = Mma::start_copy(arch_, next_states(chunk), chunk < chunks_per_state * next_.keys,
                                       own_state_chunk(to));
     }
     HoistedTerms<Mma, typename Fused::score_type, Transposed>::fill_lines(arch_, call_.fused.score,
@@ -96,8 +109,9 @@ class TileStream {
   Arch& arch_;
   const BackwardCall<Fused, Derived>& call_;
   const Region& pairs_;
-  PlainCopy<Mma, typename Mma::KeyTile> first_;
-  PlainCopy<Mma, typename Mma::ValueTile> second_;
+  const Columns& columns_;
+  TileCopy<Mma, typename Mma::KeyTile, StreamedRows<Mma, Rows>> first_;
+  TileCopy<Mma, typename Mma::ValueTile, StreamedRows<Mma, Rows>> second_;
   typename Mma::Staged staged_state_ = {};
   GradientWalk<Mma, Fused, Traits, Transposed> walk_;
   Tile tile_{};

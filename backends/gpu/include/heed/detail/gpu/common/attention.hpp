@@ -39,7 +39,6 @@ class Attention {
             scores.unit()),
         arch_(arch),
         call_(call),
-        task_(task),
         scaling_(arch) {}
 
   /// Turns a tile's final scores into its final weights. It does not touch the output, to which a
@@ -57,7 +56,7 @@ class Attention {
                                         [[maybe_unused]] Real value_scale = 1) {
     scaling_.rescale(out);
     if constexpr (Fused::has_value_term) {
-      add_value_term<Mma>(arch_, call_.problem.value_table, call_.fused.value_row, task_.pairs,
+      add_value_term<Mma>(arch_, call_.problem.value_table, call_.fused.value_row,
                           scores, tile, weights, value_scale, out);
     }
   }
@@ -92,7 +91,6 @@ class Attention {
  private:
   Arch& arch_;
   const ForwardCall<Fused>& call_;
-  const Task& task_;
   WeightScalingFor<Mma, Normaliser::is_softmax && !Fused::changes_weights> scaling_;
 };
 

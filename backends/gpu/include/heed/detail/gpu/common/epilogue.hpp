@@ -50,6 +50,10 @@ class Epilogue {
     };
     if (has_partials()) {
       write_to(partials(), task_.first_partial, std::true_type{});
+    } else if constexpr (is_gathering<Mma>) {
+      const Region& pairs = task_.pairs;
+      write_to(Head<typename Traits::Out, 1>(problem_.out, pairs.batches.begin, pairs.queries.begin),
+               pairs.heads.begin, std::false_type{});
     } else {
       write_to(output(), task_.pairs.queries.begin, std::false_type{});
     }
@@ -69,8 +73,7 @@ class Epilogue {
         arch_.write(after, softmax.row_max(r));
         arch_.write(after + 1, row_sum);
       } else {
-        problem_.template write_statistics<Real>(task_.pairs.batches.begin, task_.pairs.heads.begin,
-                                                 query(r), softmax.row_max(r), row_sum);
+        problem_.template write_statistics<Real>(task_.pairs.batches.begin, head(r), query(r), softmax.row_max(r), row_sum);
       }
     }
   }
@@ -78,7 +81,7 @@ class Epilogue {
   HEED_DETAIL_KERNEL Head<typename Traits::Out> output() const {
     return {problem_.out, task_.pairs.batches.begin, task_.pairs.heads.begin};
   }
-  HEED_DETAIL_KERNEL std::int64_t query(int r) const { return task_.pairs.queries.begin + row(r); }
+  HEED_DETAIL_KERNEL std::int64_t query(int r) const { return task_.pairs.queries.begin + (is_gathering<Mma> ? 0 : row(r)); }
 
  private:
   /// Under decode's seeded max a row sum may be so small that its reciprocal overflows. Such a row,
@@ -96,9 +99,13 @@ class Epilogue {
   }
 
   HEED_DETAIL_KERNEL int row(int r) const { return first_row_ + Mma::row(0, r); }
+  HEED_DETAIL_KERNEL std::int64_t head(int r) const {
+    return task_.pairs.heads.begin + (is_gathering<Mma> ? row(r) : 0);
+  }
+
   HEED_DETAIL_KERNEL bool has_partials() const {
     constexpr bool may_split = Traits::stop == Stop::output && !Traits::given_scores;
-    return decodes || (may_split && task_.first_partial >= 0);
+    return !is_gathering<Mma> && (decodes || (may_split && task_.first_partial >= 0));
   }
   HEED_DETAIL_KERNEL Head<Real> partials() const { return {partials_, 0, 0}; }
 

@@ -39,9 +39,9 @@ class NonFiniteValues {
       infinities + Mma::warps * Mma::lanes * Mma::rows * int{sizeof(Infinities)};
 
   /// `threads` is the size of the team.
-  HEED_DETAIL_KERNEL NonFiniteValues(Arch& arch, const Problem& problem, const Region& pairs,
+  HEED_DETAIL_KERNEL NonFiniteValues(Arch& arch, const Problem& problem, const Task& task,
                                      int threads)
-      : arch_(arch), problem_(problem), pairs_(pairs), threads_(threads) {
+      : arch_(arch), problem_(problem), task_(task), threads_(threads) {
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Mma::rows; ++r) arch.store(of_row(r), Infinities{});
   }
@@ -106,7 +106,7 @@ class NonFiniteValues {
 
   HEED_DETAIL_KERNEL void note_key(int key, std::uint32_t signs) const {
     const auto v =
-        cache_of<Mma, Traits, Side::values>(arch_, problem_, with_opaque_head(pairs_)).source();
+        cache_of<Mma, Traits, Side::values>(arch_, problem_, with_opaque_head(task_.pairs), task_.columns).source();
     HEED_DETAIL_ROLLED
     for (int f = 0; f < Mma::features; ++f) {
       const int feature = Mma::feature(opaque(arch_.lane()), f);
@@ -126,7 +126,7 @@ class NonFiniteValues {
 
   Arch& arch_;
   const Problem& problem_;
-  const Region& pairs_;
+  const Task& task_;
   int threads_;
 };
 

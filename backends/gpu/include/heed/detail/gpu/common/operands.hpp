@@ -25,21 +25,24 @@ using TileOf = std::conditional_t<
     std::conditional_t<Of == Side::keys, typename Mma::KeyTile, typename Mma::ValueTile>>;
 
 template <class Mma, class Traits, Side Of>
-using CacheCopy = TileCopy<Mma, TileOf<Mma, Of>,
-                           std::conditional_t<Traits::caching == Caching::plain,
-                                              PlainRows<typename Mma::Element>, CacheRows>>;
+using CacheCopy =
+    TileCopy<Mma, TileOf<Mma, Of>,
+             StreamedRows<Mma, std::conditional_t<Traits::caching == Caching::plain,
+                                                  PlainRows<typename Mma::Element>, CacheRows>>>;
 
 /// The copy for the head of K or V that a region's query heads read.
 template <class Mma, class Traits, Side Of>
 HEED_DETAIL_KERNEL CacheCopy<Mma, Traits, Of> cache_of(typename Mma::arch_type& arch,
                                                        const Problem& problem,
-                                                       const Region& pairs) {
+                                                       const Region& pairs, const Columns& columns = {}) {
   if constexpr (Traits::caching == Caching::plain) {
-    return {arch, {{problem.operand(Of), pairs.batches.begin, kv_head_of(pairs)}}};
+    const PlainRows<typename Mma::Element> rows{
+        {problem.operand(Of), pairs.batches.begin, kv_head_of(pairs)}};
+    return {arch, streamed<Mma>(rows, columns)};
   } else {
-    return {arch,
-            {{problem.stored(Of), static_cast<int>(pairs.batches.begin),
-              static_cast<int>(kv_head_of(pairs))}}};
+    const CacheRows rows{{problem.stored(Of), static_cast<int>(pairs.batches.begin),
+                          static_cast<int>(kv_head_of(pairs))}};
+    return {arch, streamed<Mma>(rows, columns)};
   }
 }
 

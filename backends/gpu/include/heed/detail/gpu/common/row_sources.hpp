@@ -14,13 +14,14 @@
 #include <cstdint>
 
 #include "heed/detail/core/storage.hpp"
+#include "heed/detail/gpu/common/columns.hpp"
 #include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/gpu/common/head.hpp"
 
 namespace heed::detail::gpu {
 
 /// One head of an operand that has the tile's type.
-template <class T>
+template <class T, int RowAxis = 2>
 struct PlainRows {
   static constexpr bool may_convert = false;
 
@@ -46,7 +47,7 @@ struct PlainRows {
     return static_cast<Real>(arch.read(head.at(row, column)));
   }
 
-  Head<const T> head;
+  Head<const T, RowAxis> head;
 };
 
 /// Rows that come in evenly spaced runs, of any type. `Runs` gives a row's place, and how many rows
@@ -131,6 +132,36 @@ struct StackedRuns {
 /// The queries of several heads, stacked one head after another. A run is a head.
 template <class T>
 using StackedRows = RunRows<StackedRuns<T>>;
+
+/// The rows of another source that some slots stand for.
+template <class Source>
+struct GatheredRows : Source {
+  using typename Source::Cursor;
+
+  HEED_DETAIL_KERNEL Cursor cursor(int slot) const { return Source::cursor(of_slots[slot]); }
+  HEED_DETAIL_KERNEL void advance(Cursor& moved, int slot, int) const { moved = cursor(slot); }
+
+  template <class Real, class Arch>
+  HEED_DETAIL_KERNEL Real entry(Arch& arch, int slot, int column) const {
+    return Source::template entry<Real>(arch, of_slots[slot], column);
+  }
+
+  Columns of_slots;
+};
+
+/// The source from which a kernel takes the tiles that go by.
+template <class Mma, class Source>
+using StreamedRows = std::conditional_t<is_gathering<Mma>, GatheredRows<Source>, Source>;
+
+template <class Mma, class Source>
+HEED_DETAIL_KERNEL StreamedRows<Mma, Source> streamed(const Source& source,
+                                                      [[maybe_unused]] const Columns& columns) {
+  if constexpr (is_gathering<Mma>) {
+    return {source, columns};
+  } else {
+    return source;
+  }
+}
 
 /// A tile of a table's last two axes. Indices are clamped, as in any look-up.
 template <class T>

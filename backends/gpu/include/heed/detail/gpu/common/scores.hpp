@@ -25,7 +25,7 @@ class ScoreFragments {
   using Normaliser = NormaliserFor<Mma, Fused, Traits>;
 
   static constexpr bool given_scores = Traits::given_scores;
-  static constexpr bool stacked = Mma::role == Role::decode;
+  static constexpr bool stacked = Mma::role == Role::decode || (is_gathering<Mma> && !Transposed);
   static constexpr Real masked = Normaliser::masked_score;
   static constexpr bool mask_reads_scores = reads<typename Fused::mask_type, Input::score>;
   /// Whether the score's outer factor, such as the scale, may be left for the softmax to fold into
@@ -174,6 +174,12 @@ class ScoreFragments {
     }
   }
 
+  /// The least region that holds a tile's pairs, if its columns are keys.
+  HEED_DETAIL_KERNEL Region region_of(const Tile& tile) const {
+    const Range keys{tile.first_key, tile.first_key + tile.keys};
+    return pairs_.with_keys(is_gathering<Mma> ? task_.columns.hull(keys) : keys);
+  }
+
   /// The inputs at a row of the team and a column of the tile.
   HEED_DETAIL_KERNEL Point<Real> point_at(const Tile& tile, int row, int column) const {
     const std::int64_t across = std::int64_t{tile.first_key} + column;
@@ -207,17 +213,23 @@ class ScoreFragments {
     return may_defer && Normaliser::accepts_unit(problem_, function_.outer_factor());
   }
 
+  HEED_DETAIL_KERNEL static int slot(int lane, const Tile& tile, int i) {
+    return static_cast<int>(modular(tile.first_key) + Mma::key(lane, 0) + Mma::key(0, i));
+  }
+
   /// The indices of pairs that are not in use may wrap, harmlessly.
   HEED_DETAIL_KERNEL PairPlace<Real> place(int lane, const Tile& tile, int r, int i) const {
     const std::int64_t first_row = (Transposed ? pairs_.keys : pairs_.queries).begin +
                                    (stacked ? stacked_row(r) % stack_height()
                                             : arch_.warp() * Mma::warp_rows + Mma::row(lane, 0));
-    const std::int64_t first_column = std::int64_t{tile.first_key} + Mma::key(lane, 0);
+    const std::int64_t first_column = is_gathering<Mma>
+                                          ? task_.columns[slot(lane, tile, i)]
+                                          : std::int64_t{tile.first_key} + Mma::key(lane, 0);
     Point<Real> origin = Transposed ? pairs_.template point<Real>(first_column, first_row)
                                     : pairs_.template point<Real>(first_row, first_column);
     origin[Input::head] = head(r);
     const int down = stacked ? 0 : Mma::row(0, r);
-    const int across = Mma::key(0, i);
+    const int across = is_gathering<Mma> ? 0 : Mma::key(0, i);
     return {origin, Transposed ? across : down, Transposed ? down : across, r, i};
   }
 
@@ -227,7 +239,8 @@ class ScoreFragments {
     // A table is read for a few keys at a time, or the addresses would fill the registers.
     constexpr int run = Mma::keys % 4 == 0 ? 4 : 1;
     [[maybe_unused]] constexpr int unrolled =
-        looks_up_positions<typename Fused::mask_type> && !mask_reads_scores ? 1 : Mma::keys / run;
+        (looks_up_positions<typename Fused::mask_type> || reads_list<typename Fused::mask_type> ||
+         is_gathering<Mma>) && !mask_reads_scores ? 1 : Mma::keys / run;
     Kept kept = 0;
     HEED_DETAIL_UNROLL_BY(unrolled)
     for (int first = 0; first < Mma::keys; first += run) {
@@ -235,7 +248,12 @@ class ScoreFragments {
       HEED_DETAIL_UNROLL
       for (int n = 0; n < Mma::rows * run; ++n) {
         PairPlace<Real> pair = place(lane, tile, n / run, n % run);
-        (Transposed ? pair.queries_on : pair.keys_on) += Mma::key(0, first);
+        if constexpr (is_gathering<Mma>) {
+          if (task_.columns.repeats<Mma>(slot(lane, tile, first + n % run))) continue;
+          pair = place(lane, tile, n / run, first + n % run);
+        } else {
+          (Transposed ? pair.queries_on : pair.keys_on) += Mma::key(0, first);
+        }
         Point<Real> at = pair.point();
         at.score = score_at(n / run, first + n % run);
         if (value_of(fused_.mask, at)) of_run |= bit(n / run, n % run);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "heed/detail/gpu/common/columns.hpp"
 #include "heed/detail/gpu/common/config.hpp"
 
 namespace heed::detail::gpu {
@@ -27,8 +28,8 @@ template <class Mma>
 struct ScratchLayout {
   static constexpr int alignment = Mma::KeyTile::alignment;
 
-  /// Decode has no lines, as its rows belong to different heads.
-  static constexpr int lines = Mma::role == Role::decode ? 0 : max_lines;
+  /// Decode has no lines, as its rows belong to different heads. Gathered columns have no pattern.
+  static constexpr int lines = Mma::role == Role::decode || is_gathering<Mma> ? 0 : max_lines;
   static constexpr int line_entries = team_rows<Mma> + Mma::tile_keys - 1;
   static constexpr int line_bytes =
       round_up(line_entries * std::int64_t{sizeof(typename Mma::Real)}, chunk_bytes);

@@ -6,6 +6,7 @@
 
 #include "heed/detail/core/problem.hpp"
 #include "heed/detail/dsl/support/scalar.hpp"
+#include "heed/detail/gpu/common/columns.hpp"
 #include "heed/detail/gpu/common/config.hpp"
 
 namespace heed::detail::gpu {
@@ -38,6 +39,8 @@ struct Task {
   // In decode, the queries of all the heads in `pairs` are stacked.
   int first_row = 0;     ///< the team's first row in that stack
   Range seed_keys = {};  ///< keys that seed the row max: see decode/stream.hpp
+
+  Columns columns = {};  ///< in a kernel that gathers
 };
 
 /// What all the forward kernels are given.

@@ -53,7 +53,11 @@ class TileWalk {
 
  private:
   HEED_DETAIL_KERNEL Coverage coverage(Range keys) const {
-    return coverage_of<Real>(fused_.mask, task_.pairs.with_keys(keys));
+    if constexpr (is_gathering<Mma>) {
+      return task_.columns.coverage<Mma, false>(fused_.mask, task_.pairs.with_keys(keys));
+    } else {
+      return coverage_of<Real>(fused_.mask, task_.pairs.with_keys(keys));
+    }
   }
 
   /// The floor should come from the tiles nearest to the queries. So the walk first goes back from

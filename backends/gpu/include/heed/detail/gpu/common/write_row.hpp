@@ -29,8 +29,8 @@ HEED_DETAIL_KERNEL void transpose_words(Arch& arch, Chunk& words) {
 /// that the layout allows. A whole warp calls this, and on matrix cores the lanes of a row agree on
 /// `wanted`. `IsInChunks` promises that rows are whole, aligned chunks, so that no other code is
 /// compiled.
-template <class Mma, bool IsInChunks = false, class Out>
-HEED_DETAIL_KERNEL void write_row(typename Mma::arch_type& arch, const Head<Out>& to,
+template <class Mma, bool IsInChunks = false, class Out, int RowAxis>
+HEED_DETAIL_KERNEL void write_row(typename Mma::arch_type& arch, const Head<Out, RowAxis>& to,
                                   std::int64_t row,
                                   const typename Mma::Real (&values)[Mma::features],
                                   typename Mma::Real factor, bool wanted) {

@@ -27,7 +27,8 @@ inline bool values_are_keys(const Problem& problem) {
          same(k.storage.pages, v.storage.pages) && same(k.storage.scales, v.storage.scales);
 }
 
-template <class Mma, class Fused, class Traits>
+/// With GatherTasks for its `Slots`, it is also the forward kernel that gathers.
+template <class Mma, class Fused, class Traits, class Slots = DecodeSlots>
 struct DecodeKernel : KernelOn<Mma> {
   using Arch = typename Mma::arch_type;
   using State = Attention<Mma, Fused, Traits>;
@@ -59,7 +60,7 @@ struct DecodeKernel : KernelOn<Mma> {
   }
 
   ForwardCall<Fused> call;
-  DecodeSlots slots;
+  Slots slots;
   bool shares_tiles;  ///< `values_are_keys`
 };
 

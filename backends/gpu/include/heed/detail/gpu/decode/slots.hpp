@@ -110,14 +110,18 @@ class DecodeSlots {
   std::int64_t partials_;
 };
 
+/// A team's rows are a multiple of this.
+template <class Mma>
+inline constexpr int min_decode_rows = Mma::on_matrix_cores ? Mma::warp_rows : min_decode_warps<Mma>;
+
 template <class Mma>
 DecodeSlots decode_slots(const Problem& problem) {
-  return {problem, Mma::on_matrix_cores ? Mma::warp_rows : min_decode_warps<Mma>, team_rows<Mma>};
+  return {problem, min_decode_rows<Mma>, team_rows<Mma>};
 }
 
 /// The warps to launch: those that have rows, and any more that only copy.
-template <class Mma>
-int decode_warps(const DecodeSlots& slots) {
+template <class Mma, class Slots>
+int decode_warps(const Slots& slots) {
   return max(slots.team_rows() / Mma::warp_rows, int{min_decode_warps<Mma>});
 }
 

@@ -33,6 +33,7 @@ void run_reference_on(const Space& space, const Piped& pipeline, const Out& out)
     cpu::check_lookups_by_score(space, problem,
                                 fused.with_transforms(NoTransform{}, NoTransform{}, NoTransform{}));
   } else {
+    gpu::sort_lists_on_device(space, original, fused.mask, lease);
     gpu::enqueue_checks<double>(space, original, fused, lease);
     check_faults(space, workspace);
   }

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+
+#include "heed/detail/gpu/common/columns.hpp"
+#include "heed/detail/gpu/common/task.hpp"
+#include "heed/detail/gpu/decode/slots.hpp"
+
+namespace heed::detail::gpu {
+
+/// The tasks of a kernel that gathers keys. Each is one query, in some of the heads that share a
+/// list and a KV head. Adjacent tasks are adjacent queries, which tend to name the same keys.
+template <class Mma>
+class GatherTasks {
+ public:
+  GatherTasks(const Problem& problem, const KeyLists& lists)
+      : lists_(lists),
+        group_(static_cast<int>(lists.group_size(problem.heads() / problem.kv_heads()))),
+        chunks_(static_cast<int>(divide_up(group_, gpu::team_rows<Mma>))),
+        heads_(static_cast<int>(divide_up(group_, chunks_))),
+        count_(problem.query_batches() * problem.heads() / group_ * chunks_ * problem.queries()) {
+    constexpr std::int64_t most_keys = highest<std::int32_t> / 2;  // each may take two slots
+    if (Mma::visits_unlisted && max(problem.total_keys(), problem.queries()) > most_keys) {
+      fail("run", {"a mask that keeps more than its listed keys takes at most ", most_keys,
+                   " keys and queries on a GPU"});
+    }
+  }
+
+  HEED_DETAIL_FUNCTION std::int64_t count() const { return count_; }
+  int team_rows() const { return static_cast<int>(round_up(heads_, min_decode_rows<Mma>)); }
+
+  /// A query that is not in use gets no keys, and no sink.
+  HEED_DETAIL_FUNCTION Task task(const Problem& problem, std::int64_t index) const {
+    const std::int64_t query = index % problem.queries();
+    const std::int64_t chunk = index / problem.queries();
+    const std::int64_t group_head = chunk / chunks_ * group_ % problem.heads();
+    const std::int64_t head = group_head + chunk % chunks_ * heads_;
+    const std::int64_t batch =
+        problem.sequence_with(chunk / chunks_ * group_ / problem.heads(), query);
+
+    Task task{clamped_sequence(problem, batch, head)};
+    Region& pairs = task.pairs;
+    pairs.heads.end = min(head + heads_, group_head + group_);
+    task.rows = static_cast<int>(pairs.heads.size());
+    task.is_first_split = pairs.queries.contains(query);
+    task.columns = {lists_.sorted_list(lists_.number_of(batch, head, query)), lists_.block,
+                    pairs.first_key_index, pairs.keys, true};
+    pairs.keys = task.is_first_split ? task.columns.slots<Mma>(pairs.keys) : Range{};
+    pairs.queries = {query, query + 1};
+    return task;
+  }
+
+ private:
+  KeyLists lists_;
+  int group_;
+  int chunks_;  ///< of a group
+  int heads_;   ///< of a chunk
+  std::int64_t count_;
+};
+
+}  // namespace heed::detail::gpu
