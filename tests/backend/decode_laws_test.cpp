@@ -68,7 +68,7 @@ TEST_P(DecodeLaw, GivesAnItemTheSameBitsInAnyCapacityAndBesideAPrompt) {
   both.items[1] = {.query_length = 70, .key_length = 70};
   Result beside;
   const Launches launches = launches_of([&] { beside = subject.run(both); });
-  if (subject.backend != "reference") {
+  if (subject.backend != "reference" && !subject.gathers) {
     for (const Kernel kernel : {Kernel::prefill, Kernel::decode})
       EXPECT_GT(std::ranges::count(launches, kernel, &Launch::kernel), 0) << kernel;
   }

@@ -50,6 +50,9 @@ struct Rows {
   Rows from(std::int64_t row) const { return {(*this)[row], pitch}; }
 };
 
+/// Rows that may lie anywhere.
+using RowAddresses = const void* const*;
+
 /// Multiplies rows by `factor`. The loop is scalar, as the factor is 1 except in the last retry.
 template <class Real>
 void scale_rows(Rows<Real> rows, std::int64_t count, std::int64_t columns, Real factor) {

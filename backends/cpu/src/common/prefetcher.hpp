@@ -33,24 +33,30 @@ class Prefetcher {
   }
 
   /// The same for rows that may lie anywhere. The list must last until it is replaced.
-  void set(Slot slot, std::span<const char* const> rows, std::int64_t row_bytes) {
+  void set(Slot slot, std::span<const void* const> rows, std::int64_t row_bytes) {
     const auto index = static_cast<std::size_t>(slot);
     queue_[index] = {nullptr, std::ssize(rows), row_bytes, 0, rows.data()};
     next_ = std::min(next_, index);
   }
 
-  /// Makes `advance` fetch this many times as much as usual.
-  void set_rate(std::int64_t times) { bytes_per_advance_ = times * usual_bytes; }
+  /// The scalar FMAs between two calls of `advance`.
+  std::int64_t period() const { return period_; }
+
+  /// Shortens the period, for rows that each serve only this many queries and must keep up.
+  void keep_pace_with(std::int64_t queries) {
+    constexpr std::int64_t floats_per_advance = bytes_per_advance / sizeof(float);
+    period_ = std::min(usual_period, floats_per_advance * 3 / 4 * queries);
+  }
 
   /// Prefetches a few more cache lines: few enough that they do not fill the core's miss queue.
   void advance() {
-    for (std::int64_t asked = 0; asked < bytes_per_advance_ && !is_idle();) {
+    for (std::int64_t asked = 0; asked < bytes_per_advance && !is_idle();) {
       Runs& runs = queue_[next_];
       if (runs.count == 0) {
         ++next_;
         continue;
       }
-      if (runs.list != nullptr) runs.first = *runs.list++;
+      if (runs.list != nullptr) runs.first = static_cast<const char*>(*runs.list++);
       for (std::int64_t at = 0; at < runs.bytes; at += cache_line)
         __builtin_prefetch(runs.first + at, 0, prefetch_to_l2);
       asked += runs.bytes;
@@ -59,18 +65,19 @@ class Prefetcher {
   }
 
  private:
-  static constexpr std::int64_t usual_bytes = 8 * cache_line;
+  static constexpr std::int64_t bytes_per_advance = 8 * cache_line;
+  static constexpr std::int64_t usual_period = 6144;  // a tuning value
 
   struct Runs {
     const char* first;
     std::int64_t count;
     std::int64_t bytes;
     std::int64_t stride;
-    const char* const* list = nullptr;  ///< if the runs are not evenly spaced
+    RowAddresses list = nullptr;  ///< if the runs are not evenly spaced
   };
 
   std::array<Runs, 4> queue_{};
-  std::int64_t bytes_per_advance_ = usual_bytes;
+  std::int64_t period_ = usual_period;
   std::size_t next_ = queue_.size();
 };
 

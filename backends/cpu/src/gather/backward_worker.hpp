@@ -120,8 +120,7 @@ class GatherBackwardWorker {
     tables_.add(Flow::value, panel, reweight_ ? spare_ : weights, weights);
 
     // dP = dO·Vᵀ
-    ops_.score(scores_.values.rows().from(panel.first_key), keys, problem_.v.extent[3],
-               d_out_.panel(panel.number), lanes, gradient_.data, scores_.prefetcher);
+    scores_.values.score(panel.part, d_out_.panel(panel.number), lanes, gradient_.data);
     if (value_term_) value_term_(panel, gradient_, gradient_);
     tables_.add(Flow::weight, panel, gradient_, weights);
     if (reweight_) reweight_(panel, gradient_, gradient_);
@@ -142,11 +141,8 @@ class GatherBackwardWorker {
     scatter(Side::keys, panel, gradient_, scores_.queries, static_cast<Real>(problem_.scale),
             guards_queries_);
     if (!gradients_.of(Side::queries).is_present()) return;
-    const std::int64_t head_dim = problem_.q.extent[3];
-    const Rows<Real> k = scores_.keys.rows().from(panel.first_key);
-    ops_.accumulate(k, keys, head_dim, gradient_.data, ones_, lanes,
-                    ops_.max_squared_norm(k, keys, head_dim) == highest<Real>,
-                    d_queries_.panel(panel.number), scores_.prefetcher);
+    scores_.keys.accumulate(panel.part, gradient_.data, ones_, lanes, scores_.keys.has_non_finite(),
+                            d_queries_.panel(panel.number));
   }
 
   /// Adds `scale` times the product of `weights` and the panel's `rows` to its keys' gradients.

@@ -51,9 +51,8 @@ class GatherWorker {
       if (!softmax_.step(panel)) return;  // P = e^(S - row max), in place
       if (reweight_) reweight_(panel, panel.scores, panel.scores);
       // O = rescale * O + P·V
-      ops_.accumulate(scores_.values.rows().from(panel.first_key), panel.keys(), head_dim_,
-                      panel.scores.data, softmax_.rescale(), panel.lanes(), retry.guarded,
-                      outputs_.panel(panel.number), scores_.prefetcher);
+      scores_.values.accumulate(panel.part, panel.scores.data, softmax_.rescale(), panel.lanes(),
+                                retry.guarded, outputs_.panel(panel.number));
       if (table_row_) add_value_term(panel, retry.value_factor);
     };
     scores_.run({{}, open, close, use}, retry.value_factor);

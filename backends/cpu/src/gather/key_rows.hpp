@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "cpu/src/common/operands.hpp"
 #include "cpu/src/common/prefetcher.hpp"
@@ -20,24 +21,83 @@ void for_each_run(Numbers keys, const Visit& visit) {
   }
 }
 
-/// Gathers a tile of K or V into scratch, when it is first read.
+/// The products with a tile of K or V. Rows are read where they lie if they need no change, and are
+/// otherwise gathered into scratch when they are first read.
 template <class Real>
 class KeyRows {
  public:
   KeyRows(const GatherContext<Real>& context, Scratch<Real>& scratch,
-          const Operands<Real>& operands, Side side, const Region& task)
+          const Operands<Real>& operands, Side side, const Region& task, Prefetcher& prefetcher)
       : ops_(context.ops),
         operands_(operands),
         side_(side),
         stored_(context.problem.stored(side)),
+        head_dim_(stored_.entries.extent[3]),
+        has_whole_rows_(stored_.entries.stride[3] == 1 && head_dim_ > 0),
         task_(task),
-        rows_(scratch.take_spread(context.plan.tile_keys, stored_.entries.extent[3])) {}
+        prefetcher_(prefetcher),
+        rows_(scratch.take_spread(context.plan.tile_keys, head_dim_)) {}
 
-  /// The rows will be multiplied by `factor`.
-  void start(Numbers keys, Real factor = 1) {
-    keys_ = keys;
+  /// Begins a tile, whose rows count `factor` times. One that `is_reused` is worth packing.
+  void start(const GatherVisit& visit, bool is_reused, Real factor = 1) {
+    keys_ = visit.keys;
     factor_ = factor;
     is_loaded_ = false;
+    is_in_place_ = !is_reused && factor == 1 && has_whole_rows_ &&
+                   stored_.entries.element == element_of<Real> && !operands_.has_transforms(side_);
+    if (is_reused || !has_whole_rows_) return;
+    std::swap(current_, next_);
+    if (!std::exchange(has_next_, !visit.next_keys.empty())) locate(keys_, addresses(current_));
+    locate(visit.next_keys, addresses(next_));
+    prefetcher_.set(side_ == Side::keys ? Prefetcher::Slot::keys : Prefetcher::Slot::values,
+                    {addresses(next_), visit.next_keys.size()},
+                    head_dim_ * stored_.entries.element_size);
+  }
+
+  /// TileOps::score, for some of the tile's keys.
+  void score(Range keys, const Real* panel, std::int64_t lanes, Real* scores) {
+    if (is_in_place_) {
+      ops_.score_listed(addresses(current_) + keys.begin, keys.size(), head_dim_, panel, lanes,
+                        scores, prefetcher_);
+    } else {
+      ops_.score(rows().from(keys.begin), keys.size(), head_dim_, panel, lanes, scores, prefetcher_);
+    }
+  }
+
+  /// TileOps::accumulate, for some of the tile's keys.
+  void accumulate(Range keys, const Real* weights, const Real* rescale, std::int64_t lanes,
+                  bool guarded, Real* out) {
+    if (is_in_place_ && !guarded) {
+      ops_.accumulate_listed(addresses(current_) + keys.begin, keys.size(), head_dim_, weights,
+                             rescale, lanes, out, prefetcher_);
+    } else {
+      ops_.accumulate(rows().from(keys.begin), keys.size(), head_dim_, weights, rescale, lanes,
+                      guarded, out, prefetcher_);
+    }
+  }
+
+  /// Whether the tile may hold a NaN or an infinity.
+  bool has_non_finite() {
+    return ops_.max_squared_norm(rows(), std::ssize(keys_), head_dim_) == highest<Real>;
+  }
+
+ private:
+  const void** addresses(std::size_t which) { return addresses_[which].data(); }
+
+  void locate(Numbers keys, const void** to) const {
+    const Array& entries = stored_.entries;
+    const std::int64_t batch = task_.batches.begin;
+    const std::int64_t head = task_.heads.begin / task_.heads_per_kv_head;
+    if (stored_.storage.pages.is_present()) {
+      for (const std::int32_t key : keys) {
+        const RowSlot slot = stored_.slot(batch, key);
+        *to++ = entries.at(slot.block, head, slot.row, 0);
+      }
+    } else {
+      const auto* const first = static_cast<const char*>(entries.at(batch, head, 0, 0));
+      const std::int64_t stride = entries.stride[2] * entries.element_size;
+      for (const std::int32_t key : keys) *to++ = first + key * stride;
+    }
   }
 
   Rows<Real> rows() {
@@ -45,19 +105,6 @@ class KeyRows {
     return rows_;
   }
 
-  void prefetch(Numbers keys, Prefetcher& prefetcher) {
-    const Array& entries = stored_.entries;
-    if (entries.stride[3] != 1 || entries.size() == 0) return;
-    const std::int64_t head = task_.heads.begin / task_.heads_per_kv_head;
-    for (std::size_t n = 0; n < keys.size(); ++n) {
-      const RowSlot slot = stored_.slot(task_.batches.begin, keys[n]);
-      addresses_[n] = static_cast<const char*>(entries.at(slot.block, head, slot.row, 0));
-    }
-    prefetcher.set(side_ == Side::keys ? Prefetcher::Slot::keys : Prefetcher::Slot::values,
-                   {addresses_.data(), keys.size()}, entries.extent[3] * entries.element_size);
-  }
-
- private:
   void load() const {
     if (stored_.storage.is_plain() && !operands_.has_transforms(side_)) {
       // A run may be one row, for which finding the head again would cost as much as the copy.
@@ -72,19 +119,27 @@ class KeyRows {
         operands_.load(side_, task_.with_keys(run), rows_.from(n));
       });
     }
-    scale_rows(rows_, std::ssize(keys_), stored_.entries.extent[3], factor_);
+    scale_rows(rows_, std::ssize(keys_), head_dim_, factor_);
   }
 
   const TileOps<Real>& ops_;
   const Operands<Real>& operands_;
   Side side_;
   OperandRows stored_;
+  std::int64_t head_dim_;
+  bool has_whole_rows_;  ///< whether a row's features are adjacent
   const Region& task_;
+  Prefetcher& prefetcher_;
   Rows<Real> rows_;
   Numbers keys_;
   Real factor_ = 1;
   bool is_loaded_ = false;
-  std::array<const char*, max_lines<Lanes::gathered>> addresses_{};
+  bool is_in_place_ = false;
+  // The addresses of this tile's rows, and of the next one's.
+  std::array<std::array<const void*, max_lines<Lanes::gathered>>, 2> addresses_{};
+  std::size_t current_ = 0;
+  std::size_t next_ = 1;
+  bool has_next_ = false;
 };
 
 }  // namespace heed::detail::cpu

@@ -33,10 +33,10 @@ struct GatherContext : Context<Real> {
 template <class Real>
 GatherPlan tiles_for(const Problem& problem, const KeyLists& lists) {
   // Tuning values. A shorter block would not repay the transposes of the rows that name it, and
-  // with more heads one query fills a panel.
+  // with more heads one query fills a panel. A tile of gathered rows stays in L1.
   constexpr std::int64_t long_block = 32;
   constexpr std::int64_t few_heads = 8;
-  constexpr std::int64_t gathered_keys = 64;
+  constexpr std::int64_t gathered_keys = 48;
   GatherPlan plan;
   plan.block_rows = tile_ops<Real>().block_rows;
   if (problem.heads() > 0) plan.group_heads = lists.group_size(problem.heads() / problem.kv_heads());

@@ -54,7 +54,7 @@ class GatherSchedule {
         cursor = candidates.first(++query);
       tile.query = query;
       tile.listed = {true, false};
-      for (tile.count = 0; tile.count < plan_.tile_keys; ++tile.count) {
+      for (tile.count = 0; tile.count < plan_.tile_keys;) {
         if (left.empty()) {
           const std::int64_t block = cursor.block();
           if (block == no_block) return;
@@ -62,7 +62,11 @@ class GatherSchedule {
           is_listed = cursor.is_listed();
           candidates.advance(cursor, query);
         }
-        tile.keys[tile.count] = static_cast<std::int32_t>(left.begin++);
+        const std::int64_t count = std::min(left.size(), plan_.tile_keys - tile.count);
+        std::iota(tile.keys + tile.count, tile.keys + tile.count + count,
+                  static_cast<std::int32_t>(left.begin));
+        left.begin += count;
+        tile.count += count;
         tile.listed = hull(tile.listed, {is_listed, is_listed});
       }
     };

@@ -21,12 +21,12 @@ struct GatheredPanel {
   GatheredTile tile;
   Numbers rows;
   std::int64_t number;     ///< of the panel, among the visit's
-  std::int64_t first_key;  ///< within the visit's
+  Range part;  ///< of the visit's keys
   Rows<Real> scores;       ///< a row for each key
   Rows<Real> raw_scores;   ///< before any stage; the same memory as `scores` unless kept
   Rows<Real> keep;         ///< 0 for a masked pair; null if no pair is masked
 
-  std::int64_t keys() const { return std::ssize(tile.line_keys); }
+  std::int64_t keys() const { return part.size(); }
   std::int64_t lanes() const { return std::ssize(rows); }
 };
 
@@ -72,8 +72,8 @@ class GatheredScores {
                  bool keeps_raw_scores = false)
       : operands(context, scratch),
         queries(context, scratch, context.problem.q.extent[3]),
-        keys(context, scratch, operands, Side::keys, task),
-        values(context, scratch, operands, Side::values, task),
+        keys(context, scratch, operands, Side::keys, task, prefetcher),
+        values(context, scratch, operands, Side::values, task, prefetcher),
         context_(context),
         ops_(context.ops),
         schedule_(context, scratch),
@@ -92,8 +92,7 @@ class GatheredScores {
     for_each_head([&](const Region& head, std::int64_t n) {
       operands.load(Side::queries, head, queries.of_head(n, task.heads.size()));
     });
-    // A key's rows must arrive while its products are computed, and those are as many as the heads.
-    prefetcher.set_rate(std::max<std::int64_t>(max_block_rows / task.heads.size(), 1));
+    prefetcher.keep_pace_with(round_up(task.heads.size(), ops_.lanes));
   }
 
   /// Calls `visit(region, n)` for the task's n-th head, for each n.
@@ -111,10 +110,8 @@ class GatheredScores {
     const auto visit = [&](const GatherVisit& next) {
       if (next.has_new_rows) start_rows(pass, next.rows);
       if (next.has_new_keys) {
-        keys.start(next.keys);
-        values.start(next.keys, value_factor);
-        keys.prefetch(next.next_keys, prefetcher);
-        values.prefetch(next.next_keys, prefetcher);
+        keys.start(next, by_block_);
+        values.start(next, by_block_, value_factor);
         if (pass.start_keys) pass.start_keys(next.keys);
       }
       for (std::int64_t number = 0; number * panel_rows_ < row_count_; ++number)
@@ -168,7 +165,7 @@ class GatheredScores {
         {task, of_panel(row_heads_, number), of_panel(row_queries_, number), visit.keys},
         of_panel(rows_, number),
         number,
-        0,
+        {0, std::ssize(visit.keys)},
         scores_,
         raw_scores_,
         {}};
@@ -186,8 +183,7 @@ class GatheredScores {
       queries.to_panel(number, panel.rows, scales_queries(problem) ? scale : 1);
       pass.open(number, panel.rows);
     }
-    ops_.score(keys.rows().from(panel.first_key), panel.keys(), problem.q.extent[3],
-               queries.panel(number), panel.lanes(), raw_scores_.data, prefetcher);
+    keys.score(panel.part, queries.panel(number), panel.lanes(), raw_scores_.data);
     if (!scales_queries(problem)) ops_.scale(raw_scores_.data, panel.keys(), panel.lanes(), scale);
     if (is_partial && context_.functions.mask_reads_scores) mask_(panel, raw_scores_, keep_);
     if (modify_) modify_(panel, raw_scores_, scores_);
@@ -203,7 +199,7 @@ class GatheredScores {
     const Range kept = ops_.kept_part(keep_.data, panel.keys(), panel.lanes()).rows;
     const std::int32_t* const all = panel.tile.line_keys.data();
     panel.tile.line_keys = {all + kept.begin, all + kept.end};
-    panel.first_key = kept.begin;
+    panel.part = kept;
     panel.keep = keep_.from(kept.begin);
     return !kept.empty();
   }

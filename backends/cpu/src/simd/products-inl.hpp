@@ -18,15 +18,12 @@ namespace heed::detail::cpu::HWY_NAMESPACE {
 
 enum class Product { scores, output, guarded_output };
 
-/// Scalar FMAs between two calls of Prefetcher::advance; a tuning value.
-inline constexpr std::int64_t fmas_per_prefetch = 6144;
-
 /// The arguments of c[r] = the sum over t of a(r, t) * b[t], where b and c are panels and a(r, t)
 /// is broadcast. For the scores, a(r, t) is K[r][t]. For the output it is V[t][r], and c's old
-/// value is rescaled and added.
-template <class Real>
+/// value is rescaled and added. The rows of K or V are Rows, or a list of addresses.
+template <class Real, class Operand>
 struct Factors {
-  Rows<Real> a;
+  Operand a;
   const Real* b;
   std::int64_t terms;
   const Real* rescale;
@@ -34,12 +31,51 @@ struct Factors {
   Prefetcher& prefetcher;
 };
 
-template <Product Which, int RowCount, int Vectors, class Real>
-HWY_INLINE void multiply_rows(const Factors<Real>& factors, std::int64_t first) {
+/// a(first + r, t), for one t after another.
+template <Product Which, int RowCount, class Real, class Operand>
+class Terms {
+ public:
+  Terms(Rows<Real> a, std::int64_t first) : pitch_(a.pitch), a_(a.data + first * row_stride()) {}
+  Real operator[](int r) const { return a_[r * row_stride()]; }
+  void advance() { a_ += Which == Product::scores ? 1 : pitch_; }
+
+ private:
+  std::int64_t row_stride() const { return Which == Product::scores ? pitch_ : 1; }
+
+  std::int64_t pitch_;
+  const Real* a_;
+};
+
+template <Product Which, int RowCount, class Real>
+class Terms<Which, RowCount, Real, RowAddresses> {
+  static constexpr bool by_key = Which == Product::scores;
+
+ public:
+  Terms(RowAddresses a, std::int64_t first) : next_(a), feature_(by_key ? 0 : first) {
+#pragma GCC unroll 8
+    for (int r = 0; r < RowCount && by_key; ++r) keys_[r] = static_cast<const Real*>(a[first + r]);
+  }
+  Real operator[](int r) const {
+    return by_key ? keys_[r][feature_] : static_cast<const Real*>(*next_)[feature_ + r];
+  }
+  void advance() {
+    if constexpr (by_key) {
+      ++feature_;
+    } else {
+      ++next_;
+    }
+  }
+
+ private:
+  RowAddresses next_;
+  std::int64_t feature_;
+  const Real* keys_[RowCount] = {};
+};
+
+template <Product Which, int RowCount, int Vectors, class Real, class Operand>
+HWY_INLINE void multiply_rows(const Factors<Real, Operand>& factors, std::int64_t first) {
   const Tag<Real> d;
-  const std::int64_t row_stride = Which == Product::scores ? factors.a.pitch : 1;
-  const std::int64_t term_stride = Which == Product::scores ? 1 : factors.a.pitch;
-  const Real* a = factors.a.data + first * row_stride;
+  Terms<Which, RowCount, Real, Operand> a(factors.a, first);
   const Real* b = factors.b;
 
   // Each tile's sums start from zero, which keeps the rounding error of a long row small.
@@ -50,18 +86,18 @@ HWY_INLINE void multiply_rows(const Factors<Real>& factors, std::int64_t first) 
   // The prefetch rate follows the count of scalar FMAs, whatever the vector length.
   const std::int64_t terms_per_prefetch =
       factors.prefetcher.is_idle() ? factors.terms
-                                   : fmas_per_prefetch / (RowCount * Vectors * lanes<Real>);
+                                   : divide_up(factors.prefetcher.period(), RowCount * Vectors * lanes<Real>);
   for (std::int64_t left = factors.terms; left > 0; left -= terms_per_prefetch) {
     factors.prefetcher.advance();
 #pragma GCC unroll 4
     for (std::int64_t t = std::min(left, terms_per_prefetch); t > 0;
-         --t, a += term_stride, b += panel_pitch<Real>) {
+         --t, a.advance(), b += panel_pitch<Real>) {
       Vector<Real> column[Vectors];
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) column[v] = hn::Load(d, b + v * lanes<Real>);
 #pragma GCC unroll 16
       for (int r = 0; r < RowCount; ++r) {
-        const auto entry = hn::Set(d, a[r * row_stride]);
+        const auto entry = hn::Set(d, a[r]);
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) {
           const auto sum = hn::MulAdd(entry, column[v], sums[r][v]);
@@ -86,28 +122,31 @@ HWY_INLINE void multiply_rows(const Factors<Real>& factors, std::int64_t first) 
   }
 }
 
-template <int Vectors, Product Which, class Real>
-HWY_NOINLINE void multiply(std::integral_constant<Product, Which>, const Factors<Real> factors,
+template <int Vectors, Product Which, class Real, class Operand>
+HWY_NOINLINE void multiply(std::integral_constant<Product, Which>, const Factors<Real, Operand> factors,
                            std::int64_t rows) {
   // Two FMA units of latency 4 need 8 independent sums.
   std::int64_t row = 0;
   if constexpr (has_32_registers || Vectors == 1) {
     for (; row + 8 <= rows; row += 8) multiply_rows<Which, 8, Vectors>(factors, row);
+  } else if constexpr (Vectors == 2 && std::same_as<Operand, RowAddresses>) {
+    // More sums hide the latency of rows that are not in L1. The last 8 go as 4 + 4.
+    for (; row + 6 <= rows && rows - row != 8; row += 6) multiply_rows<Which, 6, 2>(factors, row);
   }
   for (; row + 4 <= rows; row += 4) multiply_rows<Which, 4, Vectors>(factors, row);
   for (; row < rows; ++row) multiply_rows<Which, 1, Vectors>(factors, row);
 }
 
-template <Product Which, class Real>
-void multiply_panel(const Factors<Real>& factors, std::int64_t rows, std::int64_t queries) {
+template <Product Which, class Real, class Operand>
+void multiply_panel(const Factors<Real, Operand>& factors, std::int64_t rows, std::int64_t queries) {
   constexpr std::integral_constant<Product, Which> which;
   HEED_CPU_CALL_FOR_VECTORS(multiply, queries, which, factors, rows);
 }
 
-template <class Real>
-void score(Rows<Real> keys, std::int64_t key_count, std::int64_t head_dim, const Real* q,
+template <class Real, class Operand>
+void score(Operand keys, std::int64_t key_count, std::int64_t head_dim, const Real* q,
            std::int64_t queries, Real* scores, Prefetcher& prefetcher) {
-  multiply_panel<Product::scores, Real>({keys, q, head_dim, nullptr, scores, prefetcher}, key_count,
+  multiply_panel<Product::scores, Real, Operand>({keys, q, head_dim, nullptr, scores, prefetcher}, key_count,
                                         queries);
 }
 
@@ -115,12 +154,20 @@ template <class Real>
 void accumulate(Rows<Real> values, std::int64_t key_count, std::int64_t head_dim,
                 const Real* weights, const Real* rescale, std::int64_t queries, bool guarded,
                 Real* out, Prefetcher& prefetcher) {
-  const Factors<Real> factors{values, weights, key_count, rescale, out, prefetcher};
+  const Factors<Real, Rows<Real>> factors{values, weights, key_count, rescale, out, prefetcher};
   if (guarded) {
     multiply_panel<Product::guarded_output>(factors, head_dim, queries);
   } else {
     multiply_panel<Product::output>(factors, head_dim, queries);
   }
+}
+
+template <class Real>
+void accumulate_listed(RowAddresses values, std::int64_t key_count, std::int64_t head_dim,
+                       const Real* weights, const Real* rescale, std::int64_t queries, Real* out,
+                       Prefetcher& prefetcher) {
+  multiply_panel<Product::output, Real, RowAddresses>(
+      {values, weights, key_count, rescale, out, prefetcher}, head_dim, queries);
 }
 
 }  // namespace heed::detail::cpu::HWY_NAMESPACE

@@ -75,6 +75,13 @@ struct TileOps {
                      const Real* weights, const Real* rescale, std::int64_t queries, bool guarded,
                      Real* out, Prefetcher& prefetcher);
 
+  /// The same two products, on rows that are read where they lie.
+  void (*score_listed)(RowAddresses keys, std::int64_t key_count, std::int64_t head_dim,
+                       const Real* q, std::int64_t queries, Real* scores, Prefetcher& prefetcher);
+  void (*accumulate_listed)(RowAddresses values, std::int64_t key_count, std::int64_t head_dim,
+                            const Real* weights, const Real* rescale, std::int64_t queries,
+                            Real* out, Prefetcher& prefetcher);
+
   /// Multiplies each column by its factor. Returns a bit for each column that is not all finite.
   std::uint64_t (*scale_columns)(Real* panel, std::int64_t rows, std::int64_t queries,
                                  const Real* factors);
