@@ -11,7 +11,12 @@
 namespace heed::detail {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, Binding>, 13> infix_operators{{
+constexpr std::array<std::pair<std::string_view, Binding>, 18> infix_operators{{
+    {"&", Binding::bitwise},
+    {"|", Binding::bitwise},
+    {"^", Binding::bitwise},
+    {"<<", Binding::bitwise},
+    {">>", Binding::bitwise},
     {"||", Binding::disjunction},
     {"&&", Binding::conjunction},
     {"==", Binding::equality},
@@ -75,13 +80,17 @@ Text operation_text(std::string_view name, std::initializer_list<Text> operands)
   const auto* infix =
       std::ranges::find(infix_operators, name, [](const auto& op) { return op.first; });
   if (infix == infix_operators.end()) return {spelling + "(" + joined(operands) + ")"};
-  const Binding binding = infix->second;  // all group from the left
-  return {enclosed_if(operand[0].binding < binding, operand[0]) + " " + spelling + " " +
-              enclosed_if(operand[1].binding <= binding, operand[1]),
-          binding};
+  const Binding binding = infix->second;
+  const auto side = [binding](const Text& text, bool is_left) {
+    if (binding == Binding::bitwise) return enclosed_if(text.binding < Binding::prefix, text);
+    // All group from the left.
+    return enclosed_if(is_left ? text.binding < binding : text.binding <= binding, text);
+  };
+  return {side(operand[0], true) + " " + spelling + " " + side(operand[1], false), binding};
 }
 
 Text table_text(const TableInfo& table, std::initializer_list<Text> indices) {
+  if (table.is_number) return {"lookup(" + std::string(table.name) + ")"};
   return {"lookup(" + std::string(table.name) + ", " + joined(indices) + ")"};
 }
 

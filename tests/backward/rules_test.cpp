@@ -88,6 +88,29 @@ TEST(Rules, HoldInRandomExpressions) {
   for (const int count : checked) EXPECT_GE(count, 4);
 }
 
+/// In `layer`, each of these would cost a second to compile.
+TEST(Rules, HoldForPowersAndSmoothSteps) {
+  const auto expect_slope = [](const auto& expression, double least, double most) {
+    const auto tree = detail::lower<double>(detail::tree_of(expression));
+    const auto derivative = detail::derivative_in_score<double>(tree);
+    const auto at = [](double x) { return detail::Point<double>{{}, x}; };
+    Random random(1);
+    for (int trial = 0; trial < 50; ++trial) {
+      const double x = least + (most - least) * std::abs(random.real());
+      const double expected = (value_of(tree, at(x + 1e-6)) - value_of(tree, at(x - 1e-6))) / 2e-6;
+      ASSERT_NEAR(value_of(derivative, at(x)), expected, 1e-6 * (1 + std::abs(expected)))
+          << to_string(expression) << " at " << x;
+    }
+  };
+  expect_slope(pow(score, 3), -2, 2);
+  expect_slope(pow(score, 1 - score), 0.1, 3);
+  expect_slope(exp2(score), -3, 3);
+  expect_slope(log2(score), 0.1, 3);
+  expect_slope(log1p(score), -0.9, 3);
+  expect_slope(erf(score), -3, 3);
+  expect_slope(softplus(score), -30, 30);
+}
+
 TEST(Rules, AreThoseOfPyTorchAtKinksAndCasts) {
   const auto slope = [](const auto& expression, float x) {
     const auto stages = detail::pipeline_of(Modify(expression));
@@ -99,6 +122,8 @@ TEST(Rules, AreThoseOfPyTorchAtKinksAndCasts) {
   EXPECT_EQ(slope(clamp(score, -1, 1), 1), 1);
   EXPECT_EQ(slope(cast<bfloat16>(score), 0.3F), 1);
   EXPECT_EQ(slope(sqrt(max(score, 0)), -1), 0);
+  EXPECT_EQ(slope(pow(score, 0), 0), 0);
+  EXPECT_EQ(slope(pow(0, score), 2), 0);
 }
 
 template <class Real>

@@ -24,6 +24,13 @@ void number_in_and() { run_stage(Mask(k_pos && q_pos > 0)); }
 // error: heed: conditions combine with &&, || and !, not with &, | and ~.
 void bitwise_and() { run_stage(Mask((k_pos > 0) & (q_pos > 0))); }
 
+// error: heed: &, |, ^, ~, << and >> take integers; convert with cast<int>(x), or parenthesise, as
+// in (x & 1) == 0.
+void comparison_binds_tighter() { run_stage(Mask(k_pos & q_pos == 0)); }
+
+// error: heed: &, |, ^, ~, << and >> take integers
+void shifted_score() { run_stage(Modify(score >> 1)); }
+
 // error: heed: where takes a condition first; compare a number, as in x != 0.
 void number_in_where() { run_stage(Bias(where(k_pos, 1, 2))); }
 
@@ -36,7 +43,7 @@ void too_few_indices() { run_stage(Bias(lookup(matrix, k_pos))); }
 // error: heed: lookup takes integer indices; convert with cast<int>(floor(x)).
 void fractional_index() { run_stage(Bias(lookup(floats, k_pos * 0.5))); }
 
-// error: heed: lookup reads a Kokkos View of numbers, of rank 1 to 4.
+// error: heed: lookup reads a Kokkos View of numbers, of rank 0 to 4.
 void lookup_in_a_vector() { run_stage(Bias(lookup(std::vector<float>(4), k_pos))); }
 
 // error: heed: a function needs a const or static member value(...) that takes these arguments and

@@ -104,8 +104,74 @@ TYPED_TEST(OperationBounds, HoldEveryValue) {
   expect_sound_unaries<T, Negate, Abs, Convert<T, bool>, Convert<T, std::int32_t>,
                        Convert<T, std::int64_t>, Convert<T, float>, Convert<T, double>>();
   if constexpr (std::floating_point<T>) {
-    expect_sound_unaries<T, Floor, Sqrt, Exp, Log, Tanh, Logistic, Sin, Cos, RoundTo<float16>,
-                         RoundTo<bfloat16>>();
+    expect_sound_unaries<T, Floor, Sqrt, Exp, Log, Tanh, Logistic, Sin, Cos, Exp2, Log2, Log1p,
+                         Softplus, Erf, RoundTo<float16>, RoundTo<bfloat16>>();
+  } else {
+    expect_sound_binaries<T, BitAnd, BitOr, BitXor, ShiftLeft, ShiftRight>();
+  }
+  // Unoptimised, the float form would take seconds. It has random intervals, below.
+  if constexpr (std::same_as<T, double>) expect_sound_binary<Power, T>();
+}
+
+/// The least and the greatest value of an operation, at the multiples of `step` in two intervals.
+template <class Op, class T>
+Interval<T> extremes(Interval<T> a, Interval<T> b, T step = 1) {
+  Interval<T> found{highest<T>, lowest<T>};
+  for (T x = a.lo; x <= a.hi; x += step) {
+    for (T y = b.lo; y <= b.hi; y += step) {
+      const T value = Op::value(x, y);
+      found = is_nan(value) ? Interval<T>{found.lo, found.hi, true} : hull(found, {value, value});
+    }
+  }
+  return found;
+}
+
+template <class Op, class T>
+void expect_bounds(T reach_of_a, T reach_of_b, bool exact = true) {
+  std::mt19937 engine;
+  const auto some = [&](T reach) {
+    const T lo = std::uniform_int_distribution<T>(-reach, reach)(engine);
+    return Interval<T>{lo, lo + std::uniform_int_distribution<T>(0, 12)(engine)};
+  };
+  for (int trial = 0; trial < 2000; ++trial) {
+    const Interval<T> a = some(trial % 2 == 0 ? 20 : reach_of_a);
+    const Interval<T> b = some(trial % 4 < 2 ? 8 : reach_of_b);
+    const Interval<T> found = Op::bounds(a, b);
+    const Interval<T> expected = extremes<Op>(a, b);
+    ASSERT_TRUE(exact ? found.lo == expected.lo && found.hi == expected.hi
+                      : found.lo <= expected.lo && found.hi >= expected.hi)
+        << a.lo << ", " << a.hi << ' ' << Op::name << ' ' << b.lo << ", " << b.hi;
+  }
+}
+
+TEST(BitwiseBounds, HoldAndAreExactButForXor) {
+  constexpr std::int64_t far = std::int64_t{1} << 62;
+  expect_bounds<BitAnd>(far, far);
+  expect_bounds<BitOr>(1 << 30, 300);
+  expect_bounds<BitXor>(300, 300, false);
+  expect_bounds<ShiftLeft>(300, 10);
+  expect_bounds<ShiftRight, std::int64_t>(far, 70);
+}
+
+TEST(PowerBounds, HoldInFloatAndAreTightForAFixedExponent) {
+  std::mt19937 engine;
+  const auto halves = [&](int least, int most) {
+    return 0.5F * static_cast<float>(std::uniform_int_distribution(least, most)(engine));
+  };
+  for (int trial = 0; trial < 2000; ++trial) {
+    const float base = halves(-8, 8);
+    const float exponent = halves(-8, 8);
+    const Interval<float> a{base, base + halves(0, 6)};
+    const Interval<float> b{exponent, exponent + (trial % 2 == 0 ? 0 : halves(1, 4))};
+    const Interval<float> found = Power::bounds(a, b);
+    const Interval<float> expected = extremes<Power>(a, b, 0.5F);
+    ASSERT_TRUE(found.lo <= expected.lo && found.hi >= expected.hi &&
+                found.irregular >= expected.irregular)
+        << a.lo << ", " << a.hi << " to " << b.lo << ", " << b.hi;
+    if (b.lo == b.hi && b.lo > 0 && !expected.irregular) {
+      ASSERT_NEAR(found.lo, expected.lo, 1e-5 * (1 + std::abs(expected.lo)));
+      ASSERT_NEAR(found.hi, expected.hi, 1e-5 * (1 + std::abs(expected.hi)));
+    }
   }
 }
 

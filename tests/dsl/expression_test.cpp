@@ -11,6 +11,8 @@
 #include "dsl/evaluation.hpp"
 #include "heed/detail/core/tile_walk.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
+#include "heed/detail/dsl/tree/wrapping.hpp"
+#include "heed/dsl/with_grad.hpp"
 
 namespace heed::test {
 namespace {
@@ -50,6 +52,62 @@ TEST(Division, RoundsDownAndNeverTraps) {
   EXPECT_EQ(value_at(score % 2, 0, 0, -0.5F), 1.5F);
 }
 
+TEST(Elementary, ConvertIntegersAndAgreeWithTheCLibrary) {
+  static_assert(std::same_as<decltype(value_at(pow(q_pos, 2), 0)), float>);
+  EXPECT_EQ(value_at(pow(q_pos - k_pos, 3), 1, 4), -27);
+  EXPECT_EQ(value_at(pow(2, -q_pos), 3), 0.125);
+  EXPECT_EQ(value_at(exp2(q_pos) + log2(k_pos), 5, 8), 35);
+  EXPECT_EQ(value_at<double>(log1p(score), 0, 0, 1e-20), 1e-20);
+  EXPECT_EQ(value_at<double>(erf(score), 0, 0, 0.3), std::erf(0.3));
+  EXPECT_DOUBLE_EQ(value_at<double>(softplus(score), 0, 0, 0.3), std::log(1 + std::exp(0.3)));
+  EXPECT_EQ(value_at<double>(softplus(score), 0, 0, 1e4), 1e4);
+  EXPECT_DOUBLE_EQ(value_at<double>(softplus(score), 0, 0, -100), std::exp(-100));
+}
+
+TEST(Bitwise, TakesANumberOnEitherSide) {
+  EXPECT_EQ(value_at((q_pos & 12) + (1 | k_pos), 10, 4), 13);
+  EXPECT_EQ(value_at(q_pos ^ ~k_pos, 6, 3), -6);
+  EXPECT_EQ(value_at(std::int64_t{1} << q_pos, 40), 1'099'511'627'776);
+}
+
+TEST(Bitwise, ShiftsByAnyCount) {
+  for (const int x : {-37, -1, 0, 5}) {
+    for (int count = -70; count <= 70; ++count) {
+      const double power = std::pow(2, count < 0 ? 99 : count);
+      ASSERT_EQ(value_at(q_pos >> k_pos, x, count), std::floor(x / power));
+      ASSERT_EQ(value_at(q_pos >> std::int64_t{count}, x), std::floor(x / power));
+      if (count > 25) continue;
+      ASSERT_EQ(value_at(q_pos << k_pos, x, count), count < 0 ? 0 : x * power);
+    }
+  }
+}
+
+TEST(Bitwise, RefusesAShiftThatMayOverflow) {
+  const auto check = [](std::int64_t last_query, std::int64_t last_key) {
+    detail::refuse_wrapping("Mask", lowered(q_pos << k_pos),
+                            region_of({0, last_query + 1}, {0, last_key + 1}).box<float>());
+  };
+  EXPECT_NO_THROW(check(1, 30));
+  EXPECT_NO_THROW(check(0, 1000));
+  EXPECT_THROW(check(2, 30), Error);
+  EXPECT_THROW(check(1, 1000), Error);
+}
+
+TEST(Bitwise, MasksOfBlocksSkipTiles) {
+  const auto expect_blocks_of_64 = [](const auto& mask) {
+    const auto coverage_in = [&](detail::Range keys) {
+      return detail::coverage_of<float>(lowered(mask), region_of({520, 570}, keys));
+    };
+    EXPECT_EQ(coverage_in({0, 512}), Coverage::empty) << to_string(mask);
+    EXPECT_EQ(coverage_in({500, 520}), Coverage::partial) << to_string(mask);
+    EXPECT_EQ(coverage_in({512, 576}), Coverage::full) << to_string(mask);
+    EXPECT_EQ(coverage_in({576, 9000}), Coverage::empty) << to_string(mask);
+  };
+  expect_blocks_of_64((q_pos >> 6) == (k_pos >> 6));
+  expect_blocks_of_64((q_pos & ~63) == (k_pos & ~63));
+  expect_blocks_of_64((q_pos ^ k_pos) < 64);
+}
+
 TEST(Cast, TruncatesSaturatesAndRounds) {
   EXPECT_EQ(value_at(cast<int>(score), 0, 0, -2.7F), -2);
   EXPECT_EQ(value_at(cast<int>(score), 0, 0, 3e9F), 2147483647);
@@ -76,6 +134,19 @@ TEST(Lookup, ClampsItsIndices) {
   EXPECT_EQ(value_at(lookup(table, q_pos, k_pos), -3, 99), -5);
   EXPECT_EQ(value_at(lookup(table, q_pos + (std::int64_t{1} << 40), 0), 0), 7);
   EXPECT_EQ(value_at(lookup(Kokkos::View<float*, Kokkos::HostSpace>(), q_pos), 3), 0.F);
+}
+
+TEST(Lookup, ReadsOneNumberWhenItIsEvaluated) {
+  const Kokkos::View<float, Kokkos::HostSpace> scale("scale");
+  const Kokkos::View<int**, Kokkos::HostSpace> table("table", 2, 3);
+  const auto product = lookup(scale) * lookup(table, 1, std::size_t{2});
+  scale() = 1.5;
+  table(1, 2) = 4;
+  EXPECT_EQ(value_at(product, 0), 6);
+  EXPECT_EQ(to_string(product), "lookup(scale) * lookup(table, 1, 2)");
+  // A View of rank 0 has a size of 1 even if it was never allocated.
+  EXPECT_EQ(value_at(lookup(decltype(scale)()), 0), 0);
+  EXPECT_THROW((void)with_grad(scale, decltype(scale)()), Error);
 }
 
 struct Halve {
@@ -116,6 +187,8 @@ TEST(Text, ReadsAsTheSource) {
             "batch - (head - -(-q_index)) % 2 - (head + 1)");
   EXPECT_EQ(to_string(where(q_pos != 0, cast<int>(score), call(Halve{}, 0.25 * k_pos))),
             "where(q_pos != 0, cast<int>(score), halve(0.25 * k_pos))");
+  EXPECT_EQ(to_string(((q_pos + 1) >> 6 & -head) == (k_pos ^ 1) * 2),
+            "(((q_pos + 1) >> 6) & -head) == (k_pos ^ 1) * 2");
 }
 
 template <class Tree>

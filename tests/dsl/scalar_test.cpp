@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <random>
+#include <vector>
 
 #include "heed/dsl/float16.hpp"
 #include "heed/dsl/math.hpp"
@@ -41,6 +43,11 @@ void expect_within(double ulps, float (*function)(float), double (*exact)(double
 TEST(Math, MeetsItsStatedErrors) {
   expect_within(2, math::exp, std::exp);
   expect_within(1, math::log, std::log);
+  expect_within(2, math::exp2, std::exp2);
+  expect_within(1, math::log2, std::log2);
+  expect_within(1, math::log1p, std::log1p);
+  expect_within(2, math::erf, std::erf);
+  expect_within(3, math::softplus, [](double x) { return x > 40 ? x : std::log1p(std::exp(x)); });
   expect_within(3, math::tanh, std::tanh);
   expect_within(3, math::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, -87);
   expect_within(1, math::sqrt, std::sqrt);
@@ -51,6 +58,44 @@ TEST(Math, MeetsItsStatedErrors) {
 
 TEST(Math, TakesExactRootsOfSquares) {
   for (int n = 0; n <= 4096; ++n) ASSERT_EQ(math::sqrt(static_cast<float>(n * n)), n);
+}
+
+TEST(Math, IsExactAtPowers) {
+  for (int n = -149; n <= 127; ++n) {
+    const float power = std::ldexp(1.F, n);
+    ASSERT_EQ(math::exp2(static_cast<float>(n)), power);
+    ASSERT_EQ(math::log2(power), n);
+    ASSERT_EQ(math::pow(2.F, static_cast<float>(n)), power);
+  }
+  for (int n = -255; n <= 255; ++n) ASSERT_EQ(math::pow(static_cast<float>(n), 3.F), n * n * n);
+}
+
+TEST(Math, RaisesToPowersAsCDoes) {
+  const auto check = [](float base, float exponent) {
+    const float found = math::pow(base, exponent);
+    const double exact = std::pow(double{base}, double{exponent});
+    return ulps_between(found, exact) <= 1 &&
+           (std::isnan(exact) || std::signbit(found) == std::signbit(exact));
+  };
+  std::vector<float> edges{Limits::quiet_NaN()};
+  for (const float x : {0.F, Limits::denorm_min(), 0.5F, 1.F, 1.5F, 2.F, 3.F, 0x1p24F - 1, 0x1p24F,
+                        Limits::max(), Limits::infinity()}) {
+    edges.insert(edges.end(), {x, -x});
+  }
+  for (const float base : edges) {
+    for (const float exponent : edges)
+      EXPECT_TRUE(check(base, exponent)) << base << ", " << exponent;
+  }
+  // Results of every size, from bases of every size and from those near 1.
+  std::mt19937 engine;
+  std::uniform_real_distribution<float> powers(-155, 135);
+  for (int trial = 0; trial < 300'000; ++trial) {
+    const float base = trial % 3 == 0 ? 1 + powers(engine) * 0x1p-16F
+                                      : std::bit_cast<float>(static_cast<std::uint32_t>(engine()));
+    const float any = powers(engine) / std::log2(std::abs(base));
+    const float exponent = trial % 2 == 0 ? any : std::round(any);
+    ASSERT_TRUE(check(base, exponent)) << base << ", " << exponent;
+  }
 }
 
 TEST(Math, KeepsWavesOfHugeArgumentsInRange) {

@@ -7,10 +7,10 @@
 using namespace heed;
 using namespace heed::placeholders;
 
-struct Softplus {
+struct Mish {
   template <class T>
   KOKKOS_FUNCTION static T value(T x) {
-    return math::log(1 + math::exp(x));
+    return x * math::tanh(math::softplus(x));
   }
 };
 
@@ -22,9 +22,11 @@ void attend(const Space& space, const Tensor<T, Space>& x, const Tensor<T, Space
             const Kokkos::View<std::int64_t*, Space>& ids) {
   const auto distance = cast<float>(abs(q_pos - k_pos));
   const auto mine =
-      Modify(where(score > 0, sqrt(score), call(Softplus{}, score) % 2)) |
+      Modify(where(score > 0, sqrt(score), call(Mish{}, score) % 2)) |
       Bias(sin(distance) * cos(distance) - log(1 + exp(-distance)) + sigmoid(floor(distance / 3))) |
       Bias(lookup(table, kv_head, clamp(cast<int>(score), 0, 3)) * min(batch, max(head, 1))) |
+      Bias(pow(exp2(-head), log2(head + 2)) + log1p(erf(head)) * softplus(lookup(table, 0, 0))) |
+      Mask(((q_pos >> 6 ^ k_pos >> 6) & ~head) < (1 << batch | 1)) |
       Mask(!(q_index / 8 != k_index / 8) || cast<std::int64_t>(k_pos) % 4 >= 3);
   run(space,
       Scores(x, x).template max_head_width<512>().scale(0.5).lengths(ids) | SoftCap(30) |
@@ -89,8 +91,9 @@ template struct Uses<Kokkos::DefaultHostExecutionSpace>;
 
 /// Bounds are device code too.
 void classify(const Kokkos::View<int*>& ids, const Kokkos::View<detail::Coverage*>& found) {
-  const auto pipeline =
-      CausalMask() | DocumentMask(ids) | Mask(tanh(q_pos / 3 % 7 * 0.5) < sin(k_pos));
+  const auto pipeline = CausalMask() | DocumentMask(ids) |
+                        Mask(tanh(q_pos / 3 % 7 * 0.5) < sin(k_pos)) |
+                        Mask(pow(q_pos, log1p(k_pos)) < (cast<std::int64_t>(q_pos) << k_pos));
   const auto mask = detail::fuse<float>(pipeline).mask;
   Kokkos::parallel_for(
       "classify", 1, KOKKOS_LAMBDA(int i) {

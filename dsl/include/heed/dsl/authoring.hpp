@@ -36,8 +36,10 @@ using detail::never, detail::Refused;
 /// `lookup` in a `named_table`, with as many of the last indices as the table has axes.
 template <class View, class First, class... Rest>
 auto lookup_from_right(const detail::Lookup<View>& table, [[maybe_unused]] const First& first,
-                       const Rest&... rest) {
-  if constexpr (sizeof...(Rest) >= View::rank) {
+                       [[maybe_unused]] const Rest&... rest) {
+  if constexpr (View::rank == 0) {
+    return lookup(table);
+  } else if constexpr (sizeof...(Rest) >= View::rank) {
     return authoring::lookup_from_right(table, rest...);
   } else {
     return lookup(table, first, rest...);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "heed/detail/dsl/ops/convert.hpp"
+#include "heed/detail/dsl/ops/table.hpp"
 #include "heed/detail/dsl/support/view.hpp"
 
 namespace heed {
@@ -12,7 +13,7 @@ namespace heed {
 template <class View, class Gradient>
 [[nodiscard]] auto with_grad(const View& x, [[maybe_unused]] const Gradient& dx) {
   using namespace detail;
-  if constexpr (!Kokkos::is_view_v<View> || !FloatingView<View, 1, 2, 3, 4>) {
+  if constexpr (!Kokkos::is_view_v<View> || !FloatingView<View, 0, 1, 2, 3, 4>) {
     static_assert(never<View>,
                   "heed: only a floating-point View can have a gradient; wrap the View itself, as "
                   "in with_grad(q, dq) | rope. "
@@ -29,8 +30,9 @@ template <class View, class Gradient>
                   "operand, or float if that has 16 bits.");
     return x;
   } else {
-    expect_shape("with_grad", "the gradient", detail::array_of(dx),
-                 std::to_array(detail::array_of(x).extent), View::rank, "that of its operand");
+    const Array operand = with_an_axis(detail::array_of(x));
+    expect_shape("with_grad", "the gradient", with_an_axis(detail::array_of(dx)),
+                 std::to_array(operand.extent), operand.rank, "that of its operand");
     return WithGradient<View, Gradient>(x, dx);
   }
 }

@@ -1,8 +1,10 @@
 #pragma once
 
-// floor, sqrt, exp, log, tanh, sigmoid, sin and cos. An integer argument is converted first.
+// floor, sqrt, exp, log, tanh, sigmoid, softplus, erf, sin and cos. An integer argument is
+// converted first.
 
 #include <concepts>
+#include <numbers>
 
 #include "heed/dsl/expression.hpp"
 #include "heed/dsl/math.hpp"
@@ -144,6 +146,38 @@ struct Logistic : Elementary {
   }
 };
 
+struct Softplus : Elementary {
+  static constexpr const char* name = "softplus";
+  template <class T>
+  HEED_DETAIL_FUNCTION static T value(T x) {
+    return math::softplus(x);
+  }
+  template <class T>
+  HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
+    return rising<Softplus, T>(x, 0, highest<T>);
+  }
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T x) {
+    return math::sigmoid(x);
+  }
+};
+
+struct Erf : Elementary {
+  static constexpr const char* name = "erf";
+  template <class T>
+  HEED_DETAIL_FUNCTION static T value(T x) {
+    return math::erf(x);
+  }
+  template <class T>
+  HEED_DETAIL_FUNCTION static Interval<T> bounds(Interval<T> x) {
+    return rising<Erf, T>(x, -1, 1);
+  }
+  template <int, class T>
+  HEED_DETAIL_FUNCTION static T derivative(T x) {
+    return 2 * std::numbers::inv_sqrtpi_v<T> * math::exp(-x * x);
+  }
+};
+
 struct Sin : Elementary {
   static constexpr const char* name = "sin";
   template <class T>
@@ -217,6 +251,17 @@ auto tanh(const Expression<Tree>& x) {
 template <class Tree>
 auto sigmoid(const Expression<Tree>& x) {
   return detail::elementary<detail::Logistic>(x);
+}
+
+/// `log(1 + exp(x))`, which does not overflow.
+template <class Tree>
+auto softplus(const Expression<Tree>& x) {
+  return detail::elementary<detail::Softplus>(x);
+}
+
+template <class Tree>
+auto erf(const Expression<Tree>& x) {
+  return detail::elementary<detail::Erf>(x);
 }
 
 template <class Tree>

@@ -61,12 +61,6 @@ auto logical(const Ts&... terms) {
   return operation<bool, bool>(Op{}, terms...);
 }
 
-template <class Op, class... Ts>
-auto refuse_bitwise(const Ts&... terms) {
-  static_assert(never<Ts...>, "heed: conditions combine with &&, || and !, not with &, | and ~.");
-  return operation<bool, bool>(Op{}, terms...);
-}
-
 }  // namespace detail
 
 template <class A, class B>
@@ -96,25 +90,6 @@ auto where(const C& condition, const A& a, const B& b) {
   using T = detail::Common<detail::TypeOf<A>, detail::TypeOf<B>>;
   return Expression(detail::make_node<T>(detail::Where{}, convert<bool>(tree_of(condition)),
                                          convert<T>(tree_of(a)), convert<T>(tree_of(b))));
-}
-
-// Masks ported from PyTorch arrive with these three, which exist to say what to write.
-
-template <class A, class B>
-  requires detail::Terms<A, B>
-auto operator&(const A& a, const B& b) {
-  return detail::refuse_bitwise<detail::And>(a, b);
-}
-
-template <class A, class B>
-  requires detail::Terms<A, B>
-auto operator|(const A& a, const B& b) {
-  return detail::refuse_bitwise<detail::Or>(a, b);
-}
-
-template <class Tree>
-auto operator~(const Expression<Tree>& x) {
-  return detail::refuse_bitwise<detail::Not>(x);
 }
 
 }  // namespace heed

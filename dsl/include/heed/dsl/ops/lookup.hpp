@@ -13,7 +13,7 @@ namespace heed {
 namespace detail {
 
 template <class View>
-concept TableView = ViewOfRank<View, 1, 2, 3, 4> && Numeric<ElementOf<View>>;
+concept TableView = ViewOfRank<View, 0, 1, 2, 3, 4> && Numeric<ElementOf<View>>;
 
 /// A View that is copied and destroyed by a call. Building an expression does that often, and
 /// inlined it would be much of the code that a pipeline compiles.
@@ -48,7 +48,7 @@ struct Lookup {
   template <class Result>
   auto lower() const {
     using Entry = ElementOf<View>;
-    constexpr int rank = View::rank;
+    constexpr int rank = View::rank == 0 ? 1 : int{View::rank};
     // An empty table has no entry to clamp to, so a single zero stands in for it.
     static constexpr Entry zero{};
     const bool empty = info.array.size() == 0;
@@ -89,15 +89,14 @@ auto named_table(const char* stage, std::string_view argument, const View& view,
   if constexpr (detail::TableView<View>) {
     detail::Lookup<View> table{
         view, detail::describe_table(detail::array_of(view), stage, argument, axes)};
-    table.info.gradient = detail::gradient_of(view);
+    table.info.gradient = detail::with_an_axis(detail::gradient_of(view));
     return table;
   } else {
     return view;  // for lookup to refuse
   }
 }
 
-template <class View, class... Indices>
-  requires detail::Terms<Indices...>
+template <class View, detail::Term... Indices>
 auto lookup(const detail::Lookup<View>& table, const Indices&... indices) {
   using detail::TypeOf;
   constexpr bool integers = (std::integral<TypeOf<Indices>> && ...);
@@ -106,7 +105,9 @@ auto lookup(const detail::Lookup<View>& table, const Indices&... indices) {
   static_assert(!complete || integers,
                 "heed: lookup takes integer indices; convert with cast<int>(floor(x)).");
   using T = detail::ExpressionType<detail::ElementOf<View>>;
-  if constexpr (complete && integers) {
+  if constexpr (complete && View::rank == 0) {
+    return Expression(detail::make_node<T>(table, detail::tree_of(0)));
+  } else if constexpr (complete && integers) {
     return Expression(
         detail::make_node<T>(table, detail::convert<detail::Common<std::int32_t, TypeOf<Indices>>>(
                                         detail::tree_of(indices))...));
@@ -115,16 +116,17 @@ auto lookup(const detail::Lookup<View>& table, const Indices&... indices) {
   }
 }
 
-/// The entry of a View of rank 1 to 4. Indices are clamped, so that a read on a masked pair or in a
-/// branch not taken is harmless; any other that is out of range is an Error.
-template <class View, class... Indices>
-  requires detail::Terms<Indices...>
+/// The entry of a View of rank 0 to 4, which is read when the kernel runs. Indices are expressions
+/// or integers. They are clamped, so that a read on a masked pair or in a branch not taken is
+/// harmless; any other that is out of range is an Error.
+template <class View, detail::Term... Indices>
+  requires detail::AnyView<View> || detail::Terms<Indices...>
 auto lookup(const View& view, const Indices&... indices) {
   if constexpr (detail::TableView<View>) {
-    return lookup(named_table(nullptr, view.label(), view), indices...);
+    return heed::lookup(named_table(nullptr, view.label(), view), indices...);
   } else {
     static_assert(detail::never<View>,
-                  "heed: lookup reads a Kokkos View of numbers, of rank 1 to 4.");
+                  "heed: lookup reads a Kokkos View of numbers, of rank 0 to 4.");
     return detail::refused_expression();
   }
 }

@@ -28,12 +28,17 @@ struct TableInfo {
   Array array;
   Array gradient = {};  ///< if one is wanted
   bool broadcasts = false;
+  bool is_number = false;  ///< whether its View has rank 0
 
   /// Whether an axis, of the four, has one entry that stands for any number.
   bool is_broadcast(int axis) const {
     return broadcasts && axes[axis] != TableAxis::any && array.extent[axis] == 1;
   }
 };
+
+/// An Array of rank 0 counts as absent, so that of a View of rank 0 gets an axis. It has one entry,
+/// or none if the View was never allocated. Any other Array stays as it is.
+Array with_an_axis(Array array);
 
 TableInfo describe_table(const Array& array, const char* stage, std::string_view name,
                          std::initializer_list<TableAxis> last_axes);

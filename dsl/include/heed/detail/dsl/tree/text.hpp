@@ -11,8 +11,19 @@
 
 namespace heed::detail {
 
-/// How tightly a piece of text binds, loosest first, as in C++.
-enum class Binding { disjunction, conjunction, equality, order, sum, product, prefix, atom };
+/// How tightly a piece of text binds, loosest first, as in C++. Few readers know where the bitwise
+/// operators and shifts stand, so they are never written beside another without parentheses.
+enum class Binding {
+  bitwise,
+  disjunction,
+  conjunction,
+  equality,
+  order,
+  sum,
+  product,
+  prefix,
+  atom
+};
 
 struct Text {
   std::string words;
