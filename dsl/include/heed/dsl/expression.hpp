@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 
@@ -21,12 +22,32 @@ namespace detail {
 template <class Tree>
 const Tree& tree_of(const Expression<Tree>& expression);
 
+/// One slip may ask several expressions for their values, as `c ? a : b` does. They all share this
+/// one instantiation, and so give one error.
+template <bool HasValue>
+void expect_value() {
+  static_assert(HasValue,
+                "heed: an expression has no value until the kernel runs; write lookup(table, i) "
+                "for table(i) or table[i], where(c, a, b) for ?: and if, exp(x) for std::exp(x) "
+                "and its kin, and cast<T>(x) for a cast.");
+}
+
 }  // namespace detail
 
 template <class Tree>
 class Expression {
  public:
   constexpr explicit Expression(const Tree& tree) : tree_(tree) {}
+
+  /// An expression is not a number. Code that takes it for one is let through as far as this, which
+  /// says what to write. Otherwise the compiler would list every overload that does not match.
+  operator double() const noexcept {
+    detail::expect_value<detail::never<Tree>>();
+    return 0;
+  }
+
+  /// Never defined. A View makes its stride the type of its index, on the way to that conversion.
+  explicit Expression(std::size_t stride);
 
  private:
   friend const Tree& detail::tree_of<>(const Expression&);
