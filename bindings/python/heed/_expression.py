@@ -237,10 +237,11 @@ def term(x: Any) -> Expression:
             f"heed: a tensor of shape {tuple(x.shape)} is used whole, expected one entry of it; "
             "index it, as in slopes[head]"
         )
-    return function(_kind_of(x), _exact_reader(x), table_slot("scalar", SCALAR, x), _ZERO)
+    return _only_entry(_exact_reader(x), x)
 
 
-_ZERO = Code("traced::constant(0)")
+def _only_entry(reader: str, x: Any) -> Expression:
+    return function(_kind_of(x), reader, table_slot("scalar", SCALAR, x), Code("0"))
 
 
 def expression(x: Any) -> Expression:
@@ -295,15 +296,17 @@ def _index(x: Any) -> Expression:
 
 
 def lookup(table: Any, *indices: Any) -> Expression:
-    """An entry of a tensor or an array of rank 1 to 4. A negative index is out of range."""
+    """An entry of a tensor or an array of rank 0 to 4. A negative index is out of range."""
     if not is_array(table):
         raise Error(f"heed: lookup reads a tensor or an array, not a {type(table).__name__}")
-    if len(indices) != table.ndim or not 1 <= table.ndim <= 4:
+    if len(indices) != table.ndim or table.ndim > 4:
         raise Error(
-            f"heed: a table of rank {table.ndim} has {len(indices)} indices, expected a rank of 1 "
+            f"heed: a table of rank {table.ndim} has {len(indices)} indices, expected a rank of 0 "
             "to 4 and one for each axis"
         )
-    return _read("lookup", table, operands(*[_index(x) for x in indices]))
+    if not indices:
+        return _only_entry("lookup", table)
+    return _read("lookup", table, [_index(x) for x in indices])
 
 
 def _read(reader: str, table: Any, indices: list[Expression]) -> Expression:

@@ -52,8 +52,14 @@ def _call(kind: int, name: str, *arguments: Any) -> Expression:
 
 
 sqrt, exp, log = _elementary("sqrt"), _elementary("exp"), _elementary("log")
-tanh, sigmoid = _elementary("tanh"), _elementary("sigmoid")
-sin, cos = _elementary("sin"), _elementary("cos")
+exp2, log2, log1p = _elementary("exp2"), _elementary("log2"), _elementary("log1p")
+tanh, sigmoid, softplus = _elementary("tanh"), _elementary("sigmoid"), _elementary("softplus")
+erf, sin, cos = _elementary("erf"), _elementary("sin"), _elementary("cos")
+
+
+def pow(base: Any, exponent: Any) -> Expression:
+    """In floating point, as in C++. `**` on two integers gives an integer."""
+    return function(REAL, "pow", *operands(base, exponent))
 
 
 def abs(x: Any) -> Expression:
@@ -148,15 +154,30 @@ def _bitwise(symbol: str, logical: Callable[[Any, Any], Expression]) -> Callable
             )
         if _are_conditions(a, b):
             return logical(a, b)
-        return _call(INTEGER, f"Bitwise<'{symbol}'>", a, b)
+        return infix(symbol, _integer(a), _integer(b))
 
     return combine
+
+
+def _integer(x: Expression) -> Expression:
+    return cast(x, "int32") if x._kind == CONDITION else x
+
+
+def _shift(symbol: str) -> Callable[[Any, Any], Expression]:
+    def shift(a: Any, count: Any) -> Expression:
+        a, count = term(a), term(count)
+        if REAL in (a._kind, count._kind):
+            raise Error(f"heed: {symbol} takes integers; convert with .long()")
+        # PyTorch's indices have 64 bits, and a program may shift into any of them.
+        return infix(symbol, cast(a, int) if symbol == "<<" else _integer(a), _integer(count))
+
+    return shift
 
 
 def _invert(x: Any) -> Expression:
     if term(x)._kind == REAL:
         raise Error("heed: ~ takes a condition or an integer")
-    return _not(x) if term(x)._kind == CONDITION else -1 - term(x)
+    return _not(x) if term(x)._kind == CONDITION else function(INTEGER, "~", expression(x))
 
 
 def _add(a: Any, b: Any, *, alpha: Any = None) -> Expression:
@@ -224,12 +245,12 @@ def _power(base: Any, exponent: Any) -> Expression:
         base = term(base) if isinstance(exponent, int) else _real(base)
         return infix("*", base, base)
     if REAL in (term(base)._kind, term(exponent)._kind):
-        return _call(REAL, "Power", base, exponent)
-    return cast(_call(REAL, "Round", _call(REAL, "Power", cast(base, float), exponent)), int)
+        return pow(base, exponent)
+    return cast(_call(REAL, "Round", pow(cast(base, float), exponent)), int)
 
 
 def _softplus(x: Any, beta: float = 1.0, threshold: float = 20.0) -> Expression:
-    return where(x * beta > threshold, x, _call(REAL, "Log1p", exp(x * beta)) / beta)
+    return where(x * beta > threshold, x, softplus(x * beta) / beta)
 
 
 def _to(x: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -300,8 +321,8 @@ _BY_NAMES: dict[str, Callable[..., Any]] = {
     "bitwise_or __or__ __ror__": _bitwise("|", _or),
     "bitwise_xor __xor__ __rxor__": _bitwise("^", _xor),
     "bitwise_not invert": _invert,
-    "left_shift bitwise_left_shift __lshift__": lambda a, bits: _multiply(a, 2**bits),
-    "right_shift bitwise_right_shift __rshift__": lambda a, bits: _floor_divide(a, 2**bits),
+    "left_shift bitwise_left_shift __lshift__": _shift("<<"),
+    "right_shift bitwise_right_shift __rshift__": _shift(">>"),
     "minimum": _minimum,
     "maximum": _maximum,
     "min": _binary(_minimum, "min"),
@@ -321,11 +342,12 @@ _BY_NAMES: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda x: 1.0 / sqrt(x),
     "reciprocal": lambda x: 1.0 / x,
     "exp": exp,
-    "exp2": lambda x: _power(2.0, x),
+    "exp2 special_exp2": exp2,
     "log": log,
-    "log2": lambda x: _call(REAL, "Log2", x),
+    "log2": log2,
     "log10": lambda x: log(x) / math.log(10),
-    "log1p": lambda x: _call(REAL, "Log1p", x),
+    "log1p special_log1p": log1p,
+    "erf special_erf": erf,
     "tanh": tanh,
     "sigmoid special_expit": sigmoid,
     "sin": sin,
@@ -334,7 +356,7 @@ _BY_NAMES: dict[str, Callable[..., Any]] = {
     "leaky_relu": lambda x, negative_slope=0.01, inplace=False: where(x > 0, x, x * negative_slope),
     "silu": lambda x, inplace=False: x * sigmoid(x),
     "softplus": _softplus,
-    "log_sigmoid": lambda x: -_softplus(-x),
+    "log_sigmoid": lambda x: -softplus(-x),
     "isnan": lambda x: x != x,
     "isinf": lambda x: abs(x) == math.inf,
     "isfinite": lambda x: abs(x) < math.inf,

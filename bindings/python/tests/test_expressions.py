@@ -13,6 +13,17 @@ from heed.placeholders import head, k_pos, q_pos, score
 TABLE = torch.arange(35.0, dtype=torch.float64).view(5, 7)
 ONE = torch.tensor([3])
 
+
+def under_heeds_names(x, i, j):
+    number = torch.tensor(1.3, dtype=torch.float64)
+    if isinstance(x, torch.Tensor):
+        return x.exp().log1p() ** number + (x / TABLE[0, 2]).erf() + x.exp2().log1p().log2()
+    power, two = heed.lookup(number), heed.lookup(TABLE, 0, 2)
+    return (
+        heed.pow(heed.softplus(x), power) + heed.erf(x / two) + heed.log2(heed.log1p(heed.exp2(x)))
+    )
+
+
 ON_INTEGERS = [
     lambda x, i, j: i / 4 + (i - j) // 3 - (i - j) % 5 + 7 // (j + 1) + 40 % (j + 1),
     lambda x, i, j: torch.div(i - j, 3, rounding_mode="trunc") + 100 * torch.fmod(i - j, 4),
@@ -24,6 +35,7 @@ ON_INTEGERS = [
     lambda x, i, j: (
         ((2 * i - 7) ** -j).clamp(-1, 1) + 2**-j + ONE.where(i > j, j) + torch.maximum(i, other=j)
     ),
+    lambda x, i, j: (1 << (i - j)) + (i << 40 >> 5 * j) + (-99 >> (j - i)) + ((i < j) | j),
 ]
 ON_REALS = [
     lambda x, i, j: (4 * x).ceil() + 10 * (j / 2).round() + 100 * x.trunc() + (x * 3).long(),
@@ -33,6 +45,8 @@ ON_REALS = [
     lambda x, i, j: functional.relu(x) + torch.sin(x) * x.cos() + torch.full_like(x, 2) - 1 / x,
     lambda x, i, j: x.masked_fill(i == j, -math.inf).clamp(-1, 1) + 1.5**x + x.abs().log2(),
     lambda x, i, j: j.double() // 0.2 + (-j.double()).fmod(0.2) + x + (x.round() - x).detach() * x,
+    lambda x, i, j: torch.erf(x) + x.exp2() + x**3 + functional.softplus(30 * x, 2, 5),
+    under_heeds_names,
     # Every pair is a tie.
     lambda x, i, j: x.clamp(min=x.detach()) + 2 * x.clamp_max(x.detach()) + 8 * x.max(x.detach()),
 ]
@@ -53,3 +67,6 @@ def test_operations_mean_what_they_do_in_pytorch(formulas):
     assert_close(found[0], expected)
     if given.requires_grad:
         assert_close(*(torch.autograd.grad(x.sum(), given) for x in (found, expected)))
+    else:
+        with pytest.raises(heed.Error, match=r"may not fit in 32 bits.* with \.long\(\)"):
+            heed.run(heed.Scores(given).query_offset(2**30) | heed.Modify(chosen))

@@ -6,7 +6,6 @@
 #include <Kokkos_Core.hpp>
 #include <cmath>
 #include <cstdint>
-#include <numbers>
 
 #include "heed/kernel.hpp"
 
@@ -48,67 +47,6 @@ auto from_end(const Expression<Tree>& index, std::int64_t extent) {
     fail("lookup", {"an axis has ", extent, " entries, expected an index of 64 bits"});
   return call(FromEnd<Index>{static_cast<Index>(extent)}, index);
 }
-
-struct Power {
-  static constexpr const char* name = "pow";
-
-  template <class T>
-  KOKKOS_FUNCTION static T value(T base, T exponent) {
-    return std::pow(base, exponent);
-  }
-  template <class T>
-  KOKKOS_FUNCTION static Interval<T> bounds(Interval<T> base, Interval<T> exponent) {
-    const T fixed = exponent.lo;
-    if (base.lo <= 0 && fixed == exponent.hi && fixed >= 0 && fixed == math::floor(fixed)) {
-      const T most = value(max(-base.lo, base.hi), fixed);
-      return loosened(Interval<T>{-most, most}, elementary_slack);
-    }
-    if (base.lo <= 0 && (base.lo < 0 || exponent.lo <= 0)) return Interval<T>::everything();
-    return loosened(spanning<T>(false, value(base.lo, exponent.lo), value(base.lo, exponent.hi),
-                                value(base.hi, exponent.lo), value(base.hi, exponent.hi)),
-                    elementary_slack);
-  }
-  template <class T>
-  KOKKOS_FUNCTION static Kokkos::Array<T, 2> derivative(T base, T exponent) {
-    return {exponent == 0 ? 0 : exponent * value(base, exponent - 1),
-            base == 0 ? 0 : value(base, exponent) * std::log(base)};
-  }
-};
-
-/// Exact at powers of two, which log(x) / log(2) is not. Buckets of distances rely on that.
-struct Log2 {
-  static constexpr const char* name = "log2";
-
-  template <class T>
-  KOKKOS_FUNCTION static T value(T x) {
-    return std::log2(x);
-  }
-  template <class T>
-  KOKKOS_FUNCTION static Interval<T> bounds(Interval<T> x) {
-    return rising<Log2, T>(nonnegative(x), lowest<T>, highest<T>);
-  }
-  template <class T>
-  KOKKOS_FUNCTION static T derivative(T x) {
-    return std::numbers::log2e_v<T> / x;
-  }
-};
-
-struct Log1p {
-  static constexpr const char* name = "log1p";
-
-  template <class T>
-  KOKKOS_FUNCTION static T value(T x) {
-    return std::log1p(x);
-  }
-  template <class T>
-  KOKKOS_FUNCTION static Interval<T> bounds(Interval<T> x) {
-    return rising<Log1p, T>({max<T>(x.lo, -1), max<T>(x.hi, -1), x.lo < -1}, lowest<T>, highest<T>);
-  }
-  template <class T>
-  KOKKOS_FUNCTION static T derivative(T x) {
-    return 1 / (1 + x);
-  }
-};
 
 /// To the nearest integer, and at a tie to the even one.
 struct Round {
@@ -178,27 +116,6 @@ struct Detach {
   template <class T>
   KOKKOS_FUNCTION static T derivative(T) {
     return 0;
-  }
-};
-
-/// &, | or ^ on integers.
-template <char Symbol>
-struct Bitwise {
-  using Argument = std::int64_t;
-  static constexpr const char* name = "bitwise";
-
-  KOKKOS_FUNCTION static Argument value(Argument a, Argument b) {
-    if (Symbol == '&') return a & b;
-    return Symbol == '|' ? a | b : a ^ b;
-  }
-  KOKKOS_FUNCTION static Interval<Argument> bounds(Interval<Argument> a, Interval<Argument> b) {
-    if (a.lo == a.hi && b.lo == b.hi) return Interval<Argument>::exactly(value(a.lo, b.lo));
-    if (Symbol == '&' && b.lo >= 0) return {0, a.lo >= 0 ? min(a.hi, b.hi) : b.hi};
-    // The result has no more significant bits than the operands.
-    const Argument widest = max(max(a.hi, b.hi), max(~a.lo, ~b.lo));
-    Argument ones = 0;
-    while (ones < widest) ones = 2 * ones + 1;
-    return {a.lo < 0 || b.lo < 0 ? ~ones : 0, ones};
   }
 };
 
