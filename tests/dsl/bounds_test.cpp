@@ -117,9 +117,9 @@ TYPED_TEST(OperationBounds, HoldEveryValue) {
 template <class Op, class T>
 Interval<T> extremes(Interval<T> a, Interval<T> b, T step = 1) {
   Interval<T> found{highest<T>, lowest<T>};
-  for (T x = a.lo; x <= a.hi; x += step) {
-    for (T y = b.lo; y <= b.hi; y += step) {
-      const T value = Op::value(x, y);
+  for (int i = 0; a.lo + i * step <= a.hi; ++i) {
+    for (int j = 0; b.lo + j * step <= b.hi; ++j) {
+      const T value = Op::value(a.lo + i * step, b.lo + j * step);
       found = is_nan(value) ? Interval<T>{found.lo, found.hi, true} : hull(found, {value, value});
     }
   }

@@ -35,7 +35,7 @@ ON_INTEGERS = [
     lambda x, i, j: (
         ((2 * i - 7) ** -j).clamp(-1, 1) + 2**-j + ONE.where(i > j, j) + torch.maximum(i, other=j)
     ),
-    lambda x, i, j: (1 << (i - j)) + (i << 40 >> 5 * j) + (-99 >> (j - i)) + ((i < j) | j),
+    lambda x, i, j: 4 * i + (1 << (i - j)) + (i << 40 >> 5 * j) + (-99 >> (j - i)) + ((i < j) | j),
 ]
 ON_REALS = [
     lambda x, i, j: (4 * x).ceil() + 10 * (j / 2).round() + 100 * x.trunc() + (x * 3).long(),

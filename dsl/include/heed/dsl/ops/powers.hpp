@@ -26,9 +26,9 @@ struct Power : Elementary {
     const bool is_odd = is_whole && math::floor(lo / 2) != lo / 2;
     const bool nan = may_be_nan(base) || may_be_nan(exponent) || (base.lo < 0 && !is_whole);
     if (is_odd && lo > 0) return corners(nan, base, exponent);
-    // Only an odd exponent gives a negative result. An end of 0 may be -0, and so give -inf.
     const T nearest = base.contains(0) ? 0 : min(abs(base.lo), abs(base.hi));
     const Interval<T> size = corners<T>(nan, {nearest, max(abs(base.lo), abs(base.hi))}, exponent);
+    // Only an odd exponent gives a negative result. An end of 0 may be -0, and so give -inf.
     const bool has_sign = (is_odd || !is_fixed) && (base.lo < 0 || (base.lo == 0 && lo <= -1));
     return {has_sign ? -size.hi : max(size.lo, T{0}), size.hi, nan};
   }
