@@ -54,6 +54,12 @@ TEST(Namespaces, ExpressionsPickHeedsFunctions) {
                       std::sin(0.25) + std::cos(0.25));
 }
 
+TEST(Namespaces, PowersPickHeedsFunctions) {
+  EXPECT_FLOAT_EQ(value_of(pow(score, 2) + pow(score, score) + exp2(score) + log2(score) +
+                           log1p(score) + erf(score)),
+                  0.0625 + std::sqrt(0.5) + std::exp2(0.25) - 2 + std::log(1.25) + std::erf(0.25));
+}
+
 TEST(Namespaces, OperandsOfOneTypePickHeedsExtrema) {
   // With these, std's and Kokkos's templates match exactly too.
   const auto low = q_pos - 2;

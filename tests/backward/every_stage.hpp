@@ -80,7 +80,9 @@ constexpr auto selected_or_window = [](auto& m, const Selection& chosen) {
 
 constexpr auto pointwise = [](auto& m) {
   return padded(Scores(m.scores()).template max_head_width<64>(), m.shape) | ChunkMask(40) |
-         holes() | Sigmoid(lookup(m.learned("shifts", m.shape.heads), head)) | Values(m.v());
+         holes() |
+         Modify(score * lookup(m.learned("scale")) + lookup(m.learned("one of six", 2, 3), 1, 0)) |
+         Sigmoid(lookup(m.learned("shifts", m.shape.heads), head)) | Values(m.v());
 };
 
 constexpr auto up_to_weights = [](auto& m) {

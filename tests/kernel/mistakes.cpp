@@ -52,6 +52,23 @@ constexpr Variant narrowed(
     },
     Parameter<double>("unused"), Parameter<std::int64_t>("n"));
 
+// error: heed: an expression has no value until the kernel runs
+constexpr Variant slips(
+    [](auto slopes, auto table) {
+      using namespace placeholders;
+      return Bias(slopes(head) + slopes[head] + table(head, k_pos)) |
+             Modify(k_pos <= q_pos ? std::exp(score) : 0) | Softmax();
+    },
+    Parameter<Learned<float*>>("slopes"), Parameter<float**>("table"));
+
+// A mistake that only the compiler can explain brings no complaint about the parameters.
+
+// error: no matching function for call to
+constexpr Variant mistaken(
+    [](auto x) { return Bias(std::max(placeholders::score, x)) | Softmax(); },
+    Parameter<float>("x"));
+
 const heed_kernel* const kernels[] = {
-    exported<swapped>(),    exported<narrowed>(),   exported<taken>(),     exported<too_few>(),
+    exported<slips>(),      exported<mistaken>(),   exported<swapped>(),
+    exported<narrowed>(),   exported<taken>(),      exported<too_few>(),
     exported<unfinished>(), exported<expression>(), exported<no_softmax>()};

@@ -96,6 +96,12 @@ auto tabulate(const Entry& entry, Extent... extents) {
   return tabulate_axes<T>(entry, ends, std::index_sequence_for<Extent...>{});
 }
 
+/// A View of rank 0.
+template <class T, class Entry>
+auto tabulate(const Entry& entry) {
+  return filled_by<T>([&](T* only, T*) { *only = convert_to<T>(entry()); });
+}
+
 template <class T>
 auto vector_of(std::initializer_list<T> values) {
   return tabulate<T>([&](Index n) { return values.begin()[n]; }, values.size());

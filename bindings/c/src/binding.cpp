@@ -91,7 +91,7 @@ std::vector<heed_parameter> builtin_parameters(const LibraryInfo& library) {
 heed_parameter variant_parameter(const Declaration& declared, const LibraryInfo& library) {
   const auto& [name, rank, type, default_value, learned] = declared;
   if (type.bits == 0) return parameter_of(name, HEED_TENSOR, HEED_TYPE_OF_Q, rank, library.types);
-  if (rank > 0) return parameter_of(name, HEED_TENSOR, 0, rank, {&type, 1});
+  if (rank > 0 || learned) return parameter_of(name, HEED_TENSOR, 0, rank, {&type, 1});
   return parameter_of(name, HEED_INTEGER | (type.code == kDLFloat ? HEED_REAL : 0),
                       default_value.kind == HEED_NONE ? 0 : HEED_OPTIONAL, 0, {&type, 1},
                       default_value);

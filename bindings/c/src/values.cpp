@@ -85,7 +85,8 @@ void check_tensor(const char* kernel, const heed_parameter& parameter, const DLT
   if (tensor.ndim != parameter.rank) {
     fail(kernel, {name, " has rank ", tensor.ndim, ", expected ", parameter.rank});
   }
-  if (tensor.shape == nullptr) fail(kernel, {name, " has a null pointer for its shape"});
+  if (tensor.ndim > 0 && tensor.shape == nullptr)
+    fail(kernel, {name, " has a null pointer for its shape"});
 }
 
 Array array_for(const char* kernel, const char* name, const DLTensor& tensor) {
@@ -127,7 +128,7 @@ Array array_for(const char* kernel, const char* name, const DLTensor& tensor) {
     fail(kernel, {name, " is not aligned, expected an address that is a multiple of ",
                   int{array.element_size}});
   }
-  return array;
+  return with_an_axis(array);
 }
 
 /// Whether a number is within the range of a type.

@@ -48,11 +48,6 @@ def _describe(parameter: c.Parameter) -> Parameter:
     )
 
 
-def _exception(status: int, message: Any) -> Exception:
-    text = message.value.decode(errors="replace")
-    return Error(text) if status == c.REFUSED else RuntimeError(text)
-
-
 def _new_output(loans: Loans) -> Any:
     """A new output; or None, and then the kernel will say what is wrong or missing."""
     if "q" not in loans or "v" not in loans:
@@ -98,6 +93,7 @@ class Library:
         self.parameters = {name: _describe(p) for name, p in named.items()}
         self.has_backward = bool(description.backward)
         self.on_gpu: bool = description.device_type != c.CPU
+        self.is_traced = False  # whether its variant was written in Python
 
         written = [name for name, p in self.parameters.items() if p.written]
         self.results = tuple(name for name in written if not self.parameters[name].gradient)
@@ -114,6 +110,13 @@ class Library:
     def error(self, text: str) -> Error:
         return Error(f"heed: {self.name}: {text}")
 
+    def _exception(self, status: int, message: Any) -> Exception:
+        text = message.value.decode(errors="replace")
+        if self.is_traced:
+            text = text.replace("with cast<std::int64_t>", "with .long()")
+            text = text.replace("cast<std::int64_t>(", "long(").replace("cast<int>(", "int(")
+        return Error(text) if status == c.REFUSED else RuntimeError(text)
+
     def unknown(self, name: str) -> Error:
         return self.error(f"{name} is not a parameter, expected one of {', '.join(self._slots)}")
 
@@ -122,7 +125,7 @@ class Library:
         if self._version_1_1:
             message = c.Message()
             if (status := self._version_1_1.check(stream, message, len(message))) != c.OK:
-                raise _exception(status, message)
+                raise self._exception(status, message)
 
     def call(
         self,
@@ -163,7 +166,7 @@ class Library:
                 if x is not None and status != c.REFUSED and name in loans:
                     loans[name][0].mark_written(x)
         if status != c.OK:
-            raise _exception(status, message)
+            raise self._exception(status, message)
         return loans["out"][1]
 
     def _pack(

@@ -65,6 +65,7 @@ def _build(
         library = open_library(library_for(recipe, f"{stages}{purpose}, for {name} on {device}"))
     except BuildError as error:
         raise _one_sentence(error, str(file)) from None
+    library.is_traced = True
     return Built(library.key, *source[1:])
 
 

@@ -19,7 +19,7 @@ namespace heed {
 struct OperandType;
 
 /// In a Parameter, a floating-point table whose gradient the backward pass can give, as in
-/// `Learned<float**>`.
+/// `Learned<float**>`. `Learned<float>` is one number, in a table of rank 0.
 template <class Data>
 struct Learned;
 
@@ -50,8 +50,8 @@ template <class Data, class T>
 struct DataOf<Learned<Data>, T> : DataOf<Data, T> {};
 
 template <class Data>
-concept TableData = DataOf<Data, float>::rank > 0 &&
-                    (!is_learned_data<Data> || Floating<typename DataOf<Data, float>::entry>) &&
+concept TableData = (is_learned_data<Data> ? Floating<typename DataOf<Data, float>::entry>
+                                           : DataOf<Data, float>::rank > 0) &&
                     DataOf<Data, float>::rank <= 4 && Numeric<typename DataOf<Data, float>::entry>;
 
 template <class Data>
@@ -65,7 +65,7 @@ template <class Data>
 struct Parameter {
   static_assert(detail::TableData<Data> || detail::NumberData<Data>,
                 "heed: a Parameter is a number, such as int or double, or a table of rank 1 to 4, "
-                "such as float** or OperandType*. Only a floating-point table can be Learned.");
+                "such as float** or OperandType*. Only floating point can be Learned.");
   using Default = std::conditional_t<detail::NumberData<Data>, Data, double>;
 
   constexpr explicit Parameter(const char* its_name) : name(its_name) {}

@@ -35,7 +35,7 @@ inline constexpr DLDataType dlpack_types[] = {dlpack_type<Types>()...};
 /// A parameter of the variant.
 struct Declaration {
   const char* name;
-  int rank;         ///< 0 for a number
+  int rank;         ///< 0 for a number, which is a tensor if learned
   DLDataType type;  ///< 0 bits stands for the operands' type
   heed_value default_value;
   bool learned;

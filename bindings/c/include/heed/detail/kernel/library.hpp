@@ -17,6 +17,7 @@
 #include <utility>
 #include <vector>
 
+#include "heed/detail/kernel/accepts.hpp"
 #include "heed/detail/kernel/arguments.hpp"
 #include "heed/detail/kernel/binding.hpp"
 #include "heed/detail/kernel/narrowing.hpp"
@@ -65,6 +66,10 @@ auto complete_pipeline(const Variant<Function, Data...>& variant, const BoundCal
                        call[Builtin::d_q].array);
   const Cache k(call, Builtin::k, Builtin::k_scales, Builtin::d_k);
   const Cache v(call, Builtin::v, Builtin::v_scales, Builtin::d_v);
+  // This is asked first, as Clang forgets a function once it has found a mistake in its body.
+  [[maybe_unused]] constexpr bool has_parameters =
+      Accepts<Function, VariantArgument<Data, T>...> ||
+      Accepts<Function, decltype(q)&, const Cache&, const Cache&, VariantArgument<Data, T>...>;
   if constexpr (std::is_invocable_v<const Function&, VariantArgument<Data, T>...>) {
     expect_no_narrowing<Function, VariantArgument<Data, T>...>();
     using Stages = std::invoke_result_t<const Function&, VariantArgument<Data, T>...>;
@@ -81,7 +86,7 @@ auto complete_pipeline(const Variant<Function, Data...>& variant, const BoundCal
                         VariantArgument<Data, T>...>();
     return variant.function(q, k, v, argument_of<Data, T>(call, Index)...);
   } else {
-    static_assert(never<T>,
+    static_assert(has_parameters,  // and so a mistake in its body, which has been reported
                   "heed: a Variant's function takes one argument for each Parameter, with or "
                   "without q, k and v before them.");
     return Refused{};
@@ -238,6 +243,8 @@ class Library<Exported, std::tuple<Types...>, std::integer_sequence<int, HeadDim
       static_assert(std::same_as<PipelineFor<T>, Refused>,
                     "heed: a Variant's function that takes q, k and v returns a whole pipeline, "
                     "from Scores(q, k) to Values(v).");
+      // Only a function that is deleted or ambiguous gets this far with no error from the compiler.
+      fail(Exported::name, {"the Variant's function cannot be called with its Parameters"});
     }
   }
 

@@ -22,7 +22,7 @@ struct WithGradient : private View {
   using typename View::data_type, typename View::execution_space, typename View::memory_space;
   using typename View::non_const_value_type, typename View::value_type;
   using View::data, View::extent, View::extent_int, View::label, View::operator(), View::rank;
-  using View::rank_dynamic, View::size, View::static_extent, View::stride;
+  using View::operator[], View::rank_dynamic, View::size, View::static_extent, View::stride;
 
   WithGradient(const View& view, const Gradient& its_gradient)
       : View(view), gradient(its_gradient) {}
