@@ -20,6 +20,7 @@ void OperandInScope::expect_positions(const char* stage, const Array& positions)
   CheckScope scope(own_rows, scope_.readable);
   scope.out = scope_.out;
   scope.lse = scope_.lse;
+  scope.row_max = scope_.row_max;
   scope.gradients = scope_.gradients;
   check_table(scope, describe_table(positions, stage, "positions", {TableAxis::batches, rows}));
   if (!scope_.readable) return;

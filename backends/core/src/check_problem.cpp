@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "heed/detail/core/checks/checks.hpp"
 #include "heed/dsl/error.hpp"
@@ -82,9 +83,10 @@ void check_shapes(const Problem& problem) {
                 problem.stop == Stop::output
                     ? "a row for each query, with the width of v"
                     : "with no Values stage, a row for each query and a column for each key");
-  if (problem.lse.is_present()) {
-    expect_shape("Softmax", "lse", problem.lse, {1, problem.query_batches(), heads, queries},
-                 rank - 1, "an entry for each query");
+  for (const auto& [name, array] : {std::pair("lse", &problem.lse), {"row_max", &problem.row_max}}) {
+    if (!array->is_present()) continue;
+    expect_shape("Softmax", name, *array, {1, problem.query_batches(), heads, queries}, rank - 1,
+                 "an entry for each query");
   }
   if (problem.sinks.is_present()) {
     expect_shape("Softmax", "sinks", problem.sinks, {1, 1, 1, heads}, 1, "one for each head");
@@ -111,6 +113,7 @@ void expect_apart(const CheckScope& scope, const char* stage, const char* name,
   };
   if (overlaps(scope.out)) refuse("run", "out");
   if (overlaps(scope.lse)) refuse("Softmax", "lse");
+  if (overlaps(scope.row_max)) refuse("Softmax", "row_max");
   for (const GradientTarget& target : scope.gradients) {
     if (may_overlap(target.array, input))
       refuse("backward", concatenate({"the gradient of ", target.name}).c_str());
@@ -134,6 +137,7 @@ void check_overlap(const Problem& problem, const CheckScope& scope) {
   expect_apart(scope, "Scores", "the scores", problem.scores);
   expect_apart(scope, "Values", "v", problem.v);
   expect_apart(scope, "Softmax", "lse", problem.lse);
+  expect_apart(scope, "Softmax", "row_max", problem.row_max);
   expect_apart(scope, "Softmax", "sinks", problem.sinks);
   expect_apart(scope, "Scores", "ragged", problem.query_starts);
   for (const Side side : {Side::keys, Side::values}) {
@@ -144,6 +148,7 @@ void check_overlap(const Problem& problem, const CheckScope& scope) {
     expect_apart(scope, "Scores", setting->setter, setting->values);
   expect_distinct_entries("run", "out", problem.out);
   expect_distinct_entries("Softmax", "lse", problem.lse);
+  expect_distinct_entries("Softmax", "row_max", problem.row_max);
 }
 
 }  // namespace

@@ -32,7 +32,8 @@ Problem ScoreInspector<Real>::without_output(Problem problem) {
   };
   problem.replace(Side::values, no_columns(problem.batches(), problem.kv_heads(), problem.keys()));
   problem.out = no_columns(problem.query_batches(), problem.heads(), problem.queries());
-  problem.lse = problem.max_and_sum = problem.sinks = problem.value_table = {};
+  problem.drop_statistics();
+  problem.sinks = problem.value_table = {};
   problem.stop = Stop::output;
   problem.pointwise = false;
   return problem;

@@ -81,6 +81,7 @@ std::vector<heed_parameter> builtin_parameters(const LibraryInfo& library) {
   add("new_v", HEED_TYPE_OF_Q, 4, library.types);
   all.push_back(parameter_of(device_type == kDLCPU ? "threads" : nullptr, HEED_INTEGER,
                              HEED_OPTIONAL, 0, integer_types.first(1)));
+  add(library.has_softmax ? "row_max" : nullptr, HEED_WRITTEN, 3, floating_types);
   add("d_out", HEED_GRADIENT | HEED_TYPE_OF_Q, 4, library.types);
   add(library.has_softmax ? "d_lse" : nullptr, HEED_GRADIENT, 3, floating_types);
   for (const char* name : {"d_q", "d_k", "d_v"})
@@ -124,6 +125,7 @@ void BoundCall::add_settings(Problem& problem, bool reads_query_position) const 
                     "cache_lengths for a cache, or add query_lengths or query_offset"});
   }
   problem.lse = call[Builtin::lse].array;
+  problem.row_max = call[Builtin::row_max].array;
   // With new_k, the rows go through the stages on K and V when they are appended, and not again.
   for (const Side side : {Side::keys, Side::values})
     problem.storage[static_cast<int>(side)].is_transformed = call[Builtin::new_k].is_present;

@@ -51,17 +51,16 @@ class _DirectCall(_Call):
 class Attention(_SingleLevelFunction):
     @staticmethod
     def forward(ctx: Any, call: _Call, *tensors: Tensor) -> tuple[Tensor, ...]:
-        out, lse = call.within_function(tensors)
+        out, lse, row_max = call.within_function(tensors)
         ctx.call = call
         ctx.has_lse = "lse" in library_of(call.kernel).results
-        if not ctx.has_lse:
-            ctx.mark_non_differentiable(lse)
+        ctx.mark_non_differentiable(*([row_max] if ctx.has_lse else [lse, row_max]))
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors, out, lse)
-        return out, lse
+        return out, lse, row_max
 
     @staticmethod
-    def backward(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
         *tensors, out, lse = ctx.saved_tensors
         ctx.is_freed = not torch._C._autograd._get_current_graph_task_keep_graph()
         names = ctx.call.names[: len(tensors)]

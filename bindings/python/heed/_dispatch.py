@@ -88,6 +88,9 @@ def call(
 
     if destinations:
         _check_destinations(library, {**tensors, **caches}, destinations)
+    if "row_max" in destinations:
+        integers["row_max"] = 1
+
     names = [*tensors, *integers, *reals, *caches]
     values = (list(tensors.values()), list(integers.values()), list(reals.values()))
     if backward:
@@ -95,12 +98,12 @@ def call(
         gradients = ops.attend_backward(library.key, names, *values, wanted)
         results = dict(zip(destinations, gradients, strict=True))
     elif caches:
-        out, lse = ops.append_and_attend(library.key, names, *values, list(caches.values()))
-        results = {"out": out, "lse": lse}
+        out, lse, row_max = ops.append_and_attend(library.key, names, *values, [*caches.values()])
+        results = {"out": out, "lse": lse, "row_max": row_max}
     else:
         attend = ops.attend if need == "dispatcher" else ops.attend_undispatched
-        out, lse = attend(library.key, names, *values)
-        results = {"out": out, "lse": lse}
+        out, lse, row_max = attend(library.key, names, *values)
+        results = {"out": out, "lse": lse, "row_max": row_max}
 
     for name, destination in destinations.items():
         if results[name].requires_grad and name == "out" and destination is not arguments[name]:
@@ -160,7 +163,7 @@ def _check_destinations(library: Library, inputs: Arguments, destinations: Argum
         shape = shapes[name] if name in shapes else tuple(like.shape)
         if tuple(x.shape) != shape:
             raise library.error(f"{name} has shape {tuple(x.shape)}, expected {shape}")
-        if x.dtype != like.dtype and not (name == "lse" and x.is_floating_point()):
+        if x.dtype != like.dtype and not (name in ("lse", "row_max") and x.is_floating_point()):
             raise library.error(f"{name} has type {x.dtype}, expected {like.dtype}")
         if x.device != like.device:
             raise library.error(f"{name} is on {x.device}, expected {like.device}")

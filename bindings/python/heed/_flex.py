@@ -200,12 +200,15 @@ def flex_attention(
             f"heed: query has {query.shape[1]} heads and key {key.shape[1]}, expected as many, or "
             "enable_gqa=True"
         )
-    if return_aux is not None and (return_lse or return_aux.max_scores):
-        raise Error("heed: return_aux can ask only for lse, not for max_scores or with return_lse")
+    if return_aux is not None and return_lse:
+        raise Error("heed: return_lse is given with return_aux, expected only one of them")
     stages = _stages_of(query, key, score_mod, block_mask, mask_mod)
-    if not return_lse and (return_aux is None or not return_aux.lse):
-        out = stages(query, key, value, scale=scale, query_offset=0)
-        return out if return_aux is None else (out, AuxOutput())
-    lse = new_like(query, tuple(query.shape[:3]), precise=True)
-    out = stages(query, key, value, scale=scale, query_offset=0, lse=lse)
-    return out, lse if return_aux is None else AuxOutput(lse)
+    if return_aux is None and not return_lse:
+        return stages(query, key, value, scale=scale, query_offset=0)
+    wanted = return_aux or AuxRequest(lse=True)
+    lse, row_max = [
+        new_like(query, tuple(query.shape[:3]), precise=True) if is_wanted else None
+        for is_wanted in (wanted.lse, wanted.max_scores)
+    ]
+    out = stages(query, key, value, scale=scale, query_offset=0, lse=lse, row_max=row_max)
+    return out, lse if return_aux is None else AuxOutput(lse, row_max)

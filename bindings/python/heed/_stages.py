@@ -120,6 +120,11 @@ def BlockMask(blocks: Any, size: int) -> Stages:
     return _stage("BlockMask", table("blocks", blocks), integer("size", size))
 
 
+def SelectedKeys(indices: Any, block: int = 1) -> Stages:
+    """Keeps the blocks of keys that each query lists, (batch, head or KV head or 1, query, n)."""
+    return _stage("SelectedKeys", table("indices", indices), integer("block", block))
+
+
 def DenseMask(kept: Any) -> Stages:
     """Keeps the pairs whose entry is true or not 0, indexed as for DenseBias."""
     return _stage("DenseMask", table("kept", kept))
@@ -129,6 +134,10 @@ class SoftmaxStage(Stages):
     def lse(self, tensor: Any) -> Self:
         """Also writes each row's log-sum-exp, (batch, head, query)."""
         return self._with(lse=tensor)
+
+    def row_max(self, tensor: Any) -> Self:
+        """Also writes each row's greatest score, (batch, head, query). It has no gradient."""
+        return self._with(row_max=tensor)
 
     def sinks(self, logits: Any) -> Self:
         """Adds a logit for each head to the denominator."""

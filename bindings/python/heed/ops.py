@@ -17,6 +17,7 @@ from heed._library import CACHES, Arguments, Library, library_of
 
 _CALL = "str kernel, str[] names, Tensor[] tensors, SymInt[] integers, float[] reals"
 
+Results = tuple[Tensor, Tensor, Tensor]  # the output, the log-sum-exp and the row max
 _registry = torch.library.Library("heed", "DEF")
 
 
@@ -25,46 +26,52 @@ def _named(names: Sequence[str], *kinds: Sequence[Any]) -> Arguments:
 
 
 def result_shapes(library: Library, arguments: Arguments) -> dict[str, tuple[int, ...]]:
-    """The shapes of `out` and `lse`."""
+    """The shapes of `out`, `lse` and `row_max`."""
     for name in ("q", "k", "v"):
         if not isinstance(x := arguments.get(name), Tensor):
             raise library.error(f"{name} is missing, or is not a tensor")
         if x.ndim != 4:
             raise library.error(f"{name} has rank {x.ndim}, expected 4")
     rows = tuple(arguments["q"].shape[:3])
-    return {"out": (*rows, arguments["v"].shape[3]), "lse": rows}
+    return {"out": (*rows, arguments["v"].shape[3]), "lse": rows, "row_max": rows}
 
 
-def _new_results(library: Library, arguments: Arguments) -> tuple[Tensor, Tensor]:
-    """Room for the output and the log-sum-exp, which is empty if there is no softmax."""
+def _new_results(library: Library, arguments: Arguments) -> Results:
+    """Room for the results. Statistics are empty if there is no softmax, and so is the row max
+    unless it is asked for, by any integer under its name."""
     shapes, q = result_shapes(library, arguments), arguments["q"]
-    lse_shape = shapes["lse"] if "lse" in library.results else (0,)
     precise = torch.float64 if q.dtype == torch.float64 else torch.float32
-    return q.new_empty(shapes["out"]), q.new_empty(lse_shape, dtype=precise)
+    lse = q.new_empty(shapes["lse"] if "lse" in library.results else 0, dtype=precise)
+    has_max = "row_max" in arguments and "row_max" in library.results
+    return q.new_empty(shapes["out"]), lse, lse.new_empty(shapes["row_max"] if has_max else 0)
 
 
 def _new_gradients(arguments: Arguments, wanted: Sequence[str]) -> list[Tensor]:
     return [arguments[name].new_empty(arguments[name].shape) for name in wanted]
 
 
-def _attend(kernel: str, names: list[str], *kinds: list[Any]) -> tuple[Tensor, Tensor]:
+def _attend(kernel: str, names: list[str], *kinds: list[Any]) -> Results:
     library, arguments = library_of(kernel), _named(names, *kinds)
     if "new_k" in arguments and len(kinds) == 3:
         raise library.error("new_k is given, expected it only in append_and_attend")
-    out, lse = _new_results(library, arguments)
+    out, lse, row_max = _new_results(library, arguments)
     arguments["out"] = out
     if "lse" in library.results:
         arguments["lse"] = lse
+    if "row_max" in arguments and "row_max" in library.results:
+        arguments["row_max"] = row_max
     library.call(arguments)
-    return out, lse
+    return out, lse, row_max
 
 
 def _attend_backward(kernel: str, names: list[str], *rest: list[Any]) -> list[Tensor]:
     *kinds, wanted = rest
-    arguments = _named(names, *kinds)
+    library, arguments = library_of(kernel), _named(names, *kinds)
+    if "row_max" in library.results:
+        arguments.pop("row_max", None)
     gradients = _new_gradients(arguments, wanted)
     arguments |= _named([f"d_{name}" for name in wanted], gradients)
-    library_of(kernel).call(arguments, backward=True)
+    library.call(arguments, backward=True)
     return gradients
 
 
@@ -78,7 +85,7 @@ def _check_fake(library: Library, arguments: Arguments) -> None:
             raise library.error(f"{name} is on {x.device}, expected {device}, that of q")
 
 
-def _attend_fake(kernel: str, names: list[str], *kinds: list[Any]) -> tuple[Tensor, Tensor]:
+def _attend_fake(kernel: str, names: list[str], *kinds: list[Any]) -> Results:
     library, arguments = library_of(kernel), _named(names, *kinds)
     results = _new_results(library, arguments)
     _check_fake(library, arguments)
@@ -124,13 +131,13 @@ def _define(name: str, schema: str, real: Any, fake: Any, autograd: Any) -> Any:
     return op
 
 
-# These return the output and the log-sum-exp.
+# These return Results.
 attend = _define(
-    "attend", f"({_CALL}) -> (Tensor, Tensor)", _attend, _attend_fake, _autograd.attend
+    "attend", f"({_CALL}) -> (Tensor, Tensor, Tensor)", _attend, _attend_fake, _autograd.attend
 )
 append_and_attend = _define(
     "append_and_attend",
-    f"({_CALL}, Tensor(a!)[] caches) -> (Tensor, Tensor)",
+    f"({_CALL}, Tensor(a!)[] caches) -> (Tensor, Tensor, Tensor)",
     _attend,
     _attend_fake,
     _autograd.append_and_attend,

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -163,7 +164,12 @@ class Notes {
     for (const auto& [name, array] : operands()) add({stride_note(name, *array)});
     const bool queries_on_lanes = problem_.q.is_present() || problem_.stop != Stop::scores;
     if (!has_prefill()) return;
-    if (queries_on_lanes && problem_.queries() < cpu.choice.lanes) {
+    if (const std::int64_t heads = explanation_.gathering_heads; heads > 0) {
+      if (heads < cpu.choice.lanes && cpu.choice.worker == std::string_view("gathering by query")) {
+        add({"The heads that share a list and a KV head lie along the vector lanes, so only ", heads,
+             " of ", cpu.choice.lanes, " are in use."});
+      }
+    } else if (queries_on_lanes && problem_.queries() < cpu.choice.lanes) {
       add({"Queries lie along the vector lanes, so only ", problem_.queries(), " of ",
            cpu.choice.lanes, " are in use."});
     }
@@ -192,6 +198,10 @@ class Notes {
       if (array->stride[3] == 1 && alignment_bits % gpu.chunk_bytes == 0) continue;
       add({"The rows of ", name, " are not whole, contiguous and aligned pieces of ",
            gpu.chunk_bytes, " bytes, so they are read an entry at a time."});
+    }
+    constexpr std::int64_t mma_rows = 16;
+    if (const std::int64_t heads = explanation_.gathering_heads; 0 < heads && 2 * heads <= mma_rows) {
+      add({"A team takes the heads that share a list and a KV head, and has only ", heads, "."});
     }
     if (has_prefill() && problem_.queries() > 0 &&
         2 * problem_.queries() <= explanation_.tiling.queries) {

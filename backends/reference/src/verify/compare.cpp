@@ -130,12 +130,15 @@ void judge_row(const Verification& verification, const ReferenceRow& reference, 
     });
     ++column;
   }
-  if (problem.lse.is_present()) {
-    const double found = problem.lse.real(0, at.batch, at.head, at.query);
-    is_first |= findings.judge(row, problem.lse, found, reference.lse(), [&] {
-      return element_text("lse", problem.lse.rank, {at.batch, at.head, at.query});
+  const auto judge_statistic = [&](const char* name, const Array& array,
+                                   const ErrorInterval<double>& expected) {
+    if (!array.is_present()) return;
+    is_first |= findings.judge(row, array, array.real(0, at.batch, at.head, at.query), expected, [&] {
+      return element_text(name, array.rank, {at.batch, at.head, at.query});
     });
-  }
+  };
+  judge_statistic("lse", problem.lse, reference.lse());
+  judge_statistic("row_max", problem.row_max, reference.row_max());
   if (const std::int64_t key = is_first ? reference.misjudged_key() : -1; key >= 0) {
     const Region sequence = problem.sequence(at.batch);
     findings.add_cause(concatenate(

@@ -61,7 +61,7 @@ class ReferenceRow {
     return {};
   }
 
-  /// Takes the scores through the rest of the pipeline, and sets `out()` and `lse()`.
+  /// Takes the scores through the rest of the pipeline, and sets `out()`, `lse()` and `row_max()`.
   void finish() {
     run_reference();
     if (problem_.stop == Stop::scores) {
@@ -84,6 +84,7 @@ class ReferenceRow {
 
   std::span<const ErrorInterval<double>> out() const { return out_; }
   const ErrorInterval<double>& lse() const { return lse_; }
+  const ErrorInterval<double>& row_max() const { return row_max_; }
 
   /// A key on which the mask's bounds contradict its value, or -1.
   std::int64_t misjudged_key() const {
@@ -192,8 +193,10 @@ class ReferenceRow {
     if (problem.q.is_present()) problem.scores = line(sources_.data());
     problem.out = line(expected_.data());
     double lse = 0;
+    double row_max = 0;
     problem.lse = line(&lse);
-    problem.lse.stride[3] = 0;
+    problem.row_max = line(&row_max);
+    problem.lse.stride[3] = problem.row_max.stride[3] = 0;
     verification_.reference(
         problem,
         ((problem.is_ragged() ? 0 : batch()) * problem.heads() + head()) * problem.queries() +
@@ -201,6 +204,12 @@ class ReferenceRow {
     std::ranges::transform(expected_, out_.begin(),
                            [](double x) { return ErrorInterval<double>{x}; });
     lse_ = {lse};
+    row_max_ = {row_max, lowest<double>, lowest<double>};
+    for (const auto& [key, score] : kept_) {
+      row_max_.lo = max(row_max_.lo, score.lo);
+      row_max_.hi = max(row_max_.hi, score.hi);
+    }
+    row_max_.widen(rounding_.least, rounding_.arithmetic);
   }
 
   /// The log-sum-exp of the sink and of one end, `lo` or `hi`, of each score's interval.
@@ -310,6 +319,7 @@ class ReferenceRow {
   std::vector<double> expected_;
   std::vector<ErrorInterval<double>> out_;
   ErrorInterval<double> lse_{0};
+  ErrorInterval<double> row_max_{0};
 };
 
 }  // namespace heed::detail

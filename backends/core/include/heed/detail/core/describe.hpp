@@ -51,6 +51,7 @@ void describe([[maybe_unused]] Problem& problem, [[maybe_unused]] const S& stage
     });
   } else if constexpr (requires { stage.lse_view(); }) {
     problem.lse = array_of(stage.lse_view());
+    problem.row_max = array_of(stage.row_max_view());
     problem.sinks = array_of(stage.sink_logits());
   } else if constexpr (S::kind == StageKind::value_term) {
     problem.value_table = stage.table.info.array;

@@ -67,6 +67,13 @@ auto with_driver(const Fused& fused, KeyLists& lists) {
   return fused.with_mask(mask_with_driver<Driver, is_needed>(fused.mask, lists));
 }
 
+template <class Fused>
+KeyLists driving_lists(const Fused& fused) {
+  KeyLists lists{};
+  with_driver(fused, lists);
+  return lists;
+}
+
 /// Bounds on such a mask, given bounds on whether the keys are on the driving list.
 template <class Op, class... Children, class Real>
 HEED_DETAIL_FUNCTION Interval<bool> bounds_given(const Node<bool, Op, Children...>& mask,

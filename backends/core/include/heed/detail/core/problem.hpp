@@ -22,6 +22,7 @@ struct Problem : Batch {
 
   Array out;
   Array lse;          ///< optional: (0, batch, head, query)
+  Array row_max;  ///< optional, and indexed as lse
   Array max_and_sum;  ///< optional: the row max and row sum, as (batch, head, query, 0 or 1)
 
   double scale = 1;
@@ -64,21 +65,29 @@ struct Problem : Batch {
   }
 
   HEED_DETAIL_FUNCTION bool wants_statistics() const {
-    return lse.is_present() || max_and_sum.is_present();
+    return lse.is_present() || row_max.is_present() || max_and_sum.is_present();
   }
 
   /// Records a row's softmax wherever it is wanted. A row with no weight has a `row_sum` of 0.
   /// `Real` is the accumulation type, which `max_and_sum` holds. The lse is computed in `Wide`.
   template <class Real, class Wide>
   HEED_DETAIL_FUNCTION void write_statistics(std::int64_t batch, std::int64_t head,
-                                             std::int64_t row, Wide row_max, Wide row_sum) const {
+                                             std::int64_t row, Wide greatest, Wide row_sum) const {
     if (max_and_sum.is_present()) {
-      *static_cast<Real*>(max_and_sum.at(batch, head, row, 0)) = static_cast<Real>(row_max);
+      *static_cast<Real*>(max_and_sum.at(batch, head, row, 0)) = static_cast<Real>(greatest);
       *static_cast<Real*>(max_and_sum.at(batch, head, row, 1)) = static_cast<Real>(row_sum);
     }
-    if (lse.is_present())
-      lse.set_real(0, batch, head, row, row_sum == 0 ? lowest<Wide> : row_max + std::log(row_sum));
+    if (row_sum == 0) greatest = lowest<Wide>;
+    if (lse.is_present()) lse.set_real(0, batch, head, row, greatest + std::log(row_sum));
+    // A NaN score need not have become the row max, but it has made the row sum NaN. So has +inf.
+    if (row_max.is_present()) {
+      row_max.set_real(0, batch, head, row,
+                       is_nan(row_sum) && greatest != highest<Wide> ? row_sum : greatest);
+    }
   }
+
+  /// Makes it write no statistics.
+  void drop_statistics() { lse = row_max = max_and_sum = {}; }
 };
 
 }  // namespace heed::detail

@@ -64,7 +64,15 @@ void run_checked(const BackEnd& back_end, const Problem& problem, Fused& fused,
                  WorkspaceLease& lease) {
   if (problem.out.size() == 0 && !problem.wants_statistics()) return;
   prepare_formula<Traits, HeadDimLimit>(back_end, problem, fused, lease);
-  back_end.template run<Traits, HeadDimLimit>(problem, fused, lease);
+  Problem pass = problem;
+  // A kernel's row max starts from the sink, so the greatest score takes a pass without that.
+  if (problem.row_max.is_present() && problem.sinks.is_present()) {
+    pass.sinks = {};
+    back_end.template run<Traits, HeadDimLimit>(pass, fused, lease);
+    pass.sinks = problem.sinks;
+    pass.row_max = {};
+  }
+  back_end.template run<Traits, HeadDimLimit>(pass, fused, lease);
 }
 
 template <class BackEnd, class Piped, class Out>

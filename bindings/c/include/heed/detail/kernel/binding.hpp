@@ -90,6 +90,7 @@ enum class Builtin {
   new_k,
   new_v,
   threads,
+  row_max,
   d_out,
   d_lse,
   d_q,
@@ -118,7 +119,7 @@ struct BoundCall {
     return bound[builtin_count + 2 * index + 1];
   }
 
-  /// Applies lse and the setters of Scores that the caller passed, which override the variant's.
+  /// Applies lse, row_max and the setters of Scores that the caller passed, which override the variant's.
   void add_settings(Problem& problem, bool reads_query_position) const;
 
   std::span<BoundArgument> bound;

@@ -130,6 +130,8 @@ class Sharded {
 
   void check() const {
     check_call<readable>(problem_, pipeline_, fused_);
+    if (problem_.row_max.is_present() && problem_.sinks.is_present())
+      fail("Softmax", {"it has both row_max and sinks, expected only one of them on shards"});
     if constexpr (!readable) lease_.throw_earlier_fault(space_);
   }
 

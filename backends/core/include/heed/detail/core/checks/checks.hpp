@@ -38,6 +38,7 @@ struct CheckScope {
         value_head_dim(problem.v.extent[3]),
         out(&problem.out),
         lse(&problem.lse),
+        row_max(&problem.row_max),
         gradients(targets) {}
 
   CheckScope(const OperandJob& job, bool reads_views)
@@ -50,6 +51,7 @@ struct CheckScope {
   // What the call writes, which no input may overlap.
   const Array* out = nullptr;
   const Array* lse = nullptr;
+  const Array* row_max = nullptr;
   std::span<const GradientTarget> gradients;
 };
 

@@ -25,7 +25,7 @@ void write_partials_to(Problem& problem, Real* memory, std::int64_t sequences, s
   const std::int64_t head_dim = problem.v.extent[3];
   problem.out = packed_array(memory, {sequences, heads, rows, partial_pitch(head_dim)});
   problem.out.extent[3] = head_dim;
-  problem.lse = problem.max_and_sum = {};
+  problem.drop_statistics();
   if (problem.pointwise || memory == nullptr) return;
   problem.max_and_sum = problem.out;
   problem.max_and_sum.data = memory + head_dim;

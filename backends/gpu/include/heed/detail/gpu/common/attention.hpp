@@ -36,7 +36,7 @@ class Attention {
               return SoftmaxStart<Real>(call.problem, scores.head(r),
                                         task.is_first_split && !task.pairs.queries.empty());
             },
-            scores.unit()),
+            scores.unit(), call.max_lag),
         arch_(arch),
         call_(call),
         scaling_(arch) {}

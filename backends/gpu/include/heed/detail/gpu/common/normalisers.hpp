@@ -50,8 +50,8 @@ class RowSoftmax {
   /// A true score is `unit` times the one that is passed in. `start_of(r)` gives the SoftmaxStart
   /// of row r.
   template <class StartOf>
-  HEED_DETAIL_KERNEL RowSoftmax(Arch& arch, const StartOf& start_of, Real unit)
-      : arch_(arch), unit_(unit) {
+  HEED_DETAIL_KERNEL RowSoftmax(Arch& arch, const StartOf& start_of, Real unit, float max_lag = 0)
+      : arch_(arch), unit_(unit), max_lag_(max_lag) {
     HEED_DETAIL_UNROLL
     for (int r = 0; r < Mma::rows; ++r) {
       const SoftmaxStart<Real> start = start_of(r);
@@ -123,13 +123,11 @@ class RowSoftmax {
   }
 
  private:
-  // These three are exponents of two, like `score * rate()`.
+  // These two are exponents of two, like `score * rate()`.
 
   /// How far a seeded max stays below the seed scores. With none, a long tail of small weights
   /// would underflow float16.
   static constexpr int seed_margin = 32;
-  /// How far a score may exceed a lazy row max: weights then reach 16, well within float16.
-  static constexpr int max_lag = 4;
   /// Up to here, rounding `max * rate()` moves an exponent by less than 2^-13.
   static constexpr int huge_exponent = 1024;
 
@@ -168,7 +166,7 @@ class RowSoftmax {
   }
 
   HEED_DETAIL_KERNEL bool rises(int r, Real score) const {
-    return exact || !LazyRescale ? score > row_max_[r] : (score - row_max_[r]) * rate() > max_lag;
+    return exact || !LazyRescale ? score > row_max_[r] : (score - row_max_[r]) * rate() > max_lag_;
   }
 
   HEED_DETAIL_KERNEL Real power(Real above_base, [[maybe_unused]] Real shifted) const {
@@ -194,6 +192,7 @@ class RowSoftmax {
 
   Arch& arch_;
   Real unit_;
+  float max_lag_;
   Real row_max_[Mma::rows];
   Real row_sum_[Mma::rows];
 };
@@ -210,7 +209,7 @@ struct Unnormalised {
   HEED_DETAIL_KERNEL static bool accepts_unit(const Problem&, Real) { return false; }
 
   template <class StartOf>
-  HEED_DETAIL_KERNEL Unnormalised(typename Mma::arch_type&, const StartOf&, Real) {}
+  HEED_DETAIL_KERNEL Unnormalised(typename Mma::arch_type&, const StartOf&, Real, float = 0) {}
 
   template <class Rescale>
   HEED_DETAIL_KERNEL static void softmax_step(Scores&, const Rescale&) {}

@@ -53,6 +53,9 @@ struct ForwardCall {
   Array partials = {};
   /// A word for each task. The fast kernels set it if the task's result is not finite.
   std::uint32_t* redo_flags = nullptr;
+  /// How far a score may exceed a lazy row max, as a power of two in its weight. Weights then reach
+  /// 16, well within float16. A row max that leaves the kernels may be the user's, and so is exact.
+  float max_lag = problem.row_max.is_present() || problem.max_and_sum.is_present() ? 0 : 4;
 };
 
 /// Where the partials of one head of a sequence lie.

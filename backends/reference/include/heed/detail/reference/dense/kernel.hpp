@@ -54,10 +54,13 @@ class DenseRows {
     const double sink =
         problem_.sinks.is_present() ? problem_.sinks.real(0, 0, 0, head) : lowest<double>;
     const bool has_sink = sequence.queries.contains(query) && sink != lowest<double>;
-    double row_max = has_sink ? sink : -largest_finite<double>;
+    double greatest = lowest<double>;
     for (std::int64_t key = 0; key < problem_.keys(); ++key) {
-      row_max = max(row_max, score(sequence, query, key));
+      const double s = score(sequence, query, key);
+      greatest = is_nan(s) || s > greatest ? s : greatest;
     }
+    if (problem_.row_max.is_present()) problem_.row_max.set_real(0, batch, head, query, greatest);
+    const double row_max = max(has_sink ? sink : -largest_finite<double>, greatest);
     double row_sum = !has_sink ? 0 : sink == row_max ? 1 : std::exp(sink - row_max);
     for (std::int64_t key = 0; key < problem_.keys(); ++key) {
       row_sum += std::exp(score(sequence, query, key) - row_max);

@@ -90,8 +90,15 @@ void explain_kernel(const BackEnd<Space>& back_end, const Fused& fused, Explanat
   using Score = typename Fused::score_type;
   const Problem& problem = explanation.problem;
   explanation.on_cpu = true;
-  explanation.cpu.choice = choice_of<Real>(back_end, problem);
   explanation.cpu.threads = back_end.space.concurrency();
+  if constexpr (gathers<Fused, Traits>) {
+    FormulaFunctions<Real> functions;
+    const Gathering<Real> gathering{functions, driving_lists(fused), {}};
+    explanation.cpu.choice = GatherKernel<Real>(problem, gathering, explanation.cpu.threads).choice();
+  } else {
+    explanation.cpu.choice = choice_of<Real>(back_end, problem);
+  }
+  constexpr Lanes axis = gathers<Fused, Traits> ? Lanes::gathered : axis_of<Traits>;
 #if !defined(__OPTIMIZE__)
   explanation.cpu.optimised = false;
 #endif
@@ -99,11 +106,11 @@ void explain_kernel(const BackEnd<Space>& back_end, const Fused& fused, Explanat
   const bool cpu_decodes = explanation.decoded_sequences == problem.batches();
   Workspace workspace;
   WorkspaceLease lease(&workspace);
-  DistanceMemos<axis_of<Traits>, Space> memos(back_end.space, problem,
+  DistanceMemos<axis, Space> memos(back_end.space, problem,
                                               cpu_decodes ? nullptr : &lease);
   const auto list = [&](const auto& tree) {
     auto attached = memos.attach(tree);
-    using Prepared = typename Evaluator<axis_of<Traits>, Real, decltype(attached)>::Prepared;
+    using Prepared = typename Evaluator<axis, Real, decltype(attached)>::Prepared;
     list_parts<Prepared>(tree, attached, false, explanation);
   };
   list(fused.score);
@@ -111,7 +118,7 @@ void explain_kernel(const BackEnd<Space>& back_end, const Fused& fused, Explanat
   list(fused.weight);
   if constexpr (Fused::has_value_term) list(fused.value_row);
 
-  if (cpu_decodes || !has_far_tiles(problem)) return;
+  if (gathers<Fused, Traits> || cpu_decodes || !has_far_tiles(problem)) return;
   if constexpr (may_skip_tiles<Traits, Score>) {
     explanation.cpu.far_tiles = lacks_bounds<Score> ? FarTiles::lacks_bounds : FarTiles::skipped;
   } else if constexpr (reads_matrix<Score> && may_skip_tiles<Traits, Variable<Input::k_pos>>) {

@@ -19,12 +19,15 @@ Explanation explanation_of(const BackEnd& back_end, const Piped& pipeline) {
         explanation.problem = problem_of(pipeline);
         explanation.space = back_end.space.name();
         explanation.tiling = tiled_mask.tiling;
-        for (std::int64_t batch = 0; batch < tiled_mask.problem.batches(); ++batch) {
-          explanation.decoded_sequences +=
-              is_decoded(tiled_mask.problem, tiled_mask.problem.sequence(batch)) ? 1 : 0;
+        const auto fused = fuse<Real>(pipeline);
+        const Problem& problem = tiled_mask.problem;
+        if constexpr (gathers<decltype(fused), TraitsFor<Piped>>) {
+          explanation.gathering_heads = driving_lists(fused).group_size(problem.heads() / max<std::int64_t>(problem.kv_heads(), 1));
+        } else {
+          for (std::int64_t batch = 0; batch < problem.batches(); ++batch)
+            explanation.decoded_sequences += is_decoded(problem, problem.sequence(batch)) ? 1 : 0;
         }
         explanation.counts = count_tiles(tiled_mask, interactive_budget);
-        const auto fused = fuse<Real>(pipeline);
         explain_formula(fused, explanation);
         explain_kernel<TraitsFor<Piped>, head_dim_limit<Piped>()>(back_end, fused, explanation);
         if constexpr (decltype(fused)::masks) {

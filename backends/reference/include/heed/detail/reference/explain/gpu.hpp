@@ -36,9 +36,16 @@ const char* matrix_instruction(std::type_identity<SlicedMma<Slice>>) {
   return matrix_instruction(std::type_identity<Slice>{});
 }
 
+template <class Mma, bool VisitsUnlisted>
+const char* matrix_instruction(std::type_identity<Gathering<Mma, VisitsUnlisted>>) {
+  return matrix_instruction(std::type_identity<Mma>{});
+}
+
 template <class Mma>
-int launched_warps([[maybe_unused]] const Problem& problem) {
-  if constexpr (Mma::role == Role::decode) {
+int launched_warps([[maybe_unused]] const Problem& problem, [[maybe_unused]] const KeyLists& lists = {}) {
+  if constexpr (is_gathering<Mma>) {
+    return problem.heads() == 0 ? 0 : decode_warps<Mma>(GatherTasks<Mma>(problem, lists));
+  } else if constexpr (Mma::role == Role::decode) {
     return decode_warps<Mma>(decode_slots<Mma>(problem));
   } else {
     return Mma::warps;
@@ -48,7 +55,10 @@ int launched_warps([[maybe_unused]] const Problem& problem) {
 /// Calls `use` with the MMA traits that `run` would launch, unless its kernel is elementwise.
 template <class Traits, int HeadDimLimit, class Space, class Fused, class Use>
 void with_any_mma([[maybe_unused]] const Problem& problem, [[maybe_unused]] const Use& use) {
-  if constexpr (!Traits::elementwise) {
+  if constexpr (gathers<Fused, Traits>) {
+    with_mma<HardwareOf<Space>, Traits, Role::decode, HeadDimLimit>(
+        problem, [&]<class Mma>(std::type_identity<Mma>) { use(std::type_identity<Gathering<Mma, false>>{}); });
+  } else if constexpr (!Traits::elementwise) {
     if (needs_prefill_kernel(problem))
       return with_mma<HardwareOf<Space>, Traits, Role::prefill, HeadDimLimit, pair_bytes_of<Fused>>(
           problem, use);
@@ -68,11 +78,13 @@ Tiling tiling_of(const BackEnd<Space>&, const Problem& problem) {
 
 template <class Traits, int HeadDimLimit, class Space, class Fused>
 void explain_kernel(const BackEnd<Space>&, const Fused& fused, Explanation& explanation) {
+  KeyLists lists{};
+  if constexpr (gathers<Fused, Traits>) lists = driving_lists(fused);
   with_any_mma<Traits, HeadDimLimit, Space, Fused>(
       explanation.problem, [&]<class Mma>(std::type_identity<Mma> mma) {
         explanation.gpu = {
             chunk_bytes,         matrix_instruction(mma),
-            Mma::head_dim,       launched_warps<Mma>(explanation.problem) * Mma::slices,
+            Mma::head_dim,       launched_warps<Mma>(explanation.problem, lists) * Mma::slices,
             hardware_lanes<Mma>, fuses_query_transform<Fused, Traits>};
         Hoisting<typename Fused::Real>::template for_each<Home::line, ScratchLayout<Mma>::lines>(
             fused.score, [&]<class Tree>(const Tree& tree, int) {

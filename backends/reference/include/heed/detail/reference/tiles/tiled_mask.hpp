@@ -40,9 +40,13 @@ auto with_tiled_mask(const BackEnd& back_end, const Piped& pipeline, const Use& 
   constexpr bool projects = WithScore && reads_projection<decltype(fused.score)>;
 
   Problem problem = checked_problem<BackEnd::reads_views>(pipeline, fuse<Real>(pipeline), Absent{});
-  const Tiling tiling =
-      tiling_of<TraitsFor<Piped>, head_dim_limit<Piped>(), decltype(fuse<Real>(pipeline))>(back_end,
-                                                                                           problem);
+  Tiling tiling;
+  if constexpr (gathers<decltype(fused), TraitsFor<Piped>>) {
+    tiling = {1, driving_lists(fused).block};
+  } else {
+    using Whole = decltype(fuse<Real>(pipeline));
+    tiling = tiling_of<TraitsFor<Piped>, head_dim_limit<Piped>(), Whole>(back_end, problem);
+  }
   Workspace workspace;
   WorkspaceLease lease(&workspace);
   if constexpr (reads_scores || projects)
