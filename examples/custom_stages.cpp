@@ -1,4 +1,4 @@
-// Stages written as the built-in ones are: they check their arguments, and one acts on an operand.
+// Stages written as the built-in ones are: they check their arguments, and two act on operands.
 
 #include <Kokkos_Random.hpp>
 #include <cstdio>
@@ -19,43 +19,37 @@ auto PeriodicValues(const Table& table) {
   }
 }
 
-// Multiplies each row of an operand by 1 + position / length.
-struct Ramp : authoring::OperandStage {
-  template <class Real>
-  struct Transform {
-    static constexpr const char* name = "ramp";
+// Scales each row to length 1. On Q and K, the scores become cosines.
+struct UnitLength {
+  static constexpr const char* name = "unit_length";
 
-    KOKKOS_FUNCTION int groups() const { return head_dim; }
-    KOKKOS_FUNCTION static authoring::Absent of_group(int) { return {}; }
-    KOKKOS_FUNCTION Real of_token(const authoring::Tokens& tokens, std::int64_t row) const {
-      return 1 + static_cast<Real>(authoring::position_of(tokens, row)) / length;
-    }
-
-    template <class Entries>
-    KOKKOS_FUNCTION static void apply(const Entries& x, int f, authoring::Absent, Real factor) {
-      x.set(f, x.get(f) * factor);
-    }
-
-    Transform transposed() const { return *this; }
-
-    int head_dim;
-    Real length;
-  };
-
-  template <class Space>
-  static constexpr bool within_reach = true;
-  static constexpr bool reads_offset = true;
-
-  explicit Ramp(int positions) : length(authoring::checked_count("Ramp", "length", positions, 1)) {}
-
-  static void check(const authoring::OperandUse&) {}
-
-  template <class Real>
-  Transform<Real> lower(std::int64_t head_dim) const {
-    return {static_cast<int>(head_dim), static_cast<Real>(length)};
+  KOKKOS_FUNCTION static auto length(const auto& x) {
+    return math::sqrt(x.sum([&](int f) { return x[f] * x[f]; }) + 1e-12F);
   }
 
-  int length;
+  KOKKOS_FUNCTION static void apply(const auto& x) {
+    x.for_each([&, n = length(x)](int f) { x[f] /= n; });
+  }
+
+  KOKKOS_FUNCTION static void backward(const auto& x, const auto& d) {
+    const auto n = length(x);
+    const auto along = x.sum([&](int f) { return d[f] * x[f]; }) / (n * n);
+    x.for_each([&](int f) { d[f] = (d[f] - along * x[f]) / n; });
+  }
+};
+
+// Adds a learned vector to each row.
+struct AddBias {
+  static constexpr const char* name = "add_bias";
+
+  KOKKOS_FUNCTION static void apply(const auto& x, const auto& bias) {
+    x.for_each([&](int f) { x[f] += bias[f]; });
+  }
+
+  KOKKOS_FUNCTION static void backward(const auto&, const auto&, const auto& d,
+                                       const auto& d_bias) {
+    d.for_each([&](int f) { d_bias[f] = d[f]; });
+  }
 };
 
 int main(int argc, char** argv) {
@@ -64,12 +58,17 @@ int main(int argc, char** argv) {
   const Tensor<float> k("k", 1, 2, 200, 32);
   const Tensor<float> v("v", 1, 2, 200, 32);
   const Kokkos::View<float**> table("table", 7, 32);
+  const Kokkos::View<float*> bias("bias", 32);
   const Kokkos::Random_XorShift64_Pool<> random(1);
   for (const auto& x : {q, k, v}) Kokkos::fill_random(x, random, -1.F, 1.F);
   Kokkos::fill_random(table, random, -1.F, 1.F);
+  Kokkos::fill_random(bias, random, -1.F, 1.F);
 
-  const Verdict verdict = verify(Scores(q | Ramp(200), k) | CausalMask() | Softmax() |
-                                 PeriodicValues(table) | Values(v));
+  const auto unit = authoring::RowStage(UnitLength{});
+  const auto biased = authoring::RowStage(AddBias{}, named_table("AddBias", "bias", bias));
+  const auto cosines = Scores(q | biased | unit, k | unit).scale(10);
+  const Verdict verdict =
+      verify(cosines | CausalMask() | Softmax() | PeriodicValues(table) | Values(v));
   std::puts(verdict.message().c_str());
   return verdict ? 0 : 1;
 }

@@ -33,15 +33,15 @@ namespace variants {
 /// From Q and K to the output. A sanitised build is slow to compile, and leaves out those that take
 /// no path of their own through memory.
 template <class T>
-using EveryVariant =
-    AllIn<T,
+using EveryVariant = AllIn<T,
 #if !defined(HEED_TEST_SANITIZED)
-          Causal, Window, CausalWindow, SharedDocuments, SharedRelative, Relative, CausalAlibi,
-          CapThenAlibi, AlibiThenCap, MasksThenCap, Streaming, Logic, Separable, Functions,
-          OwnFunction, DilatedBuckets, Neighbours, RotaryWithSinks, Embedded, Shaw, ReluAlibi,
+                           Causal, Window, CausalWindow, SharedDocuments, SharedRelative, Relative,
+                           CausalAlibi, CapThenAlibi, AlibiThenCap, MasksThenCap, Streaming, Logic,
+                           Separable, Functions, OwnFunction, DilatedBuckets, Neighbours,
+                           RotaryWithSinks, Embedded, QkNorm, Shaw, ReluAlibi,
 #endif
-          Plain, CausalDocuments, CrossDocuments, Alibi, Dense, Dilated, PastTable, BucketsInChunks,
-          Blocks, SigmoidAlibi>;
+                           Plain, CausalDocuments, CrossDocuments, Alibi, Dense, Dilated, PastTable,
+                           BucketsInChunks, Blocks, SigmoidAlibi>;
 
 /// The other element types, stopping points and source.
 using EveryForm = std::tuple<

@@ -62,6 +62,7 @@ std::vector<Subject> emulated_subjects() {
       make_subject<Nvidia, BucketsInChunks, float16>(),
       make_subject<Nvidia, SharedDocuments, float16>(),
       make_subject<Nvidia, Neighbours, bfloat16>(),
+      make_subject<Nvidia, QkNorm, float16>(),
       make_subject<Compiled<emulator::Nvidia, 64>, RotaryWithSinks, float16>(),
       make_subject<Compiled<emulator::Nvidia, 64>, Shaw, bfloat16>(),
       make_subject<Nvidia, Streaming, float16, Stop::weights>(),

@@ -10,6 +10,7 @@
 
 #include <cmath>
 #include <heed/heed.hpp>
+#include <numeric>
 #include <span>
 #include <string_view>
 #include <tuple>
@@ -91,6 +92,67 @@ struct Embedded : Window {
       if (token.operand == Operand::k)
         turn(row[2 * t], row[2 * t + 1], std::cos(angle), std::sin(angle));
     }
+  }
+};
+
+/// A user's row function. It takes away the row's mean, and adds a step that follows the token.
+struct Centre {
+  static constexpr const char* name = "centre";
+
+  KOKKOS_FUNCTION void apply(const auto& x) const {
+    const auto mean = x.sum([&](int f) { return x[f]; }) / x.size();
+    const float shift = step * ((x.token().position & 3) - (x.token().batch & 1));
+    x.for_each([&](int f) { x[f] += shift - mean; });
+  }
+
+  float step;
+};
+
+/// Q is normalised and then turns by tables for each item and row. K takes those in the other
+/// order, and V a user's stage.
+struct QkNorm : Causal {
+  static constexpr std::string_view name = "QkNorm";
+  static constexpr bool reads_query_rows = true;
+  static constexpr double eps = 0.125;
+  static double weight(Index f) { return noise(f, 3) / 2; }
+  static double cosine(Index b, Index row, Index t) { return noise(row + 1000 * b, t) / 2; }
+  static double sine(Index b, Index row, Index t) { return noise(t, row + 1000 * b) / 2; }
+
+  template <Operand which>
+  static auto staged(const auto& view, [[maybe_unused]] const Trial& t) {
+    if constexpr (which == Operand::v) {
+      return view | authoring::RowStage(Centre{0.25});
+    } else {
+      const auto table = [&](auto entry) {
+        return tabulate<float>(entry, t.shape.batch, view.extent(2), t.shape.width / 2);
+      };
+      const auto norm = RmsNorm(tabulate<float>(weight, t.shape.width), eps);
+      const auto rope = Rope(Pairs::halves).tables(table(cosine), table(sine));
+      if constexpr (which == Operand::q) {
+        return view | norm | rope;
+      } else {
+        return view | rope | norm;
+      }
+    }
+  }
+  static void embed(const Token& token, std::span<long double> row) {
+    const Index width = std::ssize(row);
+    if (token.operand == Operand::v) {
+      const long double mean = std::reduce(row.begin(), row.end()) / width;
+      for (long double& x : row) x += (floor_mod(token.position, 4) - token.batch % 2) / 4.0 - mean;
+      return;
+    }
+    if (token.operand == Operand::q) normalise(row);
+    for (Index t = 0; t < width / 2; ++t) {
+      turn(row[t], row[t + width / 2], cosine(token.batch, token.index, t),
+           sine(token.batch, token.index, t));
+    }
+    if (token.operand == Operand::k) normalise(row);
+  }
+  static void normalise(std::span<long double> row) {
+    const long double squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0L);
+    for (Index f = 0; f < std::ssize(row); ++f)
+      row[f] *= weight(f) / std::sqrt(squares / row.size() + eps);
   }
 };
 

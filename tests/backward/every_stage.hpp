@@ -5,6 +5,7 @@
 #include <heed/heed.hpp>
 
 #include "support/oracle.hpp"
+#include "support/random.hpp"
 #include "support/tensors.hpp"
 
 namespace heed::test::every_stage {
@@ -53,11 +54,14 @@ constexpr auto operands_and_shaws_tables = [](auto& m) {
   const Shape& s = m.shape;
   const auto positions = AddPositions(m.learned("positions", s.keys + 3, s.width));
   const auto turned = Rope(Pairs::adjacent).width(4);
-  return padded(source(m.q() | positions | Rope(Pairs::halves), m.k() | turned | positions), s)
-             .key_offset(3) |
+  const auto q = m.q() | RmsNorm(m.learned("q norm", s.heads, s.width), 1e-3) | positions;
+  const auto k = m.k() | turned | RmsNorm(m.learned("k norm", s.width), 0.5) | positions;
+  const auto by_item =
+      tabulate<float>([](Index b, Index j, Index) { return noise(j, b) / 2; }, s.batch, s.keys, 1);
+  return padded(source(q | Rope(Pairs::halves), k), s).key_offset(3) |
          RelativeKeys(m.vectors("keys", s.heads, 9, s.width), 4) | CausalMask() | holes() |
          m.softmax() | Reweight(0.5) | RelativeValues(m.vectors("values", 7, s.value_width), 3) |
-         Values(m.v() | turned.width(2));
+         Values(m.v() | turned.width(2).tables(by_item, by_item));
 };
 
 constexpr auto pointwise = [](auto& m) {

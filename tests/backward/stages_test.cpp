@@ -77,6 +77,55 @@ TEST(Backward, TakesARaggedBatchAndComputesOnlyWhatIsAsked) {
   m.expect_differences();
 }
 
+/// A user's row function, which is not linear and ties a row's entries together.
+struct TimesSum {
+  static constexpr const char* name = "times_sum";
+
+  KOKKOS_FUNCTION static void apply(const auto& x) {
+    x.for_each([&, sum = x.sum([&](int f) { return x[f]; })](int f) { x[f] *= sum; });
+  }
+  KOKKOS_FUNCTION static void backward(const auto& x, const auto& d) {
+    const auto sum = x.sum([&](int f) { return x[f]; });
+    const auto product = x.sum([&](int f) { return x[f] * d[f]; });
+    x.for_each([&](int f) { d[f] = d[f] * sum + product; });
+  }
+};
+
+struct WithoutRule {
+  static constexpr const char* name = "without_rule";
+
+  KOKKOS_FUNCTION static void apply(const auto& x) {
+    x.for_each([&](int f) { x[f] *= x[f]; });
+  }
+};
+
+// One weight serves Q and K. K is paged, and has no gradient, so none passes its first stage.
+TEST(Backward, TakesUsersRowFunctionsInARaggedBatch) {
+  Model m({1, 2, 1, 300, 40, 6, 3});
+  const auto norm = RmsNorm(m.learned("weight", 6), 0.1);
+  const auto table =
+      tabulate<double>([](Index, Index i, Index t) { return noise(i, t); }, 1, 300, 3);
+  const auto q =
+      m.q() | authoring::RowStage(TimesSum{}) | Rope(Pairs::halves).tables(table, table) | norm;
+  const auto k = Paged(tensor_of<double>(Random(2).array({6, 1, 20, 6}, double_format)),
+                       tabulate<int>([](Index b, Index n) { return 5 - 3 * n - b; }, 3, 2));
+  const auto scores = source(q, k | authoring::RowStage(WithoutRule{}) | norm)
+                          .ragged(vector_of({0, 270, 271, 295}))
+                          .cache_lengths(vector_of({40, 9, 33}));
+  m.use<OnCpu>(scores | m.softmax() | Values(m.learned("v", 3, 1, 40, 3)), m.shape.output());
+  m.expect_differences();
+}
+
+TEST(Backward, RefusesAStageWithNoRuleThatAGradientMustPass) {
+  const auto x = filled(1, 1, 2, 2);
+  const auto weight = with_grad(filled(2), filled(2));
+  const auto scores = source(x, x | RmsNorm(weight, 1) | authoring::RowStage(WithoutRule{}));
+  EXPECT_THAT(
+      refusal_of([&] { backward(Kokkos::DefaultHostExecutionSpace(), scores, x, x); }),
+      HasSubstr("backward: a gradient flows through without_rule on k, expected that stage to "
+                "have a member backward(x, d)"));
+}
+
 /// The first 15 rows keep no key, and no row keeps the last 9 keys.
 class Masked : public testing::Test {
  protected:

@@ -29,6 +29,40 @@ void rope_on_scores() { run_stage(Rope(Pairs::halves)); }
 // then any setters.
 void no_pairing() { run_scores(Scores(q | Rope(), k)); }
 
+// error: heed: Rope's tables of rank 3 have a row for each token, and take no positions; leave out
+// .positions.
+void positions_for_rows() {
+  run_scores(Scores(q | Rope(Pairs::halves).tables(cube, cube).positions(ids), k));
+}
+
+// error: heed: tables takes two floating-point Views of shape (positions, pairs), or (batch, rows,
+// pairs).
+void tables_of_two_ranks() { run_scores(Scores(q | Rope(Pairs::halves).tables(cube, matrix), k)); }
+
+// error: heed: RmsNorm takes a floating-point weight of shape (D) or (H, D).
+void weight_of_rank_three() { run_scores(Scores(q | RmsNorm(cube, 1e-6), k)); }
+
+struct Unnamed {
+  static void apply(const auto&) {}
+};
+
+// error: heed: RowStage takes a struct with a static name and a const apply(x), or apply(x, weight)
+// if the stage has a weight.
+void no_name() { run_scores(Scores(q | authoring::RowStage(Unnamed{}), k)); }
+
+struct WithView : Unnamed {
+  static constexpr const char* name = "with_view";
+  Kokkos::View<float*> view;
+};
+
+// error: heed: a row function is copied into kernels, so it cannot hold a View; pass that to
+// RowStage as the weight.
+void view_in_a_row_function() { run_scores(Scores(q | authoring::RowStage(WithView{}), k)); }
+
+// error: heed: the weight of RowStage is a named_table of a floating-point View, of shape (D) or
+// (H, D).
+void weight_without_a_name() { run_scores(Scores(q | authoring::RowStage(WithView{}, matrix), k)); }
+
 // error: heed: an operand of a pipeline takes its positions from Scores; use .query_offset or
 // .key_offset there in place of .offset.
 void offset_in_a_pipeline() { run_scores(Scores((q | Rope(Pairs::halves)).offset(3), k)); }

@@ -65,4 +65,24 @@ void OperandInScope::expect_table_rows(const char* stage, const char* name, cons
   });
 }
 
+void OperandInScope::expect_token_rows(const char* stage, const char* name,
+                                       const Array& table) const {
+  const Batch& batch = scope_.batch;
+  const bool of_queries = side_ == Side::queries;
+  const std::int64_t batches = of_queries ? batch.query_batches() : batch.batches();
+  const std::int64_t rows = of_queries ? batch.queries() : batch.keys();
+  expect_shape(
+      stage, name, table, {1, table.extent[1] == 1 ? 1 : batches, rows, table.extent[3]}, 3,
+      concatenate({"a row for each row of ", name_, ", for each batch item or for all"}).c_str());
+  expect_apart(stage, name, table);
+}
+
+void OperandInScope::expect_weight(const char* stage, const char* name, const Array& weight) const {
+  const bool by_head = weight.rank > 1;
+  expect_shape(
+      stage, name, weight, {1, 1, by_head ? operand_.extent[1] : 1, head_dim()}, by_head ? 2 : 1,
+      concatenate({"one for each ", by_head ? "head and " : "", "feature of ", name_}).c_str());
+  expect_apart(stage, name, weight);
+}
+
 }  // namespace heed::detail

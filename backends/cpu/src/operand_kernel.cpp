@@ -51,17 +51,19 @@ KernelChoice OperandKernel<Real>::choice() const {
 
 template <class Real>
 void OperandKernel<Real>::work(void* memory) {
-  const Range columns{0, job_.to.extent[3]};
+  const auto head_dim = static_cast<int>(job_.to.extent[3]);
+  const Range columns{0, head_dim};
   Scratch<Real> scratch(memory);
   const auto [prepared, rows] =
-      OperandScratch<Real>(scratch, transforms_, ops_.block_rows, columns.end);
+      OperandScratch<Real>(scratch, transforms_, ops_.block_rows, head_dim);
   const bool changes = transforms_.transforms != nullptr;
   if (changes) transforms_.prepare(transforms_.transforms, prepared);
   for (std::int64_t task = next_task_++; task < tasks_; task = next_task_++) {
     const auto [head, tokens] = job_.block(ops_.block_rows, task);
     if (tokens.rows.empty()) continue;
     ops_.load(matrix_of(job_.from, tokens.batch, head, tokens.rows, columns), rows);
-    if (changes) transforms_.apply(prepared, tokens, rows.data, rows.pitch, ops_.isa);
+    if (changes)
+      transforms_.apply(prepared, {tokens, head, head_dim, rows.data, rows.pitch}, ops_.isa);
     ops_.store(rows, matrix_of(job_.to, tokens.batch, head, tokens.rows, columns));
   }
 }

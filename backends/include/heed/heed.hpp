@@ -28,6 +28,7 @@
 #include "heed/dsl/variants/prefix_mask.hpp"
 #include "heed/dsl/variants/relative_bias.hpp"
 #include "heed/dsl/variants/relative_vectors.hpp"
+#include "heed/dsl/variants/rms_norm.hpp"
 #include "heed/dsl/variants/rope.hpp"
 #include "heed/dsl/variants/sliding_window.hpp"
 #include "heed/dsl/variants/soft_cap.hpp"

@@ -18,7 +18,7 @@ from heed._import_hook import import_after
 from heed._inspect import Picture, Verdict, draw, explain, to_svg, verify
 from heed._kernel import Kernel, load, register_operators
 from heed._library import Error, Parameter
-from heed._operands import AddPositions, Paged, Pairs, Quantized, Rope
+from heed._operands import AddPositions, Paged, Pairs, Quantized, RmsNorm, Rope
 from heed._operations import (
     abs,
     cast,
@@ -101,6 +101,7 @@ __all__ = [
     "RelativeValues",
     "Relu",
     "Reweight",
+    "RmsNorm",
     "Rope",
     "Scores",
     "Sigmoid",

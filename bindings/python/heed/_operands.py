@@ -73,6 +73,10 @@ def AddPositions(positions: Any) -> OperandStages:
     return OperandStages(*call("AddPositions", table("table", positions)))
 
 
+def RmsNorm(weight: Any, eps: float) -> OperandStages:
+    return OperandStages(*call("RmsNorm", table("weight", weight), real("eps", eps)))
+
+
 def Quantized(entries: Any, scales: Any) -> Operand:
     return Operand(entries, scales=scales)
 

@@ -113,6 +113,34 @@ def test_stages_on_operands_and_shaws_tables_have_gradients():
     torch.testing.assert_close(*both, atol=1e-5, rtol=1e-5)
 
 
+def test_qk_norm_and_tables_for_each_item_have_gradients():
+    torch.manual_seed(0)
+    q, k, v = (torch.randn(2, heads, 9, 8, requires_grad=True) for heads in (4, 2, 2))
+    of_q, of_k = torch.randn(8, requires_grad=True), torch.randn(2, 8, requires_grad=True)
+    angles = 9 * torch.rand(2, 9, 4)
+    rope = heed.Rope(heed.Pairs.halves).tables(angles.cos(), angles.sin())
+    stages = heed.CausalMask() | heed.Softmax()
+    found = stages(q | heed.RmsNorm(of_q, 1e-6) | rope, k | rope | heed.RmsNorm(of_k, 0.5), v)
+
+    def turned(x):
+        z = torch.complex(x[..., :4], x[..., 4:]) * torch.exp(1j * angles[:, None])
+        return torch.cat([z.real, z.imag], -1)
+
+    functional = torch.nn.functional
+    expected = functional.scaled_dot_product_attention(
+        turned(functional.rms_norm(q, [8], of_q, 1e-6)),
+        functional.rms_norm(turned(k), [8], eps=0.5) * of_k[:, None],
+        v,
+        is_causal=True,
+        enable_gqa=True,
+    )
+    learned = (q, k, v, of_q, of_k)
+    both = [(x, *torch.autograd.grad(x.sin().sum(), learned)) for x in (found, expected)]
+    torch.testing.assert_close(*both, atol=1e-5, rtol=1e-5)
+    with pytest.raises(heed.Error, match=r"RmsNorm: eps is -1"):
+        stages(q | heed.RmsNorm(of_q, -1) | rope, k | rope | heed.RmsNorm(of_k, 0.5), v)
+
+
 def test_a_cpp_file_may_hold_the_whole_pipeline():
     q, k, v = operands()
     frequencies = 0.7 ** np.arange(q.shape[-1] // 2, dtype=np.float32)

@@ -43,8 +43,11 @@ class Operands {
     }
     if (!has_transforms(side)) return;
     const auto index = static_cast<std::size_t>(side);
-    context_.functions.transforms[index].apply(prepared_[index], tokens_of(region, side), to.data,
-                                               to.pitch, context_.ops.isa);
+    const std::int64_t head = side == Side::queries ? region.heads.begin : kv_head(region);
+    const auto head_dim = static_cast<int>(context_.problem.operand(side).extent[3]);
+    context_.functions.transforms[index].apply(
+        prepared_[index], {tokens_of(region, side), head, head_dim, to.data, to.pitch},
+        context_.ops.isa);
   }
 
   /// Returns the rows in place if they are contiguous and need no change, and otherwise loads them
@@ -59,8 +62,12 @@ class Operands {
   }
 
  private:
+  static std::int64_t kv_head(const Region& region) {
+    return region.heads.begin / region.heads_per_kv_head;
+  }
+
   void load_stored(const OperandRows& operand, const Region& region, Rows<Real> to) const {
-    const std::int64_t head = region.heads.begin / region.heads_per_kv_head;
+    const std::int64_t head = kv_head(region);
     for_each_run(operand, region, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
       context_.ops.load(run, to.from(first));
       for (std::int64_t n = 0; operand.storage.scales.is_present() && n < run.rows; ++n) {

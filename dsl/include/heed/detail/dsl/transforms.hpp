@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstdint>
 
+#include "heed/detail/dsl/operand_row.hpp"
 #include "heed/detail/dsl/support/array.hpp"
 #include "heed/detail/dsl/support/range.hpp"
 
@@ -36,6 +37,21 @@ inline constexpr bool is_composed<ComposedTransform<First, Second>> = true;
 
 template <class Transforms>
 inline constexpr bool has_transforms = !std::same_as<Transforms, NoTransform>;
+
+template <class First, class Second>
+auto composed([[maybe_unused]] const First& first, [[maybe_unused]] const Second& second) {
+  if constexpr (!has_transforms<First>) {
+    return second;
+  } else if constexpr (!has_transforms<Second>) {
+    return first;
+  } else {
+    return ComposedTransform<First, Second>{first, second};
+  }
+}
+
+/// A single transform that changes groups of entries apart from each other, and not a whole row.
+template <class Transform>
+concept Groupwise = requires(const Transform transform) { transform.groups(); };
 
 /// Calls `visit(transform)` for each transform, in order.
 HEED_DETAIL_FOR_EITHER_SIDE
@@ -70,6 +86,10 @@ HEED_DETAIL_FUNCTION std::int64_t position_of(const Tokens& tokens, std::int64_t
   return static_cast<std::int64_t>(modular(tokens.offset) + modular(row));
 }
 
+HEED_DETAIL_FUNCTION Token token_of(const Tokens& tokens, std::int64_t head, std::int64_t row) {
+  return {tokens.batch, head, row, position_of(tokens, row)};
+}
+
 /// Which positions a transform accepts, for a back end that must check them on the device.
 struct PositionUse {
   const char* stage;
@@ -78,8 +98,8 @@ struct PositionUse {
   Array positions;  ///< present if they are not the operand's own
 };
 
-/// A table with a row for each position, in a transform. A position beyond it, which is an error,
-/// takes the nearest row.
+/// A table with a row for each position, or one such for each batch item, in a transform. A
+/// position beyond it, which is an error, takes the nearest row.
 template <class Entry>
 class PositionTable {
  public:
@@ -98,18 +118,22 @@ class PositionTable {
   explicit PositionTable(const Array& table)
       : first_{static_cast<const Entry*>(table.data), table.stride[3]},
         last_(table.extent[2] - 1),
-        stride_(table.stride[2]) {}
+        stride_(table.stride[2]),
+        batch_stride_(table.stride[1]) {}
 
   std::int64_t rows() const { return last_ + 1; }
 
-  HEED_DETAIL_FUNCTION Row row(std::int64_t position) const {
-    return {first_.data + clamped<std::int64_t>(position, 0, last_) * stride_, first_.stride};
+  HEED_DETAIL_FUNCTION Row row(std::int64_t position, std::int64_t batch = 0) const {
+    return {
+        first_.data + batch * batch_stride_ + clamped<std::int64_t>(position, 0, last_) * stride_,
+        first_.stride};
   }
 
  private:
   Row first_;
   std::int64_t last_;
   std::int64_t stride_;
+  std::int64_t batch_stride_;
 };
 
 }  // namespace heed::detail

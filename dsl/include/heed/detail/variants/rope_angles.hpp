@@ -3,10 +3,11 @@
 // The three sources of RoPE's angles. Each has
 //
 //   within_reach<Space>    as the stage has
+//   by_position            whether a token's angles follow its position
 //   pairs()                how many pairs it is for, or -1 for any number
 //   check(use, positions)  throws Error if it cannot serve an operand
 //   lower()                its form in a kernel, whose turn<Real>(t, of_pair(t, pairs),
-//                          of_position(p)) is the turn of pair t at position p
+//                          of_token(token)) is the turn of a token's pair t
 
 #include <cmath>
 #include <cstdint>
@@ -20,8 +21,10 @@ using namespace authoring;
 
 /// An angle is the position times a frequency, in double whatever the operand.
 struct ByFrequency {
-  KOKKOS_FUNCTION static double of_position(std::int64_t position) {
-    return static_cast<double>(position);
+  static constexpr bool by_position = true;
+
+  KOKKOS_FUNCTION static double of_token(const Token& token) {
+    return static_cast<double>(token.position);
   }
 
   template <class Real>
@@ -49,6 +52,7 @@ template <class View>
 struct FrequencyAngles {
   template <class Space>
   static constexpr bool within_reach = reaches<Space, View>;
+  static constexpr bool by_position = true;
 
   struct Lowered : ByFrequency {
     KOKKOS_FUNCTION double of_pair(int t, int) const {
@@ -72,8 +76,11 @@ template <class Cosines, class Sines>
 struct TableAngles {
   template <class Space>
   static constexpr bool within_reach = reaches<Space, Cosines> && reaches<Space, Sines>;
+  static constexpr bool by_position = Cosines::rank == 2;
 
   struct Lowered {
+    static constexpr bool by_position = TableAngles::by_position;
+
     struct Rows {
       typename PositionTable<ElementOf<Cosines>>::Row cos;
       typename PositionTable<ElementOf<Sines>>::Row sin;
@@ -82,8 +89,12 @@ struct TableAngles {
     };
 
     KOKKOS_FUNCTION static Absent of_pair(int, int) { return {}; }
-    KOKKOS_FUNCTION Rows of_position(std::int64_t position) const {
-      return {cos.row(position), sin.row(position)};
+    KOKKOS_FUNCTION Rows of_token(const Token& token) const {
+      if constexpr (by_position) {
+        return {cos.row(token.position), sin.row(token.position)};
+      } else {
+        return {cos.row(token.row, token.batch), sin.row(token.row, token.batch)};
+      }
     }
 
     template <class Real>
@@ -96,11 +107,16 @@ struct TableAngles {
   };
 
   std::int64_t pairs() const { return array_of(cos).extent[3]; }
-  void check(const OperandUse& use, const Array& positions) const {
-    expect_shape("Rope", "sin", array_of(sin), std::to_array(array_of(cos).extent), 2,
+  void check(const OperandUse& use, [[maybe_unused]] const Array& positions) const {
+    expect_shape("Rope", "sin", array_of(sin), std::to_array(array_of(cos).extent), Cosines::rank,
                  "that of cos");
-    use.expect_table_rows("Rope", "cos", array_of(cos), positions);
-    use.expect_table_rows("Rope", "sin", array_of(sin), positions);
+    if constexpr (by_position) {
+      use.expect_table_rows("Rope", "cos", array_of(cos), positions);
+      use.expect_table_rows("Rope", "sin", array_of(sin), positions);
+    } else {
+      use.expect_token_rows("Rope", "cos", array_of(cos));
+      use.expect_token_rows("Rope", "sin", array_of(sin));
+    }
   }
   Lowered lower() const {
     return {PositionTable<ElementOf<Cosines>>(array_of(cos)),

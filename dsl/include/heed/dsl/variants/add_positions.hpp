@@ -18,9 +18,7 @@ struct AddRow {
 
   KOKKOS_FUNCTION int groups() const { return width; }
   KOKKOS_FUNCTION static Absent of_group(int) { return {}; }
-  KOKKOS_FUNCTION Row of_token(const Tokens& tokens, std::int64_t row) const {
-    return table.row(position_of(tokens, row));
-  }
+  KOKKOS_FUNCTION Row of_token(const Token& token) const { return table.row(token.position); }
 
   template <class Entries>
   KOKKOS_FUNCTION static void apply(const Entries& x, int feature, Absent, const Row& row) {

@@ -23,15 +23,15 @@ struct TurnPairs {
 
   KOKKOS_FUNCTION int groups() const { return pairs; }
   KOKKOS_FUNCTION auto of_group(int t) const { return angles.of_pair(t, pairs); }
-  KOKKOS_FUNCTION auto of_token(const Tokens& tokens, std::int64_t row) const {
-    return angles.of_position(OwnPositions ? positions.integer(row, tokens.batch)
-                                           : position_of(tokens, row));
+  KOKKOS_FUNCTION auto of_token(Token token) const {
+    if constexpr (OwnPositions) token.position = positions.integer(token.row, token.batch);
+    return angles.of_token(token);
   }
 
-  template <class Entries, class OfPair, class OfPosition>
+  template <class Entries, class OfPair, class OfToken>
   KOKKOS_FUNCTION void apply(const Entries& entries, int t, const OfPair& of_pair,
-                             const OfPosition& of_position) const {
-    math::CosSin<Real> turn = Angles::template turn<Real>(t, of_pair, of_position);
+                             const OfToken& of_row) const {
+    math::CosSin<Real> turn = Angles::template turn<Real>(t, of_pair, of_row);
     if constexpr (Back) turn.sin = -turn.sin;
     const int first = Adjacent ? 2 * t : t;
     const int second = first + (Adjacent ? 1 : pairs);
@@ -46,7 +46,7 @@ struct TurnPairs {
   }
 
   PositionUse position_use() const {
-    if constexpr (requires { angles.cos; }) {
+    if constexpr (requires { angles.cos; } && Angles::by_position) {
       return {"Rope", "cos", angles.cos.rows(), positions};
     } else {
       return {"Rope", nullptr, 0, positions};
@@ -60,11 +60,16 @@ struct TurnPairs {
 
 template <bool Adjacent, class Angles, class Positions>
 class RopeStage : public OperandStage {
+  static constexpr bool has_positions = !std::same_as<Positions, Absent>;
+  static_assert(!has_positions || Angles::by_position,
+                "heed: Rope's tables of rank 3 have a row for each token, and take no positions; "
+                "leave out .positions.");
+
  public:
   template <class Space>
   static constexpr bool within_reach =
       Angles::template within_reach<Space> && reaches<Space, Positions>;
-  static constexpr bool reads_offset = std::same_as<Positions, Absent>;
+  static constexpr bool reads_offset = !has_positions && Angles::by_position;
 
   RopeStage(const Angles& angles, const Positions& positions, int width)
       : angles_(angles), positions_(positions), width_(width) {}
@@ -101,17 +106,20 @@ class RopeStage : public OperandStage {
   }
 
   /// The cosines and sines themselves, each (positions, pairs). They may carry a factor, as YaRN's
-  /// do.
+  /// do. With rank 3 they are (batch, rows, pairs), for the rows of the operand whatever their
+  /// positions, as for M-RoPE (Wang et al. 2024, "Qwen2-VL").
   template <class Cosines, class Sines>
   [[nodiscard]] auto tables([[maybe_unused]] const Cosines& cos,
                             [[maybe_unused]] const Sines& sin) const {
     static_assert(!has_gradient<Cosines> && !has_gradient<Sines>,
                   "heed: the tables of Rope cannot have a gradient; pass the plain Views.");
-    if constexpr (FloatingView<Cosines, 2> && FloatingView<Sines, 2>) {
+    if constexpr ((FloatingView<Cosines, 2> && FloatingView<Sines, 2>) ||
+                  (FloatingView<Cosines, 3> && FloatingView<Sines, 3>)) {
       return with(TableAngles<Cosines, Sines>{cos, sin});
     } else {
       static_assert(never<Cosines>,
-                    "heed: tables takes two floating-point Views of shape (positions, pairs).");
+                    "heed: tables takes two floating-point Views of shape (positions, pairs), "
+                    "or (batch, rows, pairs).");
       return *this;
     }
   }
@@ -140,13 +148,13 @@ class RopeStage : public OperandStage {
       fail("Rope", {"width is ", turned, ", expected an even number of at most ", use.head_dim(),
                     ", the head width of ", use.name()});
     }
-    if constexpr (!reads_offset) use.expect_positions("Rope", own_positions());
+    if constexpr (has_positions) use.expect_positions("Rope", own_positions());
     angles_.check(use, own_positions());
   }
 
   template <class Real>
   auto lower(std::int64_t features) const {
-    return TurnPairs<Real, Adjacent, decltype(angles_.lower()), !reads_offset>{
+    return TurnPairs<Real, Adjacent, decltype(angles_.lower()), has_positions>{
         static_cast<int>(turned_of(features) / 2), angles_.lower(), own_positions()};
   }
 

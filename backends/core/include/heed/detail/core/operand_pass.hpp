@@ -1,8 +1,8 @@
 #pragma once
 
 // An operand's transforms as a kernel of their own, in plain Kokkos: a team loads some rows of one
-// head into scratch, applies each transform, and stores them. A lane has the same groups in every
-// row, so it works out `of_group` once.
+// head into scratch, applies each transform, and stores them. A warp has whole rows. A lane has the
+// same groups in each, so it works out `of_group` once.
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
@@ -16,6 +16,23 @@
 #include "heed/workspace.hpp"
 
 namespace heed::detail {
+
+/// The loops of an OperandRow, which the lanes of a warp share.
+template <class Team>
+struct LaneLoops {
+  template <class Visit>
+  KOKKOS_FUNCTION void for_each(int count, const Visit& visit) const {
+    across_lanes(team, count, [&](std::int64_t f) { visit(static_cast<int>(f)); });
+  }
+
+  template <class Real, class Term>
+  KOKKOS_FUNCTION Real sum(int count, const Term& term) const {
+    return sum_across_lanes<Real>(
+        team, count, [&](std::int64_t f) { return static_cast<Real>(term(static_cast<int>(f))); });
+  }
+
+  const Team& team;
+};
 
 template <class Real, class Transforms>
 struct OperandPass {
@@ -47,13 +64,21 @@ struct OperandPass {
         entries.set(f, from.real<Real>(from.slot(batch, row), head, f));
       };
     });
-    for_each_transform(transforms, [&](const auto& transform) {
-      sweep(transform.groups(), [&](int g) {
-        return
-            [&, g, of_group = transform.of_group(g)](std::int64_t row, PlainEntries<Real> entries) {
-              transform.apply(entries, g, of_group, transform.of_token(tokens, row));
-            };
-      });
+    for_each_transform(transforms, [&]<class Transform>(const Transform& transform) {
+      if constexpr (Groupwise<Transform>) {
+        sweep(transform.groups(), [&](int g) {
+          return [&, g, of_group = transform.of_group(g)](std::int64_t row,
+                                                          PlainEntries<Real> entries) {
+            transform.apply(entries, g, of_group, transform.of_token(token_of(tokens, head, row)));
+          };
+        });
+      } else {
+        for (int r = team.team_rank(); r < rows; r += team.team_size()) {
+          transform.apply(OperandRow<Real, LaneLoops<Member>>(
+              scratch + r * head_dim, head_dim, token_of(tokens, head, first + r), {team}));
+        }
+        team.team_barrier();
+      }
     });
     sweep(head_dim, [&](int f) {
       return [&, f](std::int64_t row, PlainEntries<Real> entries) {

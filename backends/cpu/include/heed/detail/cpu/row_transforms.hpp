@@ -14,9 +14,68 @@ namespace heed::detail::cpu {
 
 HEED_DETAIL_BEGIN_LOOPS
 
-/// A transform, with the values that depend only on the feature group computed in advance.
+/// The loops of an OperandRow, for vectors of `Lanes` entries.
+template <int Lanes>
+struct VectorLoops {
+  template <class Visit>
+  static void for_each(int count, const Visit& visit) {
+    HEED_DETAIL_SIMD(Lanes)
+    for (int f = 0; f < count; ++f) visit(f);
+  }
+
+  /// A compiler may not reorder one sum, so each lane has its own, and those are added in a tree.
+  template <class Real, class Term>
+  static Real sum(int count, const Term& term) {
+    Real sums[Lanes] = {};
+    int first = 0;
+    for (; first + Lanes <= count; first += Lanes)
+      for_each(Lanes, [&](int lane) { sums[lane] += static_cast<Real>(term(first + lane)); });
+    Real rest = 0;
+    for (; first < count; ++first) rest += static_cast<Real>(term(first));
+    return total<Lanes>(sums) + rest;
+  }
+
+ private:
+  template <int Count, class Real>
+  static Real total(const Real (&sums)[Count]) {
+    if constexpr (Count == 1) {
+      return sums[0];
+    } else {
+      Real halved[Count / 2];
+      for (int n = 0; n < Count / 2; ++n) halved[n] = sums[n] + sums[n + Count / 2];
+      return total<Count / 2>(halved);
+    }
+  }
+};
+
+/// A transform as a thread holds it. One of whole rows has nothing to prepare.
 template <class Transform>
 class PreparedTransform {
+ public:
+  explicit PreparedTransform(const Transform& transform) : transform_(transform) {}
+
+  template <int VectorBytes, class Real>
+  static void run(const PreparedTransform& self, const RowsOfHead<Real>& rows) {
+    using Row = OperandRow<Real, VectorLoops<VectorBytes / static_cast<int>(sizeof(Real))>>;
+    const Transform transform = self.transform_;  // a copy, which the stores below cannot alias
+    Real* data = rows.data;
+    for (std::int64_t row = rows.tokens.rows.begin; row < rows.tokens.rows.end;
+         ++row, data += rows.pitch)
+      transform.apply(Row(data, rows.head_dim, token_of(rows.tokens, rows.head, row), {}));
+  }
+
+  template <class Real>
+  void apply(const RowsOfHead<Real>& rows, Isa isa) const {
+    run_clone<PreparedTransform>(isa, *this, rows);
+  }
+
+ private:
+  Transform transform_;
+};
+
+/// The values that depend only on the feature group are computed in advance.
+template <Groupwise Transform>
+class PreparedTransform<Transform> {
  public:
   explicit PreparedTransform(const Transform& transform) : transform_(transform) {
     for (int group = 0; group < transform.groups(); ++group)
@@ -24,15 +83,16 @@ class PreparedTransform {
   }
 
   template <int VectorBytes, class Real>
-  static void run(const PreparedTransform& self, const Tokens& tokens, Real* rows,
-                  std::int64_t pitch) {
+  static void run(const PreparedTransform& self, const RowsOfHead<Real>& rows) {
     [[maybe_unused]] constexpr int lanes = VectorBytes / static_cast<int>(sizeof(Real));
     const Transform transform = self.transform_;  // a copy, which the stores below cannot alias
     const int groups = transform.groups();
     const auto* const of_groups = self.of_groups_;
-    for (std::int64_t row = tokens.rows.begin; row < tokens.rows.end; ++row, rows += pitch) {
-      const auto of_token = transform.of_token(tokens, row);
-      const PlainEntries<Real> entries{rows};
+    Real* data = rows.data;
+    for (std::int64_t row = rows.tokens.rows.begin; row < rows.tokens.rows.end;
+         ++row, data += rows.pitch) {
+      const auto of_token = transform.of_token(token_of(rows.tokens, rows.head, row));
+      const PlainEntries<Real> entries{data};
       const auto apply_to_groups = [&] {
         HEED_DETAIL_SIMD(lanes)
         for (int group = 0; group < groups; ++group)
@@ -49,8 +109,8 @@ class PreparedTransform {
   }
 
   template <class Real>
-  void apply(const Tokens& tokens, Real* rows, std::int64_t pitch, Isa isa) const {
-    run_clone<PreparedTransform>(isa, *this, tokens, rows, pitch);
+  void apply(const RowsOfHead<Real>& rows, Isa isa) const {
+    run_clone<PreparedTransform>(isa, *this, rows);
   }
 
  private:
@@ -67,9 +127,9 @@ class PreparedTransform<ComposedTransform<First, Second>> {
       : first_(transforms.first), second_(transforms.second) {}
 
   template <class Real>
-  void apply(const Tokens& tokens, Real* rows, std::int64_t pitch, Isa isa) const {
-    first_.apply(tokens, rows, pitch, isa);
-    second_.apply(tokens, rows, pitch, isa);
+  void apply(const RowsOfHead<Real>& rows, Isa isa) const {
+    first_.apply(rows, isa);
+    second_.apply(rows, isa);
   }
 
  private:
@@ -81,14 +141,13 @@ template <class Real, class Transforms>
 RowFunction<Real> row_function([[maybe_unused]] const Transforms& transforms) {
   if constexpr (has_transforms<Transforms>) {
     using Prepared = PreparedTransform<Transforms>;
-    return {
-        &transforms, sizeof(Prepared),
-        [](const void* untyped, void* prepared) {
-          new (prepared) Prepared(*static_cast<const Transforms*>(untyped));
-        },
-        [](const void* prepared, const Tokens& tokens, Real* rows, std::int64_t pitch, Isa isa) {
-          static_cast<const Prepared*>(prepared)->apply(tokens, rows, pitch, isa);
-        }};
+    return {&transforms, sizeof(Prepared),
+            [](const void* untyped, void* prepared) {
+              new (prepared) Prepared(*static_cast<const Transforms*>(untyped));
+            },
+            [](const void* prepared, const RowsOfHead<Real>& rows, Isa isa) {
+              static_cast<const Prepared*>(prepared)->apply(rows, isa);
+            }};
   } else {
     return {};
   }

@@ -33,6 +33,12 @@ class OperandUse {
   virtual void expect_table_rows(const char* stage, const char* name, const Array& table,
                                  const Array& positions) const = 0;
 
+  /// That a table is (B or 1, rows, any), for the batch items and the rows that the operand has.
+  virtual void expect_token_rows(const char* stage, const char* name, const Array& table) const = 0;
+
+  /// That a weight is (D) or (H, D), for the operand's head dim and heads.
+  virtual void expect_weight(const char* stage, const char* name, const Array& weight) const = 0;
+
  protected:
   ~OperandUse() = default;
 };
@@ -70,10 +76,7 @@ struct TwoStages : OperandStage {
 
   template <class Real>
   auto lower(std::int64_t head_dim) const {
-    const auto one = first.template lower<Real>(head_dim);
-    const auto other = second.template lower<Real>(head_dim);
-    return ComposedTransform<std::remove_const_t<decltype(one)>,
-                             std::remove_const_t<decltype(other)>>{one, other};
+    return composed(first.template lower<Real>(head_dim), second.template lower<Real>(head_dim));
   }
 
   First first;

@@ -43,9 +43,9 @@ std::vector<GradientTarget> targets_of(const Piped& pipeline, const Transforms& 
   add("v", wanted.operands[2]);
   add("sinks", wanted.sinks);
   if (wanted.value_table != nullptr) add(wanted.value_table->name, wanted.value_table->gradient);
-  const auto add_transform = [&]([[maybe_unused]] const auto& transform) {
-    if constexpr (requires { transform.gradient; })
-      add("the table of positions", transform.gradient);
+  const auto add_transform = [&](const auto& transform) {
+    const GradientTarget own = own_target(transform);
+    add(own.name, own.array);
   };
   for_each_transform(transforms.queries, add_transform);
   for_each_transform(transforms.keys, add_transform);
@@ -65,8 +65,12 @@ template <class BackEnd, class Piped, class Out>
 void backward_on(const BackEnd& back_end, const Piped& pipeline, const Out& out, const Array& d_out,
                  const Array& d_lse, const WorkspaceSource& workspace,
                  std::span<const GradientTarget> promised = {}) {
-  auto fused = fuse<AccumulatorOf<ElementIn<Piped>>>(pipeline);
+  using Real = AccumulatorOf<ElementIn<Piped>>;
+  auto fused = fuse<Real>(pipeline);
   const NamedGradients wanted = named_gradients(pipeline);
+  expect_gradient_rules<Real>("q", wanted.operands[0].is_present(), fused.transforms.queries);
+  expect_gradient_rules<Real>("k", wanted.operands[1].is_present(), fused.transforms.keys);
+  expect_gradient_rules<Real>("v", wanted.operands[2].is_present(), fused.transforms.values);
   std::vector<GradientTarget> targets = targets_of(pipeline, fused.transforms, wanted);
   Problem problem = problem_of(pipeline);
   problem.out = array_of(out);

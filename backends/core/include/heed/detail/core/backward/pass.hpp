@@ -14,8 +14,8 @@
 
 #include "heed/detail/core/backward/differentiate.hpp"
 #include "heed/detail/core/backward/gradient_buffers.hpp"
+#include "heed/detail/core/backward/operand_stages.hpp"
 #include "heed/detail/core/backward/ownership.hpp"
-#include "heed/detail/core/backward/positions.hpp"
 #include "heed/detail/core/backward/projections.hpp"
 #include "heed/detail/core/operand_pass.hpp"
 #include "heed/detail/core/run.hpp"
@@ -117,12 +117,7 @@ class BackwardPass {
   template <class Transforms>
   void open_operand(Side side, const Transforms& transforms) {
     const Array& target = wanted_.operands[static_cast<int>(side)];
-    bool wanted = target.is_present();
-    for_each_transform(transforms, [&]([[maybe_unused]] const auto& transform) {
-      if constexpr (requires { transform.gradient; })
-        wanted = wanted || transform.gradient.is_present();
-    });
-    if (!wanted) return;
+    if (!target.is_present() && !learns(transforms)) return;
     const bool is_source = side == Side::queries;
     const std::int64_t multiple = is_source ? 1 : BackEnd::gradient_padding;
     const bool is_real = target.element == element_of<Real>;
@@ -149,31 +144,16 @@ class BackwardPass {
   }
 
   template <class Transforms>
-  void close_operand(Side side, const Transforms& transforms) {
+  void close_operand(Side side, [[maybe_unused]] const Transforms& transforms) {
     const Array& target = wanted_.operands[static_cast<int>(side)];
     const Array& gradient = gradients_.of(side);
     if (!gradient.is_present() || gradient.data == target.data) return;
-    pull_back(side, transforms, gradient);
-    buffers_.deliver(gradient, target);
-  }
-
-  /// Takes a gradient back through transforms, in place.
-  template <class Transforms>
-  void pull_back([[maybe_unused]] Side side, [[maybe_unused]] const Transforms& transforms,
-                 [[maybe_unused]] const Array& gradient) {
-    if constexpr (is_composed<Transforms>) {
-      pull_back(side, transforms.second, gradient);
-      pull_back(side, transforms.first, gradient);
-    } else if constexpr (requires { transforms.gradient; }) {
-      if (!transforms.gradient.is_present()) return;
-      buffers_.open(transforms.gradient);
-      add_by_position(back_end_.space,
-                      {problem_, side, gradient, transforms.gradient, buffers_.unscale});
-    } else if constexpr (has_transforms<Transforms>) {
-      OperandJob job{problem_.as_batch(), side, gradient, gradient};
-      job.key_starts = {};  // left padding goes through too, which decides the signs of its zeros
-      back_end_.template transform<Real>(job, transforms.transposed());
+    if constexpr (has_transforms<Transforms>) {
+      OperandBackward<Real, Traits::caching, BackEnd>{back_end_, problem_, buffers_,
+                                                      side,      gradient, target.is_present()}
+          .pull_back(NoTransform{}, transforms);
     }
+    buffers_.deliver(gradient, target);
   }
 
   /// The entries that a look-up can read. A projection's products are cut to those already.

@@ -20,6 +20,8 @@ class OperandInScope final : public OperandUse {
   void expect_positions(const char* stage, const Array& positions) const override;
   void expect_table_rows(const char* stage, const char* name, const Array& table,
                          const Array& positions) const override;
+  void expect_token_rows(const char* stage, const char* name, const Array& table) const override;
+  void expect_weight(const char* stage, const char* name, const Array& weight) const override;
 
  private:
   const CheckScope& scope_;

@@ -40,11 +40,23 @@ HEED_DETAIL_KERNEL Range own_rows(const Task& task) {
                                    : task.pairs.queries;
 }
 
+/// The token in one of those rows. In decode, each head's queries follow those of the one before.
+template <class Mma>
+HEED_DETAIL_KERNEL Token query_token(const Task& task, int row) {
+  const Tokens tokens = tokens_of(task.pairs, Side::queries);
+  if constexpr (Mma::role == Role::decode) {
+    const auto queries = static_cast<int>(tokens.rows.size());
+    return token_of(tokens, task.pairs.heads.begin + row / queries,
+                    tokens.rows.begin + row % queries);
+  } else {
+    return token_of(tokens, task.pairs.heads.begin, row);
+  }
+}
+
 /// Applies one transform to the warp's rows of Q, which start at `first_row` of `tile`.
 template <class Mma, class Transform>
 HEED_DETAIL_KERNEL void transform_queries(typename Mma::arch_type& arch, const Transform& transform,
                                           const Task& task, Address tile, int first_row) {
-  const Tokens tokens = tokens_of(task.pairs, Side::queries);
   const Range all = own_rows<Mma>(task);
   const auto first = static_cast<int>(all.begin) + arch.warp() * Mma::warp_rows;
   const int rows = min(static_cast<int>(all.end) - first, int{Mma::warp_rows});
@@ -54,12 +66,8 @@ HEED_DETAIL_KERNEL void transform_queries(typename Mma::arch_type& arch, const T
     const auto of_group = transform.of_group(group);
     HEED_DETAIL_UNROLL_BY(4)  // so that the latencies of several rows overlap
     for (int n = 0; n < rows; ++n) {
-      const std::int64_t query =
-          Mma::role == Role::decode
-              ? tokens.rows.begin + (first + n) % static_cast<int>(tokens.rows.size())
-              : first + n;
       transform.apply(EntriesInScratch<Mma>{arch, tile, first_row + n}, group, of_group,
-                      transform.of_token(tokens, query));
+                      transform.of_token(query_token<Mma>(task, first + n)));
     }
   }
 }
