@@ -12,6 +12,8 @@ namespace builtin_impl {
 struct DivideByRms {
   static constexpr const char* name = "rms_norm";
   static constexpr bool reads_position = false;
+  template <class Real>
+  static constexpr Real least_normal = std::numeric_limits<Real>::min();
 
   KOKKOS_FUNCTION void apply(const auto& x, const auto& weight) const {
     const auto r = inverse_rms(x);
@@ -32,8 +34,7 @@ struct DivideByRms {
   template <class Row, class Real = typename Row::Real>
   KOKKOS_FUNCTION Real inverse_rms(const Row& x) const {
     const Real square = mean(x, [&](int f) { return x[f] * x[f]; }) + static_cast<Real>(eps);
-    if (Kokkos::Experimental::norm_min_v<Real> <= square && !Kokkos::isinf(square))
-      return 1 / std::sqrt(square);
+    if (least_normal<Real> <= square && !Kokkos::isinf(square)) return 1 / std::sqrt(square);
     // The squares have left the range of Real, so measure the row in another unit.
     constexpr int power = std::numeric_limits<Real>::max_exponent * 9 / 16;
     const Real unit = std::ldexp(Real{1}, square > 1 ? -power : power);

@@ -27,17 +27,26 @@ struct Transfer {
     const std::int64_t c = row % to.extent[2];
     const std::int64_t first = index % runs * run;
     const std::int64_t end = min(first + run, to.extent[3]);
+    const auto bytes = static_cast<std::size_t>((end - first) * to.element_size);
     if (!from.is_present() && (to.stride[3] == 1 || run == 1)) {
-      memset(to.at(a, b, c, first), 0, static_cast<std::size_t>((end - first) * to.element_size));
+      memset(to.at(a, b, c, first), 0, bytes);
       return;
     }
     const bool sums = terms(0) * terms(1) * terms(2) * terms(3) != 1;
     const double factor = scale.value();
+    if (run > 1 && !sums && !adds && factor == 1 && has_rows_alike()) {
+      memcpy(to.at(a, b, c, first), from.at(a, b, c, first), bytes);
+      return;
+    }
     for (std::int64_t d = first; d < end; ++d) {
       const double term =
           !from.is_present() ? 0 : factor * (sums ? sum(a, b, c, d) : entry(a, b, c, d));
       to.set_real(a, b, c, d, adds ? to.real(a, b, c, d) + term : term);
     }
+  }
+
+  KOKKOS_FUNCTION bool has_rows_alike() const {
+    return from.element == to.element && from.stride[3] == 1 && to.stride[3] == 1;
   }
 
   KOKKOS_FUNCTION std::int64_t terms(int axis) const {
