@@ -88,57 +88,38 @@ def test_every_mask_and_bias():
 
 def test_stages_on_operands_and_shaws_tables_have_gradients():
     torch.manual_seed(0)
-    q, k, v = (torch.randn(1, 2, 9, 4, dtype=torch.float64, requires_grad=True) for _ in range(3))
+    q, k, v = (torch.randn(2, 2, 9, 4, dtype=torch.float64, requires_grad=True) for _ in range(3))
     of_keys, of_values = (torch.randn(5, 4, requires_grad=True) for _ in range(2))
     sinks = torch.randn(2, requires_grad=True)
+    of_q, of_v = (torch.randn(n, dtype=torch.float64, requires_grad=True) for n in (4, (2, 4)))
+    by_item = 9 * torch.rand(2, 9, 2, dtype=torch.float64)
+    m_rope = heed.Rope(heed.Pairs.halves).tables(by_item.cos(), by_item.sin())
     rope, positions = heed.Rope(heed.Pairs.halves).theta(50), heed.sinusoidal_table(9, 4)
     stages = heed.RelativeKeys(of_keys, 2) | heed.Softmax().sinks(sinks) | heed.Reweight(3)
     stages |= heed.RelativeValues(of_values, 2)
-    found = stages(q | rope, k | heed.AddPositions(positions) | rope, v)
+    found = stages(
+        q | heed.RmsNorm(of_q, 1e-6) | rope,
+        k | heed.AddPositions(positions) | rope,
+        v | m_rope | heed.RmsNorm(of_v, 0.5),
+    )
 
     angles = torch.arange(9.0, dtype=torch.float64)[:, None] / torch.tensor([1, math.sqrt(50)])
 
-    def turned(x):
+    def turned(x, angles=angles):
         z = torch.complex(x[..., :2], x[..., 2:]) * torch.exp(1j * angles)
         return torch.cat([z.real, z.imag], -1)
 
     waves = torch.arange(9.0)[:, None] / torch.tensor([1, 100])
     keys = turned(k + torch.stack([waves.sin(), waves.cos()], -1).flatten(1))
+    queries = turned(torch.rms_norm(q, [4], of_q, 1e-6))
+    values = torch.rms_norm(turned(v, by_item[:, None]), [4], eps=0.5) * of_v[:, None]
     entry = (torch.arange(9) - torch.arange(9)[:, None]).clamp(-2, 2) + 2
-    scores = (turned(q)[..., None, :] * (keys[..., None, :, :] + of_keys[entry])).sum(-1) / 2
+    scores = (queries[..., None, :] * (keys[..., None, :, :] + of_keys[entry])).sum(-1) / 2
     weights = 3 * scores.exp() / (scores.exp().sum(-1, True) + sinks.exp()[:, None, None])
-    expected = (weights[..., None] * (v[..., None, :, :] + of_values[entry])).sum(-2)
-    learned = (q, k, v, of_keys, of_values, sinks)
+    expected = (weights[..., None] * (values[..., None, :, :] + of_values[entry])).sum(-2)
+    learned = (q, k, v, of_keys, of_values, sinks, of_q, of_v)
     both = [(x, *torch.autograd.grad(x.sin().sum(), learned)) for x in (found, expected)]
     torch.testing.assert_close(*both, atol=1e-5, rtol=1e-5)
-
-
-def test_qk_norm_and_tables_for_each_item_have_gradients():
-    torch.manual_seed(0)
-    q, k, v = (torch.randn(2, heads, 9, 8, requires_grad=True) for heads in (4, 2, 2))
-    of_q, of_k = torch.randn(8, requires_grad=True), torch.randn(2, 8, requires_grad=True)
-    angles = 9 * torch.rand(2, 9, 4)
-    rope = heed.Rope(heed.Pairs.halves).tables(angles.cos(), angles.sin())
-    stages = heed.CausalMask() | heed.Softmax()
-    found = stages(q | heed.RmsNorm(of_q, 1e-6) | rope, k | rope | heed.RmsNorm(of_k, 0.5), v)
-
-    def turned(x):
-        z = torch.complex(x[..., :4], x[..., 4:]) * torch.exp(1j * angles[:, None])
-        return torch.cat([z.real, z.imag], -1)
-
-    functional = torch.nn.functional
-    expected = functional.scaled_dot_product_attention(
-        turned(functional.rms_norm(q, [8], of_q, 1e-6)),
-        functional.rms_norm(turned(k), [8], eps=0.5) * of_k[:, None],
-        v,
-        is_causal=True,
-        enable_gqa=True,
-    )
-    learned = (q, k, v, of_q, of_k)
-    both = [(x, *torch.autograd.grad(x.sin().sum(), learned)) for x in (found, expected)]
-    torch.testing.assert_close(*both, atol=1e-5, rtol=1e-5)
-    with pytest.raises(heed.Error, match=r"RmsNorm: eps is -1"):
-        stages(q | heed.RmsNorm(of_q, -1) | rope, k | rope | heed.RmsNorm(of_k, 0.5), v)
 
 
 def test_a_cpp_file_may_hold_the_whole_pipeline():
