@@ -35,6 +35,11 @@ void add_stage_costs(Rows& rows) {
   add_stage("rope", Softmax(), Rope(Pairs::halves));
   add_stage("rope_tables", Softmax(),
             Rope(Pairs::adjacent).tables(table(2048, 64), table(2048, 64)));
+  const auto by_row = randomised(
+      Kokkos::View<DefaultElement***, Kokkos::LayoutRight>("table", default_batch, 2048, 64));
+  add_stage("qk_norm_mrope", Softmax(),
+            RmsNorm(randomised(Kokkos::View<float*>("weight", 128)), 1e-6),
+            Rope(Pairs::halves).tables(by_row, by_row));
   add_stage("sinks", Softmax().sinks(randomised(Kokkos::View<float*>("sinks", 8))));
   add_stage("sigmoid", Sigmoid(-7.6));
   add_stage("dropout", Softmax() | Dropout(0.1, 1));

@@ -57,7 +57,9 @@ void attend_otherwise(const Tensor<T>& x, const Tensor<T>& out, const Kokkos::Vi
 void train(const Tensor<float>& x, const Kokkos::View<float***>& lse,
            const Kokkos::View<float**>& table, const Kokkos::View<float*>& sinks) {
   const auto learned = with_grad(table, table);
-  backward(Scores(with_grad(x, x) | AddPositions(learned) | Rope(Pairs::halves), x)
+  backward(Scores(with_grad(x, x) | AddPositions(learned) | RmsNorm(learned, 1e-6) |
+                      Rope(Pairs::halves).tables(lse, lse),
+                  x)
                    .max_head_width<512>() |
                RelativeKeys(learned, 4) | SoftCap(30) |
                Softmax().sinks(with_grad(sinks, sinks)).lse(lse) | Dropout(0.1, 1) |

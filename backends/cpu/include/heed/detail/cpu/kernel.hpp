@@ -67,6 +67,16 @@ struct TileFunction {
   void (*apply)(const void* prepared, const SubTile<Real>& sub_tile, Isa isa) = nullptr;
 };
 
+/// Some rows of one head of an operand, in scratch.
+template <class Real>
+struct RowsOfHead {
+  Tokens tokens;
+  std::int64_t head;
+  int head_dim;
+  Real* data;
+  std::int64_t pitch;
+};
+
 /// An operand's transforms, with their types erased. `prepare` runs once, into `bytes` of scratch,
 /// and `apply` then transforms any rows in place.
 template <class Real>
@@ -74,8 +84,7 @@ struct RowFunction {
   const void* transforms = nullptr;
   std::size_t bytes = 0;
   void (*prepare)(const void* transforms, void* prepared) = nullptr;
-  void (*apply)(const void* prepared, const Tokens& tokens, Real* rows, std::int64_t pitch,
-                Isa isa) = nullptr;
+  void (*apply)(const void* prepared, const RowsOfHead<Real>& rows, Isa isa) = nullptr;
 };
 
 /// All that a kernel knows of a pipeline's stages. A function that the pipeline lacks is empty.

@@ -20,11 +20,12 @@
 
 namespace heed::detail::gpu {
 
-/// Whether the kernels transform Q in scratch. Several transforms would be rounded one by one
-/// there, and the norms for negligible-tile skipping must be those of the result.
+/// Whether the kernels transform Q in scratch, where a lane has only some groups of a row. Several
+/// transforms would be rounded one by one there, and the norms for negligible-tile skipping must be
+/// those of the result.
 template <class Fused, class Traits>
 inline constexpr bool fuses_query_transform =
-    !is_composed<decltype(std::declval<Fused>().transforms.queries)> && !may_decay<Fused, Traits>;
+    Groupwise<decltype(std::declval<Fused>().transforms.queries)> && !may_decay<Fused, Traits>;
 
 /// A `Device` is a Hardware with functions that launch its kernels: launch.hpp's DeviceOf, or the
 /// emulator's.
