@@ -41,8 +41,8 @@ using EveryVariant = AllIn<T,
                            Separable, Functions, OwnFunction, DilatedBuckets, Neighbours,
                            RotaryWithSinks, Embedded, QkNorm, Shaw, ReluAlibi,
 #endif
-          Plain, CausalDocuments, CrossDocuments, Alibi, Dense, Dilated, PastTable, BucketsInChunks,
-          Blocks, SigmoidAlibi, Selected, SelectedOrWindow>;
+                           Plain, CausalDocuments, CrossDocuments, Alibi, Dense, Dilated, PastTable,
+                           BucketsInChunks, Blocks, SigmoidAlibi, Selected, SelectedOrWindow>;
 
 /// The other element types, stopping points and source.
 using EveryForm = std::tuple<
@@ -60,8 +60,7 @@ using EveryForm = std::tuple<
     Listed<Window, float16, Stop::scores, Source::given, float>,
     Listed<Dense, bfloat16, Stop::weights, Source::given>,
     Listed<CausalAlibi, float, Stop::output, Source::given>,
-    Listed<Dense, double, Stop::output, Source::given>,
-    Listed<Selected, bfloat16, Stop::weights>>;
+    Listed<Dense, double, Stop::output, Source::given>, Listed<Selected, bfloat16, Stop::weights>>;
 
 }  // namespace variants
 

@@ -172,8 +172,10 @@ Form form_of() {
           .tabulates_positions = tabulates_positions<Variant>,
           .reads_query_rows = reads_query_rows<Variant>,
           .pointwise = is_pointwise<Variant>,
-          .gathers = stop == Stop::output && requires { Variant::gathers; },
-          .define = define<Variant>};
+          .gathers = stop == Stop::output && requires {Variant::gathers;
+}
+, .define = define<Variant>
+};  // namespace heed::test
 }
 
 template <class Backend, class Variant, class T = float, Stop stop = Stop::output,

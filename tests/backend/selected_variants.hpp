@@ -33,8 +33,9 @@ struct SelectedOrWindow {
   static constexpr bool reads_query_rows = true;
   static constexpr bool gathers = true;
   static auto apply(const auto& source, const Trial& t) {
-    return source | (selection(t.parameters).stage(t.shape) ||
-                     (SlidingWindow(t.parameters.reach) && !selection(t.parameters, 1).stage(t.shape)));
+    return source |
+           (selection(t.parameters).stage(t.shape) ||
+            (SlidingWindow(t.parameters.reach) && !selection(t.parameters, 1).stage(t.shape)));
   }
   static Outcome define(const Parameters& p, auto s, const Pair& at) {
     const bool is_near = std::abs(at.q_pos - at.k_pos) < p.reach;

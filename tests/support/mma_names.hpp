@@ -35,10 +35,11 @@ inline constexpr bool is_redo<detail::gpu::RedoKernel<Arguments...>> = true;
 template <class Body, class Mma = typename Body::mma_type>
 Launch launch_of() {
   using detail::gpu::Role;
-  constexpr Kernel kernel = is_redo<Body>                ? Kernel::redo
-                            : Mma::role == Role::prefill ? Kernel::prefill
-: Mma::role == Role::backward ? Kernel::backward
- : detail::gpu::is_gathering<Mma> ? Kernel::gather : Kernel::decode;
+  constexpr Kernel kernel = is_redo<Body>                    ? Kernel::redo
+                            : Mma::role == Role::prefill     ? Kernel::prefill
+                            : Mma::role == Role::backward    ? Kernel::backward
+                            : detail::gpu::is_gathering<Mma> ? Kernel::gather
+                                                             : Kernel::decode;
   return {kernel, mma_name<Mma>, Mma::head_dim};
 }
 

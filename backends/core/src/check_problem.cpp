@@ -83,7 +83,8 @@ void check_shapes(const Problem& problem) {
                 problem.stop == Stop::output
                     ? "a row for each query, with the width of v"
                     : "with no Values stage, a row for each query and a column for each key");
-  for (const auto& [name, array] : {std::pair("lse", &problem.lse), {"row_max", &problem.row_max}}) {
+  for (const auto& [name, array] :
+       {std::pair("lse", &problem.lse), {"row_max", &problem.row_max}}) {
     if (!array->is_present()) continue;
     expect_shape("Softmax", name, *array, {1, problem.query_batches(), heads, queries}, rank - 1,
                  "an entry for each query");

@@ -60,7 +60,9 @@ class Attention(_SingleLevelFunction):
         return out, lse, row_max
 
     @staticmethod
-    def backward(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+    def backward(
+        ctx: Any, d_out: Tensor | None, d_lse: Tensor | None, _: None
+    ) -> tuple[Tensor | None, ...]:
         *tensors, out, lse = ctx.saved_tensors
         ctx.is_freed = not torch._C._autograd._get_current_graph_task_keep_graph()
         names = ctx.call.names[: len(tensors)]

@@ -51,8 +51,8 @@ class BackwardTasks {
 class AccumulationOrder {
  public:
   template <class Real>
-  AccumulationOrder(FunctionRef<Region(std::int64_t)> tasks, const Gradients& gradients, std::int64_t* progress,
-                    int workers, Scratch<Real>& scratch)
+  AccumulationOrder(FunctionRef<Region(std::int64_t)> tasks, const Gradients& gradients,
+                    std::int64_t* progress, int workers, Scratch<Real>& scratch)
       : tasks_(tasks),
         gradients_(gradients),
         progress_(progress),

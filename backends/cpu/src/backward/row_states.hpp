@@ -72,7 +72,8 @@ class RowStates {
     std::fill(states_[0], states_[state_rows], Real{0});
     for (std::int64_t row = 0; row < rows; ++row) {
       set(row, RowState<Real>::of(problem, gradients_, pairs.batches.begin, pairs.heads.begin,
-                                  pairs.queries.begin + row, products_.of(problem, gradients_, pairs, row)));
+                                  pairs.queries.begin + row,
+                                  products_.of(problem, gradients_, pairs, row)));
     }
     if (std::any_of(states_[0], states_[0] + rows, RowState<Real>::is_coarse)) {
       for (std::int64_t block = 0; block < task_.blocks(); ++block) normaliser_.start(block, 0);

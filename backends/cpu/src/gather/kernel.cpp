@@ -24,8 +24,9 @@ std::int64_t queries_to_fill_panels(const Problem& problem, const KeyLists& list
   constexpr std::int64_t most_bytes = 8 << 20;  // of a task's Q and output
   const std::int64_t row_bytes =
       (problem.q.extent[3] + problem.v.extent[3] + widest_vector) * std::int64_t{sizeof(Real)};
-  const std::int64_t blocks_per_entry = divide_up(divide_up(problem.keys() + 1, lists.block),
-                                                  std::max<std::int64_t>(lists.indices.extent[3], 1));
+  const std::int64_t blocks_per_entry =
+      divide_up(divide_up(problem.keys() + 1, lists.block),
+                std::max<std::int64_t>(lists.indices.extent[3], 1));
   return divide_up(
       std::min(panels_per_block * plan.block_rows * blocks_per_entry, most_bytes / row_bytes),
       plan.task_heads);
@@ -58,7 +59,8 @@ GatherPlan backward_plan(const Problem& problem, const KeyLists& lists) {
   constexpr std::int64_t rows_by_block = 2048;
   GatherPlan plan = tiles_for<Real>(problem, lists);
   if (plan.by_block)
-    plan.task_queries = std::clamp<std::int64_t>(problem.queries(), 1, rows_by_block / plan.task_heads);
+    plan.task_queries =
+        std::clamp<std::int64_t>(problem.queries(), 1, rows_by_block / plan.task_heads);
   count_tasks(problem, plan);
   return plan;
 }

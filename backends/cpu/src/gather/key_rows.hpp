@@ -60,7 +60,8 @@ class KeyRows {
       ops_.score_listed(addresses(current_) + keys.begin, keys.size(), head_dim_, panel, lanes,
                         scores, prefetcher_);
     } else {
-      ops_.score(rows().from(keys.begin), keys.size(), head_dim_, panel, lanes, scores, prefetcher_);
+      ops_.score(rows().from(keys.begin), keys.size(), head_dim_, panel, lanes, scores,
+                 prefetcher_);
     }
   }
 

@@ -39,13 +39,14 @@ GatherPlan tiles_for(const Problem& problem, const KeyLists& lists) {
   constexpr std::int64_t gathered_keys = 48;
   GatherPlan plan;
   plan.block_rows = tile_ops<Real>().block_rows;
-  if (problem.heads() > 0) plan.group_heads = lists.group_size(problem.heads() / problem.kv_heads());
+  if (problem.heads() > 0)
+    plan.group_heads = lists.group_size(problem.heads() / problem.kv_heads());
   plan.task_heads = divide_up(plan.group_heads, divide_up(plan.group_heads, max_task_heads));
   plan.task_blocks = divide_up(plan.task_heads, plan.block_rows);
   plan.by_block = lists.block >= long_block && plan.group_heads <= few_heads;
-  plan.tile_keys =
-      plan.by_block ? std::clamp<std::int64_t>(lists.block, gathered_keys, max_lines<Lanes::gathered>)
-                    : gathered_keys;
+  plan.tile_keys = plan.by_block ? std::clamp<std::int64_t>(lists.block, gathered_keys,
+                                                            max_lines<Lanes::gathered>)
+                                 : gathered_keys;
   return plan;
 }
 

@@ -39,8 +39,8 @@ class GatherSchedule {
         cursors_(take<Cursor>(scratch, plan_.task_queries)),
         links_(take<std::int32_t>(scratch, plan_.task_queries)),
         queries_(take<std::int32_t>(scratch, plan_.task_queries)),
-        buckets_(take<std::int32_t>(
-            scratch, context.problem.keys() / context.gathering.lists.block + 2)) {}
+        buckets_(take<std::int32_t>(scratch,
+                                    context.problem.keys() / context.gathering.lists.block + 2)) {}
 
   /// The heads of one query are the rows, and they stay while the keys go by.
   void by_query(const Region& task, Visit visit) {
@@ -100,7 +100,8 @@ class GatherSchedule {
 
     for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
       std::int32_t* end = queries_;
-      for (std::int32_t n = buckets_[block - blocks.begin]; n != no_query; n = links_[n]) *end++ = n;
+      for (std::int32_t n = buckets_[block - blocks.begin]; n != no_query; n = links_[n])
+        *end++ = n;
       std::sort(queries_, end);
       const Numbers queries{queries_, end};
       const Range keys = queries.empty() ? Range{} : candidates.keys_of({block, block + 1});
@@ -128,7 +129,8 @@ class GatherSchedule {
   /// Only `by_block` needs these arrays.
   template <class T>
   T* take(Scratch<Real>& scratch, std::int64_t count) const {
-    return static_cast<T*>(scratch.take_bytes(plan_.by_block ? count * std::int64_t{sizeof(T)} : 0));
+    return static_cast<T*>(
+        scratch.take_bytes(plan_.by_block ? count * std::int64_t{sizeof(T)} : 0));
   }
 
   /// Visits one tile of keys with all the heads of `queries`, a panel at a time.
@@ -147,7 +149,8 @@ class GatherSchedule {
         tile.listed = hull(tile.listed, {is_listed, is_listed});
         if (end - rows_ < plan_.block_rows && (query != queries.back() || head + 1 < heads))
           continue;
-        visit({{rows_, end}, tile.numbers(), tile.listed, true, std::exchange(is_first, false), {}});
+        visit(
+            {{rows_, end}, tile.numbers(), tile.listed, true, std::exchange(is_first, false), {}});
         end = rows_;
         tile.listed = {true, false};
       }

@@ -20,11 +20,11 @@ template <class Real>
 struct GatheredPanel {
   GatheredTile tile;
   Numbers rows;
-  std::int64_t number;     ///< of the panel, among the visit's
-  Range part;  ///< of the visit's keys
-  Rows<Real> scores;       ///< a row for each key
-  Rows<Real> raw_scores;   ///< before any stage; the same memory as `scores` unless kept
-  Rows<Real> keep;         ///< 0 for a masked pair; null if no pair is masked
+  std::int64_t number;    ///< of the panel, among the visit's
+  Range part;             ///< of the visit's keys
+  Rows<Real> scores;      ///< a row for each key
+  Rows<Real> raw_scores;  ///< before any stage; the same memory as `scores` unless kept
+  Rows<Real> keep;        ///< 0 for a masked pair; null if no pair is masked
 
   std::int64_t keys() const { return part.size(); }
   std::int64_t lanes() const { return std::ssize(rows); }
@@ -44,9 +44,9 @@ class GatheredFunction {
 
   void operator()(const GatheredPanel<Real>& panel, Rows<Real> in, Rows<Real> out) const {
     function_.prepare(function_.tree, panel.tile, isa_, memory_);
-    function_.apply(
-        memory_, {{0, panel.keys()}, {0, panel.lanes()}, in.data, in.pitch, out.data, out.pitch},
-        isa_);
+    function_.apply(memory_,
+                    {{0, panel.keys()}, {0, panel.lanes()}, in.data, in.pitch, out.data, out.pitch},
+                    isa_);
   }
 
  private:

@@ -85,8 +85,9 @@ HWY_INLINE void multiply_rows(const Factors<Real, Operand>& factors, std::int64_
 
   // The prefetch rate follows the count of scalar FMAs, whatever the vector length.
   const std::int64_t terms_per_prefetch =
-      factors.prefetcher.is_idle() ? factors.terms
-                                   : divide_up(factors.prefetcher.period(), RowCount * Vectors * lanes<Real>);
+      factors.prefetcher.is_idle()
+          ? factors.terms
+          : divide_up(factors.prefetcher.period(), RowCount * Vectors * lanes<Real>);
   for (std::int64_t left = factors.terms; left > 0; left -= terms_per_prefetch) {
     factors.prefetcher.advance();
 #pragma GCC unroll 4
@@ -123,8 +124,8 @@ HWY_INLINE void multiply_rows(const Factors<Real, Operand>& factors, std::int64_
 }
 
 template <int Vectors, Product Which, class Real, class Operand>
-HWY_NOINLINE void multiply(std::integral_constant<Product, Which>, const Factors<Real, Operand> factors,
-                           std::int64_t rows) {
+HWY_NOINLINE void multiply(std::integral_constant<Product, Which>,
+                           const Factors<Real, Operand> factors, std::int64_t rows) {
   // Two FMA units of latency 4 need 8 independent sums.
   std::int64_t row = 0;
   if constexpr (has_32_registers || Vectors == 1) {
@@ -138,7 +139,8 @@ HWY_NOINLINE void multiply(std::integral_constant<Product, Which>, const Factors
 }
 
 template <Product Which, class Real, class Operand>
-void multiply_panel(const Factors<Real, Operand>& factors, std::int64_t rows, std::int64_t queries) {
+void multiply_panel(const Factors<Real, Operand>& factors, std::int64_t rows,
+                    std::int64_t queries) {
   constexpr std::integral_constant<Product, Which> which;
   HEED_CPU_CALL_FOR_VECTORS(multiply, queries, which, factors, rows);
 }
@@ -146,8 +148,8 @@ void multiply_panel(const Factors<Real, Operand>& factors, std::int64_t rows, st
 template <class Real, class Operand>
 void score(Operand keys, std::int64_t key_count, std::int64_t head_dim, const Real* q,
            std::int64_t queries, Real* scores, Prefetcher& prefetcher) {
-  multiply_panel<Product::scores, Real, Operand>({keys, q, head_dim, nullptr, scores, prefetcher}, key_count,
-                                        queries);
+  multiply_panel<Product::scores, Real, Operand>({keys, q, head_dim, nullptr, scores, prefetcher},
+                                                 key_count, queries);
 }
 
 template <class Real>

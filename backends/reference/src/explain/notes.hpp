@@ -166,8 +166,8 @@ class Notes {
     if (!has_prefill()) return;
     if (const std::int64_t heads = explanation_.gathering_heads; heads > 0) {
       if (heads < cpu.choice.lanes && cpu.choice.worker == std::string_view("gathering by query")) {
-        add({"The heads that share a list and a KV head lie along the vector lanes, so only ", heads,
-             " of ", cpu.choice.lanes, " are in use."});
+        add({"The heads that share a list and a KV head lie along the vector lanes, so only ",
+             heads, " of ", cpu.choice.lanes, " are in use."});
       }
     } else if (queries_on_lanes && problem_.queries() < cpu.choice.lanes) {
       add({"Queries lie along the vector lanes, so only ", problem_.queries(), " of ",
@@ -200,7 +200,8 @@ class Notes {
            gpu.chunk_bytes, " bytes, so they are read an entry at a time."});
     }
     constexpr std::int64_t mma_rows = 16;
-    if (const std::int64_t heads = explanation_.gathering_heads; 0 < heads && 2 * heads <= mma_rows) {
+    if (const std::int64_t heads = explanation_.gathering_heads;
+        0 < heads && 2 * heads <= mma_rows) {
       add({"A team takes the heads that share a list and a KV head, and has only ", heads, "."});
     }
     if (has_prefill() && problem_.queries() > 0 &&

@@ -66,7 +66,8 @@ Lines formula_lines(const Explanation& explanation) {
   }
   if (problem.stop != Stop::scores && !problem.pointwise) {
     lines.push_back(
-        concatenate({problem.lse.is_present() ? "weight, lse" : "weight", problem.row_max.is_present() ? ", row_max" : "", " = softmax(score",
+        concatenate({problem.lse.is_present() ? "weight, lse" : "weight",
+                     problem.row_max.is_present() ? ", row_max" : "", " = softmax(score",
                      problem.sinks.is_present() ? ", sinks)" : ")"}));
   }
   for (const std::string& stage : explanation.weight) lines.push_back("weight = " + stage);
@@ -122,8 +123,8 @@ Lines back_end_lines(const Explanation& explanation) {
 Lines kernel_lines(const Explanation& explanation) {
   Lines lines = back_end_lines(explanation);
   if (explanation.gathering_heads > 0) {
-    lines.push_back(concatenate({"it gathers the listed keys, once for ",
-                                 counted(explanation.gathering_heads, "head")}));
+    lines.push_back(concatenate(
+        {"it gathers the listed keys, once for ", counted(explanation.gathering_heads, "head")}));
   }
   if (explanation.decoded_sequences > 0) {
     lines.push_back(

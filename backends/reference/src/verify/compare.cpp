@@ -133,9 +133,9 @@ void judge_row(const Verification& verification, const ReferenceRow& reference, 
   const auto judge_statistic = [&](const char* name, const Array& array,
                                    const ErrorInterval<double>& expected) {
     if (!array.is_present()) return;
-    is_first |= findings.judge(row, array, array.real(0, at.batch, at.head, at.query), expected, [&] {
-      return element_text(name, array.rank, {at.batch, at.head, at.query});
-    });
+    is_first |= findings.judge(
+        row, array, array.real(0, at.batch, at.head, at.query), expected,
+        [&] { return element_text(name, array.rank, {at.batch, at.head, at.query}); });
   };
   judge_statistic("lse", problem.lse, reference.lse());
   judge_statistic("row_max", problem.row_max, reference.row_max());

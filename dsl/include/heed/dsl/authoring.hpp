@@ -3,9 +3,9 @@
 // What a stage needs beyond expressions: to check its arguments, to refuse a type in one sentence,
 // and to read tables in more ways than `lookup`. The built-in stages use nothing else.
 
-#include <concepts>
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstdint>
 
 #include "heed/detail/dsl/ops/confine.hpp"

@@ -13,9 +13,11 @@ class SoftmaxStage {
   using lse_type = Lse;
 
   template <class Space>
-  static constexpr bool within_reach = reaches<Space, Lse> && reaches<Space, Sinks> && reaches<Space, RowMax>;
+  static constexpr bool within_reach =
+      reaches<Space, Lse> && reaches<Space, Sinks> && reaches<Space, RowMax>;
 
-  SoftmaxStage(const Lse& lse, const Sinks& sinks, const RowMax& row_max) : lse_(lse), sinks_(sinks), row_max_(row_max) {}
+  SoftmaxStage(const Lse& lse, const Sinks& sinks, const RowMax& row_max)
+      : lse_(lse), sinks_(sinks), row_max_(row_max) {}
 
   /// Also writes each row's natural log-sum-exp, to a View indexed (batch, head, query). For scores
   /// of rank 2 it may have rank 1.
@@ -38,7 +40,8 @@ class SoftmaxStage {
   /// like that of lse. It is -inf for a row with no key. A sink is no score.
   template <class View>
   [[nodiscard]] auto row_max([[maybe_unused]] const View& view) const {
-    if constexpr (!has_gradient<View> && requires { requires FloatingView<View, 1, 3> && Writable<View>; }) {
+    if constexpr (!has_gradient<View> &&
+                  requires { requires FloatingView<View, 1, 3> && Writable<View>; }) {
       return SoftmaxStage<Lse, Sinks, View>(lse_, sinks_, view);
     } else {
       static_assert(never<View>,

@@ -63,11 +63,11 @@ void sort_lists_on_host([[maybe_unused]] const Space& space,
                         [[maybe_unused]] WorkspaceLease& lease) {
   if constexpr (reads_list<Mask>) {
     static const std::string label = "heed::sort_lists";
-    attach_sorted_lists(space, sequences, mask, lease,
-                        [&](const KeyLists& lists, std::int64_t blocks) {
-                          for_each_index(label, space, lists.count(),
-                                         [&](std::int64_t list) { sort_list(lists, list, blocks); });
-                        });
+    attach_sorted_lists(
+        space, sequences, mask, lease, [&](const KeyLists& lists, std::int64_t blocks) {
+          for_each_index(label, space, lists.count(),
+                         [&](std::int64_t list) { sort_list(lists, list, blocks); });
+        });
   }
 }
 

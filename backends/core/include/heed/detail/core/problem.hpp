@@ -22,7 +22,7 @@ struct Problem : Batch {
 
   Array out;
   Array lse;          ///< optional: (0, batch, head, query)
-  Array row_max;  ///< optional, and indexed as lse
+  Array row_max;      ///< optional, and indexed as lse
   Array max_and_sum;  ///< optional: the row max and row sum, as (batch, head, query, 0 or 1)
 
   double scale = 1;

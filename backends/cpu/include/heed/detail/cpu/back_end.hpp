@@ -152,12 +152,13 @@ struct BackEnd {
     static const std::string label = "heed::backward";
     with_functions<Lanes::queries, Space>(
         {space, problem, &lease}, fused, [&](const FormulaFunctions<Real>& functions) {
-          with_derivative<Lanes::queries, Real>(derived, [&](const DerivativeFunctions<Real>& derivative) {
-            BackwardKernel<Real> kernel(problem, gradients, functions, derivative,
-                                        space.concurrency());
-            kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));
-            launch(label, space, kernel);
-          });
+          with_derivative<Lanes::queries, Real>(
+              derived, [&](const DerivativeFunctions<Real>& derivative) {
+                BackwardKernel<Real> kernel(problem, gradients, functions, derivative,
+                                            space.concurrency());
+                kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));
+                launch(label, space, kernel);
+              });
         });
   }
 

@@ -114,8 +114,8 @@ class DistanceMemos {
   /// Returns a tree with the same values, valid as long as the lease. It can only be hoisted.
   template <class Tree>
   auto attach(const Tree& tree) {
-    constexpr bool expensive = Axis != Lanes::gathered &&
-        cost_of<Tree> > cost_of_memo_read && reads_query<Tree> && reads_key<Tree>;
+    constexpr bool expensive = Axis != Lanes::gathered && cost_of<Tree> > cost_of_memo_read &&
+                               reads_query<Tree> && reads_key<Tree>;
     if constexpr (!expensive) {
       return tree;
     } else if constexpr (dependence_of<Tree>() == Dependence::distance) {

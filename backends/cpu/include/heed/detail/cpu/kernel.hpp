@@ -28,9 +28,13 @@ enum class Lanes { queries, keys, gathered };
 /// along the lanes, the lines must hold a decoded sequence's queries, and the lanes are a long
 /// stretch of a row of given scores. A gathered tile is one block of rows.
 template <Lanes Axis>
-inline constexpr int max_lanes = Axis == Lanes::queries ? 768 : Axis == Lanes::keys ? 2048 : 48;
+inline constexpr int max_lanes = Axis == Lanes::queries ? 768
+                                 : Axis == Lanes::keys  ? 2048
+                                                        : 48;
 template <Lanes Axis>
-inline constexpr int max_lines = Axis == Lanes::queries ? 128 : Axis == Lanes::keys ? 64 : 256;
+inline constexpr int max_lines = Axis == Lanes::queries ? 128
+                                 : Axis == Lanes::keys  ? 64
+                                                        : 256;
 
 /// The most keys in a tile of prefill, or of the backward pass.
 inline constexpr int max_tile_keys = max_lines<Lanes::queries>;

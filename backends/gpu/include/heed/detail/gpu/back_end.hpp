@@ -75,7 +75,8 @@ struct BackEndOn {
     } else if constexpr (gathers<Fused, Traits>) {
       KeyLists lists{};
       auto driven = with_driver(fused, lists);
-      ForwardLaunches<Space, Device, HeadDimLimit, decltype(driven)>(space, device, problem, driven, lease)
+      ForwardLaunches<Space, Device, HeadDimLimit, decltype(driven)>(space, device, problem, driven,
+                                                                     lease)
           .template gather<Traits, !needs_list<typename Fused::mask_type>>(lists);
     } else {
       ForwardLaunches<Space, Device, HeadDimLimit, std::remove_const_t<decltype(fused)>> launches(

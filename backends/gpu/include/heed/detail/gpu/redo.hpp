@@ -30,7 +30,8 @@ template <class Mma>
   requires requires { typename Mma::Narrow; }
 struct ForRedo<Mma> : std::type_identity<typename Mma::Narrow> {};
 
-/// `Fast` is the fast kernel's MMA traits, and `Tasks` is its TaskTable, DecodeSlots or GatherTasks.
+/// `Fast` is the fast kernel's MMA traits, and `Tasks` is its TaskTable, DecodeSlots or
+/// GatherTasks.
 template <class Fast, class Fused, class Traits, class Tasks>
 struct RedoKernel : KernelOn<typename ForRedo<Fast>::type> {
   using Mma = typename ForRedo<Fast>::type;
@@ -109,16 +110,19 @@ struct RedoKernel : KernelOn<typename ForRedo<Fast>::type> {
   }
 
   /// A barrier must follow.
-  HEED_DETAIL_KERNEL void fetch(Arch& arch, const Region& pairs, const Columns& columns, const Tile& tile) const {
+  HEED_DETAIL_KERNEL void fetch(Arch& arch, const Region& pairs, const Columns& columns,
+                                const Tile& tile) const {
     arch.barrier();
     using Terms = HoistedTerms<Mma, typename Fused::score_type>;
     Terms::start_tile(arch, call.fused.score, pairs, tile, buffer);
     Terms::fill_lines(arch, call.fused.score, pairs, tile, buffer);
     if constexpr (!Traits::given_scores) {
-      copy_and_wait<Mma>(arch, cache_of<Mma, Traits, Side::keys>(arch, call.problem, pairs, columns),
+      copy_and_wait<Mma>(arch,
+                         cache_of<Mma, Traits, Side::keys>(arch, call.problem, pairs, columns),
                          tile.first_key, tile.keys, buffer);
     }
-    copy_and_wait<Mma>(arch, cache_of<Mma, Traits, Side::values>(arch, call.problem, pairs, columns),
+    copy_and_wait<Mma>(arch,
+                       cache_of<Mma, Traits, Side::values>(arch, call.problem, pairs, columns),
                        tile.first_key, tile.keys, values);
   }
 

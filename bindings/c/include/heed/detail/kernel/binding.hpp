@@ -119,7 +119,8 @@ struct BoundCall {
     return bound[builtin_count + 2 * index + 1];
   }
 
-  /// Applies lse, row_max and the setters of Scores that the caller passed, which override the variant's.
+  /// Applies lse, row_max and the setters of Scores that the caller passed, which override the
+  /// variant's.
   void add_settings(Problem& problem, bool reads_query_position) const;
 
   std::span<BoundArgument> bound;

@@ -71,12 +71,12 @@ struct KeyLists {
     visit_element(IntegerTypes{}, indices.element, [&]<class T>(std::type_identity<T>) {
       for (std::int64_t n = first; n < indices.extent[3]; n += step) {
         T entry = 0;  // copied, as in Array::integer
-        __builtin_memcpy(&entry,
-                         __builtin_assume_aligned(
-                             indices.at(line / indices.extent[1], line % indices.extent[1],
-                                        list % indices.extent[2], n),
-                             sizeof(T)),
-                         sizeof(T));
+        __builtin_memcpy(
+            &entry,
+            __builtin_assume_aligned(indices.at(line / indices.extent[1], line % indices.extent[1],
+                                                list % indices.extent[2], n),
+                                     sizeof(T)),
+            sizeof(T));
         visit(std::int64_t{entry});
       }
     });

@@ -54,7 +54,8 @@ struct BackwardCall {
     return memory.leftover(problem, pairs.batches.begin, pairs.heads.begin);
   }
 
-  HEED_DETAIL_FUNCTION auto& state(std::int64_t batch, std::int64_t head, std::int64_t query) const {
+  HEED_DETAIL_FUNCTION auto& state(std::int64_t batch, std::int64_t head,
+                                   std::int64_t query) const {
     return memory.states[row_number(problem, batch, head, query)].state;
   }
 

@@ -70,7 +70,8 @@ struct KeyGradientKernel : KernelOn<Mma> {
       HEED_DETAIL_ROLLED
       for (int head = first_head; head < first_head + group; ++head) {
         task.pairs.heads = {head, head + 1};
-        if constexpr (is_gathering<Mma>) queries.template bind<Mma>(task, pairs.queries, team % blocks);
+        if constexpr (is_gathering<Mma>)
+          queries.template bind<Mma>(task, pairs.queries, team % blocks);
         steps.scores.bind();
         accumulate_tiles(arch, steps, task, guarded, d_k, d_v);
       }
@@ -81,8 +82,8 @@ struct KeyGradientKernel : KernelOn<Mma> {
   }
 
   /// The main loop, over the tiles of one head.
-  HEED_DETAIL_KERNEL void accumulate_tiles(Arch& arch, Steps& steps, const Task& task,
-                                           bool guarded, [[maybe_unused]] KeyGradient& d_k,
+  HEED_DETAIL_KERNEL void accumulate_tiles(Arch& arch, Steps& steps, const Task& task, bool guarded,
+                                           [[maybe_unused]] KeyGradient& d_k,
                                            [[maybe_unused]] ValueGradient& d_v) const {
     TileStream<Mma, Fused, Derived, Traits, true> tiles(arch, call, task);
     for (bool more = tiles.next(); more; more = tiles.next()) {

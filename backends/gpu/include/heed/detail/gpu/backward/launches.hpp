@@ -183,13 +183,15 @@ class BackwardLaunches {
   }
 
   template <class Mma, bool OfKeys, bool OfValues, class Call, class Lists>
-  void launch_for_keys([[maybe_unused]] const Call& call, [[maybe_unused]] const Lists& lists) const {
+  void launch_for_keys([[maybe_unused]] const Call& call,
+                       [[maybe_unused]] const Lists& lists) const {
     if constexpr (OfKeys || OfValues) {
       if (!(OfKeys && wants(Side::keys)) && !(OfValues && wants(Side::values))) return;
       const Problem& problem = call.problem;
       device_.launch(
           space_, label(),
-          KeyGradientKernel<Mma, decltype(call.fused), Derived, Traits, OfKeys, OfValues>{{}, call, lists},
+          KeyGradientKernel<Mma, decltype(call.fused), Derived, Traits, OfKeys, OfValues>{
+              {}, call, lists},
           problem.batches() * problem.kv_heads() * divide_up(problem.keys(), team_rows<Mma>));
     }
   }

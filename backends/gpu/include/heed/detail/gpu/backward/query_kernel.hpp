@@ -185,7 +185,8 @@ struct QueryGradientKernel : KernelOn<Mma> {
 template <class Mma, class Fused, class Derived, class Traits>
 struct GatherQueryGradientKernel : KernelOn<Mma> {
   using Pass = QueryGradient<Mma, Fused, Derived, Traits>;
-  static constexpr int scratch_bytes = QueryGradientKernel<Mma, Fused, Derived, Traits>::scratch_bytes;
+  static constexpr int scratch_bytes =
+      QueryGradientKernel<Mma, Fused, Derived, Traits>::scratch_bytes;
 
   HEED_DETAIL_KERNEL void operator()(typename Mma::arch_type& arch, std::int64_t team) const {
     const Task task = uniform(arch, tasks.task(call.problem, team));

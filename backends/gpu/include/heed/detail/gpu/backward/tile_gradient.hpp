@@ -160,7 +160,9 @@ class TileGradient {
   Fragments scores;
 
  private:
-  HEED_DETAIL_KERNEL Range rows() const { return Transposed ? pairs_.keys : rows_are_heads ? pairs_.heads : pairs_.queries; }
+  HEED_DETAIL_KERNEL Range rows() const {
+    return Transposed ? pairs_.keys : rows_are_heads ? pairs_.heads : pairs_.queries;
+  }
   /// What all the rows have in common: their head, or else their query.
   HEED_DETAIL_KERNEL std::int64_t own_head() const {
     return Transposed ? kv_head_of(pairs_) : (rows_are_heads ? pairs_.queries : pairs_.heads).begin;

@@ -74,7 +74,8 @@ class TileStream {
   HEED_DETAIL_KERNEL const Chunk* next_states(int chunk) const {
     if constexpr (is_gathering<Mma>) {
       const int query = columns_[next_.first_key + min(chunk / chunks_per_state, next_.keys - 1)];
-      return reinterpret_cast<const Chunk*>(&call_.state(pairs_.batches.begin, pairs_.heads.begin, query)) +
+      return reinterpret_cast<const Chunk*>(
+                 &call_.state(pairs_.batches.begin, pairs_.heads.begin, query)) +
              chunk % chunks_per_state;
     } else {
       return reinterpret_cast<const Chunk*>(&call_.state(pairs_, next_.first_key)) + chunk;
@@ -99,8 +100,8 @@ class TileStream {
     if constexpr (has_second) second_.start(next_.first_key, next_.keys, to + Layout::values);
     if (copies_state()) {
       const auto chunk = static_cast<int>(thread_of<Mma>(arch_));
-      staged_state_ = Mma::start_copy(arch_, next_states(chunk), chunk < chunks_per_state * next_.keys,
-                                      own_state_chunk(to));
+      staged_state_ = Mma::start_copy(arch_, next_states(chunk),
+                                      chunk < chunks_per_state * next_.keys, own_state_chunk(to));
     }
     HoistedTerms<Mma, typename Fused::score_type, Transposed>::fill_lines(arch_, call_.fused.score,
                                                                           pairs_, next_, to);

@@ -56,8 +56,8 @@ class Attention {
                                         [[maybe_unused]] Real value_scale = 1) {
     scaling_.rescale(out);
     if constexpr (Fused::has_value_term) {
-      add_value_term<Mma>(arch_, call_.problem.value_table, call_.fused.value_row,
-                          scores, tile, weights, value_scale, out);
+      add_value_term<Mma>(arch_, call_.problem.value_table, call_.fused.value_row, scores, tile,
+                          weights, value_scale, out);
     }
   }
 

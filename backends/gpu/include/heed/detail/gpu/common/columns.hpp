@@ -77,10 +77,10 @@ class Columns {
     const bool has_listed = !Mma::visits_unlisted || range.begin < listed_end_;
     const bool has_unlisted = Mma::visits_unlisted && range.end > listed_end_;
     range = hull(range);
-    const Coverage found = coverage_given<Real>(mask, pairs, {is_exact_ && !has_unlisted, has_listed});
-    const bool may_repeat =
-        found == Coverage::full && has_unlisted &&
-        list_.contains({entry_of(range.begin), entry_of(range.end - 1)}).hi;
+    const Coverage found =
+        coverage_given<Real>(mask, pairs, {is_exact_ && !has_unlisted, has_listed});
+    const bool may_repeat = found == Coverage::full && has_unlisted &&
+                            list_.contains({entry_of(range.begin), entry_of(range.end - 1)}).hi;
     return may_repeat ? Coverage::partial : found;
   }
 

@@ -52,8 +52,9 @@ class Epilogue {
       write_to(partials(), task_.first_partial, std::true_type{});
     } else if constexpr (is_gathering<Mma>) {
       const Region& pairs = task_.pairs;
-      write_to(Head<typename Traits::Out, 1>(problem_.out, pairs.batches.begin, pairs.queries.begin),
-               pairs.heads.begin, std::false_type{});
+      write_to(
+          Head<typename Traits::Out, 1>(problem_.out, pairs.batches.begin, pairs.queries.begin),
+          pairs.heads.begin, std::false_type{});
     } else {
       write_to(output(), task_.pairs.queries.begin, std::false_type{});
     }
@@ -73,7 +74,8 @@ class Epilogue {
         arch_.write(after, softmax.row_max(r));
         arch_.write(after + 1, row_sum);
       } else {
-        problem_.template write_statistics<Real>(task_.pairs.batches.begin, head(r), query(r), softmax.row_max(r), row_sum);
+        problem_.template write_statistics<Real>(task_.pairs.batches.begin, head(r), query(r),
+                                                 softmax.row_max(r), row_sum);
       }
     }
   }
@@ -81,7 +83,9 @@ class Epilogue {
   HEED_DETAIL_KERNEL Head<typename Traits::Out> output() const {
     return {problem_.out, task_.pairs.batches.begin, task_.pairs.heads.begin};
   }
-  HEED_DETAIL_KERNEL std::int64_t query(int r) const { return task_.pairs.queries.begin + (is_gathering<Mma> ? 0 : row(r)); }
+  HEED_DETAIL_KERNEL std::int64_t query(int r) const {
+    return task_.pairs.queries.begin + (is_gathering<Mma> ? 0 : row(r));
+  }
 
  private:
   /// Under decode's seeded max a row sum may be so small that its reciprocal overflows. Such a row,

@@ -14,7 +14,8 @@ class Head {
  public:
   HEED_DETAIL_KERNEL Head(const Array& array, std::int64_t batch, std::int64_t head)
       : array_(array),
-        data_(static_cast<T*>(array.data) + batch * array.stride[0] + head * array.stride[3 - RowAxis]) {}
+        data_(static_cast<T*>(array.data) + batch * array.stride[0] +
+              head * array.stride[3 - RowAxis]) {}
 
   /// The same rows, from one column on.
   HEED_DETAIL_KERNEL Head from_column(int column) const {

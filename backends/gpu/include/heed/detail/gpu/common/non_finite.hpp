@@ -105,8 +105,9 @@ class NonFiniteValues {
   }
 
   HEED_DETAIL_KERNEL void note_key(int key, std::uint32_t signs) const {
-    const auto v =
-        cache_of<Mma, Traits, Side::values>(arch_, problem_, with_opaque_head(task_.pairs), task_.columns).source();
+    const auto v = cache_of<Mma, Traits, Side::values>(arch_, problem_,
+                                                       with_opaque_head(task_.pairs), task_.columns)
+                       .source();
     HEED_DETAIL_ROLLED
     for (int f = 0; f < Mma::features; ++f) {
       const int feature = Mma::feature(opaque(arch_.lane()), f);

@@ -33,8 +33,8 @@ using CacheCopy =
 /// The copy for the head of K or V that a region's query heads read.
 template <class Mma, class Traits, Side Of>
 HEED_DETAIL_KERNEL CacheCopy<Mma, Traits, Of> cache_of(typename Mma::arch_type& arch,
-                                                       const Problem& problem,
-                                                       const Region& pairs, const Columns& columns = {}) {
+                                                       const Problem& problem, const Region& pairs,
+                                                       const Columns& columns = {}) {
   if constexpr (Traits::caching == Caching::plain) {
     const PlainRows<typename Mma::Element> rows{
         {problem.operand(Of), pairs.batches.begin, kv_head_of(pairs)}};

@@ -240,7 +240,10 @@ class ScoreFragments {
     constexpr int run = Mma::keys % 4 == 0 ? 4 : 1;
     [[maybe_unused]] constexpr int unrolled =
         (looks_up_positions<typename Fused::mask_type> || reads_list<typename Fused::mask_type> ||
-         is_gathering<Mma>) && !mask_reads_scores ? 1 : Mma::keys / run;
+         is_gathering<Mma>) &&
+                !mask_reads_scores
+            ? 1
+            : Mma::keys / run;
     Kept kept = 0;
     HEED_DETAIL_UNROLL_BY(unrolled)
     for (int first = 0; first < Mma::keys; first += run) {

@@ -16,14 +16,13 @@ namespace heed::detail::gpu {
 /// Adds a tile's share to `out`, times `scale`. `row_of_pair` is the formula's `value_row`.
 template <class Mma, class Fragments, class Row>
 HEED_DETAIL_KERNEL void add_value_term(typename Mma::arch_type& arch, const Array& table,
-                                       const Row& row_of_pair,
-                                       const Fragments& scores, const Tile& tile,
-                                       const typename Fragments::Scores& weights,
+                                       const Row& row_of_pair, const Fragments& scores,
+                                       const Tile& tile, const typename Fragments::Scores& weights,
                                        typename Mma::Real scale,
                                        typename Mma::Real (&out)[Mma::rows][Mma::features]) {
   using Real = typename Mma::Real;
-  const Interval<std::int32_t> rows = bounds_of(
-      row_of_pair, scores.region_of(tile).template box<Real>());
+  const Interval<std::int32_t> rows =
+      bounds_of(row_of_pair, scores.region_of(tile).template box<Real>());
   HEED_DETAIL_ROLLED
   for (int row = rows.lo; row <= rows.hi; ++row) {
     const Tile here{opaque(tile.first_key), tile.keys, tile.full};

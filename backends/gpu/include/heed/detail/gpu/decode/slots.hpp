@@ -112,7 +112,8 @@ class DecodeSlots {
 
 /// A team's rows are a multiple of this.
 template <class Mma>
-inline constexpr int min_decode_rows = Mma::on_matrix_cores ? Mma::warp_rows : min_decode_warps<Mma>;
+inline constexpr int min_decode_rows =
+    Mma::on_matrix_cores ? Mma::warp_rows : min_decode_warps<Mma>;
 
 template <class Mma>
 DecodeSlots decode_slots(const Problem& problem) {

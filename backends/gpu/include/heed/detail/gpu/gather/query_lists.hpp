@@ -96,7 +96,8 @@ QueryLists invert_lists(const Space& space, const Batch& sequences, const KeyLis
                         std::int64_t block_keys, WorkspaceLease& lease) {
   QueryLists lists{keys, block_keys, divide_up(sequences.keys(), block_keys)};
   const std::int64_t count = sequences.batches() * keys.indices.extent[1] * lists.blocks;
-  const std::int64_t rows = sequences.query_batches() * keys.indices.extent[1] * sequences.queries();
+  const std::int64_t rows =
+      sequences.query_batches() * keys.indices.extent[1] * sequences.queries();
   const std::int64_t blocks_per_entry = divide_up(keys.block - 1, block_keys) + 1;
   lists.lengths = lease.take<std::int32_t>(space, count);
   lists.starts = lease.take<std::int64_t>(space, count + 1);

@@ -83,15 +83,16 @@ void sort_lists_on_device([[maybe_unused]] const Space& space,
                           [[maybe_unused]] const Batch& sequences, [[maybe_unused]] Mask& mask,
                           [[maybe_unused]] WorkspaceLease& lease) {
   if constexpr (reads_list<Mask>) {
-    attach_sorted_lists(space, sequences, mask, lease, [&](const Listed& lists, std::int64_t blocks) {
-      const SortLists kernel{sequences,
-                             lists,
-                             blocks,
-                             lease.take<std::int32_t>(space, lists.indices.size()),
-                             culprit_named(lists.info->stage, lists.info->name),
-                             lease.fault_slot(space)};
-      launch_plain(space, sort_label(), kernel, lists.count(), 1);
-    });
+    attach_sorted_lists(
+        space, sequences, mask, lease, [&](const Listed& lists, std::int64_t blocks) {
+          const SortLists kernel{sequences,
+                                 lists,
+                                 blocks,
+                                 lease.take<std::int32_t>(space, lists.indices.size()),
+                                 culprit_named(lists.info->stage, lists.info->name),
+                                 lease.fault_slot(space)};
+          launch_plain(space, sort_label(), kernel, lists.count(), 1);
+        });
   }
 }
 

@@ -94,7 +94,8 @@ void explain_kernel(const BackEnd<Space>& back_end, const Fused& fused, Explanat
   if constexpr (gathers<Fused, Traits>) {
     FormulaFunctions<Real> functions;
     const Gathering<Real> gathering{functions, driving_lists(fused), {}};
-    explanation.cpu.choice = GatherKernel<Real>(problem, gathering, explanation.cpu.threads).choice();
+    explanation.cpu.choice =
+        GatherKernel<Real>(problem, gathering, explanation.cpu.threads).choice();
   } else {
     explanation.cpu.choice = choice_of<Real>(back_end, problem);
   }
@@ -106,8 +107,7 @@ void explain_kernel(const BackEnd<Space>& back_end, const Fused& fused, Explanat
   const bool cpu_decodes = explanation.decoded_sequences == problem.batches();
   Workspace workspace;
   WorkspaceLease lease(&workspace);
-  DistanceMemos<axis, Space> memos(back_end.space, problem,
-                                              cpu_decodes ? nullptr : &lease);
+  DistanceMemos<axis, Space> memos(back_end.space, problem, cpu_decodes ? nullptr : &lease);
   const auto list = [&](const auto& tree) {
     auto attached = memos.attach(tree);
     using Prepared = typename Evaluator<axis, Real, decltype(attached)>::Prepared;

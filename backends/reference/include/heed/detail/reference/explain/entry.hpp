@@ -22,7 +22,8 @@ Explanation explanation_of(const BackEnd& back_end, const Piped& pipeline) {
         const auto fused = fuse<Real>(pipeline);
         const Problem& problem = tiled_mask.problem;
         if constexpr (gathers<decltype(fused), TraitsFor<Piped>>) {
-          explanation.gathering_heads = driving_lists(fused).group_size(problem.heads() / max<std::int64_t>(problem.kv_heads(), 1));
+          explanation.gathering_heads = driving_lists(fused).group_size(
+              problem.heads() / max<std::int64_t>(problem.kv_heads(), 1));
         } else {
           for (std::int64_t batch = 0; batch < problem.batches(); ++batch)
             explanation.decoded_sequences += is_decoded(problem, problem.sequence(batch)) ? 1 : 0;

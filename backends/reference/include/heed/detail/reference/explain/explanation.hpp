@@ -74,7 +74,7 @@ struct Explanation {
   std::vector<HoistedSubtree> hoisted;
   std::int64_t decoded_sequences = 0;
   std::int64_t gathering_heads = 0;  ///< that share gathered keys, if the kernel gathers
-  bool on_cpu = false;  ///< whether `cpu` or `gpu` is filled in
+  bool on_cpu = false;               ///< whether `cpu` or `gpu` is filled in
   CpuExplanation cpu;
   GpuExplanation gpu;
 

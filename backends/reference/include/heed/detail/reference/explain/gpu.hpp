@@ -42,7 +42,8 @@ const char* matrix_instruction(std::type_identity<Gathering<Mma, VisitsUnlisted>
 }
 
 template <class Mma>
-int launched_warps([[maybe_unused]] const Problem& problem, [[maybe_unused]] const KeyLists& lists = {}) {
+int launched_warps([[maybe_unused]] const Problem& problem,
+                   [[maybe_unused]] const KeyLists& lists = {}) {
   if constexpr (is_gathering<Mma>) {
     return problem.heads() == 0 ? 0 : decode_warps<Mma>(GatherTasks<Mma>(problem, lists));
   } else if constexpr (Mma::role == Role::decode) {
@@ -57,7 +58,9 @@ template <class Traits, int HeadDimLimit, class Space, class Fused, class Use>
 void with_any_mma([[maybe_unused]] const Problem& problem, [[maybe_unused]] const Use& use) {
   if constexpr (gathers<Fused, Traits>) {
     with_mma<HardwareOf<Space>, Traits, Role::decode, HeadDimLimit>(
-        problem, [&]<class Mma>(std::type_identity<Mma>) { use(std::type_identity<Gathering<Mma, false>>{}); });
+        problem, [&]<class Mma>(std::type_identity<Mma>) {
+          use(std::type_identity<Gathering<Mma, false>>{});
+        });
   } else if constexpr (!Traits::elementwise) {
     if (needs_prefill_kernel(problem))
       return with_mma<HardwareOf<Space>, Traits, Role::prefill, HeadDimLimit, pair_bytes_of<Fused>>(

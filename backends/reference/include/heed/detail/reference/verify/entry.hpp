@@ -45,8 +45,8 @@ Verdict compare_with_reference(const BackEnd& back_end, const Piped& pipeline, c
   HostCopies copies(back_end);
   copies.bring_settings(problem);
   copies.bring_source(problem);
-  for (Array* array :
-       {&problem.v, &problem.sinks, &problem.value_table, &problem.out, &problem.lse, &problem.row_max})
+  for (Array* array : {&problem.v, &problem.sinks, &problem.value_table, &problem.out, &problem.lse,
+                       &problem.row_max})
     copies.bring(*array);
   bool has_tables = false;
   const auto bring = [&](auto& tree) {
