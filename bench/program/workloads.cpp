@@ -1,11 +1,14 @@
 // The rows of heed-bench that scripts/compare also gives to other libraries.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <numeric>
 #include <string>
 
 #include "fixed.hpp"
+#include "selected.hpp"
 
 namespace bench {
 namespace {
@@ -83,6 +86,34 @@ void add_attention(Rows& rows) {
   });
 }
 
+template <int HeadDim>
+void add_selected(Rows& rows, const std::string& name, const Shape& shape, int count, int block) {
+  const auto prepare = [=](const Options& options) {
+    // A query keeps its own block as far as itself, and all of the others.
+    double pairs = 0;
+    for (std::int64_t query = 0; query < shape.queries; ++query)
+      pairs += static_cast<double>(std::min<std::int64_t>(query / block, count - 1) * block +
+                                   query % block + 1);
+    return as_flops(
+        attention<DefaultElement, HeadDim>(shape, selected_keys(shape, count, block) | Softmax()),
+        4 * HeadDim * pairs * static_cast<double>(shape.batches * shape.heads), options);
+  };
+  rows.push_back({in_default_type("selected_" + name), prepare});
+}
+
+void add_selected_keys(Rows& rows) {
+  add_selected<128>(rows, "blocks", {1, 16, 1, 16384, 16384, 128}, 16, 64);
+  add_selected<128>(rows, "tokens", {1, 32, 1, 8192, 8192, 128}, 1024, 1);
+  add_selected<64>(rows, "per_head", {1, 8, 8, 8192, 8192, 64}, 4, 256);
+  add(rows, "selected_blocks/tenfold_context", [] {
+    const auto last_queries = [](std::int64_t keys) {
+      const Shape shape{1, 16, 1, 4096, keys, 128};
+      return attention<DefaultElement, 128>(shape, selected_keys(shape, 16, 64) | Softmax());
+    };
+    return against(last_queries(163'840), last_queries(16'384));
+  });
+}
+
 void add_relative_position(Rows& rows, const std::string& name, std::size_t tokens) {
   add(rows, "relative_position/" + name, [=] {
     const auto scores = randomised(Kokkos::View<float**>("scores", tokens, tokens));
@@ -100,6 +131,7 @@ void add_relative_position(Rows& rows, const std::string& name, std::size_t toke
 
 void add_workloads(Rows& rows) {
   add_attention(rows);
+  add_selected_keys(rows);
   add_relative_position(rows, "float", 4096);
   add_relative_position(rows, "odd_length", 4093);
 }

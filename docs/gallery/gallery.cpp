@@ -55,6 +55,12 @@ int main(int argc, char** argv) {
   save("neighborhood", NeighborhoodMask(16, 64, 5), {.tokens = 1024});
   const auto blocks = matrix_of<bool>(16, 16, [](int i, int j) { return i == j || j % 5 == 0; });
   save("blocks", BlockMask(blocks, 128), usual);
+  const Tensor<int, Host> chosen("chosen", 1, 1, 1024, 3);
+  for (int i = 0; i < 1024; ++i) {
+    chosen(0, 0, i, 1) = i / 64;
+    chosen(0, 0, i, 2) = (i / 32 * 7) % (i / 64 + 1);
+  }
+  save("selected", SelectedKeys(chosen, 64) | CausalMask(), {.tokens = 1024});
   const auto ring = matrix_of<bool>(2048, 2048, [](int i, int j) {
     return std::abs(std::hypot(i - 1024, j - 1024) - 700) < 220;
   });

@@ -32,6 +32,14 @@ void one_number_as_lengths() { run_scores(Scores(q, k).lengths(5)); }
 // error: heed: lengths and starts are a rank-1 View of integers, with one for each batch item.
 void fractional_lengths() { run_scores(Scores(q, k).key_lengths(floats) | CausalMask()); }
 
+// error: heed: SelectedKeys takes a View of integers, indexed (batch, head, query, n).
+void fractional_indices() { run_stage(SelectedKeys(q, 64) | CausalMask()); }
+
+// error: heed: row_max takes a writable floating-point View indexed (batch, head,
+void row_max_of_rank_two() {
+  run(space, Scores(q, k) | Softmax().row_max(matrix) | Values(v), out);
+}
+
 // error: heed: Modify takes a numeric expression, such as 2 * score; a condition belongs in Mask.
 void condition_in_modify() { run_stage(Modify(k_pos <= q_pos)); }
 

@@ -252,6 +252,18 @@ TEST_F(Faults, OfAnIntegerThatOverflows) {
   EXPECT_THAT(through_offsets(147'483'349), HasSubstr("'-' does not fit in 32 bits at batch 1"));
 }
 
+TEST_F(Faults, OfAListOfKeysThatIsInUse) {
+  const auto indices = tabulate<Index>([](auto...) { return 4; }, 2, 1, tokens, 3);
+  const auto fault = [&] {
+    return fault_of(attention(Scores(x, x).lengths(lengths), SelectedKeys(indices, 64)));
+  };
+  EXPECT_EQ(fault(), "none");
+  indices(1, 0, 200, 2) = 5;
+  EXPECT_THAT(fault(), HasSubstr("SelectedKeys: indices has 5"));
+  lengths(1) = 200;
+  EXPECT_EQ(fault(), "none");
+}
+
 TEST_F(Faults, OfTheBackwardPass) {
   const auto lse = zeros(2, 2, tokens);
   lengths(0) = 1000;

@@ -30,6 +30,18 @@ auto sloped_window(int size, int sinks) {
          Mask(k_pos <= q_pos && (q_pos - k_pos < size || k_pos < sinks)) | Softmax();
 }
 
+TEST(Draw, ShowsSelectedKeys) {
+  const auto indices =
+      table_of<int>([](Index, Index, Index i, Index n) { return n * (i / 2); }, 1, 1, 6, 2);
+  EXPECT_EQ(mask_panel(drawn(SelectedKeys(indices, 2) | CausalMask(), {.tokens = 6}), 6),
+            "██··········\n"
+            "████········\n"
+            "██████······\n"
+            "████████····\n"
+            "████····██··\n"
+            "████····████\n");
+}
+
 TEST(Draw, ShowsEachPairOfAShortSequence) {
   EXPECT_THAT(drawn(sloped_window(2, 1), {.tokens = 5, .head = 1}),
               testing::StartsWith("5 queries down, 5 keys across; batch item 0, head 1\n"

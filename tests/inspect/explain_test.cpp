@@ -40,6 +40,21 @@ TEST(Explain, WritesTheFusedFormulaAndTheMask) {
   EXPECT_THAT(explained(Windowed(0, 2).pipeline()), HasSubstr("no pair is in use"));
 }
 
+TEST(Explain, SaysThatSelectedKeysAreGathered) {
+  const Windowed data(40, 8);
+  const auto indices =
+      table_of<int>([](Index, Index, Index i, Index n) { return n * (i / 4); }, 1, 1, 40, 2);
+  const auto pipeline = Scores(data.q, data.k).max_head_width<64>() | SelectedKeys(indices, 4) |
+                        Softmax().row_max(data.lse) | Values(data.v);
+  const std::string page = explained(pipeline);
+  EXPECT_THAT(page, HasSubstr("weight, row_max = softmax(score)"));
+  EXPECT_THAT(page, HasSubstr("mask contains(lookup(indices, batch, head, q_index), k_index / 4)"));
+  EXPECT_THAT(page, HasSubstr("it gathers the listed keys, once for 2 heads"));
+  EXPECT_EQ(detail::count_tiles(Default(), pipeline).kept_pairs, 4 * (4 * 4 + 36 * 8));
+  const Verdict verdict = verify(pipeline);
+  EXPECT_TRUE(verdict) << verdict.message();
+}
+
 TEST(Explain, CountsTilesAndPairsAsTheDefinitionDoes) {
   for (const Index tokens : {1, 47, 700}) {
     const Windowed data(tokens, 2);

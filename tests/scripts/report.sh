@@ -44,7 +44,7 @@ bind_threads
 quietly "$bench" --batch=1 --heads=2 --length=40,200 --benchmark_min_time=1e-9 \
   --benchmark_out="real run.json"
 expect "a real run" 0 real.html "$report" -o real.html "real run.json"
-expect_in real.html "At 200 keys" "bias: t5 / none = " "Time against length for 18 combinations"
+expect_in real.html "At 200 keys" "bias: t5 / none = " "Time against length for 24 combinations"
 
 cp report.html before.html
 head -c 200 known.json >short.json

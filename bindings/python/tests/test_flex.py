@@ -66,6 +66,15 @@ def test_a_program_changes_only_its_import(maker, capfd):
             heed.flex_attention(*operands(), soft_alibi(cap), mask, **options),
             pytorch.flex_attention(*operands(), soft_alibi(cap), theirs, **options),
         )
+        options = {"scale": 0.4, "enable_gqa": True}
+        ours, expected = (
+            x.flex_attention(
+                *operands(), soft_alibi(cap), m, return_aux=x.AuxRequest(max_scores=True), **options
+            )[1]
+            for x, m in ((heed, mask), (pytorch, theirs))
+        )
+        assert ours.lse is None
+        assert_close(ours.max_scores, expected.max_scores)
         assert mask.sparsity() == theirs.sparsity()
         assert "building" not in capfd.readouterr().err or step == 0
 

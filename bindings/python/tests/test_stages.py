@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,22 @@ def test_new_values_never_build_again(capfd):
     found = heed.run(heed.Scores(*map(torch.tensor, (q, k))) | again | heed.Values(torch.tensor(v)))
     assert_close(found, expected_of_mine(q, k, v, 7, 2)[0])
     assert capfd.readouterr().err == ""
+
+
+def test_writes_each_rows_greatest_score():
+    q, k, v = operands()
+    row_max = np.empty((2, 4, 19), np.float32)
+    mine()(q, k, v, row_max=row_max)
+    assert_close(row_max, (30 * np.tanh(products(q, k) / 30) + alibi_bias(window=40)).max(-1))
+
+
+def test_selected_keys_give_moba_and_its_gradients():
+    example = runpy.run_path(Path(__file__).parents[3] / "examples/models/moba.py")
+    assert example["main"]() == 0
+    x = torch.zeros(1, 1, 8, 32, requires_grad=True)
+    too_far = heed.SelectedKeys(torch.full((1, 1, 8, 1), 2), 4) | heed.CausalMask() | heed.Softmax()
+    with pytest.raises(heed.Error, match="indices has 2 at batch 0, head 0, query 0"):
+        too_far(x, x, x)
 
 
 def test_its_source_builds_as_a_file(tmp_path):
