@@ -68,7 +68,7 @@ template <detail::IntegerView<4> View>
   const char* const stage = lists.info.stage;
   checked_count(stage, "the length of a list", lists.info.array.extent[3], 0);
   detail::ListLookup<View> op{lists.broadcast(), checked_count(stage, "block", block, 1)};
-  std::ranges::copy(std::array{batches, heads_or_kv_heads, queries, any}, op.info.axes);
+  std::ranges::copy(std::array<TableAxis, 4>{batches, heads_or_kv_heads, queries, any}, op.info.axes);
   return detail::make_stage<detail::StageKind::mask>(
       stage, detail::make_node<bool>(op, tree_of(batch), tree_of(head), tree_of(q_index),
                                      tree_of(k_index)));

@@ -61,25 +61,19 @@ struct KeyLists {
            inside(2, query);
   }
 
-  /// Calls `visit(entry)` for each entry of a list as the user gave it, from the `first` on, and
-  /// `step` apart.
-  HEED_DETAIL_FOR_EITHER_SIDE
-  template <class Visit>
-  HEED_DETAIL_FUNCTION void for_each_given(std::int64_t list, const Visit& visit,
-                                           std::int64_t first = 0, std::int64_t step = 1) const {
+  /// A list as the user gave it, of rank 1.
+  HEED_DETAIL_FUNCTION Array given(std::int64_t list) const {
     const std::int64_t line = list / indices.extent[2];
-    visit_element(IntegerTypes{}, indices.element, [&]<class T>(std::type_identity<T>) {
-      for (std::int64_t n = first; n < indices.extent[3]; n += step) {
-        T entry = 0;  // copied, as in Array::integer
-        __builtin_memcpy(
-            &entry,
-            __builtin_assume_aligned(indices.at(line / indices.extent[1], line % indices.extent[1],
-                                                list % indices.extent[2], n),
-                                     sizeof(T)),
-            sizeof(T));
-        visit(std::int64_t{entry});
-      }
-    });
+    Array entries = indices;
+    entries.data =
+        indices.at(line / indices.extent[1], line % indices.extent[1], list % indices.extent[2], 0);
+    return entries;
+  }
+
+  template <class Visit>
+  void for_each_given(std::int64_t list, const Visit& visit) const {
+    const Array entries = given(list);
+    for (std::int64_t n = 0; n < indices.extent[3]; ++n) visit(entries.integer(n));
   }
 
   HEED_DETAIL_FUNCTION SortedList sorted_list(std::int64_t list) const {

@@ -43,16 +43,13 @@ struct SortLists {
     const std::int64_t length = lists.indices.extent[3];
     std::int32_t* const all = with_repeats + list * length;
     std::int32_t* const sorted = lists.sorted + list * length;
-    std::int64_t n = team.team_rank();
-    lists.for_each_given(
-        list,
-        [&](std::int64_t entry) {
-          if (entry >= blocks && is_in_use(sequences, lists, list)) report(list, entry);
-          all[n] = 0 <= entry && entry < blocks ? static_cast<std::int32_t>(entry) : no_block;
-          sorted[n] = no_block;
-          n += team.team_size();
-        },
-        team.team_rank(), team.team_size());
+    const Array given = lists.given(list);
+    for (std::int64_t n = team.team_rank(); n < length; n += team.team_size()) {
+      const std::int64_t entry = given.integer(n);
+      if (entry >= blocks && is_in_use(sequences, lists, list)) report(list, entry);
+      all[n] = 0 <= entry && entry < blocks ? static_cast<std::int32_t>(entry) : no_block;
+      sorted[n] = no_block;
+    }
     team_sort(team, all, length);
     Kokkos::parallel_scan(Kokkos::TeamThreadRange(team, static_cast<int>(length)),
                           [&](int place, int& distinct, bool is_final) {
