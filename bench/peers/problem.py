@@ -40,7 +40,7 @@ class Problem:
     """The bias by head and clipped distance, or by head, query and key."""
     d_out: Tensor | None
     cache: dict[str, Tensor] = field(default_factory=dict)
-    """K and V in pages or in int8, as the arguments of a generated kernel."""
+    """K and V in pages or quantised, as the arguments of a generated kernel."""
 
     @classmethod
     def random(cls, workload: Workload, device: str) -> Self:
@@ -66,9 +66,10 @@ class Problem:
         cache: dict[str, Tensor] = {}
         if workload.cache == "paged":
             cache = _in_shuffled_pages(k, v, generator)
-        elif workload.cache == "int8":
-            cache["k"], cache["k_scales"] = _quantize_in_place(k)
-            cache["v"], cache["v_scales"] = _quantize_in_place(v)
+        elif workload.cache != "plain":
+            entry = torch.int8 if workload.cache == "int8" else torch.float8_e4m3fn
+            cache["k"], cache["k_scales"] = _quantize_in_place(k, entry)
+            cache["v"], cache["v_scales"] = _quantize_in_place(v, entry)
 
         problem = cls(workload, q, k, v, slopes, table, d_out, cache)
         for tensor in problem.learned().values():
@@ -160,9 +161,11 @@ def _in_shuffled_pages(k: Tensor, v: Tensor, generator: torch.Generator) -> dict
     return {"k": pool(k), "v": pool(v), "page_table": order.argsort().int().view(batch, -1)}
 
 
-def _quantize_in_place(operand: Tensor) -> tuple[Tensor, Tensor]:
-    """Return int8 entries and a scale for each row, and leave in `operand` what they stand for."""
-    scales = operand.abs().amax(dim=-1, keepdim=True).float() / 127
-    entries = (operand / scales).round_().to(torch.int8)
-    operand.copy_(entries * scales)
+def _quantize_in_place(operand: Tensor, entry: torch.dtype) -> tuple[Tensor, Tensor]:
+    """Return entries and a scale for each row, and leave in `operand` what they stand for."""
+    largest = (torch.finfo(entry) if entry.is_floating_point else torch.iinfo(entry)).max
+    scales = operand.abs().amax(dim=-1, keepdim=True).float() / largest
+    levels = operand / scales
+    entries = (levels if entry.is_floating_point else levels.round_()).to(entry)
+    operand.copy_(levels.copy_(entries).mul_(scales))
     return entries, scales.squeeze(-1)

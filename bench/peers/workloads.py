@@ -46,7 +46,7 @@ class Workload:
     """Whether there is a bias for each head and pair, which the batch shares."""
     latent_dim: int | None = None
     """If given, V is this many of the first features of K."""
-    cache: Literal["plain", "paged", "int8"] = "plain"
+    cache: Literal["plain", "paged", "int8", "fp8"] = "plain"
     trains: bool = False
     """Whether there is a backward pass, with gradients for Q, K, V and any table."""
     targets: tuple[Target, ...] = ()
@@ -209,6 +209,7 @@ GPU_WORKLOADS = {
     "paged_long": replace(_decode(1, 1, 131072, _PAGED), cache="paged"),
     "int8_batch": replace(_decode(32, 1, 8192, _INT8), cache="int8"),
     "int8_long": replace(_decode(1, 1, 131072, _INT8), cache="int8"),
+    "fp8_batch": replace(_decode(32, 1, 8192, _INT8), cache="fp8"),
     "latent": replace(
         _decode(32, 1, 4096, Target("graph", "TFLOP/s", 300, 660)),
         heads=128,

@@ -49,6 +49,13 @@ Tensor<T> whole_cache() {
                    decode_shape.width);
 }
 
+template <class Entry>
+auto with_row_scales() {
+  return Quantized(whole_cache<Entry>(),
+                   Kokkos::View<float***, Kokkos::LayoutRight>(
+                       "scales", decode_shape.batches, decode_shape.kv_heads, decode_shape.keys));
+}
+
 /// Adds a row that times a way to store the cache, with a plain cache as the baseline.
 void add_storage(Rows& rows, const std::string& name, const auto& make) {
   add(rows, "decode/" + name, [=] {
@@ -82,6 +89,22 @@ void add_shape(Rows& rows, const std::string& name, const Shape& shape) {
   add(rows, name, [=] { return as_reads(plain(default_operands(shape))); });
 }
 
+/// A step of 16 items on one cache, with a cache for each item as the baseline.
+void add_shared_prefix(Rows& rows) {
+  add(rows, "decode/shared_prefix", [] {
+    Shape shape = decode_shape;
+    shape.batches = 16;
+    const Operands copies = default_operands(shape);
+    const auto first_item = [](const Buffer& cache) {
+      auto layout = cache.view<DefaultElement>().layout();
+      layout.dimension[0] = 1;
+      return Strided<DefaultElement>(cache.view<DefaultElement>().data(), layout);
+    };
+    return against(on_caches<128>(copies, first_item(copies.k), first_item(copies.v)),
+                   plain(copies));
+  });
+}
+
 /// Latent attention: one head of K, whose first features are also V.
 void add_latent(Rows& rows) {
   rows.push_back({"decode/latent", [](const Options& options) {
@@ -113,12 +136,11 @@ void add_generation(Rows& rows) {
     add_shape(rows, "decode/queries:" + std::to_string(queries), shape);
   }
   add_16_bit_storage<DefaultElement>(rows);
-  add_storage(rows, "int8", [] {
-    return Quantized(whole_cache<std::int8_t>(),
-                     Kokkos::View<float***, Kokkos::LayoutRight>(
-                         "scales", decode_shape.batches, decode_shape.kv_heads, decode_shape.keys));
-  });
+  add_storage(rows, "int8", with_row_scales<std::int8_t>);
+  add_storage(rows, "fp8", with_row_scales<float8_e4m3>);
+  add_storage(rows, "fp8_one_scale", [] { return Quantized(whole_cache<float8_e4m3>(), 0x1p-6); });
   add_storage(rows, "paged", shuffled_pages);
+  add_shared_prefix(rows);
   add_latent(rows);
 }
 

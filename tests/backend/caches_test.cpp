@@ -24,9 +24,12 @@ TEST(Caches, AreServedOnTheCpu) {
   expect_served<OnCpu, float, float>();
   expect_served<OnCpu, float, float16>();
   expect_served<OnCpu, float, std::int8_t>();
+  expect_served<OnCpu, float, float8_e4m3>();
   expect_served<OnCpu, float16, bfloat16>();
   expect_served<OnCpu, double, std::int8_t>();
 }
+
+TEST(Caches, TakeFixedScalesOnTheCpu) { expect_fixed_scales<OnCpu, float, float8_e4m3>(); }
 
 /// On few threads a task takes several heads of each small page.
 template <class Entry>
@@ -84,13 +87,13 @@ TEST(Caches, GiveTheBitsOfPlainRowsInSmallPagesOfManyHeads) {
 }
 
 TEST(Caches, AreVerifiedAndExplained) {
-  Served<float, std::int8_t> served(steps_and_prompts, 16, 32);
+  Served<float, float8_e4m3> served(steps_and_prompts, 16, 32);
   const auto pipeline = served.pipeline(filled(1, 4, served.rows()));
   const Verdict verdict = verify(host_instance(2), pipeline);
   EXPECT_TRUE(verdict) << verdict.message();
   std::ostringstream page;
   explain(host_instance(2), pipeline, page);
-  EXPECT_THAT(page.str(), HasSubstr("k holds int8, in pages"));
+  EXPECT_THAT(page.str(), HasSubstr("k holds float8_e4m3, in pages"));
   EXPECT_THAT(page.str(), HasSubstr("the decode kernel takes 5 of 7 items"));
 }
 

@@ -92,6 +92,25 @@ TEST_P(DecodeLaw, GivesAnItemTheSameBitsInAnyCapacityAndBesideAPrompt) {
                         corner(beside.out, alone.shape.output())));
 }
 
+TEST_P(DecodeLaw, GivesOnASharedCacheTheBitsOfCopies) {
+  Trial copies = make_trial(subject, {6, 4, 2, 2, 560, 4, 4}, random);
+  copies.threads = 1;
+  copies.parameters.reach = 70;
+  copies.items[3].key_length = random.between(520, 559);
+  copies.items[4] = {.query_offset = 290, .query_length = 2, .key_length = random.between(1, 400)};
+  copies.items[5].query_length = 1;
+  Trial shared = copies;
+  for (const auto operand : {&Trial::k, &Trial::v}) {
+    Array& all = copies.*operand;
+    shared.*operand = all.item(0);
+    for_each_row(all.extents(), [&](Index b, Index h, Index j) {
+      std::ranges::copy((shared.*operand).row(0, h, j), all.row(b, h, j).begin());
+    });
+  }
+  EXPECT_TRUE(
+      same_bits(subject.run_in(Kernel::decode, shared), subject.run_in(Kernel::decode, copies)));
+}
+
 INSTANTIATE_TEST_SUITE_P(All, DecodeLaw, testing::ValuesIn(subjects_where(has_own_decode)),
                          testing::PrintToStringParamName());
 

@@ -12,22 +12,27 @@ namespace {
 TEST(Caches, AreServedOnNvidia) {
   expect_served<OnNvidia, float16, float16>();
   expect_served<OnNvidia, float16, bfloat16>();
+  expect_served<OnNvidia, float16, float8_e4m3>();
 }
 
 TEST(Caches, AreServedOnHopper) {
   expect_served<OnHopper, float16, float16>();
   expect_served<OnHopper, float16, std::int8_t, 128>();
+  expect_served<OnHopper, float16, float8_e4m3, 128>();
 }
 
 TEST(Caches, AreServedOnAmd) {
   expect_served<OnAmd, float16, float16>();
   expect_served<OnAmd, float16, std::int8_t>();
+  expect_served<OnAmd, float16, float8_e4m3>();
 }
 
 TEST(Caches, AreServedInThePortableForm) {
   expect_served<OnPortable, float, float>();
   expect_served<OnPortable, float, std::int8_t>();
 }
+
+TEST(Caches, TakeFixedScalesOnAGpu) { expect_fixed_scales<OnNvidia, float16, float8_e4m3>(); }
 
 TEST(Caches, KeepADeviceWithinThePool) {
   Served<float16, float16> served({{1, 40}, {70, 70}, {2, 20}}, 16, 32);

@@ -21,6 +21,9 @@
 
 namespace heed::test {
 
+/// As fp8 is, up to its largest number.
+inline constexpr Format float8_format{"float8_e4m3", 4, -5, 9};
+
 /// A batch as a server has it. Whatever is not in use is NaN, or a page that does not exist.
 template <class T, class Entry, int Width = 64>
 class Served {
@@ -43,8 +46,7 @@ class Served {
     }
     for (Array* operand : {&trial.k, &trial.v}) {
       for_each_row(operand->extents(), [&](Index b, Index h, Index j) {
-        for (double& x : operand->row(b, h, j))
-          x = static_cast<double>(random_.between(-127, 127)) * scale(b, h, j);
+        for (double& x : operand->row(b, h, j)) x = draw_entry() * scale(b, h, j);
       });
     }
     order_.resize(shape.batch * shape.keys / page);
@@ -98,7 +100,16 @@ class Served {
   Kokkos::View<int*, Kokkos::LayoutRight, Memory> starts;
 
  private:
-  static constexpr bool is_quantized = std::same_as<Entry, std::int8_t>;
+  static constexpr bool is_quantized = sizeof(Entry) == 1;
+
+  /// A number that an Entry holds exactly.
+  double draw_entry() {
+    if constexpr (std::same_as<Entry, float8_e4m3>) {
+      return float8_format.round(std::ldexp(random_.real(), random_.between(0, 3) == 0 ? -5 : 7));
+    } else {
+      return static_cast<double>(random_.between(-127, 127));
+    }
+  }
 
   static double scale(Index b, Index h, Index j) {
     return std::ldexp(1, -6 - static_cast<int>((b + h + j) % 3));
@@ -141,6 +152,38 @@ class Served {
 inline const std::vector<std::pair<Index, Index>> steps_and_prompts{
     {1, 1100}, {150, 170}, {0, 40}, {3, 3}, {20, 600}, {1, 0}, {30, 30}};
 
+/// Fixed scales give the bits of the same ones for each row, in decode and in prefill.
+template <class On, class T, class Entry>
+void expect_fixed_scales() {
+  Random random(3);
+  const auto entries = tabulate<Entry>([&](auto...) { return 100 * random.real(); }, 1, 2, 90, 32);
+  const auto by_row = [](const auto& of_head) {
+    return tabulate<float>([&](Index, Index h, Index) { return of_head(h); }, 1, 2, 90);
+  };
+  const auto of_head = [](Index h) { return 0.01F * static_cast<float>(h + 1); };
+  const auto of_all = [](auto...) { return 0.03F; };
+  const Kokkos::View<float, Memory> one("scale");
+  Kokkos::deep_copy(one, of_all());
+  for (const auto& [queries, kernel] : {std::pair(1, Kernel::decode), {70, Kernel::prefill}}) {
+    const auto q = tensor_of<T>(random.array({1, 4, queries, 32}, format_of<T>));
+    const auto attend = [&](const auto& k_scales, const auto& v_scales) {
+      const auto out = filled<T>(1, 4, queries, 32);
+      const auto pipeline = Scores(q, Quantized(entries, k_scales)).template max_head_width<64>() |
+                            AlibiBias(vector_of({1.F, 0.F, 0.1F, 0.F})) | CausalMask() | Softmax() |
+                            Values(Quantized(entries, v_scales));
+      const Launches launches = launches_of([&] {
+        On::with(0,
+                 [&](const auto& back_end) { detail::run_on(back_end, pipeline, out, nullptr); });
+      });
+      EXPECT_TRUE(ran(launches, kernel));
+      return array_of(out);
+    };
+    EXPECT_TRUE(same_bits(attend(tabulate<float>(of_head, 2), of_all()),
+                          attend(by_row(of_head), by_row(of_all))));
+    EXPECT_TRUE(same_bits(attend(one, one), attend(by_row(of_all), by_row(of_all))));
+  }
+}
+
 template <class On, class T, class Entry, int Width = 64>
 void expect_served() {
   SCOPED_TRACE(std::string(On::name) + ", " + std::string(format_of<T>.name) + ", entries of " +
@@ -158,7 +201,7 @@ void expect_served() {
     ASSERT_TRUE(is_accurate(served.form, served.trial, result)) << "pages of " << page;
   }
   // A NaN in the last value of a prompt and of a step reaches only the rows that keep it.
-  if constexpr (sizeof(Entry) > 1) {
+  if constexpr (!std::integral<Entry>) {
     Served<T, Entry, Width> served({{70, 70}, {3, 40}}, 16, 32);
     Result clean = served.template run<On>(0);
     served.trial.v(0, 0, 69, 0) = served.trial.v(1, 0, 39, 0) = not_a_number;

@@ -12,6 +12,9 @@ extern Kokkos::View<int**> pages;
 // error: heed: Quantized takes a rank-4 View of std::int8_t
 void quantized_floats() { run_scores(Scores(q, Quantized(k, cube))); }
 
+// error: heed: Scores(q, k) takes rank-4 Views
+void fp8_without_scales(Tensor<float8_e4m3> entries) { run_scores(Scores(q, entries)); }
+
 // error: heed: Paged takes a pool
 void one_row_of_pages() { run_scores(Scores(q, Paged(k, ids))); }
 

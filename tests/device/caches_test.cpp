@@ -19,6 +19,7 @@ template <class On>
 void expect_served_in_16_bits() {
   expect_served<On, float16, float16>();
   expect_served<On, float16, std::int8_t, 128>();
+  expect_served<On, float16, float8_e4m3, 128>();
   expect_served<On, bfloat16, bfloat16, 128>();
 }
 

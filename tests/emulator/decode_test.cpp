@@ -26,6 +26,7 @@ struct Step {
   double slope = 0;  ///< of the first head. The last has twice that
   int period = 1;
   bool latent = false;  ///< whether V is the first features of K
+  Index items = 1;      ///< that share K and V
 };
 
 /// How often each row was read.
@@ -53,8 +54,8 @@ template <class Gpu, class T, int HeadDim, bool Pages = false>
 Counts run_step(const Step& step, Order order = Order::shuffled) {
   using namespace placeholders;
   Random random(1);
-  const auto draw = [&](Index heads, Index rows, Index width) {
-    return tensor_of<T>(random.array({1, heads, rows, width}, format_of<T>));
+  const auto draw = [&](Index heads, Index rows, Index width, Index items = 1) {
+    return tensor_of<T>(random.array({items, heads, rows, width}, format_of<T>));
   };
   const Index value_width = std::min<Index>(step.width, 512);
   const auto k = draw(1, step.keys, step.width);
@@ -71,12 +72,12 @@ Counts run_step(const Step& step, Order order = Order::shuffled) {
   };
   const auto slopes = tabulate<float>(
       [&](Index h) { return step.slope * (1 + static_cast<double>(h) / step.heads); }, step.heads);
-  const auto pipeline = Scores(draw(step.heads, 1, step.width), cache(k, step.width))
+  const auto pipeline = Scores(draw(step.heads, 1, step.width, step.items), cache(k, step.width))
                             .template max_head_width<HeadDim>() |
                         AlibiBias(slopes) | Mask(k_pos % step.period == 0) | Softmax() |
                         Values(cache(v, value_width));
 
-  const Extents extents{1, step.heads, 1, value_width};
+  const Extents extents{step.items, step.heads, 1, value_width};
   const auto out = tensor_of<float>(Array(extents, not_a_number));
   const auto expected = tensor_of<double>(Array(extents));
   Reads reads;
@@ -100,6 +101,11 @@ void expect_reads(Index team_rows, Index width) {
     EXPECT_THAT(shared.v, Each(1));
   }
   EXPECT_THAT(run({team_rows + 1, 40, width}).v, Each(2));
+
+  const Counts prefix = run({.heads = 3, .keys = 270, .width = width, .items = team_rows / 3});
+  EXPECT_THAT(prefix.k, Each(1));
+  EXPECT_THAT(prefix.v, Each(1));
+  EXPECT_THAT(run({.heads = 4, .keys = 40, .width = width, .items = team_rows / 4 + 1}).k, Each(2));
 
   // Bounds cannot rule out the tiles between the kept keys, but their weights soon do.
   const Counts masked = run({.heads = 3, .keys = 250, .width = width, .period = 240});

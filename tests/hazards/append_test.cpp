@@ -4,11 +4,15 @@
 #include <cstdint>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "hazards/common.hpp"
 
 namespace heed::test {
 namespace {
+
+using testing::ElementsAre;
+using testing::IsNan;
 
 auto table_of(std::initializer_list<std::initializer_list<int>> rows) {
   return tabulate<int>([&](Index b, Index n) { return rows.begin()[b].begin()[n]; }, rows.size(),
@@ -119,6 +123,52 @@ TEST(AppendQuantized, RefusesARowThatNoScaleHolds) {
                     HasSubstr("give the scales a wider type")));
   EXPECT_THAT(entries_of(keys), testing::Each(untouched));
   EXPECT_EQ(cache.scale(), 0);
+}
+
+/// Appends one row for each head, and returns the entries.
+template <class Entry>
+std::vector<double> quantized_rows(const Array& rows, const auto& scales) {
+  const auto entries = constant<Entry>(0, 1, rows.extents()[1], 1, rows.extents()[3]);
+  append(tensor_of<float>(rows), Quantized(entries, scales), vector_of({1}));
+  return entries_of(entries);
+}
+
+TEST(AppendQuantized, TakesTheLargestEntryOfAnFp8RowTo448) {
+  const auto scales = constant(0, 1, 3, 1);
+  const auto entries = quantized_rows<float8_e4m3>(
+      Array({1, 3, 1, 3}, {-7, 0.3, 1e-4, 0, 0, 0, 1, infinity, 2}), scales);
+  EXPECT_THAT(entries, ElementsAre(-448, 20, 3 * 0x1p-9, 0, 0, 0, 0, IsNan(), 0));
+  EXPECT_THAT(entries_of(scales), ElementsAre(0x1p-6, 0, infinity));
+}
+
+TEST(AppendQuantized, UsesFixedScalesAndSaturates) {
+  const Array rows({1, 2, 1, 3}, {1.3, -3e38, 9, 1.3, 1000, -0.01});
+  const auto of_heads = vector_of({0.5F, 4.F});
+  EXPECT_THAT(quantized_rows<float8_e4m3>(rows, of_heads),
+              ElementsAre(2.5, -448, 18, 0.3125, 256, -0x1p-9));
+  EXPECT_THAT(quantized_rows<std::int8_t>(rows, of_heads), ElementsAre(3, -127, 18, 0, 127, 0));
+  EXPECT_THAT(entries_of(of_heads), ElementsAre(0.5, 4));
+  EXPECT_THAT(quantized_rows<float8_e4m3>(rows, 2),
+              ElementsAre(0.625, -448, 4.5, 0.625, 448, -3 * 0x1p-9));
+  EXPECT_THAT(quantized_rows<float8_e4m3>(Array({1, 1, 1, 3}, {not_a_number, -infinity, 1}), 2),
+              ElementsAre(IsNan(), IsNan(), 0.5));
+}
+
+TEST(AppendQuantized, KeepsTheLargestFp8EntryFiniteInItsType) {
+  const auto entries = constant<float8_e4m3>(0, 1, 1, 1, 1);
+  append(constant<float16>(65504, 1, 1, 1, 1), Quantized(entries, 256), vector_of({1}));
+  EXPECT_THAT(entries_of(entries), ElementsAre(240));
+}
+
+TEST(AppendQuantized, RefusesWhatFixedScalesCannotHold) {
+  const auto refusal = [](double entry, const auto& scales) {
+    return refusal_of([&] { quantized_rows<std::int8_t>(Array({1, 2, 1, 1}, entry), scales); });
+  };
+  EXPECT_THAT(refusal(1, vector_of({1.F, 2.F, 3.F})),
+              HasSubstr("k has 3 scales, expected 1, or one for each of its 2 heads"));
+  EXPECT_THAT(refusal(1, vector_of({1.F, 0.F})), HasSubstr("the scale of head 1 of k is 0"));
+  EXPECT_THAT(refusal(1, -1), HasSubstr("the scale of k is -1, expected a positive number"));
+  EXPECT_THAT(refusal(infinity, 1), HasSubstr("k has inf in row 0 of head 0"));
 }
 
 #if defined(HEED_TEST_EMULATOR)

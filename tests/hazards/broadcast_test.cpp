@@ -71,6 +71,61 @@ void expect_broadcasts() {
 TEST(Broadcast, HoldsOnTheCpu) { expect_broadcasts<OnCpu>(); }
 TEST(Broadcast, HoldsOnAGpu) { expect_broadcasts<OnPortable>(); }
 
+/// Random items on one cache, whose rows past the longest are NaN, beside a copy of it for each.
+template <class Target>
+void expect_bits_of_copies(int trials) {
+  using namespace placeholders;
+  Random random(6);
+  for (int trial = 0; trial < trials; ++trial) {
+    const Index items = random.between(2, 9), kv_heads = random.between(1, 2);
+    const Index heads = kv_heads * random.between(1, 5), queries = random.between(1, 3);
+    const Index width = 8 * random.between(1, 4), page = 16, keys = random.between(1, 1200);
+    const Index pages = keys / page + 1;
+    const auto pool = tabulate<float8_e4m3>([&](auto...) { return 100 * random.real(); }, pages,
+                                            kv_heads, page, width);
+    const auto scales = tabulate<float>(
+        [&](Index n, Index, Index slot) {
+          return n * page + slot < keys ? (2 + random.real()) / 200 : not_a_number;
+        },
+        pages, kv_heads, page);
+    const auto draw = [&](Index usual, Index least, Index most) {
+      return tabulate<int>(
+          [&](Index) { return random.between(0, 3) > 0 ? usual : random.between(least, most); },
+          items);
+    };
+    const auto lengths = draw(keys, 0, keys);
+    const auto offsets = draw(keys - 1, 0, keys);
+    const auto q = random_view(random, items, heads, queries, width);
+    const auto positions =
+        tabulate<int>([](Index b, Index i) { return 7 * b + i; }, items, queries);
+    const auto reach = static_cast<int>(random.between(1, 2 * keys));
+    const auto attend = [&](Index tables) {
+      const auto cache = Paged(Quantized(pool, scales),
+                               tabulate<int>([](Index, Index n) { return n; }, tables, pages));
+      const auto out = filled(items, heads, queries, width);
+      const auto pipeline = Scores(q | Rope(Pairs::halves).positions(positions), cache)
+                                .template max_head_width<64>()
+                                .key_lengths(lengths)
+                                .query_offset(offsets) |
+                            Bias(0.01F * k_pos * (batch - head)) |
+                            Mask(q_pos - k_pos < reach + 50 * batch) | Softmax() | Values(cache);
+      const Launches launches = launches_of([&] {
+        Target::with(trial % 3, [&](const auto& back_end) {
+          detail::run_on(back_end, pipeline, out, nullptr);
+        });
+      });
+      EXPECT_TRUE(ran(launches, Kernel::decode));
+      return array_of(out);
+    };
+    ASSERT_TRUE(same_bits(attend(1), attend(items))) << "trial " << trial;
+  }
+}
+
+TEST(Broadcast, KeepsEachItemsLengthAndPositionsInDecode) {
+  expect_bits_of_copies<OnCpu>(60);
+  expect_bits_of_copies<OnPortable>(3);
+}
+
 TEST(Broadcast, TakesThePositionsOfTheOneItem) {
   Random random(8);
   const auto q = random_view(random, shared_items, 1, 2, 4);

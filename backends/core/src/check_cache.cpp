@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <span>
+#include <string>
 #include <tuple>
 #include <vector>
 
@@ -65,6 +67,70 @@ void check_slots_apart(const AppendJob& job) {
        ", expected a slot of its own for each new row; copy a shared page before appending to it"});
 }
 
+/// Whether `append` can divide by a number, in float.
+bool is_valid_scale(double scale) {
+  return std::numeric_limits<float>::denorm_min() <= scale && scale <= largest_finite<float>;
+}
+
+void check_scales(const char* name, const OperandRows& operand) {
+  const auto& [entries, storage] = operand;
+  const std::int64_t heads = entries.extent[1];
+  if (storage.has_row_scales()) {
+    expect_shape("Quantized", "scales", storage.scales,
+                 {1, entries.extent[0], heads, entries.extent[2]}, 3, "one for each row");
+  } else if (const std::int64_t count = storage.scales.extent[2]; count != 1 && count != heads) {
+    fail("Quantized",
+         {name, " has ", count, " scales, expected 1, or one for each of its ", heads, " heads"});
+  }
+  if (!is_valid_scale(storage.scale)) {
+    fail("Quantized", {"the scale of ", name, " is ", storage.scale,
+                       ", expected a positive number within the range of float"});
+  }
+}
+
+/// Throws Error for the first new entry that is not `accepted`.
+void expect_entries(const AppendJob& job, const auto& accepted, const auto& expected) {
+  for (std::int64_t batch = 0; batch < job.batches(); ++batch) {
+    const Range added = new_keys(job, batch).empty() ? Range{} : job.sequence(batch).queries;
+    for (std::int64_t head = 0; head < job.heads(); ++head) {
+      for (std::int64_t row = added.begin; row < added.end; ++row) {
+        for (std::int64_t feature = 0; feature < job.rows.extent[3]; ++feature) {
+          const double entry = job.rows.real(batch, head, row, feature);
+          if (accepted(entry)) continue;
+          fail("append", {job.name(), " has ", entry, " in row ", row, " of head ", head,
+                          " for batch item ", batch, ", expected ", expected()});
+        }
+      }
+    }
+  }
+}
+
+/// That a scale of its type can be found for each new row.
+void check_fit_row_scales(const AppendJob& job) {
+  const double levels = largest_finite_of(job.entries.element);
+  const double most = levels * largest_finite_of(job.storage.scales.element);
+  if (largest_finite_of(job.rows.element) <= most) return;
+  expect_entries(
+      job, [most](double entry) { return !std::isfinite(entry) || std::abs(entry) <= most; },
+      [=] {
+        return concatenate({"a size up to ", most, ", which is ", levels,
+                            " times the largest scale; give the scales a wider type"});
+      });
+}
+
+void check_fit_fixed_scales(const AppendJob& job) {
+  for (std::int64_t head = 0; head < job.heads(); ++head) {
+    if (const auto scale = job.cache().scale<double>({}, head); !is_valid_scale(scale)) {
+      fail("append", {"the scale of head ", head, " of ", job.name(), " is ", scale,
+                      ", expected a positive number within the range of float"});
+    }
+  }
+  if (job.entries.element != element_of<std::int8_t>) return;
+  expect_entries(
+      job, [](double entry) { return std::isfinite(entry); },
+      [] { return std::string("a finite number, as int8 with a fixed scale holds no other"); });
+}
+
 void check_new_rows(const AppendJob& job, bool readable) {
   const char* const name = job.name();
   const Array& rows = job.rows;
@@ -122,11 +188,7 @@ void check_stored(const char* stage, const char* name, const OperandRows& operan
   if (is_broadcast && whole.extent[0] == expected[0] && entries.size() > 0)
     whole.extent[0] = expected[0] = 1;  // as it was given
   expect_shape(stage, name, whole, expected, rank, why);
-  if (storage.scales.is_present()) {
-    expect_shape("Quantized", "scales", storage.scales,
-                 {1, entries.extent[0], entries.extent[1], entries.extent[2]}, 3,
-                 "one for each row");
-  }
+  check_scales(name, operand);
   if (storage.pages.is_present() && entries.extent[0] == 0 &&
       whole.extent[0] * whole.extent[2] > 0) {
     fail("Paged", {"the pool of ", name, " has 0 pages, expected at least 1"});
@@ -179,24 +241,11 @@ void check_starts(const char* stage, const Batch& sequences) {
 }
 
 void check_quantizable(const AppendJob& job) {
-  const Array& rows = job.rows;
-  const Array& scales = job.storage.scales;
-  if (!scales.is_present()) return;
-  const double most = max_quantized * largest_finite_of(scales.element);
-  if (largest_finite_of(rows.element) <= most) return;
-  for (std::int64_t batch = 0; batch < job.batches(); ++batch) {
-    const Range added = new_keys(job, batch).empty() ? Range{} : job.sequence(batch).queries;
-    for (std::int64_t head = 0; head < job.heads(); ++head) {
-      for (std::int64_t row = added.begin; row < added.end; ++row) {
-        for (std::int64_t feature = 0; feature < rows.extent[3]; ++feature) {
-          const double entry = rows.real(batch, head, row, feature);
-          if (!std::isfinite(entry) || std::abs(entry) <= most) continue;
-          fail("append", {job.name(), " has ", entry, " in row ", row, " of head ", head,
-                          " for batch item ", batch, ", expected a size up to ", most,
-                          ", which is 127 times the largest scale; give the scales a wider type"});
-        }
-      }
-    }
+  if (!job.cache().is_quantized()) return;
+  if (job.storage.has_row_scales()) {
+    check_fit_row_scales(job);
+  } else {
+    check_fit_fixed_scales(job);
   }
 }
 
@@ -208,6 +257,7 @@ void check_append(std::span<const AppendJob> jobs, bool readable) {
            {"v has ", job.queries(), " new rows, expected the ", jobs[0].queries(), " of k"});
     }
     for (const Array* written : {&job.entries, &job.storage.scales}) {
+      if (written == &job.storage.scales && !job.storage.has_row_scales()) continue;
       bool overlaps = may_overlap_itself(*written);
       for (const AppendJob& other : jobs) {
         for (const Array* array :

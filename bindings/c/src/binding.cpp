@@ -7,7 +7,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 
 #include "heed/detail/core/checks/checks.hpp"
@@ -48,6 +47,19 @@ constexpr SetterParameter setter_parameters[] = {
     {"query_lengths", Builtin::query_lengths, Setter::query_lengths},
     {"ragged", Builtin::ragged, Setter::ragged}};
 
+/// The built-in parameters of K or V.
+struct CacheParameters {
+  const char* name;
+  Side side;
+  Builtin entries;
+  Builtin row_scales;
+  Builtin fixed_scale;
+};
+
+constexpr CacheParameters cache_parameters[] = {
+    {"k", Side::keys, Builtin::k, Builtin::k_scales, Builtin::k_scale},
+    {"v", Side::values, Builtin::v, Builtin::v_scales, Builtin::v_scale}};
+
 heed_parameter parameter_of(const char* name, std::uint32_t kinds, std::uint32_t flags, int rank,
                             std::span<const DLDataType> types, heed_value default_value = {}) {
   return {name, kinds, flags, rank, types.size(), types.data(), default_value};
@@ -77,6 +89,10 @@ std::vector<heed_parameter> builtin_parameters(const LibraryInfo& library) {
   add("page_table", 0, 2, integer_types);
   add("k_scales", 0, 3, floating_types);
   add("v_scales", 0, 3, floating_types);
+  for (const char* name : {"k_scale", "v_scale"}) {
+    all.push_back(parameter_of(name, HEED_TENSOR | HEED_REAL | HEED_INTEGER, HEED_OPTIONAL, 1,
+                               floating_types));
+  }
   add("new_k", HEED_TYPE_OF_Q, 4, library.types);
   add("new_v", HEED_TYPE_OF_Q, 4, library.types);
   all.push_back(parameter_of(device_type == kDLCPU ? "threads" : nullptr, HEED_INTEGER,
@@ -124,9 +140,16 @@ void BoundCall::add_settings(Problem& problem, bool reads_query_position) const 
                     "cache_lengths for a cache, or add query_lengths or query_offset"});
   }
   problem.lse = call[Builtin::lse].array;
-  // With new_k, the rows go through the stages on K and V when they are appended, and not again.
-  for (const Side side : {Side::keys, Side::values})
-    problem.storage[static_cast<int>(side)].is_transformed = call[Builtin::new_k].is_present;
+  for (const CacheParameters& cache : cache_parameters) {
+    Storage& storage = problem.storage[static_cast<int>(cache.side)];
+    // With new_k, the rows go through the stages on K and V when they are appended, and not again.
+    storage.is_transformed = call[Builtin::new_k].is_present;
+    if (const BoundArgument& fixed = call[cache.fixed_scale]; fixed.array.is_present()) {
+      storage.fix_scales(fixed.array);
+    } else if (fixed.is_present) {
+      storage.scale = fixed.real;
+    }
+  }
 }
 
 Signature::Signature(LibraryInfo library)
@@ -227,15 +250,21 @@ BoundCall Signature::bind(const heed_argument* arguments, std::size_t count, boo
 }
 
 void Signature::check_caches(const BoundCall& call) const {
-  for (const auto& [name, cache, scales] :
-       {std::tuple("k", Builtin::k, Builtin::k_scales), {"v", Builtin::v, Builtin::v_scales}}) {
-    const Element element = call[cache].array.element;
+  for (const auto& [name, side, entries, row_scales, fixed_scale] : cache_parameters) {
+    const Element element = call[entries].array.element;
     if (element == element_of<double> && call[Builtin::q].array.element != element) {
       fail(library_.name, {name, " has type float64, expected that only if q has"});
     }
-    if ((element == element_of<std::int8_t>) != call[scales].is_present) {
-      fail(library_.name, {name, "_scales is ", call[scales].is_present ? "given" : "missing",
-                           ", expected it just if ", name, " has type int8"});
+    const bool by_row = call[row_scales].is_present;
+    const bool fixed = call[fixed_scale].is_present;
+    if (by_row && fixed)
+      fail(library_.name, {name, "_scales and ", name, "_scale are both given, expected one"});
+    if ((element == element_of<std::int8_t> || element == element_of<float8_e4m3>) !=
+        (by_row || fixed)) {
+      fail(library_.name,
+           {name, fixed ? "_scale is " : "_scales is ", by_row || fixed ? "given" : "missing",
+            ", expected ", name, "_scales or ", name, "_scale just if ", name,
+            " has type int8 or float8_e4m3fn"});
     }
   }
   if (call[Builtin::new_v].is_present && !call[Builtin::new_k].is_present)

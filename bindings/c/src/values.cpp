@@ -20,6 +20,7 @@ std::string type_text(DLDataType type) {
   const std::string bits = std::to_string(type.bits);
   const std::string lanes = type.lanes == 1 ? "" : "x" + std::to_string(type.lanes);
   if (type.code == bool_code) return "bool" + (type.bits == 8 ? "" : bits) + lanes;
+  if (type == dlpack_type<float8_e4m3>()) return "float8_e4m3fn";
   if (type.code < bool_code) return families[type.code] + bits + lanes;
   return "(DLPack code " + std::to_string(type.code) + ", " + bits + " bits)" + lanes;
 }

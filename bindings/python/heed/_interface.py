@@ -25,7 +25,8 @@ class DataType(ctypes.Structure):
 
     def __str__(self) -> str:
         families = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
-        return "bool" if self.code == 6 else f"{families.get(self.code, 'other')}{self.bits}"
+        named = {6: "bool", 10: "float8_e4m3fn"}
+        return named.get(self.code) or f"{families.get(self.code, 'other')}{self.bits}"
 
 
 class Tensor(ctypes.Structure):

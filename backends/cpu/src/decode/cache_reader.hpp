@@ -22,7 +22,7 @@ struct CachePiece {
 
 /// Reads a tile of K or V as lists of row addresses, a piece at a time and in the order of memory.
 /// Rows are read in place if the products can take their type and layout, and are otherwise copied
-/// to scratch.
+/// to scratch. Those of fp8 count as read in place, though each piece passes through L1 as float16.
 template <class Real>
 class CacheReader {
  public:
@@ -34,7 +34,8 @@ class CacheReader {
         padded_dim_(round_up(stored_.entries.extent[3], context.ops.lanes)),
         may_read_in_place_(!operands.has_transforms(side) && stored_.entries.stride[3] == 1 &&
                            padded_dim_ == stored_.entries.extent[3] &&
-                           row_ops<Real>().reads_in_place(stored_.entries.element)),
+                           (is_fp8() ? row_ops<Real>().widen_fp8 != nullptr
+                                     : row_ops<Real>().reads_in_place(stored_.entries.element))),
         stream_prefetch_rows_(stream_prefetch_rows(context.ops.isa)),
         copies_(scratch.take_spread(max_decode_keys, padded_dim_)),
         addresses_(take_list<void>(scratch, 2 * max_kv_heads * max_decode_keys)),
@@ -45,14 +46,19 @@ class CacheReader {
   std::int64_t padded_dim() const { return padded_dim_; }
 
   /// Begins a task. With many query rows, it is cheaper to widen a narrow type once, into scratch,
-  /// than in each product.
+  /// than in each product. A scale then multiplies the entries and not their product, which rounds
+  /// differently, so for quantised rows the choice follows from one item alone.
   void start(const DecodeTask& task) {
     const bool has_few = rows_per_kv_head(task.pairs) <= few_rows;
-    in_place_ = may_read_in_place_ && (has_few || stored_.entries.element == element_of<Real>);
+    const bool widens_in_place =
+        stored_.is_quantized() ? rows_per_item_and_kv_head(task.pairs) <= few_rows : has_few;
+    in_place_ =
+        may_read_in_place_ && (widens_in_place || stored_.entries.element == element_of<Real>);
     const bool is_stream = in_place_ && has_few && stored_.entries.stride[2] == padded_dim_;
     prefetch_rows_ = is_stream ? stream_prefetch_rows_ : max_decode_keys;
     // P·V makes several passes over its rows, so a piece of V is no longer than the prefetch lead.
     piece_keys_ = side_ == Side::values ? prefetch_rows_ : max_decode_keys;
+    if (in_place_ && is_fp8()) piece_keys_ = std::min(piece_keys_, fp8_piece_keys);
     if (kv_heads_of(task.pairs) > 1)
       piece_keys_ = std::min(round_up(stored_.entries.extent[2], widest_vector), max_decode_keys);
   }
@@ -80,9 +86,13 @@ class CacheReader {
       for (std::int64_t head = 0; head < heads; ++head, rows += padded) {
         const RowList ahead{fetched, std::min(padded, fetched_end - fetched)};
         fetched += ahead.count;
-        const RowList own{rows, count, stored_.entries.element};
-        use(CachePiece{
-            head, first, in_place_ ? own : copy(tile, head, first, own), {ahead, row_bytes()}});
+        CachePiece piece{head, first, {rows, count, stored_.entries.element}, {ahead, row_bytes()}};
+        if (!in_place_) {
+          piece.list = copy(tile, head, first, piece.list);
+        } else if (is_fp8()) {
+          piece.list = widen(piece.list, piece.prefetcher.split_off(count / 3));
+        }
+        use(piece);
       }
     }
   }
@@ -91,6 +101,7 @@ class CacheReader {
   /// that were read in place. A weight of 0 stays 0, whatever its scale.
   void scale(const Region& tile, Real factor, Rows<Real> entries) const {
     if (!has_scales() && factor == 1) return;
+    if (has_scales() && is_fp8()) factor *= fp8_factor;
     const std::int64_t rows = rows_per_kv_head(tile);
     for (std::int64_t head = 0; head < kv_heads_of(tile); ++head) {
       alignas(cache_line) Real factors[max_decode_keys];
@@ -102,6 +113,9 @@ class CacheReader {
 
  private:
   alignas(cache_line) static constexpr Real zeros[max_head_dim] = {};
+  /// So that a piece stays in L1 once it is widened; a tuning value, as is the share of the
+  /// prefetches that are made meanwhile.
+  static constexpr std::int64_t fp8_piece_keys = 64;
 
   template <class T>
   static const T** take_list(Scratch<Real>& scratch, std::int64_t count) {
@@ -112,15 +126,19 @@ class CacheReader {
     return stored_.entries.extent[3] * stored_.entries.element_size;
   }
 
+  bool is_fp8() const { return stored_.entries.element == element_of<float8_e4m3>; }
+
   /// Whether the rows are quantised and read in place, so that their scales are still to be
   /// applied.
-  bool has_scales() const { return in_place_ && stored_.storage.scales.is_present(); }
+  bool has_scales() const { return in_place_ && stored_.is_quantized(); }
 
   /// Sets each key's entry of `factors` to `factor`, times its scale in `head` if `has_scales()`.
   void list_scales(const Region& tile, std::int64_t head, Real factor, Real* factors) const {
-    std::fill_n(factors, round_up(tile.keys.size(), widest_vector), factor);
-    if (!has_scales()) return;
     const std::int64_t kv_head = tile.heads.begin / tile.heads_per_kv_head + head;
+    const bool varies = has_scales() && stored_.storage.has_row_scales();
+    std::fill_n(factors, round_up(tile.keys.size(), widest_vector),
+                has_scales() && !varies ? factor * stored_.scale<Real>({}, kv_head) : factor);
+    if (!varies) return;
     const Array& scales = stored_.storage.scales;
     for_each_run(stored_, tile, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
       if (scales.element == element_of<Real>) {
@@ -170,6 +188,16 @@ class CacheReader {
       }
     }
     return to;
+  }
+
+  /// Widens a piece of fp8 into scratch, with its padding, and lists the copies.
+  RowList widen(const RowList& listed, const RowPrefetcher& prefetcher) {
+    const std::int64_t padded = round_up(listed.count, widest_vector);
+    const Rows<float16> halves{reinterpret_cast<float16*>(copies_.data), padded_dim_};
+    row_ops<Real>().widen_fp8({listed.rows, padded, listed.element}, padded_dim_, halves,
+                              prefetcher);
+    for (std::int64_t n = 0; n < padded; ++n) copied_[n] = halves[n];
+    return {copied_, listed.count, element_of<float16>};
   }
 
   /// Loads a piece into scratch, from its first wanted row to its last, and lists the copies.

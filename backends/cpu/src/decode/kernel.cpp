@@ -1,8 +1,10 @@
 // The decode kernel: cuts the decoded sequences into tasks, and hands them to the threads.
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <new>
+#include <span>
 
 #include "cpu/src/common/work_queue.hpp"
 #include "cpu/src/decode/plan.hpp"
@@ -16,6 +18,19 @@ namespace {
 /// Head groups are widened only while each thread keeps this many tasks. With fewer, the threads
 /// would wait long for the last one.
 constexpr std::int64_t tasks_per_thread = 8;
+
+/// Items are stacked only while each thread keeps this many tasks.
+constexpr std::int64_t stacked_tasks_per_thread = 2;
+
+/// Whether items may be stacked. A transform of K or V may differ from item to item.
+template <class Real>
+bool may_stack(const Problem& problem, const FormulaFunctions<Real>& functions) {
+  const auto is_read_as_stored = [&](Side side) {
+    return functions.transforms[static_cast<int>(side)].transforms == nullptr ||
+           problem.stored(side).storage.is_transformed;
+  };
+  return shares_cache(problem) && is_read_as_stored(Side::keys) && is_read_as_stored(Side::values);
+}
 
 template <class Visit>
 void for_each_decoded(const Problem& problem, const Visit& visit) {
@@ -58,6 +73,10 @@ DecodeKernel<Real>::DecodeKernel(const Problem& problem, const FormulaFunctions<
     plan_.block_rows = std::max(
         {plan_.block_rows, widest.chunk_heads * sequence.pairs.queries.size(), std::int64_t{1}});
   });
+  if (may_stack(problem, functions)) {
+    plan_.block_rows =
+        std::max(plan_.block_rows, std::min(plan_.block_rows * sequence_count_, max_stacked_rows));
+  }
 }
 
 template <class Real>
@@ -78,14 +97,24 @@ void DecodeKernel<Real>::share(std::byte* memory) {
   DecodeSequence* next = sequences_;
   std::int64_t groups = 0;
   std::int64_t partials = 0;
+  const bool stacks = sequence_count_ > 1 && may_stack(problem_, functions_);
   for_each_decoded(problem_, [&](DecodeSequence sequence) {
     sequence.narrow(kept_keys(functions_, sequence.pairs));
-    sequence.widen_groups(problem_, sequence.groups() * sequence.splits /
-                                        divide_up(tasks_per_thread * threads_, sequence_count_));
+    const std::int64_t own_tasks = sequence.groups() * sequence.splits;
     sequence.first_task = plan_.tasks;
+    if (!stacks) {
+      sequence.widen_groups(problem_,
+                            own_tasks / divide_up(tasks_per_thread * threads_, sequence_count_));
+    } else if (next != sequences_ && sequence.lines_up_with(next[-1]) &&
+               next[-1].stacked_on + 1 <
+                   std::min(sequence.most_stacked(),
+                            own_tasks * sequence_count_ / (stacked_tasks_per_thread * threads_))) {
+      sequence.stacked_on = next[-1].stacked_on + 1;
+      sequence.first_task = next[-1].first_task;
+    }
     sequence.first_group = groups;
     sequence.first_partial = partials;
-    plan_.tasks += sequence.groups() * sequence.splits;
+    plan_.tasks = std::max(plan_.tasks, sequence.first_task + sequence.groups() * sequence.splits);
     groups += sequence.groups();
     if (sequence.splits > 1) partials += sequence.rows() * sequence.splits;
     new (next++) DecodeSequence(sequence);
@@ -113,22 +142,24 @@ void DecodeKernel<Real>::work(void* memory) {
   const DecodeResults<Real> results(context, finished_, partials_);
   Scratch<Real> scratch(memory);
   DecodeWorker<Real> worker(context, scratch, results);
-  const auto task_of = [&](std::int64_t index) {
-    return (std::ranges::upper_bound(sequences_, sequences_ + sequence_count_, index, {},
-                                     &DecodeSequence::first_task) -
-            1)
-        ->task(index);
+  const auto stack_of = [&](std::int64_t index) {
+    const DecodeSequence* const end = std::ranges::upper_bound(
+        sequences_, sequences_ + sequence_count_, index, {}, &DecodeSequence::first_task);
+    return std::span(end - 1 - end[-1].stacked_on, end);
   };
+  std::array<DecodeItem, max_stacked_rows> items;
   WorkQueue(next_task_, plan_.tasks, workers(), true)
       .for_each(functions_.between_tasks, [&](std::int64_t index, std::int64_t upcoming) {
-        const DecodeTask task = task_of(index);
-        const Range rows = problem_.rows_of(task.pairs.batches.begin);
-        if (task.split == 0 && rows.size() > task.pairs.queries.size()) {
-          for_each_head(task.pairs, [&](const Region& pairs, std::int64_t) {
-            clear_unused_rows(context, pairs, rows);
+        const DecodeTask task = task_of(stack_of(index), index, items);
+        if (task.split == 0) {
+          task.for_each_head([&](const Region& pairs, std::int64_t) {
+            const Range rows = problem_.rows_of(pairs.batches.begin);
+            if (rows.size() > pairs.queries.size()) clear_unused_rows(context, pairs, rows);
           });
         }
-        if (task.rows() > 0) worker.run(task, upcoming >= 0 ? task_of(upcoming).pairs : Region{});
+        if (task.rows() == 0) return;
+        worker.run(task,
+                   upcoming >= 0 ? stack_of(upcoming).front().part_in(upcoming).pairs : Region{});
       });
 }
 

@@ -25,14 +25,16 @@ class DecodeNormaliser {
   void start(int headroom, DecodeScores<Real>& scores) {
     headroom_ = headroom;
     weight_scale_ = static_cast<Real>(std::int64_t{1} << headroom);
-    for_each_head(task_.pairs, [&](const Region& pairs, std::int64_t row) {
+    task_.for_each_head([&](const Region& pairs, std::int64_t row) {
       const SoftmaxStart<Real> first(context_.problem, pairs.heads.begin, task_.split == 0);
       std::fill_n(row_max_ + row, pairs.queries.size(), first.row_max);
       std::fill_n(row_sum_ + row, pairs.queries.size(),
                   weight_scale_ * (is_softmax() ? first.row_sum : 1));
     });
-    if (context_.functions.score_reads_key && task_.splits > 1 && is_softmax())
-      seed_row_max(scores);
+    if (!context_.functions.score_reads_key || !is_softmax()) return;
+    for (std::int64_t row = 0; row < task_.rows(); row += task_.item_rows()) {
+      if (task_.item_of(row).splits > 1) seed_row_max(row, scores);
+    }
   }
 
   /// Turns a tile's scores into weights, in place, and updates the row max and row sum.
@@ -61,18 +63,20 @@ class DecodeNormaliser {
 
   /// Under a decaying bias a row's greatest scores are near its own position. If the row max starts
   /// from those scores, the weights of a far split underflow to 0, and its V is not read.
-  void seed_row_max(DecodeScores<Real>& scores) {
-    const Region& pairs = task_.pairs;
+  void seed_row_max(std::int64_t first_row, DecodeScores<Real>& scores) {
+    const DecodeItem& item = task_.item_of(first_row);
+    const Region& pairs = item.pairs;
     const std::int64_t past = pairs.query_offset + pairs.queries.end - pairs.key_offset;
     const Region near = pairs.with_keys(
-        Range{past - round_up(pairs.queries.size(), widest_vector), past}.within(task_.kept));
+        Range{past - round_up(pairs.queries.size(), widest_vector), past}.within(item.kept));
     if (near.empty() ||
-        !scores.compute(near, context_.functions.coverage(near) != Coverage::full, {}))
+        !scores.compute({near, task_.split, {&item, 1}},
+                        context_.functions.coverage(near) != Coverage::full, {}, first_row))
       return;
-    for (std::int64_t row = 0; row < task_.rows(); ++row) {
+    for (std::int64_t row = first_row; row < first_row + task_.item_rows(); ++row) {
       const Real before = row_max_[row];
       for (std::int64_t key = 0; key < near.keys.size(); ++key)
-        row_max_[row] = max(row_max_[row], scores.rows()[row][key]);
+        row_max_[row] = max(row_max_[row], scores.rows()[row - first_row][key]);
       if (row_sum_[row] != 0) row_sum_[row] *= std::exp(before - row_max_[row]);
     }
   }

@@ -28,26 +28,31 @@ class DecodeResults {
         finished_(finished),
         partials_{partials, pitch(context.problem)} {}
 
-  void write(const DecodeTask& task, std::int64_t row, Real* values, Real row_max,
+  void write(const DecodeTask& task, std::int64_t task_row, Real* values, Real row_max,
              Real row_sum) const {
-    if (task.splits == 1) return write_output(task, row, values, row_max, row_sum);
-    Real* const partial = partials_[task.first_partial + row * task.splits + task.split];
+    const DecodeItem& item = task.item_of(task_row);
+    const std::int64_t row = task_row % task.item_rows();
+    if (item.splits == 1) return write_output(item.pairs, row, values, row_max, row_sum);
+    Real* const partial = partials_[item.first_partial + row * item.splits + task.split];
     std::fill(std::copy_n(values, head_dim_, partial), partial + partials_.pitch, Real{0});
     partial[head_dim_] = row_max;
     partial[head_dim_ + 1] = row_sum;
   }
 
-  /// Counts a split as done, and combines the partials if it was the last. `buffer` holds one row.
+  /// Counts a split as done, and combines the partials of each item whose last it was. `buffer`
+  /// holds one row.
   void finish(const DecodeTask& task, Real* buffer) const {
-    if (task.splits == 1 ||
-        __atomic_add_fetch(finished_ + task.group, 1, __ATOMIC_ACQ_REL) < task.splits)
-      return;
-    for (std::int64_t row = 0; row < task.rows(); ++row) {
-      const Partials<Real> partials(context_.problem,
-                                    partials_[task.first_partial + row * task.splits], task.splits,
-                                    partials_.pitch);
-      combine(partials, buffer);
-      write_output(task, row, buffer, partials.row_max(), partials.row_sum());
+    for (const DecodeItem& item : task.items) {
+      if (item.splits == 1 ||
+          __atomic_add_fetch(finished_ + item.group, 1, __ATOMIC_ACQ_REL) < item.splits)
+        continue;
+      for (std::int64_t row = 0; row < task.item_rows(); ++row) {
+        const Partials<Real> partials(context_.problem,
+                                      partials_[item.first_partial + row * item.splits],
+                                      item.splits, partials_.pitch);
+        combine(partials, buffer);
+        write_output(item.pairs, row, buffer, partials.row_max(), partials.row_sum());
+      }
     }
   }
 
@@ -69,9 +74,8 @@ class DecodeResults {
     }
   }
 
-  void write_output(const DecodeTask& task, std::int64_t row, Real* values, Real row_max,
+  void write_output(const Region& pairs, std::int64_t row, Real* values, Real row_max,
                     Real row_sum) const {
-    const Region& pairs = task.pairs;
     const std::int64_t head = pairs.heads.begin + row / pairs.queries.size();
     const std::int64_t query = pairs.queries.begin + row % pairs.queries.size();
     context_.ops.store({values, 0}, matrix_of(context_.problem.out, pairs.batches.begin, head,

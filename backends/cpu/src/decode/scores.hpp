@@ -14,21 +14,22 @@
 
 namespace heed::detail::cpu {
 
-/// Calls `visit(pairs, first_row)` for each head of a region, whose queries are stacked as rows.
-template <class Visit>
-void for_each_head(const Region& region, const Visit& visit) {
-  Region one = region;
-  for (std::int64_t head = region.heads.begin; head < region.heads.end; ++head) {
-    one.heads = {head, head + 1};
-    visit(one, (head - region.heads.begin) * region.queries.size());
-  }
+/// Evaluates a function on each item's own pairs of a tile. Past an item's keys, `out` holds
+/// anything.
+template <class Real>
+void apply_to_heads(PreparedFunction<Real>& function, const DecodeTask& tile, Rows<Real> in,
+                    Rows<Real> out) {
+  tile.for_each_head([&](const Region& pairs, std::int64_t row) {
+    if (!pairs.keys.empty()) function(pairs, pairs, in.from(row), out.from(row));
+  });
 }
 
+/// Sets each row's entries to `value`, from the end of its item's keys up to `end`.
 template <class Real>
-void apply_to_heads(PreparedFunction<Real>& function, const Region& tile, Rows<Real> in,
-                    Rows<Real> out) {
-  for_each_head(tile, [&](const Region& pairs, std::int64_t row) {
-    function(pairs, pairs, in.from(row), out.from(row));
+void fill_past_keys(const DecodeTask& tile, Rows<Real> entries, std::int64_t end, Real value) {
+  tile.for_each_item([&](const Region& pairs, std::int64_t first) {
+    for (std::int64_t row = first; pairs.keys.size() < end && row < first + tile.item_rows(); ++row)
+      std::fill(entries[row] + pairs.keys.size(), entries[row] + end, value);
   });
 }
 
@@ -51,47 +52,46 @@ class DecodeScores {
 
   void start(const DecodeTask& task) {
     const Problem& problem = context_.problem;
-    rows_ = task.rows();
     keys_.start(task);
-    for_each_head(task.pairs, [&](const Region& pairs, std::int64_t row) {
+    task.for_each_head([&](const Region& pairs, std::int64_t row) {
       operands_.load(Side::queries, pairs, queries_.from(row));
     });
-    for (std::int64_t row = 0; row < rows_; ++row) {
+    for (std::int64_t row = 0; row < task.rows(); ++row) {
       std::fill(queries_[row] + problem.q.extent[3], queries_[row] + keys_.padded_dim(), Real{0});
       if (scales_queries(problem))
         ops_.scale_row(queries_[row], keys_.padded_dim(), static_cast<Real>(problem.scale));
     }
   }
 
-  /// Fills `rows()`. Returns false, without reading K, if the mask keeps no pair. Lanes past the
-  /// last key are masked. `next` is the tile to prefetch, and may be empty.
-  bool compute(const Region& tile, bool partial, const Region& next) {
-    const Problem& problem = context_.problem;
-    const std::int64_t keys = tile.keys.size();
+  /// Fills `rows()`. Returns false, without reading K, if the mask keeps no pair. Lanes past an
+  /// item's last key are masked. `next` is the tile to prefetch, and may be empty. A tile may have
+  /// just some of the task's items, from `first_row` on.
+  bool compute(const DecodeTask& tile, bool partial, const Region& next,
+               std::int64_t first_row = 0) {
+    const std::int64_t keys = tile.pairs.keys.size();
     const bool masks_first = partial && !context_.functions.mask_reads_scores;
     wanted_.want_all();
     if (masks_first) {
       apply_to_heads(mask_, tile, scores_, keep_);
-      wanted_.want_nonzero(tile, keep_);
+      fill_past_keys(tile, keep_, keys, Real{0});
+      wanted_.want_nonzero(tile.pairs, keep_);
       if (!wanted_.any()) return false;
     }
-    multiply(tile, next);
+    multiply(queries_.from(first_row), tile.pairs, next);
     if (partial && !masks_first) apply_to_heads(mask_, tile, scores_, keep_);
     if (modify_) apply_to_heads(modify_, tile, scores_, scores_);
-    const Real masked = problem.template masked_score<Real>();
-    if (partial) context_.ops.mask(keep_, rows_, keys, masked, scores_);
-    for (std::int64_t row = 0; keys % context_.ops.lanes != 0 && row < rows_; ++row) {
-      std::fill(scores_[row] + keys, scores_[row] + round_up(keys, context_.ops.lanes), masked);
-    }
+    const Real masked = context_.problem.template masked_score<Real>();
+    if (partial) context_.ops.mask(keep_, tile.rows(), keys, masked, scores_);
+    fill_past_keys(tile, scores_, round_up(keys, context_.ops.lanes), masked);
     return true;
   }
 
  private:
-  void multiply(const Region& tile, const Region& next) {
+  void multiply(Rows<Real> queries, const Region& tile, const Region& next) {
     const Problem& problem = context_.problem;
     const std::int64_t rows = rows_per_kv_head(tile);
     keys_.read(tile, wanted_, next, [&](const CachePiece& piece) {
-      ops_.score(queries_.from(piece.head * rows), rows, piece.list, keys_.padded_dim(),
+      ops_.score(queries.from(piece.head * rows), rows, piece.list, keys_.padded_dim(),
                  {scores_[piece.head * rows] + piece.first, scores_.pitch}, piece.prefetcher);
     });
     keys_.scale(tile, scales_queries(problem) ? 1 : static_cast<Real>(problem.scale), scores_);
@@ -107,7 +107,6 @@ class DecodeScores {
   Rows<Real> queries_;
   Rows<Real> scores_;
   Rows<Real> keep_;
-  std::int64_t rows_ = 0;
 };
 
 }  // namespace heed::detail::cpu

@@ -55,12 +55,14 @@ class DecodeValueProduct {
 
   /// O = rescale * O + weight_factor * P·V, where a null `rescale` means 1. It may overwrite the
   /// weights. `coming` is the tile to prefetch, and may be empty.
-  void accumulate(const Region& tile, Rows<Real> weights, Real weight_factor, const Real* rescale,
+  void accumulate(Range tile_keys, Rows<Real> weights, Real weight_factor, const Real* rescale,
                   const Retry& retry, const Region& coming) {
+    const Region tile = task_.pairs.with_keys(tile_keys);
     const std::int64_t keys = tile.keys.size();
     const Real factor = retry.value_factor * weight_factor;
     const std::int64_t rows = rows_per_kv_head(tile);
-    if (table_row_) add_value_term(tile, weights, factor, std::exchange(rescale, nullptr));
+    if (table_row_)
+      add_value_term(task_.with_keys(tile_keys), weights, factor, std::exchange(rescale, nullptr));
     wanted_.want_nonzero(tile, weights);
     if (!wanted_.any()) {
       const RowList none{nullptr, 0, element_of<Real>};
@@ -100,19 +102,21 @@ class DecodeValueProduct {
   /// Rescales the outputs, and adds the value term: for each pair, its weight times the row of
   /// Problem::value_table that the formula names. Consecutive keys with the same row are summed
   /// first.
-  void add_value_term(const Region& tile, Rows<Real> weights, Real factor, const Real* rescale) {
+  void add_value_term(const DecodeTask& tile, Rows<Real> weights, Real factor,
+                      const Real* rescale) {
     const Array& table = context_.problem.value_table;
     const void* const copy = loaded_row_.data;
     std::fill_n(loaded_row_.data, values_.padded_dim(), Real{0});
+    const Region& pairs = tile.pairs;
     apply_to_heads(table_row_, tile, weights, row_of_pair_);
     for (std::int64_t row = 0; row < task_.rows(); ++row) {
       if (rescale != nullptr) ops_.scale_row(outputs_[row], values_.padded_dim(), rescale[row]);
-      const std::int64_t head = tile.heads.begin + row / tile.queries.size();
+      const std::int64_t head = pairs.heads.begin + row % tile.item_rows() / pairs.queries.size();
+      const std::int64_t keys = pairs.keys.within(tile.item_of(row).kept).size();
       Real sum = 0;
-      for (std::int64_t key = 0; key < tile.keys.size(); ++key) {
+      for (std::int64_t key = 0; key < keys; ++key) {
         sum += factor * weights[row][key];
-        if (sum == 0 ||
-            (key + 1 < tile.keys.size() && row_of_pair_[row][key + 1] == row_of_pair_[row][key]))
+        if (sum == 0 || (key + 1 < keys && row_of_pair_[row][key + 1] == row_of_pair_[row][key]))
           continue;
         const auto table_row = static_cast<std::int64_t>(row_of_pair_[row][key]);
         context_.ops.load(

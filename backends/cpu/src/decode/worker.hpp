@@ -59,15 +59,13 @@ class DecodeWorker {
   /// The FlashAttention loop over the tiles of one split.
   void attend(const Retry& retry) {
     KeptTiles<KeyOrder::ascending> tiles(task_.pairs.keys, task_.tile_keys());
-    const auto coverage = [&](Range keys) {
-      return context_.functions.coverage(task_.pairs.with_keys(keys));
-    };
+    const auto coverage = [&](Range keys) { return coverage_of(task_.with_keys(keys)); };
     const Range first_keys =
         Range{upcoming_.keys.begin, upcoming_.keys.begin + task_.tile_keys()}.within(
             upcoming_.keys);
     for (KeyTile next = task_.pairs.empty() ? KeyTile{} : tiles.next(coverage); next;) {
       const KeyTile found = std::exchange(next, tiles.next(coverage));
-      const Region tile = task_.pairs.with_keys(found.keys);
+      const DecodeTask tile = task_.with_keys(found.keys);
       const Region coming =
           next ? task_.pairs.with_keys(next.keys) : upcoming_.with_keys(first_keys);
 
@@ -75,12 +73,29 @@ class DecodeWorker {
       if (!scores_.compute(tile, found.coverage == Coverage::partial, coming)) continue;
       // P = e^(S - row max), in place
       const Rows<Real> weights = scores_.rows();
-      normaliser_.softmax_step(weights, tile.keys.size());
-      if (reweight_) apply_to_heads(reweight_, tile, weights, weights);
+      normaliser_.softmax_step(weights, found.keys.size());
+      if (reweight_) {
+        apply_to_heads(reweight_, tile, weights, weights);
+        fill_past_keys(tile, weights, found.keys.size(), Real{0});
+      }
       // O = rescale * O + P·V
-      value_product_.accumulate(tile, weights, normaliser_.pending_scale(), normaliser_.rescales(),
-                                retry, coming);
+      value_product_.accumulate(found.keys, weights, normaliser_.pending_scale(),
+                                normaliser_.rescales(), retry, coming);
     }
+  }
+
+  /// What the mask's bounds tell of all the items, each on its own keys.
+  Coverage coverage_of(const DecodeTask& run) const {
+    bool keeps_some = false;
+    bool keeps_all = true;
+    run.for_each_item([&](const Region& pairs, std::int64_t) {
+      if (pairs.keys.empty()) return;
+      const Coverage own = context_.functions.coverage(pairs);
+      keeps_some = keeps_some || own != Coverage::empty;
+      keeps_all = keeps_all && own == Coverage::full;
+    });
+    if (!keeps_some) return Coverage::empty;
+    return keeps_all ? Coverage::full : Coverage::partial;
   }
 
   /// Normalises and writes a row. Returns false if it should be retried: it is not finite, and the

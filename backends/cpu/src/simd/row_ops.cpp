@@ -15,7 +15,17 @@ HWY_BEFORE_NAMESPACE();
 namespace heed::detail::cpu::HWY_NAMESPACE {
 
 template <class Real>
+constexpr decltype(RowOps<Real>::widen_fp8) widen_fp8_if_readable() {
+  if constexpr (widens_in_products<Real, float16>) {
+    return widen_fp8<Real>;
+  } else {
+    return nullptr;
+  }
+}
+
+template <class Real>
 inline constexpr RowOps<Real> row_ops_of_target{.reads_in_place = reads_in_place<Real>,
+                                                .widen_fp8 = widen_fp8_if_readable<Real>(),
                                                 .score = score_rows<Real>,
                                                 .accumulate = accumulate_rows<Real>,
                                                 .softmax_step = softmax_step_rows<Real>,

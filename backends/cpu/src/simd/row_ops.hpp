@@ -29,6 +29,14 @@ class RowPrefetcher {
     rate_ = divide_up(count_ * one_row, std::max<std::int64_t>(advances, 1));
   }
 
+  /// Gives up its first `count` rows, to a prefetcher for some work that comes first.
+  RowPrefetcher split_off(std::int64_t count) {
+    const RowList first{rows_, std::min(count, count_)};
+    rows_ += first.count;
+    count_ -= first.count;
+    return {first, bytes_};
+  }
+
   void advance() {
     for (credit_ += rate_; credit_ > 0 && count_ > 0; credit_ -= one_row, --count_) {
       const auto* const row = static_cast<const char*>(*rows_++);
@@ -69,11 +77,18 @@ struct RowProduct {
   bool pauses = false;   ///< whether another piece follows
 };
 
+/// The bits of an fp8 number, moved to their places in a float16, make one that lacks this factor.
+inline constexpr float fp8_factor = 0x1p8F;
+
 /// Rows of scores are aligned, and are worked on in whole vectors.
 template <class Real>
 struct RowOps {
   /// Whether the products can read a RowList of this type, widening it as they go.
   bool (*reads_in_place)(Element element);
+
+  /// Turns rows of fp8 into float16 that lack `fp8_factor`. Null if the products cannot read that.
+  void (*widen_fp8)(RowList list, std::int64_t padded_dim, Rows<float16> to,
+                    RowPrefetcher prefetcher);
 
   /// scores[r][t] = q[r] · list[t]. The list is padded to whole vectors.
   void (*score)(Rows<Real> q, std::int64_t rows, RowList list, std::int64_t padded_dim,

@@ -21,10 +21,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace heed::detail::cpu::HWY_NAMESPACE {
 
-/// Only the targets that matter for speed have a copy of the products for each narrow type.
+/// Only the targets that matter for speed have a copy of the products for each narrow type. fp8
+/// has none: it is faster to widen it to float16 in a loop of its own.
 template <class Real, class T>
 inline constexpr bool widens_in_products =
-    converts_in_vectors<Real, T> && (lanes<float> > 4 || HWY_ARCH_ARM_A64);
+    converts_in_vectors<Real, T> && !std::same_as<T, float8_e4m3> &&
+    (lanes<float> > 4 || HWY_ARCH_ARM_A64);
 
 /// Calls `use` with the type of a list's entries. Returns false if there is no code for it.
 template <class Real, class Use>

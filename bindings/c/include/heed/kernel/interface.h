@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 #define HEED_INTERFACE_MAJOR 1
-#define HEED_INTERFACE_MINOR 2
+#define HEED_INTERFACE_MINOR 3
 
 typedef int32_t heed_status;
 enum {

@@ -1,9 +1,9 @@
 #pragma once
 
-// K and V as a server keeps them: in pages, or as integers.
+// K and V as a server keeps them: in pages, or quantised.
 
 #include <concepts>
-#include <cstdint>
+#include <type_traits>
 
 #include "heed/detail/dsl/support/view.hpp"
 
@@ -37,6 +37,10 @@ inline constexpr bool is_paged = false;
 template <class View, class Scales, class Pages>
 inline constexpr bool is_paged<Cache<View, Scales, Pages>> = !std::same_as<Pages, Absent>;
 
+/// Scales that `append` uses as they are: one for all rows, or one for each head.
+template <class Scales>
+concept FixedScales = std::is_arithmetic_v<Scales> || FloatingView<Scales, 0, 1>;
+
 template <class... Parts>
 consteval bool may_be_cached() {
   constexpr bool may = !(has_gradient<Parts> || ...);
@@ -47,18 +51,18 @@ consteval bool may_be_cached() {
 
 }  // namespace detail
 
-/// K or V as 8-bit integers, (batch, head, position, feature). Each row stands for itself times its
-/// entry of `scales`, which is (batch, head, position).
+/// K or V as a View of `std::int8_t` or `float8_e4m3`, (batch, head, position, feature). Each row
+/// stands for itself times its scale. `scales` is a View (batch, head, position), which `append`
+/// writes; or a View (head), a View of rank 0 or a number, which `append` quantises with.
 template <class View, class Scales>
 [[nodiscard]] auto Quantized([[maybe_unused]] const View& entries,
                              [[maybe_unused]] const Scales& scales) {
   using namespace detail;
-  if constexpr (!(requires {
-                  requires ViewOfRank<View, 4> && std::same_as<ElementOf<View>, std::int8_t>;
-                } && FloatingView<Scales, 3>)) {
+  if constexpr (!(requires { requires ViewOfRank<View, 4> && QuantizedEntry<ElementOf<View>>; } &&
+                  (FloatingView<Scales, 3> || FixedScales<Scales>))) {
     static_assert(never<View>,
-                  "heed: Quantized takes a rank-4 View of std::int8_t, and a rank-3 floating-point "
-                  "View with a scale for each of its rows.");
+                  "heed: Quantized takes a rank-4 View of std::int8_t or heed::float8_e4m3, and "
+                  "its scales: a number, or a floating-point View with one for each head or row.");
     return Absent{};
   } else if constexpr (may_be_cached<Scales>()) {
     return Cache<View, Scales, Absent>{entries, scales, {}};

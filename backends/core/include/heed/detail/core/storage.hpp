@@ -3,6 +3,7 @@
 // The rows of K or V, wherever a cache keeps them.
 
 #include <cstdint>
+#include <type_traits>
 
 #include "heed/detail/dsl/support/array.hpp"
 #include "heed/detail/dsl/support/scalar.hpp"
@@ -12,12 +13,26 @@ namespace heed::detail {
 /// The page table and the scales of a cache, either of which may be absent. A block is an index on
 /// the first axis of its entries: a page if it is paged, and otherwise a sequence.
 struct Storage {
-  Array pages;   ///< (sequence, n): the block that holds the sequence's n-th run of rows
-  Array scales;  ///< (0, block, head, slot): the factor on a row of integers
+  Array pages;       ///< (sequence, n): the block that holds the sequence's n-th run of rows
+  Array scales;      ///< (0, block, head, slot): the factor on a quantised row
+  double scale = 1;  ///< the factor on every row, if `scales` is absent
 
   bool is_transformed = false;  ///< whether the rows have been through their operand stages already
 
   HEED_DETAIL_FUNCTION bool is_plain() const { return !pages.is_present() && !scales.is_present(); }
+
+  /// Whether each row has a scale of its own, which `append` writes. Any other is fixed.
+  HEED_DETAIL_FUNCTION bool has_row_scales() const { return scales.rank == 3; }
+
+  /// Takes a scale for each head, or one for all, from an array of rank 1 or 0.
+  void fix_scales(const Array& given) {
+    scales = {.data = given.data,
+              .extent = {1, 1, given.extent[3], 1},
+              .stride = {0, 0, given.extent[3] == 1 ? 0 : given.stride[3], 0},
+              .element = given.element,
+              .element_size = given.element_size,
+              .rank = 1};
+  }
 };
 
 /// Where a row lies.
@@ -37,6 +52,15 @@ struct OperandRows {
     return entries.extent[2] * (storage.pages.is_present() ? storage.pages.extent[3] : 1);
   }
 
+  /// Whether all sequences have the very same rows.
+  bool is_shared() const {
+    if (storage.pages.is_present()) return storage.pages.stride[2] == 0;
+    return entries.stride[0] == 0 && storage.scales.stride[1] == 0;
+  }
+
+  /// Whether the entries are of one of the QuantizedTypes.
+  HEED_DETAIL_FUNCTION bool is_quantized() const { return entries.element_size == 1; }
+
   /// The block that holds a sequence's n-th page. The page table may not have been checked yet, so
   /// its entry is clamped.
   HEED_DETAIL_FUNCTION std::int64_t block(std::int64_t batch, std::int64_t n) const {
@@ -53,15 +77,19 @@ struct OperandRows {
 
   template <class Real>
   HEED_DETAIL_FUNCTION Real scale(RowSlot at, std::int64_t head) const {
-    return storage.scales.is_present() ? storage.scales.real<Real>(0, at.block, head, at.row) : 1;
+    return storage.scales.is_present() ? storage.scales.real<Real>(0, at.block, head, at.row)
+                                       : static_cast<Real>(storage.scale);
   }
 
   template <class Real>
   HEED_DETAIL_FUNCTION Real real(RowSlot at, std::int64_t head, std::int64_t feature) const {
-    if (!storage.scales.is_present()) return entries.real<Real>(at.block, head, at.row, feature);
-    const auto* const entry =
-        static_cast<const std::int8_t*>(entries.at(at.block, head, at.row, feature));
-    return scale<Real>(at, head) * static_cast<Real>(*entry);
+    if (!is_quantized()) return entries.real<Real>(at.block, head, at.row, feature);
+    const void* const entry = entries.at(at.block, head, at.row, feature);
+    return scale<Real>(at, head) *
+           visit_element(QuantizedTypes{}, entries.element,
+                         [entry]<class T>(std::type_identity<T>) {
+                           return static_cast<Real>(*static_cast<const T*>(entry));
+                         });
   }
 
   const Array& entries;

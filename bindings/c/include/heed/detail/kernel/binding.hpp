@@ -24,7 +24,7 @@ inline constexpr std::uint8_t bool_code = 6;
 template <class T>
 constexpr DLDataType dlpack_type() {
   auto code = static_cast<std::uint8_t>(std::is_signed_v<T> ? kDLInt : kDLUInt);
-  if constexpr (Floating<T>)
+  if constexpr (Floating<T> || std::same_as<T, float8_e4m3>)
     code = static_cast<std::uint8_t>(std::get<ElementRow<T>>(element_table).encoding);
   return {std::same_as<T, bool> ? bool_code : code, 8 * sizeof(T), 1};
 }
@@ -87,6 +87,8 @@ enum class Builtin {
   page_table,
   k_scales,
   v_scales,
+  k_scale,
+  v_scale,
   new_k,
   new_v,
   threads,
@@ -118,7 +120,8 @@ struct BoundCall {
     return bound[builtin_count + 2 * index + 1];
   }
 
-  /// Applies lse and the setters of Scores that the caller passed, which override the variant's.
+  /// Applies lse, any fixed scales, and the setters of Scores that the caller passed, which
+  /// override the variant's.
   void add_settings(Problem& problem, bool reads_query_position) const;
 
   std::span<BoundArgument> bound;

@@ -13,6 +13,7 @@
 
 #include "heed/detail/dsl/support/config.hpp"
 #include "heed/dsl/float16.hpp"
+#include "heed/dsl/float8.hpp"
 
 // For the sentences that refuse any other type, which must be string literals.
 #define HEED_DETAIL_FLOATING_TYPES_JOINED_BY(word) \
@@ -28,6 +29,7 @@ enum class Encoding : std::uint8_t {
   unsigned_integer = 1,
   ieee = 2,
   brain = 4,
+  e4m3 = 10,
   other = 255  ///< a format that DLPack lacks, so that no caller can pass it for another
 };
 
@@ -53,14 +55,15 @@ struct ElementRow : ElementInfo {
                    static_cast<double>(std::numeric_limits<T>::max())) {}
 };
 
-/// Q, K, V and the output may have any of the floating-point types. A new one needs only explicit
-/// conversions from any number, and to float and double. `verify` takes its exponents to be
-/// balanced, as IEEE's are.
+/// Q, K, V and the output may have any of the floating-point types of more than one byte. A new one
+/// needs only explicit conversions from any number, and to float and double. `verify` takes its
+/// exponents to be balanced, as IEEE's are.
 inline constexpr std::tuple element_table{
     ElementRow<float>("float", Encoding::ieee, 0x1p-23, 0x1.fffffep127),
     ElementRow<double>("double", Encoding::ieee, 0x1p-52, 0x1.fffffffffffffp1023),
     ElementRow<float16>("float16", Encoding::ieee, 0x1p-10, 0x1.ffcp15),
     ElementRow<bfloat16>("bfloat16", Encoding::brain, 0x1p-7, 0x1.fep127),
+    ElementRow<float8_e4m3>("float8_e4m3", Encoding::e4m3, 0x1p-3, 448),
     ElementRow<std::int8_t>("int8"),
     ElementRow<std::uint8_t>("uint8"),
     ElementRow<std::int16_t>("int16"),
@@ -89,16 +92,26 @@ constexpr TypeList<As..., Bs...> operator+(TypeList<As...>, TypeList<Bs...>) {
   return {};
 }
 
+/// The types of the entries of a Quantized cache.
+template <class T>
+concept QuantizedEntry = std::same_as<T, std::int8_t> || std::same_as<T, float8_e4m3>;
+using QuantizedTypes = TypeList<std::int8_t, float8_e4m3>;
+
+template <bool Wanted, class T>
+using ListedIf = std::conditional_t<Wanted, TypeList<T>, TypeList<>>;
+
 template <bool Integers, class... Ts>
 consteval auto types_in(const std::tuple<ElementRow<Ts>...>&) {
-  return (std::conditional_t < std::integral<Ts> == Integers, TypeList<Ts>, TypeList < >> {} + ...);
+  return (
+      ListedIf<(Integers ? std::integral<Ts> : !std::integral<Ts> && !QuantizedEntry<Ts>), Ts>{} +
+      ...);
 }
 
 using FloatingTypes = decltype(types_in<false>(element_table));
 using IntegerTypes = decltype(types_in<true>(element_table));
 
-/// The types of the entries of K and V. Those of a Quantized cache are int8.
-using CacheTypes = decltype(FloatingTypes{} + TypeList<std::int8_t>{});
+/// The types of the entries of K and V.
+using CacheTypes = decltype(FloatingTypes{} + QuantizedTypes{});
 
 /// A row of the table, by its number. It is a whole word because ptxas keeps a byte of a kernel's
 /// arguments in a register throughout, and Hopper's prefill kernel has none to spare.
@@ -135,8 +148,8 @@ inline constexpr Element element_of = find_element<T>(element_table);
 /// The element types of operands. The rows are compared as integers: for two Elements, nvcc would
 /// consider the DSL's `!=`, whose constraint is written in terms of this one.
 template <class T>
-concept Floating =
-    !std::integral<T> && static_cast<int>(element_of<T>) != static_cast<int>(Element::unlisted);
+concept Floating = !std::integral<T> && !QuantizedEntry<T> &&
+                   static_cast<int>(element_of<T>) != static_cast<int>(Element::unlisted);
 
 /// Those that are for storage only, and have no arithmetic.
 template <class T>
@@ -175,7 +188,7 @@ HEED_DETAIL_FUNCTION auto visit_element(TypeList<First, Rest...>, [[maybe_unused
 }
 
 inline ElementInfo info_of(Element element) {
-  return visit_element(FloatingTypes{} + IntegerTypes{}, element,
+  return visit_element(FloatingTypes{} + TypeList<float8_e4m3>{} + IntegerTypes{}, element,
                        []<class T>(std::type_identity<T>) -> ElementInfo {
                          return std::get<ElementRow<T>>(element_table);
                        });

@@ -45,8 +45,9 @@ template <class T>
 concept NewRows = FloatingView<T, 4> || (is_staged<T> && FloatingView<decltype(T::view), 4>);
 
 template <class T>
-concept WritableCache = !is_staged<T> && CacheOperand<T, 4> && Writable<ViewIn<T>> &&
-                        (!is_quantized<T> || Writable<decltype(T::scales)>);
+concept WritableCache =
+    !is_staged<T> && CacheOperand<T, 4> && Writable<ViewIn<T>> &&
+    (!is_quantized<T> || FixedScales<decltype(T::scales)> || Writable<decltype(T::scales)>);
 
 template <class T>
 concept OptionalStarts = std::same_as<T, Absent> || IntegerView<T, 1>;

@@ -3,7 +3,6 @@
 // The kernel of `append`.
 
 #include <Kokkos_Core.hpp>
-#include <cmath>
 #include <cstdint>
 #include <string>
 
@@ -37,30 +36,37 @@ struct AppendRows {
     if (!check.admits(team, job, index, added) || !added.has_slot) return;
     const std::int64_t batch = added.batch;
     const RowSlot slot = added.slot;
-    const OperandRows cache = job.cache();
-
-    const std::int64_t head_dim = job.rows.extent[3];
-    const auto entry = [&](std::int64_t f) { return job.rows.real<Real>(batch, head, row, f); };
-    const Array& scales = cache.storage.scales;
-    if (!scales.is_present()) {
-      // The lambda copies both arrays, so that their strides and types stay in registers.
-      across_lanes(team, head_dim, [=, from = job.rows, to = cache.entries](std::int64_t f) {
-        to.set_real(slot.block, head, slot.row, f, from.template real<Real>(batch, head, row, f));
-      });
-      return;
+    if (job.cache().is_quantized()) {
+      const auto entry = [&](std::int64_t f) { return job.rows.real<Real>(batch, head, row, f); };
+      if (job.entries.element == element_of<std::int8_t>)
+        return quantize<std::int8_t>(team, entry, slot, head);
+      return quantize<float8_e4m3>(team, entry, slot, head);
     }
+    // The lambda copies both arrays, so that their strides and types stay in registers.
+    across_lanes(team, job.rows.extent[3], [=, from = job.rows, to = job.entries](std::int64_t f) {
+      to.set_real(slot.block, head, slot.row, f, from.template real<Real>(batch, head, row, f));
+    });
+  }
+
+  /// Writes the row whose features are `entry(f)`, and its scale unless that is fixed.
+  template <class Entry, class Team, class Row>
+  KOKKOS_FUNCTION void quantize(const Team& team, const Row& entry, RowSlot slot,
+                                std::int64_t head) const {
+    const std::int64_t head_dim = job.rows.extent[3];
+    const Array& scales = job.storage.scales;
     const Real size = max_across_lanes<Real>(team, head_dim, [&](std::int64_t f) {
       return is_nan(entry(f)) ? highest<Real> : abs(entry(f));
     });
-    const Real scale = scale_for(size, scales.element);
-    in_one_lane(team, [&] { scales.set_real(0, slot.block, head, slot.row, scale); });
+    const Real scale = job.storage.has_row_scales() ? scale_for<Entry>(size, scales.element)
+                                                    : job.cache().scale<Real>(slot, head);
+    if (job.storage.has_row_scales())
+      in_one_lane(team, [&] { scales.set_real(0, slot.block, head, slot.row, scale); });
     // At the very top of its type's range, an entry that is rounded up would be read as infinite.
     const double top = size <= largest_entry ? largest_entry : double{largest_finite<Real>};
-    const auto most = static_cast<Real>(min(double{max_quantized}, std::floor(top / scale)));
+    const auto most = static_cast<Real>(rounded_down<Entry>(top / abs(scale)));
     across_lanes(team, head_dim, [&](std::int64_t f) {
-      const Real levels = std::rint(entry(f) / scale);
-      *static_cast<std::int8_t*>(cache.entries.at(slot.block, head, slot.row, f)) =
-          static_cast<std::int8_t>(is_nan(levels) ? 0 : min(max(levels, -most), most));
+      *static_cast<Entry*>(job.entries.at(slot.block, head, slot.row, f)) =
+          quantized<Entry>(entry(f), scale, most);
     });
   }
 

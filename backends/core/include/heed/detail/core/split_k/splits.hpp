@@ -31,6 +31,13 @@ HEED_DETAIL_FUNCTION bool is_decoded(const Problem& problem, const Region& seque
                                                             sequence.keys.size() >= long_cache));
 }
 
+/// Whether several sequences attend to the very same rows of K and V, as to a shared prefix. Decode
+/// then stacks their queries, so that it reads each row once for all of them.
+inline bool shares_cache(const Problem& problem) {
+  return problem.batches() > 1 && problem.stored(Side::keys).is_shared() &&
+         problem.stored(Side::values).is_shared();
+}
+
 /// The keys in one split: `least`, doubled until it is at least 2 sqrt(keys). The number of splits,
 /// and so the work of combining them, then also grows as the square root. If the query rows already
 /// make several `chunks` of tasks, each split is that many times longer.

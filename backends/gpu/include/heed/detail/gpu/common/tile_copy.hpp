@@ -78,7 +78,8 @@ class TileCopy {
   HEED_DETAIL_KERNEL void widen([[maybe_unused]] Address tile) const {
     if (!copies_tiles<Mma>(arch_)) return;
     with_narrow_type([&]<class Narrow>(Narrow) {
-      widen_chunks<Mma, Narrow>(arch_, ChunksOf<Narrow>(opaque(thread_of<Mma>(arch_))), tile);
+      widen_chunks<Mma, Narrow>(arch_, ChunksOf<Narrow>(opaque(thread_of<Mma>(arch_))),
+                                source_.entries().element, tile);
     });
   }
 
@@ -122,7 +123,11 @@ class TileCopy {
           return source_.is_in_chunks_of(narrow) && (use(narrow), true);
         }
       };
-      return tries(std::int8_t{}) || tries(float16{}) || tries(bfloat16{});
+      if (source_.is_in_chunks_of(std::int8_t{}) || source_.is_in_chunks_of(float8_e4m3{})) {
+        use(QuantizedByte{});
+        return true;
+      }
+      return tries(float16{}) || tries(bfloat16{});
     } else {
       return false;
     }
@@ -142,7 +147,7 @@ class TileCopy {
                               [&](const Chunk* from, bool valid, Address offset,
                                   [[maybe_unused]] int n, [[maybe_unused]] const auto& cursor) {
                                 copy_chunk(from, valid, tile + offset);
-                                if constexpr (std::integral<Narrow>) {
+                                if constexpr (std::same_as<Narrow, QuantizedByte>) {
                                   if (n % Layout::turns != 0) return;
                                   const Layout mine(thread_of<Mma>(arch_));
                                   copy_scale<Mma>(

@@ -1,7 +1,8 @@
 #pragma once
 
 // The decode kernel: split-K, as in Flash-Decoding. A team's rows are the stacked queries of the
-// heads that share K and V, and it takes one split of the keys. combine.hpp merges the splits.
+// heads and items that share K and V, and it takes one split of the keys. combine.hpp merges the
+// splits.
 
 #include <algorithm>
 #include <cstdint>
@@ -24,7 +25,8 @@ inline bool values_are_keys(const Problem& problem) {
   const OperandRows k = problem.stored(Side::keys);
   const OperandRows v = problem.stored(Side::values);
   return same(k.entries, v.entries) && v.entries.extent[3] <= k.entries.extent[3] &&
-         same(k.storage.pages, v.storage.pages) && same(k.storage.scales, v.storage.scales);
+         same(k.storage.pages, v.storage.pages) && same(k.storage.scales, v.storage.scales) &&
+         k.storage.scale == v.storage.scale;
 }
 
 template <class Mma, class Fused, class Traits>

@@ -12,6 +12,10 @@ namespace heed::detail::gpu {
 /// How the work on one head of K and V is divided among teams. A slot is one team's rows with one
 /// split. The host cannot read the lengths, so every head of every sequence gets as many slots and
 /// partials as the longest could need.
+///
+/// Items that share K and V come in bundles of as many as fit in a team. Within a bundle, a run of
+/// items with the same lengths and offsets is stacked in the slots of its first, and the slots of
+/// the others are idle. Each item keeps the splits that it would have alone, so no bit changes.
 class DecodeSlots {
  public:
   /// A team has a multiple of `min_rows` rows, up to `max_rows`. Only `min_rows` affects the
@@ -23,19 +27,28 @@ class DecodeSlots {
     // would crowd out other teams.
     const std::int64_t usual_stack = problem.is_ragged() ? group_size : stack;
     const std::int64_t teams = max<std::int64_t>(divide_up(usual_stack, max_rows), 1);
-    team_rows_ = round_up(max<std::int64_t>(divide_up(usual_stack, teams), 1), min_rows);
+    if (!problem.is_ragged() && shares_cache(problem)) {
+      const std::int64_t most = max<std::int64_t>(max_rows / stack, 1);
+      bundle_ = static_cast<int>(divide_up(problem.batches(), divide_up(problem.batches(), most)));
+    }
+    team_rows_ = round_up(max<std::int64_t>(divide_up(bundle_ * usual_stack, teams), 1), min_rows);
     count_ = most_splits(problem.keys(), min_split_keys, row_groups(stack));
     partials_ = count_ * min(stack, min_rows_);
     heads_ = problem.batches() * problem.kv_heads();
+    bundle_heads_ = divide_up(problem.batches(), bundle_) * problem.kv_heads();
     if (!problem.is_ragged() && !problem.query_lengths.values.is_present())
       count_ = count_ / row_groups(stack) * teams;
+    if (bundle_ > 1) {
+      item_rows_ = static_cast<int>(stack);
+      partials_ = count_ * bundle_ * stack;
+    }
   }
 
   HEED_DETAIL_FUNCTION std::int64_t count() const { return heads_ * count_; }
   int team_rows() const { return static_cast<int>(team_rows_); }
 
-  /// Each head of K and V has, for each split in turn, one for each row of the stack.
-  std::int64_t partials() const { return heads_ * partials_; }
+  /// Each head of K and V of a bundle has, for each split in turn, one for each row of each item.
+  std::int64_t partials() const { return bundle_heads_ * partials_; }
 
   /// The combine kernel also clears those of a sequence's first rows that are not in use.
   HEED_DETAIL_FUNCTION HeadPartials partials_of(const Problem& problem, std::int64_t batch,
@@ -43,10 +56,10 @@ class DecodeSlots {
     const Region sequence = problem.sequence(batch);
     if (!is_decoded(problem, sequence)) return {};
     const Range all = problem.rows_of(batch);
-    const std::int64_t kv_head = batch * problem.kv_heads() + head / sequence.heads_per_kv_head;
+    const std::int64_t first = first_partial(problem, sequence, head / sequence.heads_per_kv_head);
     return {Range{all.begin, all.begin + most_decoded_queries}.within(all), sequence.queries.size(),
-            kv_head * partials_ + head % sequence.heads_per_kv_head * sequence.queries.size(),
-            stack_of(sequence), static_cast<int>(splits(sequence))};
+            first + head % sequence.heads_per_kv_head * sequence.queries.size(),
+            split_partials(sequence), static_cast<int>(splits(sequence))};
   }
 
   HEED_DETAIL_FUNCTION static std::int64_t stack_of(const Region& sequence) {
@@ -63,16 +76,20 @@ class DecodeSlots {
     const std::int64_t teams = max<std::int64_t>(divide_up(stack_of(sequence), team_rows_), 1);
     const std::int64_t split = index % count_ / teams;
     if (!is_decoded(problem, sequence) || split >= splits(sequence)) return {sequence, 0};
+    const int items = stacked_items(problem, sequence);
+    if (items == 0) return {sequence, 0};
     const std::int64_t first_row = index % count_ % teams * team_rows_;
     const std::int64_t first_key = sequence.keys.begin + split * split_keys(sequence);
-    const std::int64_t first_head =
-        index / count_ % problem.kv_heads() * sequence.heads_per_kv_head;
+    const std::int64_t kv_head = index / count_ % problem.kv_heads();
+    const std::int64_t first_head = kv_head * sequence.heads_per_kv_head;
     Region pairs = sequence.with_keys(
         Range{first_key, first_key + split_keys(sequence)}.within(sequence.keys));
+    pairs.batches.end = pairs.batches.begin + items;
     pairs.heads = {first_head, first_head + sequence.heads_per_kv_head};
     return {pairs,
-            static_cast<int>(min(stack_of(sequence) - first_row, team_rows_)),
-            static_cast<int>(index / count_ * partials_ + split * stack_of(sequence) + first_row),
+            static_cast<int>(min(items * stack_of(sequence) - first_row, team_rows_)),
+            static_cast<int>(first_partial(problem, sequence, kv_head) +
+                             split * split_partials(sequence) + first_row),
             split == 0,
             highest<float>,
             static_cast<int>(first_row),
@@ -91,6 +108,41 @@ class DecodeSlots {
     return split_length(sequence.keys.size(), min_split_keys, row_groups(stack_of(sequence)));
   }
 
+  /// That of a sequence's first row and first split, in one head of K and V.
+  HEED_DETAIL_FUNCTION std::int64_t first_partial(const Problem& problem, const Region& sequence,
+                                                  std::int64_t kv_head) const {
+    const auto batch = static_cast<int>(sequence.batches.begin);
+    return (batch / bundle_ * problem.kv_heads() + kv_head) * partials_ +
+           batch % bundle_ * item_rows_;
+  }
+
+  /// The partials from one split to the next.
+  HEED_DETAIL_FUNCTION std::int64_t split_partials(const Region& sequence) const {
+    return bundle_ > 1 ? std::int64_t{bundle_} * item_rows_ : stack_of(sequence);
+  }
+
+  /// How many items the slots of this one take: none, if it is stacked on an earlier one.
+  HEED_DETAIL_FUNCTION int stacked_items(const Problem& problem, const Region& sequence) const {
+    if (bundle_ == 1 || stack_of(sequence) != item_rows_) return 1;
+    const auto batch = static_cast<int>(sequence.batches.begin);
+    const int first = batch - batch % bundle_;
+    const int end = min(first + bundle_, static_cast<int>(problem.batches()));
+    if (!problem.varies_by_sequence()) return batch == first ? end - first : 0;
+    int other = max(batch - 1, first);
+    HEED_DETAIL_ROLLED
+    for (; other < end; ++other) {
+      const auto differs = [&](const PerSequence& setting) {
+        return setting.get(other, 0) != setting.get(batch, 0);
+      };
+      const bool is_alike = !(differs(problem.key_lengths) || differs(problem.key_starts) ||
+                              differs(problem.query_lengths) || differs(problem.query_offsets) ||
+                              differs(problem.key_offsets));
+      if (other < batch && is_alike) return 0;
+      if (other > batch && !is_alike) break;
+    }
+    return other - batch;
+  }
+
   /// The last few keys up to the first query's position, or none if the split holds that position.
   HEED_DETAIL_FUNCTION static Range seed_keys(const Region& sequence, Range split) {
     constexpr std::int64_t count = 4;
@@ -104,10 +156,12 @@ class DecodeSlots {
 
   std::int64_t min_rows_;
   std::int64_t team_rows_;
-  std::int64_t heads_;  ///< of K and V, in all sequences
-  // For each of those heads:
-  std::int64_t count_;
-  std::int64_t partials_;
+  std::int64_t heads_;         ///< of K and V, in all sequences
+  std::int64_t count_;         ///< for each of those heads
+  std::int64_t bundle_heads_;  ///< of K and V, in all bundles
+  std::int64_t partials_;      ///< for each of those heads
+  int bundle_ = 1;             ///< the items in a bundle
+  int item_rows_ = 0;  ///< in a bundle of several, the rows of an item that has all its queries
 };
 
 template <class Mma>
