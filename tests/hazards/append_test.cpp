@@ -167,7 +167,7 @@ TEST(AppendQuantized, RefusesWhatFixedScalesCannotHold) {
   EXPECT_THAT(refusal(1, vector_of({1.F, 2.F, 3.F})),
               HasSubstr("k has 3 scales, expected 1, or one for each of its 2 heads"));
   EXPECT_THAT(refusal(1, vector_of({1.F, 0.F})), HasSubstr("the scale of head 1 of k is 0"));
-  EXPECT_THAT(refusal(1, -1), HasSubstr("the scale of k is -1, expected a positive number"));
+  EXPECT_THAT(refusal(1, -1), HasSubstr("the scale of k is -1.0, expected a positive number"));
   EXPECT_THAT(refusal(infinity, 1), HasSubstr("k has inf in row 0 of head 0"));
 }
 

@@ -76,11 +76,13 @@ class TileCopy {
 
   /// Converts, in place, the thread's own chunks of a source with another type.
   HEED_DETAIL_KERNEL void widen([[maybe_unused]] Address tile) const {
-    if (!copies_tiles<Mma>(arch_)) return;
-    with_narrow_type([&]<class Narrow>(Narrow) {
-      widen_chunks<Mma, Narrow>(arch_, ChunksOf<Narrow>(opaque(thread_of<Mma>(arch_))),
-                                source_.entries().element, tile);
-    });
+    if constexpr (Source::may_convert) {
+      if (!copies_tiles<Mma>(arch_)) return;
+      with_narrow_type([&]<class Narrow>(Narrow) {
+        widen_chunks<Mma, Narrow>(arch_, ChunksOf<Narrow>(opaque(thread_of<Mma>(arch_))),
+                                  source_.entries().element, tile);
+      });
+    }
   }
 
  private:
