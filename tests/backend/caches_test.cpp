@@ -97,6 +97,20 @@ TEST(Caches, AreVerifiedAndExplained) {
   EXPECT_THAT(page.str(), HasSubstr("the decode kernel takes 5 of 7 items"));
 }
 
+TEST(Caches, AreReadOnceForTheItemsThatShareThem) {
+  Served<float, float8_e4m3> served({{1, 1100}, {1, 1090}, {1, 400}, {1, 1100}}, 16, 8);
+  const auto own_pages = served.pages;
+  served.pages =
+      tabulate<int>([&](Index, Index n) { return own_pages(0, n); }, 1, own_pages.extent(1));
+  const auto pipeline = served.pipeline(filled(1, 4, served.rows()));
+  const Verdict verdict = verify(host_instance(1), pipeline);
+  EXPECT_TRUE(verdict) << verdict.message();
+  std::ostringstream page;
+  explain(host_instance(1), pipeline, page);
+  EXPECT_THAT(page.str(), HasSubstr("k and v are shared by 4 items"));
+  EXPECT_THAT(page.str(), HasSubstr(": 6 tasks")) << "2 heads of K and V, in 3 splits";
+}
+
 TEST(Caches, ServeLatentAttention) {
   Random random(1);
   const Form form = form_of<variants::Plain>();

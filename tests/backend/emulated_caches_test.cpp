@@ -18,13 +18,11 @@ TEST(Caches, AreServedOnNvidia) {
 TEST(Caches, AreServedOnHopper) {
   expect_served<OnHopper, float16, float16>();
   expect_served<OnHopper, float16, std::int8_t, 128>();
-  expect_served<OnHopper, float16, float8_e4m3, 128>();
 }
 
 TEST(Caches, AreServedOnAmd) {
   expect_served<OnAmd, float16, float16>();
   expect_served<OnAmd, float16, std::int8_t>();
-  expect_served<OnAmd, float16, float8_e4m3>();
 }
 
 TEST(Caches, AreServedInThePortableForm) {

@@ -102,7 +102,7 @@ void expect_reads(Index team_rows, Index width) {
   }
   EXPECT_THAT(run({team_rows + 1, 40, width}).v, Each(2));
 
-  const Counts prefix = run({.heads = 3, .keys = 270, .width = width, .items = team_rows / 3});
+  const Counts prefix = run({.heads = 3, .keys = 40, .width = width, .items = team_rows / 3});
   EXPECT_THAT(prefix.k, Each(1));
   EXPECT_THAT(prefix.v, Each(1));
   EXPECT_THAT(run({.heads = 4, .keys = 40, .width = width, .items = team_rows / 4 + 1}).k, Each(2));

@@ -69,7 +69,8 @@ def test_rounds_to_fp8_as_pytorch_does(alibi):
     exact = torch.arange(127, dtype=torch.uint8).view(torch.float8_e4m3fn).float()
     ties = (exact[1:] + exact[:-1]) / 2
     near = [ties.nextafter(torch.tensor(towards)) for towards in (0.0, 448.0)]
-    sizes = torch.cat([exact, ties, *near, torch.tensor([449, 464, 465, 1e38, 1e-40, 0, torch.nan])])
+    extremes = torch.tensor([449, 464, 465, 1e38, 1e-40, 0, torch.nan])
+    sizes = torch.cat([exact, ties, *near, extremes])
     new = torch.cat([sizes, -sizes]).view(1, 1, -1, 64)
     k, v = torch.zeros(2, *new.shape, dtype=torch.float8_e4m3fn)
     lengths = torch.tensor([new.shape[2]])
