@@ -1,7 +1,6 @@
 // The decode kernel: cuts the decoded sequences into tasks, and hands them to the threads.
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <new>
 #include <span>
@@ -30,6 +29,13 @@ bool may_stack(const Problem& problem, const FormulaFunctions<Real>& functions) 
            problem.stored(side).storage.is_transformed;
   };
   return shares_cache(problem) && is_read_as_stored(Side::keys) && is_read_as_stored(Side::values);
+}
+
+/// Room for the items of a task.
+template <class Real>
+DecodeItem* take_items(Scratch<Real>& scratch) {
+  return static_cast<DecodeItem*>(
+      scratch.take_bytes(max_stacked_rows * std::int64_t{sizeof(DecodeItem)}));
 }
 
 template <class Visit>
@@ -127,6 +133,7 @@ std::size_t DecodeKernel<Real>::scratch_bytes() const {
   const DecodeResults<Real> results(context, finished_, partials_);
   Scratch<Real> measure(nullptr);
   const DecodeWorker<Real> worker(context, measure, results);
+  take_items(measure);
   return measure.bytes();
 }
 
@@ -147,7 +154,7 @@ void DecodeKernel<Real>::work(void* memory) {
         sequences_, sequences_ + sequence_count_, index, {}, &DecodeSequence::first_task);
     return std::span(end - 1 - end[-1].stacked_on, end);
   };
-  std::array<DecodeItem, max_stacked_rows> items;
+  DecodeItem* const items = take_items(scratch);
   WorkQueue(next_task_, plan_.tasks, workers(), true)
       .for_each(functions_.between_tasks, [&](std::int64_t index, std::int64_t upcoming) {
         const DecodeTask task = task_of(stack_of(index), index, items);

@@ -176,13 +176,13 @@ struct DecodeSequence {
 
 /// A task of a stack of items. Those that have its split are listed in `room`.
 inline DecodeTask task_of(std::span<const DecodeSequence> stack, std::int64_t index,
-                          std::span<DecodeItem> room) {
+                          DecodeItem* room) {
   const std::int64_t split = stack.front().split_of(index);
   std::size_t count = 0;
   for (const DecodeSequence& sequence : stack) {
     if (split < sequence.splits) room[count++] = sequence.part_in(index);
   }
-  DecodeTask task{room.front().pairs, split, room.first(count)};
+  DecodeTask task{room->pairs, split, {room, count}};
   Range& keys = task.pairs.keys;
   for (const DecodeItem& item : task.items)
     keys = {std::min(keys.begin, item.pairs.keys.begin), std::max(keys.end, item.pairs.keys.end)};
