@@ -39,7 +39,7 @@ class DecodeSlots {
     if (!problem.is_ragged() && !problem.query_lengths.values.is_present())
       count_ = count_ / row_groups(stack) * teams;
     if (bundle_ > 1) {
-      item_rows_ = static_cast<int>(stack);
+      item_rows_ = stack;
       partials_ = count_ * bundle_ * stack;
     }
   }
@@ -118,7 +118,7 @@ class DecodeSlots {
 
   /// The partials from one split to the next.
   HEED_DETAIL_FUNCTION std::int64_t split_partials(const Region& sequence) const {
-    return bundle_ > 1 ? std::int64_t{bundle_} * item_rows_ : stack_of(sequence);
+    return bundle_ > 1 ? bundle_ * item_rows_ : stack_of(sequence);
   }
 
   /// How many items the slots of this one take: none, if it is stacked on an earlier one.
@@ -156,12 +156,12 @@ class DecodeSlots {
 
   std::int64_t min_rows_;
   std::int64_t team_rows_;
-  std::int64_t heads_;         ///< of K and V, in all sequences
-  std::int64_t count_;         ///< for each of those heads
-  std::int64_t bundle_heads_;  ///< of K and V, in all bundles
-  std::int64_t partials_;      ///< for each of those heads
-  int bundle_ = 1;             ///< the items in a bundle
-  int item_rows_ = 0;  ///< in a bundle of several, the rows of an item that has all its queries
+  std::int64_t heads_;          ///< of K and V, in all sequences
+  std::int64_t count_;          ///< for each of those heads
+  std::int64_t bundle_heads_;   ///< of K and V, in all bundles
+  std::int64_t partials_;       ///< for each of those heads
+  int bundle_ = 1;              ///< the items in a bundle
+  std::int64_t item_rows_ = 0;  ///< in a bundle of several, those of an item with all its queries
 };
 
 template <class Mma>
