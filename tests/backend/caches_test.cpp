@@ -24,9 +24,17 @@ TEST(Caches, AreServedOnTheCpu) {
   expect_served<OnCpu, float, float>();
   expect_served<OnCpu, float, float16>();
   expect_served<OnCpu, float, std::int8_t>();
+  expect_served<OnCpu, float, float8_e4m3>();
   expect_served<OnCpu, float16, bfloat16>();
   expect_served<OnCpu, double, std::int8_t>();
 }
+
+TEST(Caches, HaveKeysSelectedOnTheCpu) {
+  expect_selected_from_pages<OnCpu, float, float>();
+  expect_selected_from_pages<OnCpu, float, float8_e4m3>();
+}
+
+TEST(Caches, TakeFixedScalesOnTheCpu) { expect_fixed_scales<OnCpu, float, float8_e4m3>(); }
 
 /// On few threads a task takes several heads of each small page.
 template <class Entry>
@@ -84,14 +92,28 @@ TEST(Caches, GiveTheBitsOfPlainRowsInSmallPagesOfManyHeads) {
 }
 
 TEST(Caches, AreVerifiedAndExplained) {
-  Served<float, std::int8_t> served(steps_and_prompts, 16, 32);
+  Served<float, float8_e4m3> served(steps_and_prompts, 16, 32);
   const auto pipeline = served.pipeline(filled(1, 4, served.rows()));
   const Verdict verdict = verify(host_instance(2), pipeline);
   EXPECT_TRUE(verdict) << verdict.message();
   std::ostringstream page;
   explain(host_instance(2), pipeline, page);
-  EXPECT_THAT(page.str(), HasSubstr("k holds int8, in pages"));
+  EXPECT_THAT(page.str(), HasSubstr("k holds float8_e4m3, in pages"));
   EXPECT_THAT(page.str(), HasSubstr("the decode kernel takes 5 of 7 items"));
+}
+
+TEST(Caches, AreReadOnceForTheItemsThatShareThem) {
+  Served<float, float8_e4m3> served({{1, 1100}, {1, 1090}, {1, 400}, {1, 1100}}, 16, 8);
+  const auto own_pages = served.pages;
+  served.pages =
+      tabulate<int>([&](Index, Index n) { return own_pages(0, n); }, 1, own_pages.extent(1));
+  const auto pipeline = served.pipeline(filled(1, 4, served.rows()));
+  const Verdict verdict = verify(host_instance(1), pipeline);
+  EXPECT_TRUE(verdict) << verdict.message();
+  std::ostringstream page;
+  explain(host_instance(1), pipeline, page);
+  EXPECT_THAT(page.str(), HasSubstr("k and v are shared by 4 items"));
+  EXPECT_THAT(page.str(), HasSubstr(": 6 tasks")) << "2 heads of K and V, in 3 splits";
 }
 
 TEST(Caches, ServeLatentAttention) {

@@ -1,9 +1,10 @@
-// Paged and quantised caches on each emulated GPU.
+// Paged and quantised caches, and row_max, on each emulated GPU.
 
 #include <gtest/gtest.h>
 
 #include <cstdint>
 
+#include "backend/row_max.hpp"
 #include "backend/served.hpp"
 
 namespace heed::test {
@@ -12,6 +13,7 @@ namespace {
 TEST(Caches, AreServedOnNvidia) {
   expect_served<OnNvidia, float16, float16>();
   expect_served<OnNvidia, float16, bfloat16>();
+  expect_served<OnNvidia, float16, float8_e4m3>();
 }
 
 TEST(Caches, AreServedOnHopper) {
@@ -28,6 +30,14 @@ TEST(Caches, AreServedInThePortableForm) {
   expect_served<OnPortable, float, float>();
   expect_served<OnPortable, float, std::int8_t>();
 }
+
+TEST(Caches, HaveKeysSelectedOnAGpu) {
+  expect_selected_from_pages<OnNvidia, float16, float8_e4m3>();
+}
+
+TEST(RowMax, IsExactOnAGpu) { expect_row_max<OnNvidia, float16>(Softmax()); }
+
+TEST(Caches, TakeFixedScalesOnAGpu) { expect_fixed_scales<OnNvidia, float16, float8_e4m3>(); }
 
 TEST(Caches, KeepADeviceWithinThePool) {
   Served<float16, float16> served({{1, 40}, {70, 70}, {2, 20}}, 16, 32);

@@ -97,6 +97,25 @@ void expect_only_named_keys(const Chosen& chosen) {
   EXPECT_TRUE(same_bits(attend(twice_reversed, 3), out));
 }
 
+TEST(SelectedKeys, ReadACacheWithOneScale) {
+  Random random(1);
+  const auto q = tensor_of<float>(random.array({2, 4, 3, 4}, float_format));
+  const auto entries =
+      tabulate<std::int8_t>([&](auto...) { return 99 * random.real(); }, 1, 2, 70, 4);
+  const auto widened =
+      tabulate<float>([&](auto... at) { return entries(at...) / 64.0; }, 1, 2, 70, 4);
+  const auto indices = tabulate<int>([&](auto...) { return random.between(0, 69); }, 2, 2, 3, 9);
+  const auto attend = [&](const auto& cache) {
+    const auto out = filled(2, 4, 3, 4);
+    run(host_instance(2),
+        Scores(q, cache) | SelectedKeys(indices) | Softmax().lse(filled(2, 4, 3)) | Values(cache),
+        out);
+    Kokkos::fence();
+    return array_of(out);
+  };
+  EXPECT_TRUE(same_bits(attend(Quantized(entries, 1 / 64.0)), attend(widened)));
+}
+
 TEST(SelectedKeys, KeepWhatIsNamedInAnyOrder) {
   for (const Chosen& chosen : {Chosen{3, 5, 20, 0, 1},
                                {130, 3, 200, 70, 1},

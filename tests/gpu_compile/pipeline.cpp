@@ -67,6 +67,15 @@ void train(const Tensor<float>& x, const Kokkos::View<float***>& lse,
            x, x);
 }
 
+/// The kernels that sort, invert and gather lists of keys.
+void select(const Tensor<float>& x, const Kokkos::View<float***>& lse, const Tensor<int>& indices) {
+  const auto pipeline = Scores(x, with_grad(x, x)).max_head_width<512>() |
+                        (SelectedKeys(indices, 64) || SlidingWindow(8)) | Softmax().lse(lse) |
+                        Values(x);
+  run(pipeline, x);
+  backward(pipeline, x, x);
+}
+
 using Half = Kokkos::Experimental::half_t;
 template void attend_otherwise(const Tensor<Half>&, const Tensor<Half>&,
                                const Kokkos::View<float***>&, const Kokkos::View<Half**>&,

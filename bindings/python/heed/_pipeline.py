@@ -128,7 +128,9 @@ def _take_operand(name: str, arguments: Arguments) -> Code:
     operand = operand_of(arguments[name])
     arguments[name] = operand.array
     if "scales" in operand.parts:
-        arguments[f"{name}_scales"] = operand.parts["scales"]
+        scales = operand.parts["scales"]
+        is_fixed = getattr(scales, "ndim", 0) <= 1
+        arguments[f"{name}_scale" if is_fixed else f"{name}_scales"] = scales
     if "page_table" in operand.parts:
         arguments["page_table"] = operand.parts["page_table"]
     return Code(*joined("", " | ", (Code(name), *operand.stages), ""))

@@ -70,7 +70,7 @@ class Operands {
     const std::int64_t head = kv_head(region);
     for_each_run(operand, region, [&](std::int64_t first, RowSlot slot, const Matrix& run) {
       context_.ops.load(run, to.from(first));
-      for (std::int64_t n = 0; operand.storage.scales.is_present() && n < run.rows; ++n) {
+      for (std::int64_t n = 0; operand.is_quantized() && n < run.rows; ++n) {
         scale_row_(to[first + n], run.columns,
                    operand.scale<Real>({slot.block, slot.row + n}, head));
       }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "heed/detail/core/split_k/splits.hpp"
 #include "heed/detail/reference/explain/explanation.hpp"
 #include "heed/dsl/error.hpp"
 #include "reference/src/explain/notes.hpp"
@@ -35,9 +36,14 @@ Lines operand_lines(const Problem& problem) {
       continue;
     lines.push_back(concatenate(
         {side == Side::keys ? "k" : "v", " holds ", info_of(cache.entries.element).name}));
+    if (cache.is_quantized() && !cache.storage.has_row_scales())
+      lines.back() +=
+          cache.storage.scales.size() > 1 ? ", with a scale for each head" : ", with one scale";
     if (cache.storage.pages.is_present())
       lines.back() += concatenate({", in pages, for up to ", cache.rows(), " tokens an item"});
   }
+  if (problem.v.is_present() && problem.k.is_present() && shares_cache(problem))
+    lines.push_back(concatenate({"k and v are shared by ", counted(problem.batches(), "item")}));
   if (problem.is_ragged())
     lines.push_back(concatenate({"q is ragged, with ", counted(problem.batches(), "item")}));
   return lines;

@@ -5,6 +5,7 @@
 #include <boost/hana/for_each.hpp>
 #include <concepts>
 #include <cstdint>
+#include <type_traits>
 
 #include "heed/detail/core/operand_job.hpp"
 #include "heed/detail/core/problem.hpp"
@@ -29,11 +30,20 @@ void apply_setting(Batch& batch, const Setting<Which, Value>& setting) {
 
 template <class Operand>
 Storage storage_of([[maybe_unused]] const Operand& operand) {
+  Storage storage;
   if constexpr (AnyCache<Bare<Operand>>) {
-    return {array_of(bare(operand).pages), array_of(bare(operand).scales)};
-  } else {
-    return {};
+    const auto& scales = bare(operand).scales;
+    using Scales = std::remove_cvref_t<decltype(scales)>;
+    storage.pages = array_of(bare(operand).pages);
+    if constexpr (std::is_arithmetic_v<Scales>) {
+      storage.scale = static_cast<double>(scales);
+    } else if constexpr (FixedScales<Scales>) {
+      storage.fix_scales(array_of(scales));
+    } else {
+      storage.scales = array_of(scales);
+    }
   }
+  return storage;
 }
 
 template <class S>

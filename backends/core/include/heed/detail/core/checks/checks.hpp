@@ -64,7 +64,7 @@ void check_lone_operand(const OperandJob& job, bool readable);
 /// The jobs of K and of any V.
 void check_append(std::span<const AppendJob> jobs, bool readable);
 
-/// That the scales of a Quantized cache can hold those of the new rows.
+/// That a Quantized cache can hold the new rows.
 void check_quantizable(const AppendJob& job);
 
 /// The shapes of the gradients that come in, and that the targets lie apart from those, and from

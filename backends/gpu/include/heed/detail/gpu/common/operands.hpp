@@ -53,8 +53,8 @@ HEED_DETAIL_KERNEL auto queries_of(typename Mma::arch_type& arch, const Problem&
   if constexpr (Mma::role == Role::decode) {
     return TileCopy<Mma, Layout, StackedRows<typename Mma::Element>>(
         arch, {{problem.stored(Side::queries), static_cast<int>(pairs.batches.begin),
-                static_cast<int>(pairs.heads.begin), static_cast<int>(pairs.queries.begin),
-                static_cast<int>(pairs.queries.size())}});
+                static_cast<int>(pairs.heads.begin), static_cast<int>(pairs.heads.size()),
+                static_cast<int>(pairs.queries.begin), static_cast<int>(pairs.queries.size())}});
   } else {
     return PlainCopy<Mma, Layout>(arch, {{problem.q, pairs.batches.begin, pairs.heads.begin}});
   }

@@ -40,13 +40,15 @@ HEED_DETAIL_KERNEL Range own_rows(const Task& task) {
                                    : task.pairs.queries;
 }
 
-/// The token in one of those rows. In decode, each head's queries follow those of the one before.
+/// The token in one of those rows. Decode stacks them by item, then by head, and then by query.
 template <class Mma>
 HEED_DETAIL_KERNEL Token query_token(const Task& task, int row) {
-  const Tokens tokens = tokens_of(task.pairs, Side::queries);
+  Tokens tokens = tokens_of(task.pairs, Side::queries);
   if constexpr (Mma::role == Role::decode) {
     const auto queries = static_cast<int>(tokens.rows.size());
-    return token_of(tokens, task.pairs.heads.begin + row / queries,
+    const auto heads = static_cast<int>(task.pairs.heads.size());
+    tokens.batch += row / queries / heads;
+    return token_of(tokens, task.pairs.heads.begin + row / queries % heads,
                     tokens.rows.begin + row % queries);
   } else {
     return token_of(tokens, task.pairs.heads.begin, row);

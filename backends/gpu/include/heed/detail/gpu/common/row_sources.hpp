@@ -114,8 +114,9 @@ struct StackedRuns {
   HEED_DETAIL_KERNEL int run() const { return queries; }
   HEED_DETAIL_KERNEL RowSlot slot(int row) const { return {row / queries, row % queries}; }
   HEED_DETAIL_KERNEL const T* first_entry(RowSlot in) const {
-    return static_cast<const T*>(
-        stored.entries.at(batch, first_head + in.block, first_query + in.row, 0));
+    const auto run = static_cast<int>(in.block);
+    return static_cast<const T*>(stored.entries.at(
+        first_batch + run / heads, first_head + run % heads, first_query + in.row, 0));
   }
   template <class Real, class Arch>
   HEED_DETAIL_KERNEL Real entry(Arch& arch, int row, int column) const {
@@ -123,13 +124,14 @@ struct StackedRuns {
   }
 
   OperandRows stored;
-  int batch;
+  int first_batch;
   int first_head;
+  int heads;
   int first_query;
   int queries;
 };
 
-/// The queries of several heads, stacked one head after another. A run is a head.
+/// The queries of several heads of several items, stacked one head after another. A run is a head.
 template <class T>
 using StackedRows = RunRows<StackedRuns<T>>;
 

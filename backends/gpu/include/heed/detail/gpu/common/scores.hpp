@@ -77,7 +77,8 @@ class ScoreFragments {
 
   /// The head of the thread's row r.
   HEED_DETAIL_KERNEL int head(int r) const {
-    return static_cast<int>(pairs_.heads.begin) + (stacked ? stacked_row(r) / stack_height() : 0);
+    return static_cast<int>(pairs_.heads.begin) +
+           (stacked ? stacked_row(r) % item_height() / stack_height() : 0);
   }
 
   /// The warp's own rows: in registers, or where they lie in scratch.
@@ -228,6 +229,7 @@ class ScoreFragments {
     Point<Real> origin = Transposed ? pairs_.template point<Real>(first_column, first_row)
                                     : pairs_.template point<Real>(first_row, first_column);
     origin[Input::head] = head(r);
+    if constexpr (stacked) origin[Input::batch] += stacked_row(r) / item_height();
     const int down = stacked ? 0 : Mma::row(0, r);
     const int across = is_gathering<Mma> ? 0 : Mma::key(0, i);
     return {origin, Transposed ? across : down, Transposed ? down : across, r, i};
@@ -285,6 +287,9 @@ class ScoreFragments {
     return task_.first_row + min(row(r), task_.rows - 1);
   }
   HEED_DETAIL_KERNEL int stack_height() const { return static_cast<int>(pairs_.queries.size()); }
+  HEED_DETAIL_KERNEL int item_height() const {
+    return static_cast<int>(pairs_.heads.size()) * stack_height();
+  }
 
   Arch& arch_;
   const Problem& problem_;

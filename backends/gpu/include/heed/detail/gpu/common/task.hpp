@@ -36,7 +36,7 @@ struct Task {
   /// In prefill, a bound on the size of q·k times the scale, for negligible-tile skipping.
   float max_product = highest<float>;
 
-  // In decode, the queries of all the heads in `pairs` are stacked.
+  // In decode, the queries of all the heads of all the items in `pairs` are stacked.
   int first_row = 0;     ///< the team's first row in that stack
   Range seed_keys = {};  ///< keys that seed the row max: see decode/stream.hpp
 
