@@ -1,32 +1,16 @@
-// Cuts a backward pass into tasks, and hands them to the threads.
+// Hands the tasks of a backward pass to the threads.
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "cpu/src/backward/order.hpp"
+#include "cpu/src/backward/plan.hpp"
 #include "cpu/src/backward/worker.hpp"
 #include "heed/detail/cpu/backward_kernel.hpp"
 
 namespace heed::detail::cpu {
-namespace {
-
-/// The query rows of a task. Gradients are summed task by task, so this must not depend on the
-/// thread count. With this many rows, a task's five arrays (Q and dO, each as rows and as panels,
-/// and dQ) stay in L2.
-constexpr std::int64_t task_rows = 192;
-
-template <class Real>
-Plan make_plan(const Problem& problem) {
-  Plan plan;
-  plan.block_rows = tile_ops<Real>().block_rows;
-  plan.tile_keys = std::clamp<std::int64_t>(problem.keys(), 1, max_tile_keys);
-  plan.task_blocks = std::min(task_rows / plan.block_rows, max_blocks);
-  plan.tasks_per_head = row_block_count(problem, plan.task_blocks * plan.block_rows);
-  plan.tasks = problem.query_batches() * problem.heads() * plan.tasks_per_head;
-  return plan;
-}
-
-}  // namespace
 
 template <class Real>
 BackwardKernel<Real>::BackwardKernel(const Problem& problem, const Gradients& gradients,
@@ -36,23 +20,27 @@ BackwardKernel<Real>::BackwardKernel(const Problem& problem, const Gradients& gr
       gradients_(gradients),
       functions_(functions),
       derivative_(derivative),
-      plan_(make_plan<Real>(problem)),
+      plan_(backward_plan(problem, tile_ops<Real>(), threads)),
       workers_(static_cast<int>(std::min<std::int64_t>(threads, plan_.tasks))) {}
 
 template <class Real>
 std::size_t BackwardKernel<Real>::scratch_bytes() const {
   const Context<Real> context{problem_, functions_, tile_ops<Real>(), plan_, nullptr};
-  const BackwardTasks tasks(problem_, gradients_, plan_, workers_);
   Scratch<Real> measure(nullptr);
   const BackwardWorker<Real> worker(context, gradients_, derivative_, measure);
-  [[maybe_unused]] const AccumulationOrder order(tasks, gradients_, progress_, workers_, measure);
+  [[maybe_unused]] const AccumulationOrder order({}, gradients_, progress_, workers_, measure);
   return measure.bytes();
 }
 
 template <class Real>
-void BackwardKernel<Real>::share(std::int64_t* memory) {
-  progress_ = memory;
-  std::fill_n(memory, shared_count(), 0);
+std::int64_t BackwardKernel<Real>::shared_bytes() const {
+  return plan_.tasks * std::int64_t{sizeof(TaskProgress)};
+}
+
+template <class Real>
+void BackwardKernel<Real>::share(std::byte* memory) {
+  progress_ = reinterpret_cast<TaskProgress*>(memory);
+  std::uninitialized_default_construct_n(progress_, plan_.tasks);
 }
 
 template <class Real>
@@ -62,13 +50,8 @@ void BackwardKernel<Real>::work(void* memory) {
   Scratch<Real> scratch(memory);
   BackwardWorker<Real> worker(context, gradients_, derivative_, scratch);
   AccumulationOrder order(tasks, gradients_, progress_, workers_, scratch);
-  for (std::int64_t task = next_task_++; task < plan_.tasks; task = next_task_++) {
-    Region pairs = tasks(task);
-    order.start(task, pairs);
-    pairs.queries = problem_.sequence(pairs.batches.begin).queries.within(pairs.queries);
-    if (!pairs.queries.empty()) worker.run(pairs, order);
-    order.finish();
-  }
+  order.for_each(next_task_, plan_.tasks,
+                 [&](const BackwardTask& task) { worker.run(task.pairs, order); });
 }
 
 template class BackwardKernel<float>;

@@ -1,111 +1,129 @@
 #pragma once
 
 // Makes the backward pass deterministic. Tasks that add to the same gradients do so in the order of
-// their numbers, whichever threads run them. Each task walks its keys forward, and enters a tile
-// only after all earlier tasks have left that tile.
+// their numbers, whichever threads run them. Each task walks its keys forward, and adds to a row of
+// dK or dV only after all earlier tasks have passed that row.
 
-#include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <thread>
 
 #include "cpu/src/common/scratch.hpp"
 #include "heed/detail/core/backward/gradients.hpp"
-#include "heed/detail/core/row_blocks.hpp"
 
 namespace heed::detail::cpu {
 
-/// Maps task numbers to query rows. So that few tasks have to wait, the tasks of as many KV heads
-/// as there are threads are interleaved. The order within a KV head is the same for any thread
-/// count.
-class BackwardTasks {
- public:
-  BackwardTasks(const Problem& problem, const Gradients& gradients, const Plan& plan, int workers)
-      : problem_(problem), plan_(plan), interleaved_(gradients.shares_rows() ? 1 : workers) {}
+struct BackwardTask {
+  Region pairs;           ///< with only the query rows in use
+  std::int64_t copy = 0;  ///< of dK and dV, if the terms of a KV head are summed in several
 
-  /// The task's region, including query rows past the sequence's length.
-  Region operator()(std::int64_t task) const {
-    const std::int64_t group_heads = problem_.heads() / problem_.kv_heads();
-    const std::int64_t turns = group_heads * plan_.tasks_per_head;
-    const std::int64_t first = task / (interleaved_ * turns) * interleaved_;
-    const std::int64_t interleaved =
-        std::min(interleaved_, problem_.query_batches() * problem_.kv_heads() - first);
-    const std::int64_t kv_head = first + (task - first * turns) % interleaved;
-    const std::int64_t turn = (task - first * turns) / interleaved;
-    const auto [batch, rows] =
-        row_block(problem_, plan_.task_blocks * plan_.block_rows, kv_head / problem_.kv_heads(),
-                  plan_.tasks_per_head - 1 - turn / group_heads);
-    Region region =
-        problem_.sequence(batch, kv_head % problem_.kv_heads() * group_heads + turn % group_heads);
-    region.queries = rows;
-    return region;
+  bool shares_kv_with(const BackwardTask& other) const {
+    return pairs.batches == other.pairs.batches && copy == other.copy &&
+           pairs.heads.begin / pairs.heads_per_kv_head ==
+               other.pairs.heads.begin / pairs.heads_per_kv_head;
   }
-
- private:
-  const Problem& problem_;
-  const Plan& plan_;
-  std::int64_t interleaved_;
 };
 
-/// Makes one thread's tasks wait for their turn. `progress` is shared by the threads, and holds the
-/// key that each task has reached.
+/// The key that a task has reached in dK, and in dV. Its thread alone writes to this cache line.
+struct TaskProgress {
+  std::atomic<std::int64_t>& in(Side side) { return keys[side == Side::values ? 1 : 0]; }
+
+  std::atomic<std::int64_t> keys[2] = {};
+  char padding[cache_line - sizeof keys] = {};
+};
+
+/// Makes one thread's tasks wait for their turn. `progress` is shared by the threads.
 class AccumulationOrder {
  public:
   template <class Real>
-  AccumulationOrder(FunctionRef<Region(std::int64_t)> tasks, const Gradients& gradients,
-                    std::int64_t* progress, int workers, Scratch<Real>& scratch)
+  AccumulationOrder(FunctionRef<BackwardTask(std::int64_t)> tasks, const Gradients& gradients,
+                    TaskProgress* progress, int workers, Scratch<Real>& scratch)
       : tasks_(tasks),
         gradients_(gradients),
         progress_(progress),
-        predecessors_(static_cast<std::int64_t*>(
-            scratch.take_bytes(workers * std::int64_t{sizeof *predecessors_}))) {}
+        predecessors_(static_cast<Predecessor*>(
+            scratch.take_bytes(workers * std::int64_t{sizeof(Predecessor)}))) {}
 
-  /// Finds the unfinished earlier tasks that add to the same memory. Tasks are claimed one at a
-  /// time and in order, so each other thread holds at most one of them.
-  void start(std::int64_t task, const Region& mine) {
-    task_ = task;
-    count_ = 0;
-    while (reached(oldest_) == finished) ++oldest_;
-    const bool adds_to_kv =
-        gradients_.of(Side::keys).is_present() || gradients_.of(Side::values).is_present();
-    for (std::int64_t other = oldest_; other < task; ++other) {
-      if (reached(other) == finished) continue;
-      const Region theirs = tasks_(other);
-      const bool same_sequence = theirs.batches == mine.batches;
-      if (gradients_.shares_rows() && !theirs.queries.within(mine.queries).empty() &&
-          (same_sequence || gradients_.sequences_share_rows) &&
-          (theirs.heads == mine.heads || gradients_.heads_share_rows)) {
-        await(other, finished);
-      } else if (adds_to_kv && same_sequence &&
-                 theirs.heads.begin / mine.heads_per_kv_head ==
-                     mine.heads.begin / mine.heads_per_kv_head) {
-        predecessors_[count_++] = other;
+  /// Takes tasks from `counter` until none is left, and calls `run(task)` for those with rows.
+  template <class Run>
+  void for_each(std::atomic<std::int64_t>& counter, std::int64_t tasks, const Run& run) {
+    for (task_ = counter++; task_ < tasks; task_ = counter++) {
+      if (const BackwardTask mine = tasks_(task_); !mine.pairs.queries.empty()) {
+        find_predecessors(mine);
+        run(mine);
       }
+      skip_to(finished);
     }
   }
 
-  /// Publishes this task's progress, and waits until its predecessors have passed `keys`.
-  void enter(Range keys) const {
-    __atomic_store_n(progress_ + task_, keys.begin, __ATOMIC_RELEASE);
-    for (std::int64_t n = 0; n < count_; ++n) await(predecessors_[n], keys.end);
+  /// Says that the task will add to no row before `key`.
+  void skip_to(std::int64_t key) const {
+    for (const Side side : {Side::keys, Side::values}) publish(side, key);
   }
 
-  void finish() const { __atomic_store_n(progress_ + task_, finished, __ATOMIC_RELEASE); }
+  /// Calls `add`, which adds to some rows of dK or dV, once the earlier tasks have passed them. If
+  /// that `is_last` for these rows, the later tasks may follow at once.
+  template <class Add>
+  void in_turn(Side side, Range keys, bool is_last, const Add& add) const {
+    // The nearest predecessor is the last to arrive, so each task is watched by one other.
+    for (std::int64_t n = gradients_.of(side).is_present() ? count_ : 0; n-- > 0;) {
+      std::int64_t& seen = predecessors_[n].seen[side == Side::values ? 1 : 0];
+      if (seen < keys.end) seen = await(predecessors_[n].task, side, keys.end);
+    }
+    add();
+    if (is_last) publish(side, keys.end);
+  }
 
  private:
   static constexpr std::int64_t finished = highest<std::int64_t>;
 
-  std::int64_t reached(std::int64_t task) const {
-    return __atomic_load_n(progress_ + task, __ATOMIC_ACQUIRE);
+  /// An unfinished earlier task with the same dK and dV.
+  struct Predecessor {
+    std::int64_t task;
+    std::int64_t seen[2];  ///< its progress when that was last read
+  };
+
+  /// Tasks are claimed one at a time and in order, so each other thread holds at most one.
+  void find_predecessors(const BackwardTask& mine) {
+    count_ = 0;
+    while (is_finished(oldest_)) ++oldest_;
+    for (std::int64_t other = oldest_; other < task_; ++other) {
+      if (is_finished(other)) continue;
+      const BackwardTask theirs = tasks_(other);
+      if (shares_table_rows(mine.pairs, theirs.pairs)) {
+        await(other, Side::values, finished);
+      } else if (mine.shares_kv_with(theirs)) {
+        predecessors_[count_++] = {other, {}};
+      }
+    }
   }
 
-  void await(std::int64_t task, std::int64_t key) const {
-    while (reached(task) < key) std::this_thread::yield();
+  bool shares_table_rows(const Region& mine, const Region& theirs) const {
+    return gradients_.shares_rows() && !theirs.queries.within(mine.queries).empty() &&
+           (theirs.batches == mine.batches || gradients_.sequences_share_rows) &&
+           (theirs.heads == mine.heads || gradients_.heads_share_rows);
   }
 
-  FunctionRef<Region(std::int64_t)> tasks_;
+  void publish(Side side, std::int64_t key) const {
+    progress_[task_].in(side).store(key, std::memory_order_release);
+  }
+
+  std::int64_t reached(std::int64_t task, Side side) const {
+    return progress_[task].in(side).load(std::memory_order_acquire);
+  }
+
+  bool is_finished(std::int64_t task) const { return reached(task, Side::values) == finished; }
+
+  /// Returns the key that the task has reached.
+  std::int64_t await(std::int64_t task, Side side, std::int64_t key) const {
+    while (reached(task, side) < key) std::this_thread::yield();
+    return reached(task, side);
+  }
+
+  FunctionRef<BackwardTask(std::int64_t)> tasks_;
   const Gradients& gradients_;
-  std::int64_t* progress_;
-  std::int64_t* predecessors_;  ///< unfinished earlier tasks with the same K and V
+  TaskProgress* progress_;
+  Predecessor* predecessors_;
   std::int64_t count_ = 0;
   std::int64_t task_ = 0;
   std::int64_t oldest_ = 0;  ///< every task before this one is finished

@@ -15,27 +15,24 @@
 namespace heed::detail::cpu {
 
 /// Accumulates the gradients of looked-up tables. Where the entry depends only on the query or on
-/// the distance, a tile's terms are first summed in vectors, by query or along diagonals.
+/// the distance, a panel's terms are first summed in vectors, by query or along diagonals. No sum
+/// spans two panels, so no bit depends on how many blocks a task has.
 template <class Real>
 class TableGradients {
  public:
   TableGradients(const Context<Real>& context, std::span<const TableFunction<Real>> functions,
                  Scratch<Real>& scratch)
       : ops_(context.ops),
-        sum_count_(
-            round_up(context.plan.tile_keys + context.plan.task_blocks * context.plan.block_rows,
-                     widest_vector) +
-            widest_vector),
+        sum_count_(round_up(context.plan.tile_keys + context.plan.block_rows, widest_vector) +
+                   widest_vector),
+        sums_(static_cast<Real*>(scratch.take_bytes(sum_count_ * std::int64_t{sizeof(Real)}))),
         terms_(scratch.take(functions.empty() ? 0 : context.plan.tile_keys, context.ops.pitch)) {
     auto* const memory = static_cast<Table*>(
         scratch.take_bytes(std::ssize(functions) * std::int64_t{sizeof(Table)}));
     std::size_t count = 0;
     for (const TableFunction<Real>& function : functions) {
       if (function.read == nullptr) continue;
-      const Table table{
-          function,
-          {function.factor, Lanes::queries, ops_.isa, scratch},
-          static_cast<Real*>(scratch.take_bytes(sum_count_ * std::int64_t{sizeof(Real)}))};
+      const Table table{function, {function.factor, Lanes::queries, ops_.isa, scratch}};
       if (memory != nullptr) new (memory + count++) Table(table);
     }
     tables_ = {memory, count};
@@ -46,16 +43,12 @@ class TableGradients {
                                [flow](const Table& table) { return table.function.flow == flow; });
   }
 
-  void start_tile() {
-    for (const Table& table : tables_) std::fill_n(table.sums, sum_count_, Real{0});
-  }
-
   /// Adds a panel's terms for the tables of one `flow`. `gradient` is that of the flow's
   /// expression, and `scores` is what `score` stands for in that expression.
   void add(Flow flow, const ScorePanel<Real>& panel, Rows<Real> gradient, Rows<Real> scores) {
     const Region& tile = panel.tile;
     const Region& pairs = panel.pairs;
-    for (auto& [function, factor, sums] : tables_) {
+    for (auto& [function, factor] : tables_) {
       if (function.flow != flow) continue;
       const Rows<Real> terms = factor ? terms_ : gradient;
       if (factor) {
@@ -69,26 +62,8 @@ class TableGradients {
                        terms[row], scores[row]);
         }
       } else {
-        const std::int64_t skew = function.entry == Dependence::distance ? 1 : 0;
-        const std::int64_t first = tile.keys.size() + pairs.queries.begin - tile.queries.begin -
-                                   skew * (pairs.keys.begin - tile.keys.begin);
-        ops_.add_rows(terms.data, pairs.keys.size(), pairs.queries.size(), skew, sums + first);
+        add_summed(function, pairs, terms);
       }
-    }
-  }
-
-  /// Adds the sums by query or by diagonal to their tables. Each sum is credited to a pair with the
-  /// same entry, in the tile's first column or first row.
-  void end_tile(const Region& tile) {
-    for (const auto& [function, factor, sums] : tables_) {
-      Real* const corner = sums + tile.keys.size();
-      function.add(function.read, tile.with_keys({tile.keys.begin, tile.keys.begin + 1}), corner,
-                   nullptr);
-      if (function.entry != Dependence::distance || tile.keys.size() == 1) continue;
-      Region row = tile.with_keys({tile.keys.begin + 1, tile.keys.end});
-      row.queries.end = row.queries.begin + 1;
-      std::reverse(sums + 1, corner);
-      function.add(function.read, row, sums + 1, nullptr);
     }
   }
 
@@ -96,11 +71,28 @@ class TableGradients {
   struct Table {
     const TableFunction<Real>& function;
     PreparedFunction<Real> factor;
-    Real* sums;
   };
+
+  /// Sums the terms by query or by diagonal. Each sum is credited to a pair with the same entry, in
+  /// the first column or the first row of `pairs`.
+  void add_summed(const TableFunction<Real>& function, const Region& pairs,
+                  Rows<Real> terms) const {
+    const bool by_distance = function.entry == Dependence::distance;
+    Real* const corner = sums_ + pairs.keys.size();
+    std::fill_n(sums_, sum_count_, Real{0});
+    ops_.add_rows(terms.data, pairs.keys.size(), pairs.queries.size(), by_distance ? 1 : 0, corner);
+    function.add(function.read, pairs.with_keys({pairs.keys.begin, pairs.keys.begin + 1}), corner,
+                 nullptr);
+    if (!by_distance || pairs.keys.size() == 1) return;
+    Region row = pairs.with_keys({pairs.keys.begin + 1, pairs.keys.end});
+    row.queries.end = row.queries.begin + 1;
+    std::reverse(sums_ + 1, corner);
+    function.add(function.read, row, sums_ + 1, nullptr);
+  }
 
   const TileOps<Real>& ops_;
   std::int64_t sum_count_;
+  Real* sums_;
   Rows<Real> terms_;
   std::span<Table> tables_;
 };

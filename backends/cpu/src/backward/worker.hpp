@@ -63,13 +63,11 @@ class BackwardWorker {
       });
     }
     for_each_tile([&](const TileVisit& tile_visit, const KeyTile& next) {
-      order.enter(tile_visit.keys);
+      order.skip_to(tile_visit.keys.begin);
       prefetch_tile(task.with_keys(next.keys));
-      tables_.start_tile();
       loaded_ = false;
-      tiles_.for_each_scored_panel(tile_visit,
-                                   [&](const ScorePanel<Real>& panel) { backward_panel(panel); });
-      tables_.end_tile(task.with_keys(tile_visit.keys));
+      tiles_.for_each_scored_panel(
+          tile_visit, [&](const ScorePanel<Real>& panel) { backward_panel(panel, order); });
     });
     store_queries();
   }
@@ -118,18 +116,20 @@ class BackwardWorker {
   }
 
   /// Recomputes P from a panel's scores, and goes back through the pipeline to every gradient.
-  void backward_panel(const ScorePanel<Real>& panel) {
+  void backward_panel(const ScorePanel<Real>& panel, const AccumulationOrder& order) {
     const auto& [tile, pairs, block, lane, weights, raw_scores, keep] = panel;
     const std::int64_t keys = pairs.keys.size();
     const std::int64_t queries = pairs.queries.size();
     const bool softmax = has_softmax(problem_);
+    const bool is_last = block + 1 == task_.blocks();
     if (softmax && !ops_.recompute_p(weights.data, keys, queries, states_.row_max(panel),
                                      states_.factors(panel)))
       return;
     // dV += Pᵀ·dO
     if (value_product_.wants_d_values()) {
       if (reweight_) reweight_(tile, pairs, weights, spare_);
-      value_product_.add_d_values(panel, reweight_ ? spare_ : weights);
+      order.in_turn(Side::values, pairs.keys, is_last,
+                    [&] { value_product_.add_d_values(panel, reweight_ ? spare_ : panel.scores); });
     }
     if (!(d_source().is_present() || d_keys_ || tables_.any(Flow::score) ||
           tables_.any(Flow::weight)))
@@ -155,7 +155,7 @@ class BackwardWorker {
     }
 
     // dK += dSᵀ·Q, and dQ += dS·K
-    d_keys_.add(panel, gradient_);
+    order.in_turn(Side::keys, pairs.keys, is_last, [&] { d_keys_.add(panel, gradient_); });
     if (wants_queries()) {
       ops_.accumulate(keys_.from(pairs.keys.begin - tile.keys.begin), keys, head_dim_,
                       gradient_.data, ones_, queries, guards_keys_, d_query(block).data + lane,

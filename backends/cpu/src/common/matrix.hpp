@@ -5,11 +5,10 @@
 #include <cstdint>
 
 #include "heed/detail/core/problem.hpp"
+#include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/dsl/support/array.hpp"
 
 namespace heed::detail::cpu {
-
-inline constexpr std::int64_t cache_line = 64;
 
 /// The locality hint of __builtin_prefetch that fetches into L2, and leaves L1 to the current tile.
 inline constexpr int prefetch_to_l2 = 2;

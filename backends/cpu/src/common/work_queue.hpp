@@ -9,6 +9,22 @@
 
 namespace heed::detail::cpu {
 
+/// A task's place in one of several lines of tasks, such as those of a head.
+struct Turn {
+  std::int64_t line;
+  std::int64_t turn;
+};
+
+/// Numbers the tasks of `lines` lines of `turns` each, so that `width` lines at a time advance
+/// together. The last lines take the remainder with them, which would be too few on its own.
+inline Turn interleave(std::int64_t task, std::int64_t lines, std::int64_t turns,
+                       std::int64_t width) {
+  const std::int64_t last = std::max<std::int64_t>(lines / width - 1, 0) * width;
+  const std::int64_t first = std::min(task / (width * turns) * width, last);
+  const std::int64_t count = first == last ? lines - last : width;
+  return {first + (task - first * turns) % count, (task - first * turns) / count};
+}
+
 /// One thread's end of the work queue, which is an atomic counter of tasks.
 class WorkQueue {
  public:
@@ -21,17 +37,25 @@ class WorkQueue {
         reserve_(reserve_per_worker * workers),
         in_runs_(in_runs) {}
 
-  /// Calls `run(task, upcoming)` until no task is left. `upcoming` is the thread's next task,
-  /// claimed early so that it can be prefetched. Near the end load balance matters more, and it is
-  /// -1.
+  struct Claim {
+    std::int64_t task;  ///< -1 if none is left
+    /// The thread's next task, claimed early so that it can be prefetched. Near the end load
+    /// balance matters more, and it is -1.
+    std::int64_t upcoming;
+  };
+
+  Claim take() {
+    const std::int64_t task = upcoming_ >= 0 ? upcoming_ : next();
+    upcoming_ = task >= 0 && tasks_ - task > reserve_ ? next() : -1;
+    return {task, upcoming_};
+  }
+
+  /// Calls `run(task, upcoming)` until no task is left.
   template <class Run>
   void for_each(FunctionRef<void()> between_tasks, const Run& run) {
-    for (std::int64_t task = next(); task < tasks_;) {
-      const bool ahead = tasks_ - task > reserve_;
-      const std::int64_t upcoming = ahead ? next() : tasks_;
+    for (Claim claim = take(); claim.task >= 0; claim = take()) {
       if (between_tasks) between_tasks();
-      run(task, upcoming < tasks_ ? upcoming : -1);
-      task = ahead ? upcoming : next();
+      run(claim.task, claim.upcoming);
     }
   }
 
@@ -46,7 +70,7 @@ class WorkQueue {
       mine_.end = counter_ += count;
       mine_.begin = mine_.end - count;
     }
-    return mine_.begin++;
+    return mine_.begin < tasks_ ? mine_.begin++ : -1;
   }
 
   std::atomic<std::int64_t>& counter_;
@@ -54,6 +78,7 @@ class WorkQueue {
   std::int64_t reserve_;
   bool in_runs_;
   Range mine_;
+  std::int64_t upcoming_ = -1;
 };
 
 }  // namespace heed::detail::cpu

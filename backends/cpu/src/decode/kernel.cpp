@@ -144,16 +144,18 @@ KernelChoice DecodeKernel<Real>::choice() const {
 }
 
 template <class Real>
+std::span<const DecodeSequence> DecodeKernel<Real>::stack_of(std::int64_t task) const {
+  const DecodeSequence* const end = std::ranges::upper_bound(
+      sequences_, sequences_ + sequence_count_, task, {}, &DecodeSequence::first_task);
+  return {end - 1 - end[-1].stacked_on, end};
+}
+
+template <class Real>
 void DecodeKernel<Real>::work(void* memory) {
   const Context<Real> context{problem_, functions_, tile_ops<Real>(), plan_, nullptr};
   const DecodeResults<Real> results(context, finished_, partials_);
   Scratch<Real> scratch(memory);
   DecodeWorker<Real> worker(context, scratch, results);
-  const auto stack_of = [&](std::int64_t index) {
-    const DecodeSequence* const end = std::ranges::upper_bound(
-        sequences_, sequences_ + sequence_count_, index, {}, &DecodeSequence::first_task);
-    return std::span(end - 1 - end[-1].stacked_on, end);
-  };
   DecodeItem* const items = take_items(scratch);
   WorkQueue(next_task_, plan_.tasks, workers(), true)
       .for_each(functions_.between_tasks, [&](std::int64_t index, std::int64_t upcoming) {

@@ -44,7 +44,7 @@ class GatherBackwardWorker {
     load_rows(task);
     if (has_softmax(problem_)) load_states(task);
 
-    const auto start_keys = [&](Numbers keys) { order.enter({keys.front(), keys.back() + 1}); };
+    const auto start_keys = [&](Numbers keys) { order.skip_to(keys.front()); };
     const auto open = [&](std::int64_t panel, Numbers rows) {
       d_out_.to_panel(panel, rows);
       d_queries_.to_panel(panel, rows);
@@ -52,7 +52,7 @@ class GatherBackwardWorker {
     const auto close = [&](std::int64_t panel, Numbers rows) {
       d_queries_.from_panel(panel, rows);
     };
-    const auto use = [&](const GatheredPanel<Real>& panel) { backward_panel(panel); };
+    const auto use = [&](const GatheredPanel<Real>& panel) { backward_panel(panel, order); };
     scores_.run({start_keys, open, close, use});
     store_queries(task);
   }
@@ -105,7 +105,7 @@ class GatherBackwardWorker {
   }
 
   /// Recomputes P from a panel's scores, and goes back through the pipeline to every gradient.
-  void backward_panel(const GatheredPanel<Real>& panel) {
+  void backward_panel(const GatheredPanel<Real>& panel, const AccumulationOrder& order) {
     const Rows<Real> weights = panel.scores;
     const std::int64_t keys = panel.keys();
     const std::int64_t lanes = panel.lanes();
@@ -114,9 +114,14 @@ class GatherBackwardWorker {
     if (softmax && !ops_.recompute_p(weights.data, keys, lanes, state(row_max), state(factor)))
       return;
 
+    const Range span{panel.tile.line_keys.front(), panel.tile.line_keys.back() + 1};
+    const bool is_last = panel.rows.back() + 1 == row_count(scores_.task);
+
     // dV += Pᵀ·dO
     if (reweight_) reweight_(panel, weights, spare_);
-    scatter(Side::values, panel, reweight_ ? spare_ : weights, d_out_, 1, guards_d_out_);
+    order.in_turn(Side::values, span, is_last, [&] {
+      scatter(Side::values, panel, reweight_ ? spare_ : weights, d_out_, 1, guards_d_out_);
+    });
     tables_.add(Flow::value, panel, reweight_ ? spare_ : weights, weights);
 
     // dP = dO·Vᵀ
@@ -138,8 +143,10 @@ class GatherBackwardWorker {
     }
 
     // dK += dSᵀ·Q, and dQ += dS·K
-    scatter(Side::keys, panel, gradient_, scores_.queries, static_cast<Real>(problem_.scale),
-            guards_queries_);
+    order.in_turn(Side::keys, span, is_last, [&] {
+      scatter(Side::keys, panel, gradient_, scores_.queries, static_cast<Real>(problem_.scale),
+              guards_queries_);
+    });
     if (!gradients_.of(Side::queries).is_present()) return;
     scores_.keys.accumulate(panel.part, gradient_.data, ones_, lanes, scores_.keys.has_non_finite(),
                             d_queries_.panel(panel.number));

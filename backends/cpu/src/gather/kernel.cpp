@@ -1,78 +1,27 @@
-// The kernels that gather: they cut a problem into tasks, and hand those to the threads.
+// The kernels that gather: they hand the tasks of a problem to the threads.
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "cpu/src/common/work_queue.hpp"
+#include "cpu/src/gather/backward_plan.hpp"
 #include "cpu/src/gather/backward_worker.hpp"
 #include "cpu/src/gather/forward_worker.hpp"
+#include "cpu/src/gather/kv_copies.hpp"
 #include "cpu/src/gather/plan.hpp"
 #include "heed/detail/core/split_k/splits.hpp"
 #include "heed/detail/cpu/gather_kernel.hpp"
 
 namespace heed::detail::cpu {
 
-namespace {
-
-/// The queries for which a task's rows fill several panels for each block, on average. That grows
-/// with the keys, so that a longer context does not leave the panels empty.
-template <class Real>
-std::int64_t queries_to_fill_panels(const Problem& problem, const KeyLists& lists,
-                                    const GatherPlan& plan) {
-  constexpr std::int64_t panels_per_block = 4;
-  constexpr std::int64_t most_bytes = 8 << 20;  // of a task's Q and output
-  const std::int64_t row_bytes =
-      (problem.q.extent[3] + problem.v.extent[3] + widest_vector) * std::int64_t{sizeof(Real)};
-  const std::int64_t blocks_per_entry =
-      divide_up(divide_up(problem.keys() + 1, lists.block),
-                std::max<std::int64_t>(lists.indices.extent[3], 1));
-  return divide_up(
-      std::min(panels_per_block * plan.block_rows * blocks_per_entry, most_bytes / row_bytes),
-      plan.task_heads);
-}
-
-template <class Real>
-GatherPlan forward_plan(const Problem& problem, const KeyLists& lists, std::int64_t threads) {
-  constexpr std::int64_t tasks_per_thread = 4;  // with fewer, threads would wait for the last
-  constexpr std::int64_t rows_by_query = 256;   // a task's first tile is not prefetched
-  GatherPlan plan = tiles_for<Real>(problem, lists);
-  const std::int64_t chunks =
-      std::max<std::int64_t>(problem.query_batches() * head_chunks(problem, plan), 1);
-  const std::int64_t wanted = plan.by_block ? queries_to_fill_panels<Real>(problem, lists, plan)
-                                            : divide_up(rows_by_query, plan.task_heads);
-  plan.task_queries = std::clamp<std::int64_t>(
-      divide_up(problem.queries(), divide_up(tasks_per_thread * threads, chunks)), 1, wanted);
-  count_tasks(problem, plan);
-  // In decode, threads that would be idle take a share of the heads.
-  while (0 < plan.tasks && plan.tasks < threads && plan.task_heads > widest_vector) {
-    plan.task_heads = round_up(plan.task_heads / 2, widest_vector);
-    count_tasks(problem, plan);
-  }
-  return plan;
-}
-
-/// Gradients are summed task by task, so tasks must not depend on the thread count. Each must take
-/// its keys in rising order, which going by query does only for one query.
-template <class Real>
-GatherPlan backward_plan(const Problem& problem, const KeyLists& lists) {
-  constexpr std::int64_t rows_by_block = 2048;
-  GatherPlan plan = tiles_for<Real>(problem, lists);
-  if (plan.by_block)
-    plan.task_queries =
-        std::clamp<std::int64_t>(problem.queries(), 1, rows_by_block / plan.task_heads);
-  count_tasks(problem, plan);
-  return plan;
-}
-
-}  // namespace
-
 template <class Real>
 GatherKernel<Real>::GatherKernel(const Problem& problem, const Gathering<Real>& gathering,
                                  int threads)
     : problem_(problem),
       gathering_(gathering),
-      plan_(forward_plan<Real>(problem, gathering.lists, threads)),
+      plan_(gather_plan(problem, gathering.lists, tile_ops<Real>(), threads)),
       workers_(static_cast<int>(std::min<std::int64_t>(threads, plan_.tasks))) {}
 
 template <class Real>
@@ -98,8 +47,7 @@ void GatherKernel<Real>::work(void* memory) {
   GatherWorker<Real> worker(context, scratch);
   WorkQueue(next_task_, plan_.tasks, workers_, false)
       .for_each(gathering_.functions.between_tasks, [&](std::int64_t index, std::int64_t) {
-        Region task = gather_task(problem_, plan_, index / plan_.tasks_per_head,
-                                  plan_.tasks_per_head - 1 - index % plan_.tasks_per_head);
+        Region task = forward_task(problem_, plan_, index);
         const Range rows = task.queries;
         const Range in_use = problem_.sequence(task.batches.begin).queries;
         task.queries = in_use.within(rows);
@@ -119,7 +67,7 @@ GatherBackwardKernel<Real>::GatherBackwardKernel(const Problem& problem, const G
       gradients_(gradients),
       gathering_(gathering),
       derivative_(derivative),
-      plan_(backward_plan<Real>(problem, gathering.lists)),
+      plan_(gather_backward_plan(problem, gathering.lists, tile_ops<Real>(), threads)),
       workers_(static_cast<int>(std::min<std::int64_t>(threads, plan_.tasks))) {}
 
 template <class Real>
@@ -132,32 +80,51 @@ std::size_t GatherBackwardKernel<Real>::scratch_bytes() const {
 }
 
 template <class Real>
-void GatherBackwardKernel<Real>::share(std::int64_t* memory) {
-  progress_ = memory;
-  std::fill_n(memory, shared_count(), 0);
+std::int64_t GatherBackwardKernel<Real>::shared_bytes() const {
+  return plan_.tasks * std::int64_t{sizeof(TaskProgress)} +
+         KvCopies<Real>(problem_, gradients_, plan_, nullptr).bytes();
+}
+
+template <class Real>
+void GatherBackwardKernel<Real>::share(std::byte* memory) {
+  progress_ = reinterpret_cast<TaskProgress*>(memory);
+  copies_ = reinterpret_cast<Real*>(progress_ + plan_.tasks);
+}
+
+template <class Real>
+bool GatherBackwardKernel<Real>::start_step() {
+  next_task_.store(0);
+  is_summing_ = !is_summing_ && plan_.copies > 1;
+  if (is_summing_) return true;
+  if (++round_ == plan_.rounds()) return false;
+  std::uninitialized_default_construct_n(progress_, plan_.tasks);
+  return true;
 }
 
 template <class Real>
 void GatherBackwardKernel<Real>::work(void* memory) {
+  const KvCopies<Real> copies(problem_, gradients_, plan_, copies_);
+  if (is_summing_) {
+    WorkQueue(next_task_, copies.parts(), workers_, true)
+        .for_each({}, [&](std::int64_t part, std::int64_t) {
+          copies.add_up(round_, part);
+          copies.clear(round_ + 1, part);
+        });
+    return;
+  }
   const GatherContext<Real> context(problem_, gathering_, plan_);
-  // Consecutive tasks are of different KV heads where there are several, so that few must wait.
-  const auto task_of = [&](std::int64_t index) {
-    const std::int64_t kv_heads = problem_.query_batches() * problem_.kv_heads();
-    const std::int64_t per_kv_head = head_chunks(problem_, plan_) / problem_.kv_heads();
-    const std::int64_t turn = index / kv_heads;
-    return gather_task(problem_, plan_, index % kv_heads * per_kv_head + turn % per_kv_head,
-                       plan_.tasks_per_head - 1 - turn / per_kv_head);
+  const auto tasks = [&](std::int64_t index) {
+    return gather_backward_task(problem_, plan_, round_, index);
   };
   Scratch<Real> scratch(memory);
-  GatherBackwardWorker<Real> worker(context, gradients_, derivative_, scratch);
-  AccumulationOrder order(task_of, gradients_, progress_, workers_, scratch);
-  for (std::int64_t index = next_task_++; index < plan_.tasks; index = next_task_++) {
-    Region task = task_of(index);
-    order.start(index, task);
-    task.queries = problem_.sequence(task.batches.begin).queries.within(task.queries);
-    if (!task.queries.empty()) worker.run(task, plan_.by_block, order);
-    order.finish();
-  }
+  Gradients targets = gradients_;
+  GatherBackwardWorker<Real> worker(context, targets, derivative_, scratch);
+  AccumulationOrder order(tasks, gradients_, progress_, workers_, scratch);
+  order.for_each(next_task_, plan_.tasks, [&](const BackwardTask& task) {
+    for (const Side side : {Side::keys, Side::values})
+      targets.operands[static_cast<int>(side)] = copies.of(side, task.copy);
+    worker.run(task.pairs, plan_.by_block, order);
+  });
 }
 
 template class GatherKernel<float>;

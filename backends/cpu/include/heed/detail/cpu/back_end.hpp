@@ -138,8 +138,8 @@ struct BackEnd {
           derived, [&](const DerivativeFunctions<Real>& derivative) {
             GatherBackwardKernel<Real> kernel(problem, gradients, gathering, derivative,
                                               space.concurrency());
-            kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));
-            launch(label, space, kernel);
+            kernel.share(lease.take<std::byte>(space, kernel.shared_bytes()));
+            while (kernel.start_step()) launch(label, space, kernel);
           });
     });
   }
@@ -156,7 +156,7 @@ struct BackEnd {
               derived, [&](const DerivativeFunctions<Real>& derivative) {
                 BackwardKernel<Real> kernel(problem, gradients, functions, derivative,
                                             space.concurrency());
-                kernel.share(lease.take<std::int64_t>(space, kernel.shared_count()));
+                kernel.share(lease.take<std::byte>(space, kernel.shared_bytes()));
                 launch(label, space, kernel);
               });
         });

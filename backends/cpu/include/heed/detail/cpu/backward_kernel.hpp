@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -32,6 +31,8 @@ struct DerivativeFunctions {
   std::span<const TableFunction<Real>> tables;
 };
 
+struct TaskProgress;
+
 /// The kernel of one call of `backward`. It is launched as a PrefillKernel is. It writes dQ, and
 /// adds to dK, dV and the gradients of tables.
 template <class Real>
@@ -43,8 +44,8 @@ class BackwardKernel {
 
   int workers() const { return workers_; }
   std::size_t scratch_bytes() const;
-  std::int64_t shared_count() const { return plan_.tasks; }
-  void share(std::int64_t* memory);
+  std::int64_t shared_bytes() const;
+  void share(std::byte* memory);
   void work(void* memory);
 
  private:
@@ -54,8 +55,8 @@ class BackwardKernel {
   const DerivativeFunctions<Real>& derivative_;
   Plan plan_;
   int workers_;
-  std::int64_t* progress_ = nullptr;
-  std::atomic<std::int64_t> next_task_ = 0;
+  TaskProgress* progress_ = nullptr;
+  TaskCounter next_task_{0};
 };
 
 extern template class BackwardKernel<float>;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "heed/detail/cpu/kernel.hpp"
 
@@ -30,6 +30,8 @@ class DecodeKernel {
   int workers() const { return static_cast<int>(min<std::int64_t>(threads_, plan_.tasks)); }
   std::size_t scratch_bytes() const;
   KernelChoice choice() const;
+  /// The sequences that a task serves.
+  std::span<const DecodeSequence> stack_of(std::int64_t task) const;
   void work(void* memory);
 
  private:
@@ -43,7 +45,7 @@ class DecodeKernel {
   DecodeSequence* sequences_ = nullptr;
   std::int64_t* finished_ = nullptr;  ///< for each head group, the count of finished splits
   Real* partials_ = nullptr;
-  std::atomic<std::int64_t> next_task_ = 0;
+  TaskCounter next_task_{0};
 };
 
 extern template class DecodeKernel<float>;

@@ -3,7 +3,6 @@
 // The kernels for a mask with a list of keys (core/gather.hpp). They are launched as a
 // PrefillKernel is, and take every sequence of a call, however few its queries.
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -47,10 +46,20 @@ class GatherKernel {
   const Gathering<Real>& gathering_;
   GatherPlan plan_;
   int workers_;
-  std::atomic<std::int64_t> next_task_ = 0;
+  TaskCounter next_task_{0};
 };
 
-/// It writes dQ, and adds to dK, dV and the gradients of tables.
+/// The tasks of a KV head may add to several copies of dK and dV (gather/backward_plan.hpp).
+struct GatherBackwardPlan : GatherPlan {
+  std::int64_t rounds() const { return divide_up(copies, round_copies); }
+
+  std::int64_t listed_keys = 0;  ///< the most that a list names
+  std::int64_t kv_heads = 1;
+  std::int64_t copies = 1;        ///< the most that any sequence has
+  std::int64_t round_copies = 1;  ///< that are in memory at once
+};
+
+/// It writes dQ, and adds to dK, dV and the gradients of tables. It is launched once for each step.
 template <class Real>
 class GatherBackwardKernel {
  public:
@@ -60,8 +69,11 @@ class GatherBackwardKernel {
 
   int workers() const { return workers_; }
   std::size_t scratch_bytes() const;
-  std::int64_t shared_count() const { return plan_.tasks; }
-  void share(std::int64_t* memory);
+  std::int64_t shared_bytes() const;
+  void share(std::byte* memory);
+  /// Returns false after the last step. A step runs a round's tasks, or tends to the copies between
+  /// two rounds.
+  bool start_step();
   void work(void* memory);
 
  private:
@@ -69,10 +81,13 @@ class GatherBackwardKernel {
   const Gradients& gradients_;
   const Gathering<Real>& gathering_;
   const DerivativeFunctions<Real>& derivative_;
-  GatherPlan plan_;
+  GatherBackwardPlan plan_;
   int workers_;
-  std::int64_t* progress_ = nullptr;
-  std::atomic<std::int64_t> next_task_ = 0;
+  TaskProgress* progress_ = nullptr;
+  Real* copies_ = nullptr;
+  std::int64_t round_ = -1;  ///< the last that has started
+  bool is_summing_ = false;  ///< whether the step is one between rounds
+  TaskCounter next_task_{0};
 };
 
 extern template class GatherKernel<float>;

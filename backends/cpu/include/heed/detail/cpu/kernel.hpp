@@ -4,6 +4,7 @@
 // code, compiled in the user's file, and the tile loops and arithmetic, compiled once into the
 // library.
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -41,6 +42,8 @@ inline constexpr int max_tile_keys = max_lines<Lanes::queries>;
 
 /// The most lanes in any vector: the floats of AVX-512.
 inline constexpr int widest_vector = 16;
+
+inline constexpr std::int64_t cache_line = 64;
 
 /// Any rows of one sequence and KV head, with any keys. The Region is the least that holds them.
 struct GatheredTile : Region {
@@ -127,6 +130,12 @@ struct Plan {
   std::int64_t tasks_per_head = 1;
   std::int64_t task_blocks = 0;  ///< the most blocks in a task
   std::int64_t tasks = 0;
+};
+
+/// The next task to claim. It has a cache line of its own, so that a claim does not take the plan
+/// out of the other cores' caches.
+struct alignas(cache_line) TaskCounter : std::atomic<std::int64_t> {
+  using atomic::atomic;
 };
 
 /// What a kernel chose for its problem and this machine, as `explain` reports it.

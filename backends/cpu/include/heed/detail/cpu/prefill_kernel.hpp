@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -34,7 +33,7 @@ class PrefillKernel {
   Plan plan_;
   int workers_;
   Real* shared_ = nullptr;
-  std::atomic<std::int64_t> next_task_ = 0;
+  TaskCounter next_task_{0};
 };
 
 extern template class PrefillKernel<float>;
