@@ -44,7 +44,7 @@ class Model {
     out = tensor_of<double>(Array(of_output));
     d_out = tensor_of<double>(random_.array(of_output, double_format));
     forward = [=, this] {
-      on_space(host_instance(2),
+      on_space(host_instance(forward_threads),
                [&](const auto& cpu) { detail::run_on(cpu, pipeline, out, nullptr); });
     };
     backwards = {
@@ -79,6 +79,7 @@ class Model {
   Kokkos::View<double***, Kokkos::LayoutRight, Memory> d_lse =
       tabulate<double>([](Index b, Index h, Index i) { return noise(i, 5 * b + h); }, shape.batch,
                        shape.heads, shape.queries);
+  int forward_threads = 2;
   std::function<void()> forward;
   std::vector<std::pair<const char*, std::function<void(int)>>> backwards;
 
