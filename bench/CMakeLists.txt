@@ -41,4 +41,8 @@ heed_install_component(benchmark heedBenchmark)
 
 if(HEED_BUILD_BENCHMARKS)
   add_subdirectory(program)
+
+  # A model of the CPU's schedule on many threads. It needs only the kernels' plans.
+  add_executable(heed-schedule EXCLUDE_FROM_ALL schedule/main.cpp)
+  target_link_libraries(heed-schedule PRIVATE heed_cpu)
 endif()
