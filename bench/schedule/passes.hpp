@@ -42,6 +42,7 @@ class Passes {
     const Plan plan = backward_plan(problem_, ops_, threads);
     const BackwardTasks tasks(problem_, {}, plan, workers_for(plan, threads));
     std::vector<OrderedTask> all;
+    all.reserve(static_cast<std::size_t>(plan.tasks));
     for (std::int64_t n = 0; n < plan.tasks; ++n)
       all.push_back({sums_of(tasks(n)), tiles_of(tasks(n).pairs, plan)});
     return run_ordered(all, problem_.keys(), threads);

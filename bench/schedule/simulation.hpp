@@ -85,17 +85,17 @@ class Passage {
 /// One KV head's dK and dV, to which tasks add under the rules of AccumulationOrder.
 class OrderedSums {
  public:
-  explicit OrderedSums(std::int64_t keys) : sides_{Passage(keys), Passage(keys)} {}
+  explicit OrderedSums(std::int64_t keys) : sides_(2, Passage(keys)) {}
 
   /// Runs the next task from `now`, and returns when it ends. A panel is five products of equal
   /// cost, of which the second adds to dV and the fourth to dK.
   double run(const std::vector<Tile>& tiles, double now) {
     std::int64_t reached[2] = {};
-    const auto publish = [&](int side, std::int64_t key, double time) {
+    const auto publish = [&](std::size_t side, std::int64_t key, double time) {
       sides_[side].hold(std::exchange(reached[side], key), time);
     };
     for (const Tile& tile : tiles) {
-      for (const int side : {d_values, d_keys}) publish(side, tile.keys.begin, now);
+      for (const std::size_t side : {d_values, d_keys}) publish(side, tile.keys.begin, now);
       const double product = tile.first_pairs / 5;
       const double at_d_values = std::max(now + product, sides_[d_values].when_past(tile.keys));
       const double at_d_keys =
@@ -107,15 +107,15 @@ class OrderedSums {
               tile.pairs == tile.first_pairs ? at_d_values + product : now - 0.6 * tile.last_pairs);
       publish(d_keys, tile.keys.end, now - 0.2 * tile.last_pairs);
     }
-    for (const int side : {d_values, d_keys}) sides_[side].hold(reached[side], now);
+    for (const std::size_t side : {d_values, d_keys}) sides_[side].hold(reached[side], now);
     return now;
   }
 
  private:
-  static constexpr int d_values = 0;
-  static constexpr int d_keys = 1;
+  static constexpr std::size_t d_values = 0;
+  static constexpr std::size_t d_keys = 1;
 
-  Passage sides_[2];
+  std::vector<Passage> sides_;
 };
 
 struct OrderedTask {
