@@ -13,7 +13,7 @@ add_library(heed_host_subjects OBJECT cpu_forms.cpp cpu_variants.cpp reference_s
 heed_compile_as_unit(heed_host_subjects)
 target_compile_definitions(heed_host_subjects
                            PRIVATE $<$<BOOL:${HEED_TESTS_SANITIZED}>:HEED_TEST_SANITIZED>)
-target_link_libraries(heed_host_subjects PUBLIC heed_test_trials)
+target_link_libraries(heed_host_subjects PUBLIC heed_test_trials heed_test_dot_product)
 
 # The linker keeps the first copy of an inline function, and takes object libraries first. So the
 # optimised subjects are a library, and the unoptimised tests are the program's own files.

@@ -128,6 +128,18 @@ testing::AssertionResult runs_accurately(const Subject& subject, Kernel kernel,
   return is_accurate(subject, trial, subject.run_in(kernel, trial));
 }
 
+void expect_gradient(const char* name, const Array& found, const Array& precise, const Array& naive,
+                     const Format& element) {
+  ASSERT_EQ(found.extents(), precise.extents()) << name;
+  double naive_error = 0;
+  for (std::size_t n = 0; n < precise.values().size(); ++n)
+    naive_error = std::max(naive_error, std::abs(naive.values()[n] - precise.values()[n]));
+  const double allowed = 2 * naive_error + 16 * element.accumulator().ulp(precise.magnitude());
+  ASSERT_LT(allowed, precise.magnitude() / 8) << name << ": the test would accept anything";
+  for (std::size_t n = 0; n < precise.values().size(); ++n)
+    ASSERT_NEAR(found.values()[n], precise.values()[n], allowed) << name << precise.place_of(n);
+}
+
 testing::AssertionResult same_bits(const Result& left, const Result& right) {
   const auto verdict = same_bits(left.out, right.out);
   return verdict ? same_bits(left.lse, right.lse) << " in lse" : verdict;

@@ -116,6 +116,7 @@ std::string Subject::name() const {
   if (stop == Stop::scores) text += "_to_scores";
   if (stop == Stop::weights) text += "_to_weights";
   if (out != element) text.append("_into_").append(out.name);
+  if (in_pairs) text += "_in_pairs";
   return text;
 }
 

@@ -74,7 +74,8 @@ struct Form {
 
 struct Subject : Form {
   std::string_view backend;
-  Result (*run)(const Trial&);
+  std::function<Result(const Trial&)> run;
+  bool in_pairs = false;  ///< Whether the CPU is made to multiply by a dot product.
 
   std::string name() const;
 
@@ -104,6 +105,11 @@ testing::AssertionResult is_accurate(const Form& form, const Trial& trial, const
 
 testing::AssertionResult runs_accurately(const Subject& subject, const Trial& trial);
 testing::AssertionResult runs_accurately(const Subject& subject, Kernel kernel, const Trial& trial);
+
+/// The promise of the forward pass: twice the error of a tensor library in the element type, and
+/// some ulps of the accumulator, which here also cover the order of the sums over pairs.
+void expect_gradient(const char* name, const Array& found, const Array& precise, const Array& naive,
+                     const Format& element);
 
 testing::AssertionResult same_bits(const Result& left, const Result& right);
 

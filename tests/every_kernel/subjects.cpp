@@ -29,20 +29,6 @@ Launch launch_for(std::string_view target, Kernel kernel, int head_dim, const Sh
   return {kernel, mma, !has_more_head_dims && head_dim == 96 ? 128 : head_dim};
 }
 
-/// The promise of the forward pass: twice the error of a tensor library in the element type, and
-/// some ulps of the accumulator, which here also cover the order of the sums over pairs.
-void expect_gradient(const char* name, const Array& found, const Array& precise, const Array& naive,
-                     const Format& element) {
-  ASSERT_EQ(found.extents(), precise.extents()) << name;
-  double naive_error = 0;
-  for (std::size_t n = 0; n < precise.values().size(); ++n)
-    naive_error = std::max(naive_error, std::abs(naive.values()[n] - precise.values()[n]));
-  const double allowed = 2 * naive_error + 16 * element.accumulator().ulp(precise.magnitude());
-  ASSERT_LT(allowed, precise.magnitude() / 8) << name << ": the test would accept anything";
-  for (std::size_t n = 0; n < precise.values().size(); ++n)
-    ASSERT_NEAR(found.values()[n], precise.values()[n], allowed) << name << precise.place_of(n);
-}
-
 }  // namespace
 
 std::vector<Stack>& stacks() {

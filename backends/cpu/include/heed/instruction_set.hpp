@@ -6,4 +6,8 @@ namespace heed {
 /// "AVX3" (AVX-512), "NEON" and so on.
 const char* cpu_instruction_set();
 
+/// The instruction with which the CPU kernels multiply bfloat16, "VDPBF16PS" or "BFDOT"; or null if
+/// they do so in float, because the machine has none that is faster.
+const char* cpu_bfloat16_instruction();
+
 }  // namespace heed

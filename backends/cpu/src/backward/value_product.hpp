@@ -6,6 +6,7 @@
 #include "cpu/src/backward/tables.hpp"
 #include "cpu/src/common/context.hpp"
 #include "cpu/src/common/operands.hpp"
+#include "cpu/src/common/paired_scores.hpp"
 #include "cpu/src/common/prefetcher.hpp"
 #include "cpu/src/common/prepared_function.hpp"
 #include "cpu/src/common/scratch.hpp"
@@ -32,11 +33,15 @@ class BackwardValueProduct {
         prefetcher_(prefetcher),
         has_values_(context.problem.stop == Stop::output),
         head_dim_(has_values_ ? context.problem.v.extent[3] : 0),
-        d_values_(context, scratch, gradients.of(Side::values), 1),
+        d_values_(context, scratch, gradients.of(Side::values), d_out_, 1, prefetcher),
         value_term_(derivative.value_term, Lanes::queries, ops_.isa, scratch),
         d_out_panels_(scratch.take(context.plan.task_blocks * round_up(head_dim_, widest_vector),
                                    ops_.pitch)),
-        packed_values_(scratch.take_spread(context.plan.tile_keys, head_dim_)) {}
+        packed_values_(scratch.take_spread(context.plan.tile_keys, head_dim_)),
+        paired_(context, scratch,
+                d_out_.element == element_of<bfloat16> ? operands.dot_for_rows_of(Side::values)
+                                                       : nullptr,
+                context.plan.task_blocks, head_dim_, prefetcher) {}
 
   /// The head dim of V, or 0 if there is no V.
   std::int64_t head_dim() const { return head_dim_; }
@@ -46,8 +51,11 @@ class BackwardValueProduct {
     d_values_.start(task.pairs.queries.size(), [&](Rows<Real> rows) {
       ops_.load(query_rows(d_out_, task.pairs, {0, head_dim_}), rows);
     });
-    for (std::int64_t block = 0; has_values_ && block < task.blocks(); ++block)
-      io.load(query_rows(d_out_, task.block(block), {0, head_dim_}), 1, d_out_panel(block));
+    for (std::int64_t block = 0; has_values_ && block < task.blocks(); ++block) {
+      const Matrix rows = query_rows(d_out_, task.block(block), {0, head_dim_});
+      io.load(rows, 1, d_out_panel(block));
+      if (paired_) paired_.set_panel(block, d_out_panel(block).data, rows.rows, 1);
+    }
   }
 
   /// Queues a tile of V, and of dV in the output's slot.
@@ -59,6 +67,7 @@ class BackwardValueProduct {
 
   void load(const Region& tile) {
     if (has_values_) values_ = operands_.read(Side::values, tile, packed_values_);
+    if (paired_) paired_.set_keys(values_, tile.keys.size());
   }
 
   bool wants_d_values() const { return d_values_ || tables_.any(Flow::value); }
@@ -72,10 +81,12 @@ class BackwardValueProduct {
   /// dP = dO·Vᵀ for the loaded tile, plus dO times the value term of each pair.
   void compute_d_weights(const ScorePanel<Real>& panel, PanelIo<Real>& io, Rows<Real> d_weights) {
     const Region& pairs = panel.pairs;
-    if (has_values_) {
-      ops_.score(values_.from(pairs.keys.begin - panel.tile.keys.begin), pairs.keys.size(),
-                 head_dim_, d_out_panel(panel.block).data + panel.lane, pairs.queries.size(),
-                 d_weights.data, prefetcher_);
+    if (paired_) {
+      paired_.multiply(panel.rows_of_tile(), panel.block, panel.lanes(), d_weights.data);
+    } else if (has_values_) {
+      ops_.score(values_.from(panel.rows_of_tile().begin), pairs.keys.size(), head_dim_,
+                 d_out_panel(panel.block).data + panel.lane, pairs.queries.size(), d_weights.data,
+                 prefetcher_);
     } else {
       io.load(query_rows(d_out_, pairs, pairs.keys), 1, d_weights);
     }
@@ -98,6 +109,7 @@ class BackwardValueProduct {
   PreparedFunction<Real> value_term_;
   Rows<Real> d_out_panels_;
   Rows<Real> packed_values_;
+  PairedScores<Real> paired_;
   Rows<Real> values_{};
 };
 

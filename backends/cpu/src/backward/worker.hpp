@@ -11,6 +11,7 @@
 #include "cpu/src/backward/value_product.hpp"
 #include "cpu/src/common/context.hpp"
 #include "cpu/src/common/operands.hpp"
+#include "cpu/src/common/paired_sums.hpp"
 #include "cpu/src/common/prefetcher.hpp"
 #include "cpu/src/common/prepared_function.hpp"
 #include "cpu/src/common/scratch.hpp"
@@ -38,13 +39,17 @@ class BackwardWorker {
                derivative.score.tree != nullptr || !derivative.tables.empty()),
         states_(context, gradients, scratch, task_),
         tables_(context, derivative.tables, scratch),
-        d_keys_(context, scratch, gradients.of(Side::keys), static_cast<Real>(problem_.scale)),
+        d_keys_(context, scratch, gradients.of(Side::keys), problem_.q,
+                static_cast<Real>(problem_.scale), prefetcher_),
         value_product_(context, gradients, derivative, scratch, operands_, tables_, prefetcher_),
         reweight_(context.functions.weight, Lanes::queries, ops_.isa, scratch),
         score_derivative_(derivative.score, Lanes::queries, ops_.isa, scratch),
         d_queries_(scratch.take(context.plan.task_blocks * round_up(head_dim_, widest_vector),
                                 ops_.pitch)),
         keys_(scratch.take_spread(context.plan.tile_keys, head_dim_)),
+        paired_keys_(context, scratch, dot_product_for(context, problem_.k),
+                     {context.plan.tile_keys, head_dim_, context.plan.tile_keys, ops_.pitch},
+                     prefetcher_),
         gradient_(scratch.take(context.plan.tile_keys, ops_.pitch)),
         spare_(scratch.take(context.plan.tile_keys, ops_.pitch)),
         io_(ops_, scratch,
@@ -114,6 +119,7 @@ class BackwardWorker {
     value_product_.load(tile);
     if (!wants_queries()) return;
     operands_.load(Side::keys, tile, keys_);
+    if (paired_keys_) return paired_keys_.set_rows(keys_, tile.keys.size());
     guards_keys_ = ops_.max_squared_norm(keys_, tile.keys.size(), head_dim_) == highest<Real>;
   }
 
@@ -156,10 +162,12 @@ class BackwardWorker {
 
     // dK += dSᵀ·Q, and dQ += dS·K
     d_keys_.add(panel, gradient_);
-    if (wants_queries()) {
-      ops_.accumulate(keys_.from(pairs.keys.begin - tile.keys.begin), keys, head_dim_,
-                      gradient_.data, ones_, queries, guards_keys_, d_query(block).data + lane,
-                      prefetcher_);
+    if (wants_queries() && paired_keys_) {
+      paired_keys_.add_to_panel(panel.rows_of_tile(), gradient_, queries, {}, nullptr,
+                                d_query(block).data + lane);
+    } else if (wants_queries()) {
+      ops_.accumulate(keys_.from(panel.rows_of_tile().begin), keys, head_dim_, gradient_.data,
+                      ones_, queries, guards_keys_, d_query(block).data + lane, prefetcher_);
     } else if (d_source().is_present()) {
       io_.store(gradient_, query_rows(d_source(), pairs, pairs.keys));
     }
@@ -191,6 +199,7 @@ class BackwardWorker {
   PreparedFunction<Real> score_derivative_;
   Rows<Real> d_queries_;  ///< a panel for each block
   Rows<Real> keys_;
+  PairedSums<Real> paired_keys_;
   Rows<Real> gradient_;  ///< dP, and then dS
   Rows<Real> spare_;
   PanelIo<Real> io_;

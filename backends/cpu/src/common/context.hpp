@@ -3,6 +3,7 @@
 // What the workers of all kernels share: the call's context, and access to a region's rows.
 
 #include <algorithm>
+#include <concepts>
 #include <cstdint>
 
 #include "cpu/src/simd/tile_ops.hpp"
@@ -19,6 +20,20 @@ struct Context {
   const Plan& plan;
   Real* shared;  ///< the prefill kernel's table of norms, or null
 };
+
+/// What multiplies weights with the rows of an operand, or null if that is done in `Real`.
+template <class Real>
+const DotProduct<Real>* dot_product_for([[maybe_unused]] const Context<Real>& context,
+                                        [[maybe_unused]] const Array& operand) {
+  if constexpr (std::same_as<Real, float>) {
+    if (operand.element == element_of<bfloat16> &&
+        context.problem.source().element == element_of<bfloat16>) {
+      const DotProduct<float>* const chosen = chosen_dot_product();
+      if (chosen != nullptr && chosen->lanes == context.ops.lanes) return chosen;
+    }
+  }
+  return nullptr;
+}
 
 /// Whether Q carries the softmax scale. That saves a pass over the scores, but a scale above 1
 /// could make Q overflow.

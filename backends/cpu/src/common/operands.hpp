@@ -27,6 +27,20 @@ class Operands {
     return prepared_[static_cast<std::size_t>(side)] != nullptr;
   }
 
+  /// What multiplies an operand's rows with others of bfloat16, or null. Rounding the result of a
+  /// transform would change the scores, and so the weights, by far more than an ulp of bfloat16.
+  const DotProduct<Real>* dot_for_rows_of(Side side) const {
+    const auto index = static_cast<std::size_t>(side);
+    const bool is_as_stored = context_.functions.transforms[index].transforms == nullptr ||
+                              context_.problem.storage[index].is_transformed;
+    return is_as_stored ? dot_product_for(context_, context_.problem.operand(side)) : nullptr;
+  }
+
+  /// The same for Q·Kᵀ.
+  const DotProduct<Real>* dot_for_scores() const {
+    return dot_for_rows_of(Side::queries) != nullptr ? dot_for_rows_of(Side::keys) : nullptr;
+  }
+
   /// Where a region's rows are stored, before any transform. For a paged cache, it has no rows.
   Matrix matrix(Side side, const Region& region) const {
     const OperandRows operand = context_.problem.stored(side);

@@ -23,16 +23,18 @@ class Scratch {
   }
 
   /// Rows `pitch` apart, with the padding that TileOps::transpose asks for.
-  Rows<Real> take(std::int64_t rows, std::int64_t pitch) {
-    const std::int64_t bytes = round_up(rows, widest_vector) * pitch * std::int64_t{sizeof(Real)};
-    return {static_cast<Real*>(take_bytes(bytes)), pitch};
+  template <class T = Real>
+  Rows<T> take(std::int64_t rows, std::int64_t pitch) {
+    const std::int64_t bytes = round_up(rows, widest_vector) * pitch * std::int64_t{sizeof(T)};
+    return {static_cast<T*>(take_bytes(bytes)), pitch};
   }
 
   /// Rows that are an odd number of cache lines apart, so that a column spreads over all cache
   /// sets.
-  Rows<Real> take_spread(std::int64_t rows, std::int64_t columns) {
-    constexpr std::int64_t per_line = cache_line / sizeof(Real);
-    return take(rows, (round_up(columns, widest_vector) / per_line | 1) * per_line);
+  template <class T = Real>
+  Rows<T> take_spread(std::int64_t rows, std::int64_t columns) {
+    constexpr std::int64_t per_line = cache_line / sizeof(T);
+    return take<T>(rows, (round_up(columns, widest_vector) / per_line | 1) * per_line);
   }
 
   std::size_t bytes() const { return static_cast<std::size_t>(used_); }

@@ -70,8 +70,8 @@ class DecodeNormaliser {
     const Region near = pairs.with_keys(
         Range{past - round_up(pairs.queries.size(), widest_vector), past}.within(item.kept));
     if (near.empty() ||
-        !scores.compute({near, task_.split, {&item, 1}},
-                        context_.functions.coverage(near) != Coverage::full, {}, first_row))
+        !scores.compute_item({near, task_.split, {&item, 1}},
+                             context_.functions.coverage(near) != Coverage::full, first_row))
       return;
     for (std::int64_t row = first_row; row < first_row + task_.item_rows(); ++row) {
       const Real before = row_max_[row];

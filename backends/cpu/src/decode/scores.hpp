@@ -8,6 +8,7 @@
 #include "cpu/src/common/prepared_function.hpp"
 #include "cpu/src/common/scratch.hpp"
 #include "cpu/src/decode/cache_reader.hpp"
+#include "cpu/src/decode/paired.hpp"
 #include "cpu/src/decode/plan.hpp"
 #include "cpu/src/decode/wanted_keys.hpp"
 #include "cpu/src/simd/row_ops.hpp"
@@ -46,7 +47,8 @@ class DecodeScores {
         mask_(context.functions.mask, Lanes::keys, context.ops.isa, scratch),
         queries_(scratch.take_spread(context.plan.block_rows, keys_.padded_dim())),
         scores_(scratch.take_spread(context.plan.block_rows, max_decode_keys)),
-        keep_(scratch.take_spread(mask_ ? context.plan.block_rows : 0, max_decode_keys)) {}
+        keep_(scratch.take_spread(mask_ ? context.plan.block_rows : 0, max_decode_keys)),
+        paired_(context, scratch, operands) {}
 
   Rows<Real> rows() const { return scores_; }
 
@@ -56,6 +58,7 @@ class DecodeScores {
     task.for_each_head([&](const Region& pairs, std::int64_t row) {
       operands_.load(Side::queries, pairs, queries_.from(row));
     });
+    paired_.start(task, queries_, scales_queries(problem) ? static_cast<Real>(problem.scale) : 1);
     for (std::int64_t row = 0; row < task.rows(); ++row) {
       std::fill(queries_[row] + problem.q.extent[3], queries_[row] + keys_.padded_dim(), Real{0});
       if (scales_queries(problem))
@@ -64,10 +67,27 @@ class DecodeScores {
   }
 
   /// Fills `rows()`. Returns false, without reading K, if the mask keeps no pair. Lanes past an
-  /// item's last key are masked. `next` is the tile to prefetch, and may be empty. A tile may have
-  /// just some of the task's items, from `first_row` on.
-  bool compute(const DecodeTask& tile, bool partial, const Region& next,
-               std::int64_t first_row = 0) {
+  /// item's last key are masked. `next` is the tile to prefetch, and may be empty.
+  bool compute(const DecodeTask& tile, bool partial, const Region& next) {
+    return compute_by(tile, partial, [&] {
+      if (paired_) return paired_.multiply(tile.pairs, next, late_scale(), scores_);
+      multiply(queries_, tile.pairs, next);
+    });
+  }
+
+  /// The same for a tile of just one of the task's items, whose rows start at `first_row`.
+  bool compute_item(const DecodeTask& tile, bool partial, std::int64_t first_row) {
+    return compute_by(tile, partial, [&] { multiply(queries_.from(first_row), tile.pairs, {}); });
+  }
+
+ private:
+  /// The part of the scale that Q does not carry.
+  Real late_scale() const {
+    return scales_queries(context_.problem) ? 1 : static_cast<Real>(context_.problem.scale);
+  }
+
+  template <class Product>
+  bool compute_by(const DecodeTask& tile, bool partial, const Product& product) {
     const std::int64_t keys = tile.pairs.keys.size();
     const bool masks_first = partial && !context_.functions.mask_reads_scores;
     wanted_.want_all();
@@ -77,7 +97,7 @@ class DecodeScores {
       wanted_.want_nonzero(tile.pairs, keep_);
       if (!wanted_.any()) return false;
     }
-    multiply(queries_.from(first_row), tile.pairs, next);
+    product();
     if (partial && !masks_first) apply_to_heads(mask_, tile, scores_, keep_);
     if (modify_) apply_to_heads(modify_, tile, scores_, scores_);
     const Real masked = context_.problem.template masked_score<Real>();
@@ -86,15 +106,13 @@ class DecodeScores {
     return true;
   }
 
- private:
   void multiply(Rows<Real> queries, const Region& tile, const Region& next) {
-    const Problem& problem = context_.problem;
     const std::int64_t rows = rows_per_kv_head(tile);
     keys_.read(tile, wanted_, next, [&](const CachePiece& piece) {
       ops_.score(queries.from(piece.head * rows), rows, piece.list, keys_.padded_dim(),
                  {scores_[piece.head * rows] + piece.first, scores_.pitch}, piece.prefetcher);
     });
-    keys_.scale(tile, scales_queries(problem) ? 1 : static_cast<Real>(problem.scale), scores_);
+    keys_.scale(tile, late_scale(), scores_);
   }
 
   const Context<Real>& context_;
@@ -107,6 +125,7 @@ class DecodeScores {
   Rows<Real> queries_;
   Rows<Real> scores_;
   Rows<Real> keep_;
+  PairedDecodeScores<Real> paired_;
 };
 
 }  // namespace heed::detail::cpu

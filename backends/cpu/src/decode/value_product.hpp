@@ -14,6 +14,7 @@
 #include "cpu/src/common/retry.hpp"
 #include "cpu/src/common/scratch.hpp"
 #include "cpu/src/decode/cache_reader.hpp"
+#include "cpu/src/decode/paired.hpp"
 #include "cpu/src/decode/plan.hpp"
 #include "cpu/src/decode/scores.hpp"
 #include "cpu/src/decode/wanted_keys.hpp"
@@ -38,7 +39,8 @@ class DecodeValueProduct {
         loaded_row_(scratch.take_spread(table_row_ ? 1 : 0, values_.padded_dim())),
         carried_(scratch.take_spread(std::min(context.plan.block_rows, max_kv_heads * few_rows),
                                      values_.padded_dim())),
-        outputs_(scratch.take_spread(context.plan.block_rows, values_.padded_dim())) {}
+        outputs_(scratch.take_spread(context.plan.block_rows, values_.padded_dim())),
+        paired_(context, scratch, operands) {}
 
   /// Begins a pass over the task's keys.
   void start() {
@@ -64,10 +66,11 @@ class DecodeValueProduct {
     if (table_row_)
       add_value_term(task_.with_keys(tile_keys), weights, factor, std::exchange(rescale, nullptr));
     wanted_.want_nonzero(tile, weights);
-    if (!wanted_.any()) {
-      const RowList none{nullptr, 0, element_of<Real>};
-      return ops_.accumulate({weights, task_.rows(), none, values_.padded_dim(), outputs_, rescale},
-                             {});
+    if (!wanted_.any()) return rescale_outputs(rescale);
+    if (paired_.serves(tile)) {
+      rescale_outputs(rescale);
+      return paired_.add(tile, coming, weights, {factor, weight_factor == 1 ? retry.headroom : 0},
+                         outputs_);
     }
     if (retry.value_factor < 1) keep_from_underflow(weights, keys, factor);
     values_.scale(tile, factor, weights);
@@ -88,6 +91,12 @@ class DecodeValueProduct {
   }
 
  private:
+  void rescale_outputs(const Real* factors) const {
+    for (std::int64_t row = 0; factors != nullptr && row < task_.rows(); ++row) {
+      if (factors[row] != 1) scale_output(row, factors[row]);
+    }
+  }
+
   /// V is read in place, so the retry's factor goes on the weights. A weight that it would flush to
   /// 0 is raised just enough that an infinite or NaN value still reaches the output.
   void keep_from_underflow(Rows<Real> weights, std::int64_t keys, Real factor) const {
@@ -108,9 +117,9 @@ class DecodeValueProduct {
     const void* const copy = loaded_row_.data;
     std::fill_n(loaded_row_.data, values_.padded_dim(), Real{0});
     const Region& pairs = tile.pairs;
+    rescale_outputs(rescale);
     apply_to_heads(table_row_, tile, weights, row_of_pair_);
     for (std::int64_t row = 0; row < task_.rows(); ++row) {
-      if (rescale != nullptr) ops_.scale_row(outputs_[row], values_.padded_dim(), rescale[row]);
       const std::int64_t head = pairs.heads.begin + row % tile.item_rows() / pairs.queries.size();
       const std::int64_t keys = pairs.keys.within(tile.item_of(row).kept).size();
       Real sum = 0;
@@ -140,6 +149,7 @@ class DecodeValueProduct {
   Rows<Real> loaded_row_;
   Rows<Real> carried_;  ///< the sums of a tile that is read in several pieces
   Rows<Real> outputs_;
+  PairedDecodeValues<Real> paired_;
 };
 
 }  // namespace heed::detail::cpu

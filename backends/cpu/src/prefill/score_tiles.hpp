@@ -6,6 +6,7 @@
 
 #include "cpu/src/common/context.hpp"
 #include "cpu/src/common/operands.hpp"
+#include "cpu/src/common/paired_scores.hpp"
 #include "cpu/src/common/prefetcher.hpp"
 #include "cpu/src/common/prepared_function.hpp"
 #include "cpu/src/common/scratch.hpp"
@@ -17,6 +18,11 @@ namespace heed::detail::cpu {
 /// The scores of some queries of one block with some keys of one tile.
 template <class Real>
 struct ScorePanel {
+  Range rows_of_tile() const {
+    return {pairs.keys.begin - tile.keys.begin, pairs.keys.end - tile.keys.begin};
+  }
+  Range lanes() const { return {lane, lane + pairs.queries.size()}; }
+
   const Region& tile;
   Region pairs;
   std::int64_t block;     ///< the block's number within the task
@@ -48,13 +54,16 @@ class ScoreTiles {
                         ? scratch.take(context.plan.tile_keys, context.ops.pitch)
                         : scores_),
         keep_(scratch.take(context.plan.tile_keys, context.ops.pitch)),
-        io_(context.ops, scratch, std::max(head_dim_, context.plan.tile_keys)) {}
+        io_(context.ops, scratch, std::max(head_dim_, context.plan.tile_keys)),
+        paired_(context, scratch, operands.dot_for_scores(), context.plan.task_blocks, head_dim_,
+                prefetcher) {}
 
   /// Begins a new task.
   void load_queries() {
     if (!context_.problem.q.is_present()) return;
-    const auto factor =
+    const auto scale =
         static_cast<Real>(scales_queries(context_.problem) ? context_.problem.scale : 1);
+    const Real factor = paired_ ? 1 : scale;
     for (std::int64_t block = 0; block < task_.blocks(); ++block) {
       const Region rows = task_.block(block);
       if (operands_.has_transforms(Side::queries)) {
@@ -63,6 +72,7 @@ class ScoreTiles {
       } else {
         io_.load(operands_.matrix(Side::queries, rows), factor, query_panel(block));
       }
+      if (paired_) paired_.set_panel(block, query_panel(block).data, rows.queries.size(), scale);
     }
   }
 
@@ -86,7 +96,7 @@ class ScoreTiles {
       if (coverage == Coverage::partial && !context_.functions.mask_reads_scores)
         narrow_by_values(panel);
       if (panel.pairs.empty()) continue;
-      if (!std::exchange(loaded, true)) keys_ = operands_.read(Side::keys, tile, packed_keys_);
+      if (!std::exchange(loaded, true)) load_keys(tile);
       if (coverage == Coverage::partial)
         panel.keep = {keep_[panel.pairs.keys.begin - tile.keys.begin] + panel.lane, keep_.pitch};
       visit(panel);
@@ -113,8 +123,12 @@ class ScoreTiles {
       return io_.load(query_rows(problem.scores, pairs, pairs.keys), 1, raw_scores);
     const std::int64_t keys = pairs.keys.size();
     const std::int64_t queries = pairs.queries.size();
-    ops.score(keys_.from(pairs.keys.begin - tile.keys.begin), keys, head_dim_,
-              query_panel(block).data + lane, queries, raw_scores.data, prefetcher_);
+    if (paired_) {
+      paired_.multiply(panel.rows_of_tile(), block, panel.lanes(), raw_scores.data);
+    } else {
+      ops.score(keys_.from(panel.rows_of_tile().begin), keys, head_dim_,
+                query_panel(block).data + lane, queries, raw_scores.data, prefetcher_);
+    }
     if (!scales_queries(problem))
       ops.scale(raw_scores.data, keys, queries, static_cast<Real>(problem.scale));
   }
@@ -134,6 +148,11 @@ class ScoreTiles {
  private:
   Rows<Real> query_panel(std::int64_t block) const {
     return queries_.from(block * round_up(head_dim_, widest_vector));
+  }
+
+  void load_keys(const Region& tile) {
+    keys_ = operands_.read(Side::keys, tile, packed_keys_);
+    if (paired_) paired_.set_keys(keys_, tile.keys.size());
   }
 
   /// Trims from both ends the vectors of queries that the mask's bounds rule out. Returns the
@@ -182,6 +201,7 @@ class ScoreTiles {
   Rows<Real> raw_scores_;
   Rows<Real> keep_;
   PanelIo<Real> io_;
+  PairedScores<Real> paired_;
 };
 
 }  // namespace heed::detail::cpu

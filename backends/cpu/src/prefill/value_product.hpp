@@ -7,6 +7,7 @@
 
 #include "cpu/src/common/context.hpp"
 #include "cpu/src/common/operands.hpp"
+#include "cpu/src/common/paired_sums.hpp"
 #include "cpu/src/common/prefetcher.hpp"
 #include "cpu/src/common/prepared_function.hpp"
 #include "cpu/src/common/retry.hpp"
@@ -89,11 +90,15 @@ class ValueProduct {
         prefetcher_(prefetcher),
         head_dim_(context.problem.v.extent[3]),
         value_term_(context, scratch, prefetcher),
-        values_(scratch.take_spread(context.plan.tile_keys, head_dim_)) {}
+        values_(scratch.take_spread(context.plan.tile_keys, head_dim_)),
+        paired_(context, scratch, dot_product_for(context, context.problem.v),
+                {context.plan.tile_keys, head_dim_, context.plan.tile_keys, ops_.pitch},
+                prefetcher) {}
 
   /// Converts and packs a tile of V.
   void load(const Region& tile, const Retry& retry) {
     operands_.load(Side::values, tile, values_);
+    if (paired_) return paired_.set_rows(values_, tile.keys.size());
     scale_rows<Real>(values_, tile.keys.size(), head_dim_, retry.value_factor);
   }
 
@@ -101,9 +106,14 @@ class ValueProduct {
   void accumulate(const ScorePanel<Real>& panel, const Real* rescale, const Retry& retry,
                   Real* out) {
     const Region& pairs = panel.pairs;
-    ops_.accumulate(values_.from(pairs.keys.begin - panel.tile.keys.begin), pairs.keys.size(),
-                    head_dim_, panel.scores.data, rescale, pairs.queries.size(), retry.guarded, out,
-                    prefetcher_);
+    if (paired_) {
+      paired_.add_to_panel(panel.rows_of_tile(), panel.scores, pairs.queries.size(),
+                           {retry.value_factor, retry.headroom}, rescale, out);
+    } else {
+      ops_.accumulate(values_.from(panel.rows_of_tile().begin), pairs.keys.size(), head_dim_,
+                      panel.scores.data, rescale, pairs.queries.size(), retry.guarded, out,
+                      prefetcher_);
+    }
     if (value_term_) value_term_.add(panel, retry.guarded, retry.value_factor, out);
   }
 
@@ -114,6 +124,7 @@ class ValueProduct {
   std::int64_t head_dim_;
   ValueTerm<Real> value_term_;
   Rows<Real> values_;
+  PairedSums<Real> paired_;
 };
 
 }  // namespace heed::detail::cpu

@@ -12,6 +12,7 @@
 #include "cpu/src/simd/gradient-inl.hpp"
 #include "cpu/src/simd/masking-inl.hpp"
 #include "cpu/src/simd/norms-inl.hpp"
+#include "cpu/src/simd/pairing-inl.hpp"
 #include "cpu/src/simd/products-inl.hpp"
 #include "cpu/src/simd/softmax-inl.hpp"
 #include "cpu/src/simd/transfer-inl.hpp"
@@ -32,6 +33,7 @@ const TileOps<Real>* ops_of_target() {
                                  .load = load<Real>,
                                  .store = store<Real>,
                                  .transpose = transpose<Real>,
+                                 .pairing = pairing_ops<Real>(),
                                  .score = score<Real, Rows<Real>>,
                                  .softmax_step = softmax_step<Real>,
                                  .accumulate = accumulate<Real>,

@@ -13,6 +13,7 @@
 
 #include "cpu/src/common/matrix.hpp"
 #include "cpu/src/common/prefetcher.hpp"
+#include "cpu/src/simd/dot_product.hpp"
 #include "heed/detail/cpu/kernel.hpp"
 
 namespace heed::detail::cpu {
@@ -40,6 +41,27 @@ struct SoftmaxState {
   Real* rescale;  ///< e^(old max - new max), for what was summed before the last tile
 };
 
+/// A matrix to be multiplied by `lift`, rounded to bfloat16 and packed. Its rows are read, and
+/// those of `to` are written, in whole vectors.
+template <class Real>
+struct Pairing {
+  Rows<Real> from;
+  std::int64_t rows;
+  std::int64_t columns;
+  Magnitudes allowed;
+  Rows<Pair> to;
+  Real lift = 1;
+};
+
+/// Each pads with zeros, and returns whether all the lifted entries are allowed. If they are not,
+/// the others are still packed. Only float has them, where a vector has several lanes.
+template <class Real>
+struct PairingOps {
+  /// Pairs each even row with the next, as if `zero_rows` came first.
+  bool (*rows)(Pairing<Real> pairing, std::int64_t zero_rows);
+  bool (*columns)(Pairing<Real> pairing);
+};
+
 template <class Real>
 struct TileOps {
   const char* target;  ///< Highway's name for the instruction set
@@ -55,6 +77,8 @@ struct TileOps {
   /// to[c][r] = factor * from[r][c]. Both must have room for counts rounded up to whole vectors.
   void (*transpose)(Rows<Real> from, std::int64_t rows, std::int64_t columns, Real factor,
                     Rows<Real> to);
+
+  PairingOps<Real> pairing;
 
   // In the rest, `queries` is the number of columns in use. Whole vectors are computed.
 

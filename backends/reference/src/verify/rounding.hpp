@@ -8,6 +8,7 @@
 
 #include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/reference/verify/verification.hpp"
+#include "heed/instruction_set.hpp"
 
 namespace heed::detail {
 
@@ -33,9 +34,13 @@ struct Rounding {
     least = in_double ? least_normal<double> : least_normal<float>;
     tiny = margin * least;
     // A GPU holds the weights and the transformed operands in the element type.
-    const double held = verification.on_device ? info_of(verification.element).epsilon / 2 : 0;
-    transforms = margin * arithmetic + held;
-    weights = margin * arithmetic + held;
+    const double held = info_of(verification.element).epsilon / 2;
+    transforms = margin * arithmetic + (verification.on_device ? held : 0);
+    weights = transforms;
+    // So does a CPU's dot product of bfloat16, with the weights and a transformed V.
+    if (!verification.on_device && verification.element == element_of<bfloat16> &&
+        cpu_bfloat16_instruction() != nullptr)
+      weights += verification.transforms_v ? 2 * held : held;
     if (verification.on_device) tiny = max(tiny, underflow_on_gpu(info_of(verification.element)));
     run = verification.on_device ? 1 : cpu::max_tile_keys;
   }
