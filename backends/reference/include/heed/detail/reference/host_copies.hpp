@@ -9,6 +9,7 @@
 
 #include "heed/detail/core/checks/checks.hpp"
 #include "heed/detail/core/problem.hpp"
+#include "heed/detail/dsl/ops/key_list.hpp"
 #include "heed/detail/dsl/ops/projection.hpp"
 
 namespace heed::detail {

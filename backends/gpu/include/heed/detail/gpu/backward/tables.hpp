@@ -16,6 +16,7 @@
 #include "heed/detail/core/backward/differentiate.hpp"
 #include "heed/detail/core/backward/table_sums.hpp"
 #include "heed/detail/gpu/backward/shared_rows.hpp"
+#include "heed/detail/gpu/common/columns.hpp"
 #include "heed/detail/gpu/common/config.hpp"
 #include "heed/detail/gpu/common/hoisting.hpp"
 #include "heed/detail/gpu/common/tile_iterator.hpp"

@@ -5,6 +5,7 @@
 #include "heed/detail/gpu/common/columns.hpp"
 #include "heed/detail/gpu/common/task.hpp"
 #include "heed/detail/gpu/decode/slots.hpp"
+#include "heed/dsl/error.hpp"
 
 namespace heed::detail::gpu {
 
