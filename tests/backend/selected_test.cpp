@@ -47,6 +47,21 @@ TEST_F(Refusal, OfListsOfTheWrongShape) {
   }
 }
 
+TEST_F(Refusal, OfALookUpAtAListedKeyAndNoOther) {
+  using namespace placeholders;
+  const auto near = Bias(lookup(filled(3), k_pos));
+  const auto indices = lists_of_zeros(2, 2, 5);
+  const auto listed = [&](Index block) { return of_stage(near | SelectedKeys(indices, block)); };
+  const auto unlisted = [&] { return of_stage(near | !SelectedKeys(indices, 3)); };
+  EXPECT_EQ(listed(3), "accepted");
+  EXPECT_THAT(listed(4), HasSubstr("reads index 3"));
+  EXPECT_THAT(unlisted(), HasSubstr("reads index"));
+  indices(1, 0, 2, 1) = 4;
+  EXPECT_THAT(listed(1), HasSubstr("at batch 1, head 1, q_pos 3, k_pos 4"));
+  Kokkos::deep_copy(indices, 1);
+  EXPECT_EQ(unlisted(), "accepted");
+}
+
 struct Chosen {
   Index heads, queries, keys, length, block;
 };
@@ -114,6 +129,8 @@ TEST(SelectedKeys, ReadACacheWithOneScale) {
     return array_of(out);
   };
   EXPECT_TRUE(same_bits(attend(Quantized(entries, 1 / 64.0)), attend(widened)));
+  EXPECT_THAT(refusal_of([&] { attend(Quantized(entries, Kokkos::View<float, Memory>())); }),
+              HasSubstr("has 0 scales"));
 }
 
 TEST(SelectedKeys, KeepWhatIsNamedInAnyOrder) {

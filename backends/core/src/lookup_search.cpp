@@ -89,6 +89,47 @@ void search_all(const Region& region, Probe probe, FunctionRef<void(const Region
   search_all(with(region, axis, {middle, end}), probe, look);
 }
 
+/// Only the first probe may scan a whole table. A later one scans about an entry for each of its
+/// queries and keys, so that a matrix is not read again at each level of the search.
+auto probe_of(const OutOfRangeSearch& search) {
+  return [&search](const Region& region) {
+    constexpr std::int64_t always_scanned = 256;
+    const std::int64_t most = always_scanned + region.queries.size() + region.keys.size();
+    return search.bound(
+        region, static_cast<std::int32_t>(std::min(most, std::int64_t{highest<std::int32_t>})));
+  };
+}
+
+/// Leaves out the sequences and heads that would give the same answer as the last.
+Region without_repeats(Region region, const OutOfRangeSearch& search) {
+  if (!search.by_batch) region.batches.begin = region.batches.end - 1;
+  if (!search.by_head) region.heads.begin = region.heads.end - 1;
+  return region;
+}
+
+/// Searches the keys that one query's list names: first the span of them all.
+void search_list(const Region& row, const KeyLists& lists, const OutOfRangeSearch& search) {
+  const std::int64_t list = lists.number_of(row.batches.begin, row.heads.begin, row.queries.begin);
+  const auto keys_of = [&](std::int64_t first, std::int64_t last) {
+    return row.with_keys(Range{first * lists.block - row.first_key_index,
+                               (last + 1) * lists.block - row.first_key_index}
+                             .within(row.keys));
+  };
+  std::int64_t least = highest<std::int32_t>;
+  std::int64_t greatest = -1;
+  lists.for_each_given(list, [&](std::int64_t entry) {
+    if (entry >= 0) least = std::min(least, entry);
+    greatest = std::max(greatest, entry);
+  });
+  const Region span = keys_of(least, greatest);
+  constexpr std::int32_t longest_scan = 256;  // as the span may be far longer than the list
+  if (greatest < 0 || span.empty() || !search.bound(span, longest_scan).happens.hi) return;
+  lists.for_each_given(list, [&](std::int64_t entry) {
+    if (entry >= 0 && !keys_of(entry, entry).empty())
+      search_all(keys_of(entry, entry), probe_of(search), search.look);
+  });
+}
+
 }  // namespace
 
 std::string out_of_range_text(const Region& pair, const OutOfRange& out_of_range) {
@@ -103,24 +144,35 @@ std::string out_of_range_text(const Region& pair, const OutOfRange& out_of_range
 
 void refuse_out_of_range(const Batch& batch, bool readable, const OutOfRangeSearch& search) {
   if (!readable && batch.varies_by_sequence()) return;  // nothing is known to be in use
-  // Only the first probe may scan a whole table. A later one scans about an entry for each of its
-  // queries and keys, so that a matrix is not read again at each level of the search.
-  const auto probe = [&](const Region& region) {
-    constexpr std::int64_t always_scanned = 256;
-    const std::int64_t most = always_scanned + region.queries.size() + region.keys.size();
-    return search.bound(
-        region, static_cast<std::int32_t>(std::min(most, std::int64_t{highest<std::int32_t>})));
-  };
+  const auto probe = probe_of(search);
   for_each_region(batch, readable, [&](Region region) {
     if (!search.bound(region, 0).happens.hi) return;
     search_edges(region, nullptr, 0, probe);  // the corners, which no limit may cut short
     for (const Axis along : axes) {
       if ((region.*along).size() > 2) search_edges(region, along, 0, probe);
     }
-    if (!search.look) return;
-    if (!search.by_batch) region.batches.begin = region.batches.end - 1;
-    if (!search.by_head) region.heads.begin = region.heads.end - 1;
-    search_all(region, probe, search.look);
+    if (search.look) search_all(without_repeats(region, search), probe, search.look);
+  });
+}
+
+void refuse_out_of_range(const Batch& batch, const KeyLists& lists, const OutOfRangeSearch& listed,
+                         const OutOfRangeSearch& unlisted) {
+  for_each_region(batch, true, [&](const Region& region) {
+    if (unlisted.bound(region, 0).happens.hi)
+      search_all(without_repeats(region, unlisted), probe_of(unlisted), unlisted.look);
+    if (!listed.bound(region, 0).happens.hi) return;
+    const std::int64_t heads =
+        lists.indices.extent[1] > 1 ? lists.heads_per_list : region.heads.size();
+    for (std::int64_t item = region.batches.begin; item < region.batches.end; ++item) {
+      for (std::int64_t head = region.heads.begin; head < region.heads.end; head += heads) {
+        Region row = with(region, &Region::batches, {item, item + 1});
+        row.heads = {head, head + heads};
+        for (std::int64_t query = region.queries.begin; query < region.queries.end; ++query) {
+          row.queries = {query, query + 1};
+          search_list(without_repeats(row, listed), lists, listed);
+        }
+      }
+    }
   });
 }
 

@@ -187,7 +187,8 @@ class Library:
                     continue
                 must_be_writable = False  # no one else holds it, even if its kind is immutable
             elif takes_number and getattr(x, "ndim", None) == 0:
-                x = x.item()
+                # Reading a GPU's scale here would wait for the device.
+                x = x.reshape(1) if name in ("k_scale", "v_scale") else x.item()
             if producer := producer_of(x.__class__):
                 try:
                     capsule, address = producer.borrow(x, must_be_writable, dlpack_stream)

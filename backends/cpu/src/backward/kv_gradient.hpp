@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "cpu/src/common/context.hpp"
 #include "cpu/src/common/paired_sums.hpp"
@@ -27,10 +28,12 @@ class KvGradient {
         rows_(scratch.take_spread(
             gradient.is_present() ? context.plan.task_blocks * context.plan.block_rows : 0,
             padded_dim_)),
+        weights_(
+            scratch.take_spread(gradient.is_present() ? context.plan.tile_keys : 0, most_waiting)),
         paired_(context, scratch,
                 gradient.is_present() ? dot_product_for(context, operand) : nullptr,
                 {context.plan.task_blocks * context.plan.block_rows, gradient.extent[3],
-                 context.plan.tile_keys, ops_.pitch},
+                 context.plan.tile_keys, most_waiting},
                 prefetcher) {}
 
   explicit operator bool() const { return gradient_.is_present(); }
@@ -51,23 +54,42 @@ class KvGradient {
                      pairs.keys, {0, gradient_.extent[3]});
   }
 
-  void add(const ScorePanel<Real>& panel, Rows<Real> weights) const {
+  /// The sums may wait for the next panels, until `flush`.
+  void add(const ScorePanel<Real>& panel, Rows<Real> weights) {
     if (!*this) return;
     const Region& pairs = panel.pairs;
-    const std::int64_t first = pairs.queries.begin - panel.tile.queries.begin;
+    const bool continues = pairs.queries.begin == waiting_.queries.end &&
+                           pairs.keys.begin == waiting_.keys.begin &&
+                           pairs.keys.end == waiting_.keys.end &&
+                           waiting_.queries.size() + pairs.queries.size() <= most_waiting;
+    if (!continues) flush();
+    if (waiting_.queries.empty()) {
+      waiting_ = pairs;
+      first_row_ = pairs.queries.begin - panel.tile.queries.begin;
+    }
+    waiting_.queries.end = pairs.queries.end;
+    ops_.load({weights.data, element_of<Real>, sizeof(Real), pairs.keys.size(),
+               round_up(pairs.queries.size(), ops_.lanes), weights.pitch, 1},
+              {weights_.data + pairs.queries.begin - waiting_.queries.begin, weights_.pitch});
+  }
+
+  void flush() {
+    const Region pairs = std::exchange(waiting_, {});
+    const std::int64_t count = pairs.queries.size();
+    if (count == 0) return;
+    const Rows<Real> sums = rows_of<Real>(matrix(pairs));
     if (paired_) {
-      return paired_.add_to_rows({first, first + pairs.queries.size()}, weights, pairs.keys.size(),
-                                 {factor_}, rows_of<Real>(matrix(pairs)));
+      return paired_.add_to_rows({first_row_, first_row_ + count}, weights_, pairs.keys.size(),
+                                 {factor_}, sums);
     }
-    std::array<const void*, max_block_rows> list;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    for (std::int64_t n = 0; n < pairs.queries.size(); ++n) {
-      list[static_cast<std::size_t>(n)] = rows_[first + n];
-    }
-    row_ops_.accumulate({weights,
+    std::array<const void*, most_waiting> list;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    for (std::int64_t n = 0; n < count; ++n)
+      list[static_cast<std::size_t>(n)] = rows_[first_row_ + n];
+    row_ops_.accumulate({weights_,
                          pairs.keys.size(),
-                         {list.data(), pairs.queries.size(), element_of<Real>},
+                         {list.data(), count, element_of<Real>},
                          padded_dim_,
-                         rows_of<Real>(matrix(pairs)),
+                         sums,
                          nullptr,
                          factor_,
                          guarded_},
@@ -75,13 +97,20 @@ class KvGradient {
   }
 
  private:
+  /// Each product reads and writes the gradient's rows, which one panel's queries would not repay.
+  /// So adjacent panels with the same keys are joined, up to this many queries; a tuning value.
+  static constexpr std::int64_t most_waiting = 96;
+
   const TileOps<Real>& ops_;
   const RowOps<Real>& row_ops_ = row_ops<Real>();
   const Array& gradient_;
   Real factor_;
   std::int64_t padded_dim_;
   Rows<Real> rows_;
+  Rows<Real> weights_;  ///< of the pairs that are waiting
   PairedSums<Real> paired_;
+  Region waiting_{};
+  std::int64_t first_row_ = 0;  ///< of those, within the task
   bool guarded_ = false;
 };
 

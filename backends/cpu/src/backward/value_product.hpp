@@ -78,6 +78,8 @@ class BackwardValueProduct {
     tables_.add(Flow::value, panel, weights, panel.scores);
   }
 
+  void end_tile() { d_values_.flush(); }
+
   /// dP = dO·Vᵀ for the loaded tile, plus dO times the value term of each pair.
   void compute_d_weights(const ScorePanel<Real>& panel, PanelIo<Real>& io, Rows<Real> d_weights) {
     const Region& pairs = panel.pairs;

@@ -74,6 +74,8 @@ class BackwardWorker {
       loaded_ = false;
       tiles_.for_each_scored_panel(tile_visit,
                                    [&](const ScorePanel<Real>& panel) { backward_panel(panel); });
+      d_keys_.flush();
+      value_product_.end_tile();
       tables_.end_tile(task.with_keys(tile_visit.keys));
     });
     store_queries();

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <utility>
 
@@ -49,7 +50,8 @@ class Prefetcher {
   }
 
   /// Prefetches a few more cache lines: few enough that they do not fill the core's miss queue.
-  void advance() {
+  /// Returns the scalar FMAs until it should be called again.
+  std::int64_t advance() {
     for (std::int64_t asked = 0; asked < bytes_per_advance && !is_idle();) {
       Runs& runs = queue_[next_];
       if (runs.count == 0) {
@@ -62,6 +64,7 @@ class Prefetcher {
       asked += runs.bytes;
       if (--runs.count > 0) runs.first += runs.stride;
     }
+    return is_idle() ? std::numeric_limits<std::int64_t>::max() : period_ - 1;
   }
 
  private:

@@ -64,7 +64,7 @@ class Candidates {
 
  private:
   Range unlisted_from(std::int64_t block, std::int64_t query) const {
-    constexpr std::int64_t least_keys = 32;  // that one answer of the bounds covers
+    constexpr std::int64_t least_keys = 4;  // that one answer of the bounds covers
     Region row = group_;
     row.queries = {query, query + 1};
     return KeptTiles<KeyOrder::ascending>({block, blocks_.end}, divide_up(least_keys, lists_.block))

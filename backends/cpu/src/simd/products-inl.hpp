@@ -73,7 +73,8 @@ class Terms<Which, RowCount, Real, RowAddresses> {
 };
 
 template <Product Which, int RowCount, int Vectors, class Real, class Operand>
-HWY_INLINE void multiply_rows(const Factors<Real, Operand>& factors, std::int64_t first) {
+HWY_INLINE void multiply_rows(const Factors<Real, Operand>& factors, std::int64_t first,
+                              std::int64_t& until_prefetch) {
   const Tag<Real> d;
   Terms<Which, RowCount, Real, Operand> a(factors.a, first);
   const Real* b = factors.b;
@@ -83,32 +84,33 @@ HWY_INLINE void multiply_rows(const Factors<Real, Operand>& factors, std::int64_
 #pragma GCC unroll 32
   for (int i = 0; i < RowCount * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(d);
 
-  // The prefetch rate follows the count of scalar FMAs, whatever the vector length.
-  const std::int64_t terms_per_prefetch =
-      factors.prefetcher.is_idle()
-          ? factors.terms
-          : divide_up(factors.prefetcher.period(), RowCount * Vectors * lanes<Real>);
-  for (std::int64_t left = factors.terms; left > 0; left -= terms_per_prefetch) {
-    factors.prefetcher.advance();
+  const auto add_term = [&]() HWY_ATTR __attribute__((always_inline)) {
+    Vector<Real> column[Vectors];
 #pragma GCC unroll 4
-    for (std::int64_t t = std::min(left, terms_per_prefetch); t > 0;
-         --t, a.advance(), b += panel_pitch<Real>) {
-      Vector<Real> column[Vectors];
-#pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) column[v] = hn::Load(d, b + v * lanes<Real>);
+    for (int v = 0; v < Vectors; ++v) column[v] = hn::Load(d, b + v * lanes<Real>);
 #pragma GCC unroll 16
-      for (int r = 0; r < RowCount; ++r) {
-        const auto entry = hn::Set(d, a[r]);
+    for (int r = 0; r < RowCount; ++r) {
+      const auto entry = hn::Set(d, a[r]);
 #pragma GCC unroll 4
-        for (int v = 0; v < Vectors; ++v) {
-          const auto sum = hn::MulAdd(entry, column[v], sums[r][v]);
-          sums[r][v] = Which == Product::guarded_output
-                           ? hn::IfThenElse(hn::Eq(column[v], hn::Zero(d)), sums[r][v], sum)
-                           : sum;
-        }
+      for (int v = 0; v < Vectors; ++v) {
+        const auto sum = hn::MulAdd(entry, column[v], sums[r][v]);
+        sums[r][v] = Which == Product::guarded_output
+                         ? hn::IfThenElse(hn::Eq(column[v], hn::Zero(d)), sums[r][v], sum)
+                         : sum;
       }
     }
+    a.advance();
+    b += panel_pitch<Real>;
+  };
+  // A block is short, so its loop has no other bookkeeping than a count down to the next prefetch.
+  constexpr std::int64_t unrolled = 4;
+  for (std::int64_t left = factors.terms / unrolled; left > 0; --left) {
+    if (HWY_UNLIKELY((until_prefetch -= unrolled * RowCount * Vectors * lanes<Real>) < 0))
+      until_prefetch = factors.prefetcher.advance();
+#pragma GCC unroll 4
+    for (int t = 0; t < unrolled; ++t) add_term();
   }
+  for (std::int64_t left = factors.terms % unrolled; left > 0; --left) add_term();
 
   Real* const c = factors.c + first * panel_pitch<Real>;
 #pragma GCC unroll 32
@@ -128,14 +130,17 @@ HWY_NOINLINE void multiply(std::integral_constant<Product, Which>,
                            const Factors<Real, Operand> factors, std::int64_t rows) {
   // Two FMA units of latency 4 need 8 independent sums.
   std::int64_t row = 0;
+  std::int64_t until_prefetch = 0;
   if constexpr (has_32_registers || Vectors == 1) {
-    for (; row + 8 <= rows; row += 8) multiply_rows<Which, 8, Vectors>(factors, row);
+    for (; row + 8 <= rows; row += 8)
+      multiply_rows<Which, 8, Vectors>(factors, row, until_prefetch);
   } else if constexpr (Vectors == 2 && std::same_as<Operand, RowAddresses>) {
     // More sums hide the latency of rows that are not in L1. The last 8 go as 4 + 4.
-    for (; row + 6 <= rows && rows - row != 8; row += 6) multiply_rows<Which, 6, 2>(factors, row);
+    for (; row + 6 <= rows && rows - row != 8; row += 6)
+      multiply_rows<Which, 6, 2>(factors, row, until_prefetch);
   }
-  for (; row + 4 <= rows; row += 4) multiply_rows<Which, 4, Vectors>(factors, row);
-  for (; row < rows; ++row) multiply_rows<Which, 1, Vectors>(factors, row);
+  for (; row + 4 <= rows; row += 4) multiply_rows<Which, 4, Vectors>(factors, row, until_prefetch);
+  for (; row < rows; ++row) multiply_rows<Which, 1, Vectors>(factors, row, until_prefetch);
 }
 
 template <Product Which, class Real, class Operand>

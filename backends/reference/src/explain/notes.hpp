@@ -202,7 +202,9 @@ class Notes {
     constexpr std::int64_t mma_rows = 16;
     if (const std::int64_t heads = explanation_.gathering_heads;
         0 < heads && 2 * heads <= mma_rows) {
-      add({"A team takes the heads that share a list and a KV head, and has only ", heads, "."});
+      add({"Only ", heads,
+           " heads share a list and a KV head, so most rows of a product are idle, unless adjacent "
+           "queries name the same long blocks."});
     }
     if (has_prefill() && problem_.queries() > 0 &&
         2 * problem_.queries() <= explanation_.tiling.queries) {

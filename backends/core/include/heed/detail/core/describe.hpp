@@ -38,7 +38,7 @@ Storage storage_of([[maybe_unused]] const Operand& operand) {
     if constexpr (std::is_arithmetic_v<Scales>) {
       storage.scale = static_cast<double>(scales);
     } else if constexpr (FixedScales<Scales>) {
-      storage.fix_scales(array_of(scales));
+      storage.fix_scales(with_an_axis(array_of(scales)));
     } else {
       storage.scales = array_of(scales);
     }

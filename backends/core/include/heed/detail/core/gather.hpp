@@ -32,6 +32,14 @@ struct KnownListed {
   HEED_DETAIL_FUNCTION static Interval<bool> bounds() { return {true, true}; }
 };
 
+/// The driving list, for a search that takes listed and unlisted keys apart.
+struct AssumedListed {
+  bool value() const { return is_listed; }
+  Interval<bool> bounds() const { return {is_listed, is_listed}; }
+
+  bool is_listed = false;
+};
+
 /// The driving list of any other mask.
 struct MaybeListed : Listed {};
 
@@ -40,8 +48,8 @@ template <class Driver, bool IsNeeded, class Op, class... Children>
 auto mask_with_driver(const Node<bool, Op, Children...>& mask, KeyLists& lists) {
   if constexpr (std::same_as<Op, Listed>) {
     lists = mask.op;  // NOLINT(cppcoreguidelines-slicing)
-    if constexpr (std::same_as<Driver, KnownListed>) {
-      return Node<bool, KnownListed>{};
+    if constexpr (!std::same_as<Driver, MaybeListed>) {
+      return Node<bool, Driver>{};
     } else {
       return make_node<bool>(MaybeListed{mask.op}, child<Children::index>(mask)...);
     }

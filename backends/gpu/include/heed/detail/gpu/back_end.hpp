@@ -74,7 +74,7 @@ struct BackEndOn {
       run_elementwise<Traits>(problem, fused);
     } else if constexpr (gathers<Fused, Traits>) {
       KeyLists lists{};
-      auto driven = with_driver(fused, lists);
+      auto driven = with_driver<false>(fused, lists);
       ForwardLaunches<Space, Device, HeadDimLimit, decltype(driven)>(space, device, problem, driven,
                                                                      lease)
           .template gather<Traits, !needs_list<typename Fused::mask_type>>(lists);

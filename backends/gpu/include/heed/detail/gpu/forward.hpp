@@ -73,7 +73,9 @@ class ForwardLaunches {
     with_mma<Device, Cached, Role::decode, HeadDimLimit>(
         problem, [&]<class Plain>(std::type_identity<Plain>) {
           using Mma = Gathering<Plain, VisitsUnlisted>;
-          const GatherTasks<Mma> tasks(problem, lists);
+          const GatherTasks<Mma> tasks(
+              problem, merge_lists(space_, problem, lists,
+                                   GatherTasks<Mma>::run_length(problem, lists), lease_));
           const int warps = decode_warps<Mma>(tasks);
           take_workspace(tasks.count(), 0);
           device_.launch(space_, label,

@@ -37,13 +37,18 @@ struct Listed : KeyLists {
                                              Interval<std::int32_t> head,
                                              Interval<std::int32_t> query,
                                              Interval<std::int32_t> key) const {
-    constexpr std::int64_t most_lists = 64;  // beyond which nearly any key is on one of them
+    constexpr std::int64_t most_queries = 64;  // beyond which nearly any key is on some list
     const std::int64_t first = number_of(batch.lo, head.lo, query.lo);
-    const std::int64_t last = number_of(batch.hi, head.hi, query.hi);
-    if (sorted == nullptr || last - first >= most_lists) return {false, true};
+    const std::int64_t queries = number_of(batch.lo, head.lo, query.hi) - first + 1;
+    if (sorted == nullptr || queries > most_queries) return {false, true};
+    const std::int64_t last = number_of(batch.hi, head.hi, query.lo);
     Interval<bool> found{true, false};
-    for (std::int64_t list = first; list <= last && found.lo >= found.hi; ++list)
-      found = hull(found, sorted_list(list).contains({key.lo / block, key.hi / block}));
+    for (std::int64_t line = first; line <= last; line += indices.extent[2]) {
+      for (std::int64_t list = line; list < line + queries; ++list) {
+        found = hull(found, sorted_list(list).contains({key.lo / block, key.hi / block}));
+        if (found.lo < found.hi) return found;
+      }
+    }
     return found;
   }
 

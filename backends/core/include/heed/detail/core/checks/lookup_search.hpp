@@ -7,6 +7,7 @@
 
 #include "heed/detail/core/batch.hpp"
 #include "heed/detail/dsl/support/function_ref.hpp"
+#include "heed/detail/dsl/support/key_lists.hpp"
 #include "heed/detail/dsl/tree/out_of_range.hpp"
 #include "heed/dsl/error.hpp"
 
@@ -34,5 +35,10 @@ struct OutOfRangeSearch {
 
 /// Throws OutOfRangeError if it finds one.
 void refuse_out_of_range(const Batch& batch, bool readable, const OutOfRangeSearch& search);
+
+/// The same for a mask with a list of keys, in time that follows the list. `listed` searches as if
+/// every key were on it, and `unlisted` as if none were.
+void refuse_out_of_range(const Batch& batch, const KeyLists& lists, const OutOfRangeSearch& listed,
+                         const OutOfRangeSearch& unlisted);
 
 }  // namespace heed::detail

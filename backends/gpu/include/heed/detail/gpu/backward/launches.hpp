@@ -157,7 +157,7 @@ class BackwardLaunches {
     };
     KeyLists lists{};
     const auto by_query = call_with(with_driver(call_.fused, lists));
-    const GatherTasks<Mma> tasks(call_.problem, lists);
+    const GatherTasks<Mma> tasks(call_.problem, {lists});
     pass_over_rows<RowPass::start>();
     device_.launch(space_, label(),
                    GatherQueryGradientKernel<Mma, decltype(by_query.fused), Derived, Traits>{

@@ -13,7 +13,7 @@
 namespace heed::detail::gpu {
 
 /// MMA traits for a kernel that gathers its columns. Unless those are queries, its rows are some
-/// heads of one query.
+/// heads of one query, or of a few.
 template <class Mma, bool VisitsUnlisted>
 struct Gathering : Mma {
   static constexpr bool visits_unlisted = VisitsUnlisted;

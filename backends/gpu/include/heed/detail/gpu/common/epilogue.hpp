@@ -51,10 +51,12 @@ class Epilogue {
     if (has_partials()) {
       write_to(partials(), task_.first_partial, std::true_type{});
     } else if constexpr (is_gathering<Mma>) {
-      const Region& pairs = task_.pairs;
-      write_to(
-          Head<typename Traits::Out, 1>(problem_.out, pairs.batches.begin, pairs.queries.begin),
-          pairs.heads.begin, std::false_type{});
+      HEED_DETAIL_UNROLL
+      for (int r = 0; r < Mma::rows; ++r) {
+        write_row<Mma, false>(arch_, output(), query(r), out[r], factors[r],
+                              row(r) < task_.rows && (wanted >> r & 1) != 0,
+                              {head(r) - task_.pairs.heads.begin, problem_.out.stride[1]});
+      }
     } else {
       write_to(output(), task_.pairs.queries.begin, std::false_type{});
     }
@@ -84,7 +86,7 @@ class Epilogue {
     return {problem_.out, task_.pairs.batches.begin, task_.pairs.heads.begin};
   }
   HEED_DETAIL_KERNEL std::int64_t query(int r) const {
-    return task_.pairs.queries.begin + (is_gathering<Mma> ? 0 : row(r));
+    return task_.pairs.queries.begin + (is_gathering<Mma> ? row(r) % stack_height() : row(r));
   }
 
  private:
@@ -104,7 +106,11 @@ class Epilogue {
 
   HEED_DETAIL_KERNEL int row(int r) const { return first_row_ + Mma::row(0, r); }
   HEED_DETAIL_KERNEL std::int64_t head(int r) const {
-    return task_.pairs.heads.begin + (is_gathering<Mma> ? row(r) : 0);
+    return task_.pairs.heads.begin +
+           (is_gathering<Mma> ? min(row(r), task_.rows - 1) / stack_height() : 0);
+  }
+  HEED_DETAIL_KERNEL int stack_height() const {
+    return static_cast<int>(task_.pairs.queries.size());
   }
 
   HEED_DETAIL_KERNEL bool has_partials() const {

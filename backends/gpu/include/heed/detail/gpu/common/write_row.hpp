@@ -25,6 +25,14 @@ HEED_DETAIL_KERNEL void transpose_words(Arch& arch, Chunk& words) {
   }
 }
 
+/// Where a lane's row lies, if that is not in the head that the whole warp is given.
+struct OtherHead {
+  HEED_DETAIL_KERNEL std::int64_t offset() const { return heads_on * stride; }
+
+  std::int64_t heads_on = 0;
+  std::int64_t stride = 0;
+};
+
 /// Multiplies, rounds and writes a lane's features of one row, if `wanted`, in the widest pieces
 /// that the layout allows. A whole warp calls this, and on matrix cores the lanes of a row agree on
 /// `wanted`. `IsInChunks` promises that rows are whole, aligned chunks, so that no other code is
@@ -33,15 +41,15 @@ template <class Mma, bool IsInChunks = false, class Out, int RowAxis>
 HEED_DETAIL_KERNEL void write_row(typename Mma::arch_type& arch, const Head<Out, RowAxis>& to,
                                   std::int64_t row,
                                   const typename Mma::Real (&values)[Mma::features],
-                                  typename Mma::Real factor, bool wanted) {
+                                  typename Mma::Real factor, bool wanted, OtherHead other = {}) {
   constexpr int adjacent_bytes = Mma::adjacent_features * sizeof(Out);
   constexpr bool transposes = Mma::on_matrix_cores && adjacent_bytes == 4;
   constexpr int run = transposes || adjacent_bytes > chunk_bytes ? chunk_bytes / sizeof(Out)
                                                                  : Mma::adjacent_features;
   const int lane = opaque(arch.lane());
-  if (IsInChunks || to.is_in_packs_of(run)) {
+  if (IsInChunks || (to.is_in_packs_of(run) && other.stride % run == 0)) {
     const int first = transposes ? lane % 4 * run : Mma::feature(lane, 0);
-    Out* const mine = to.packed_at(row, first);
+    Out* const mine = to.packed_at(row, first) + other.offset();
     HEED_DETAIL_UNROLL
     for (int f = 0; f < Mma::features; f += run) {
       typename Mma::Real products[run];
@@ -58,7 +66,7 @@ HEED_DETAIL_KERNEL void write_row(typename Mma::arch_type& arch, const Head<Out,
     }
   } else if (wanted) {
     const int first = Mma::feature(lane, 0);
-    Out* mine = to.at(row, first);
+    Out* mine = to.at(row, first) + other.offset();
     HEED_DETAIL_UNROLL
     for (int f = 0; f < Mma::features; ++f) {
       if (Mma::feature(0, f) >= to.columns() - first) return;

@@ -36,27 +36,33 @@ KOKKOS_FUNCTION void team_sort(const Member& team, std::int32_t* numbers, std::i
   }
 }
 
+/// Sorts `numbers`, and makes a SortedList of them in `to`.
+template <class Member>
+KOKKOS_FUNCTION void team_sort_distinct(const Member& team, std::int32_t* numbers,
+                                        std::int64_t count, std::int32_t* to) {
+  for (std::int64_t n = team.team_rank(); n < count; n += team.team_size()) to[n] = no_block;
+  team_sort(team, numbers, count);
+  Kokkos::parallel_scan(Kokkos::TeamThreadRange(team, static_cast<int>(count)),
+                        [&](int place, int& distinct, bool is_final) {
+                          if (place > 0 && numbers[place] == numbers[place - 1]) return;
+                          if (is_final) to[distinct] = numbers[place];
+                          ++distinct;
+                        });
+}
+
 struct SortLists {
   template <class Member>
   KOKKOS_FUNCTION void operator()(const Member& team) const {
     const std::int64_t list = first_task + team.league_rank();
     const std::int64_t length = lists.indices.extent[3];
     std::int32_t* const all = with_repeats + list * length;
-    std::int32_t* const sorted = lists.sorted + list * length;
     const Array given = lists.given(list);
     for (std::int64_t n = team.team_rank(); n < length; n += team.team_size()) {
       const std::int64_t entry = given.integer(n);
       if (entry >= blocks && is_in_use(sequences, lists, list)) report(list, entry);
       all[n] = 0 <= entry && entry < blocks ? static_cast<std::int32_t>(entry) : no_block;
-      sorted[n] = no_block;
     }
-    team_sort(team, all, length);
-    Kokkos::parallel_scan(Kokkos::TeamThreadRange(team, static_cast<int>(length)),
-                          [&](int place, int& distinct, bool is_final) {
-                            if (place > 0 && all[place] == all[place - 1]) return;
-                            if (is_final) sorted[distinct] = all[place];
-                            ++distinct;
-                          });
+    team_sort_distinct(team, all, length, lists.sorted + list * length);
   }
 
   KOKKOS_FUNCTION void report(std::int64_t list, std::int64_t entry) const {

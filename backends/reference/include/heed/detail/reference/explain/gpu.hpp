@@ -45,7 +45,7 @@ template <class Mma>
 int launched_warps([[maybe_unused]] const Problem& problem,
                    [[maybe_unused]] const KeyLists& lists = {}) {
   if constexpr (is_gathering<Mma>) {
-    return problem.heads() == 0 ? 0 : decode_warps<Mma>(GatherTasks<Mma>(problem, lists));
+    return problem.heads() == 0 ? 0 : decode_warps<Mma>(GatherTasks<Mma>(problem, {lists}));
   } else if constexpr (Mma::role == Role::decode) {
     return decode_warps<Mma>(decode_slots<Mma>(problem));
   } else {
