@@ -180,9 +180,12 @@ def test_follows_autocast():
     with torch.autocast("cpu", torch.bfloat16):
         found = heed.flex_attention(q, k, v, mask_mod=causal, enable_gqa=True)
     assert found.dtype == torch.bfloat16
-    rounded = [x.bfloat16().double() for x in (q, k, v)]
-    expected, _ = by_definition(*rounded, lambda score, *_: score, causal)
-    assert_close(found, expected.bfloat16())
+    expected, naive = (
+        by_definition(*(x.bfloat16().to(dtype) for x in (q, k, v)), lambda s, *_: s, causal)[0]
+        for dtype in (torch.float64, torch.bfloat16)
+    )
+    # Some processors round the weights, so this is the library's promise, with no margin.
+    assert (found - expected).abs().max() <= (naive - expected).abs().max()
 
 
 def test_trains_under_ddp(tmp_path):
