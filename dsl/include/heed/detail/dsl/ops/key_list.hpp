@@ -27,9 +27,9 @@ struct Listed : KeyLists {
   HEED_DETAIL_FUNCTION bool value(std::int32_t batch, std::int32_t head, std::int32_t query,
                                   std::int32_t key) const {
     const std::int64_t list = number_of(batch, head, query);
-    if constexpr (!HEED_DETAIL_ON_DEVICE) {
-      if (sorted == nullptr) return is_given(list, key / block);
-    }
+#if !HEED_DETAIL_ON_DEVICE
+    if (sorted == nullptr) return is_given(list, key / block);
+#endif
     return sorted_list(list).contains(key / block);
   }
 
