@@ -66,15 +66,6 @@ def test_a_program_changes_only_its_import(maker, capfd):
             heed.flex_attention(*operands(), soft_alibi(cap), mask, **options),
             pytorch.flex_attention(*operands(), soft_alibi(cap), theirs, **options),
         )
-        options = {"scale": 0.4, "enable_gqa": True}
-        ours, expected = (
-            x.flex_attention(
-                *operands(), soft_alibi(cap), m, return_aux=x.AuxRequest(max_scores=True), **options
-            )[1]
-            for x, m in ((heed, mask), (pytorch, theirs))
-        )
-        assert ours.lse is None
-        assert_close(ours.max_scores, expected.max_scores)
         assert mask.sparsity() == theirs.sparsity()
         assert "building" not in capfd.readouterr().err or step == 0
 
@@ -131,6 +122,27 @@ def test_captured_tensors_get_gradients(compiled):
         expected = by_definition(*inputs, layer.score_mod, layer.mask_mod)
         found = with_gradients(attend(*inputs), learned)
         assert_close(found, with_gradients(expected, learned), atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_gives_the_greatest_scores_while_training(compiled):
+    layer, (q, k, v) = Layer(), operands(torch.float32, grad=True)
+
+    def attend(q, k, v):
+        mask = heed.create_block_mask(layer.mask_mod, None, None, QUERIES, KEYS, device=q.device)
+        wanted = heed.AuxRequest(max_scores=True)
+        return heed.flex_attention(
+            q, k, v, layer.score_mod, mask, enable_gqa=True, return_aux=wanted
+        )
+
+    call = torch.compile(attend, fullgraph=True, backend="aot_eager") if compiled else attend
+    out, aux = call(q, k, v)
+    indices = torch.meshgrid(*map(torch.arange, (B, H, QUERIES, KEYS)), indexing="ij")
+    scores = layer.score_mod(q @ k.repeat_interleave(2, 1).mT / math.sqrt(8), *indices)
+    assert aux.lse is None
+    assert_close(aux.max_scores, scores.masked_fill(~layer.mask_mod(*indices), -math.inf).amax(-1))
+    expected, _ = by_definition(q, k, v, layer.score_mod, layer.mask_mod)
+    assert_close(*(with_gradients([x], [q]) for x in (out, expected)), atol=2e-4, rtol=1e-4)
 
 
 def test_compiles_two_variants_in_one_graph():
