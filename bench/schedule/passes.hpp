@@ -44,7 +44,7 @@ class Passes {
     std::vector<OrderedTask> all;
     all.reserve(static_cast<std::size_t>(plan.tasks));
     for (std::int64_t n = 0; n < plan.tasks; ++n)
-      all.push_back({sums_of(tasks(n)), tiles_of(tasks(n).pairs, plan)});
+      all.push_back({sums_of(tasks(n)), tiles_of(tasks(n).pairs, plan, joined_rows)});
     return run_ordered(all, problem_.keys(), threads);
   }
 
@@ -76,8 +76,9 @@ class Passes {
     const Plan plan = prefill_plan(problem_, ops_, threads);
     const PrefillTasks tasks(problem_, plan, workers_for(plan, threads));
     std::atomic<std::int64_t> counter = 0;
-    return run_all(plan, threads, tasks.queue(counter),
-                   [&](std::int64_t n) { return pairs_in(tiles_of(tasks(n).pairs, plan)); });
+    return run_all(plan, threads, tasks.queue(counter), [&](std::int64_t n) {
+      return pairs_in(tiles_of(tasks(n).pairs, plan, plan.block_rows));
+    });
   }
 
   /// One thread then combines the partials of a group, at half a pair each.
@@ -141,16 +142,19 @@ class Passes {
     return static_cast<double>(round_up(rows, ops_.lanes) * keys);
   }
 
-  std::vector<Tile> tiles_of(const Region& pairs, const Plan& plan) const {
+  /// The panels of each run of `run_rows` count as one.
+  std::vector<Tile> tiles_of(const Region& pairs, const Plan& plan, std::int64_t run_rows) const {
     const Task task{pairs, plan.block_rows};
     std::vector<Tile> tiles;
     for (std::int64_t key = 0; key < problem_.keys(); key += plan.tile_keys) {
       Tile tile{Range{key, key + plan.tile_keys}.within(pairs.keys)};
       for (std::int64_t block = 0; block < task.blocks(); ++block) {
         const Region panel = task.region_of({block, block + 1}, tile.keys);
-        tile.last_pairs = panel_pairs(panel.queries.size(), workload_.kept_keys(panel).size());
-        if (tile.pairs == 0) tile.first_pairs = tile.last_pairs;
-        tile.pairs += tile.last_pairs;
+        const double cost = panel_pairs(panel.queries.size(), workload_.kept_keys(panel).size());
+        if (block * plan.block_rows % run_rows == 0) tile.last_pairs = 0;
+        tile.last_pairs += cost;
+        tile.pairs += cost;
+        if (tile.pairs == tile.last_pairs) tile.first_pairs = tile.pairs;
       }
       if (tile.pairs > 0) tiles.push_back(tile);
     }

@@ -88,7 +88,7 @@ class OrderedSums {
   explicit OrderedSums(std::int64_t keys) : sides_(2, Passage(keys)) {}
 
   /// Runs the next task from `now`, and returns when it ends. A panel is five products of equal
-  /// cost, of which the second adds to dV and the fourth to dK.
+  /// cost, of which the second is taken to add to dV and the fourth to dK.
   double run(const std::vector<Tile>& tiles, double now) {
     std::int64_t reached[2] = {};
     const auto publish = [&](std::size_t side, std::int64_t key, double time) {

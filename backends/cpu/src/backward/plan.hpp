@@ -1,8 +1,8 @@
 #pragma once
 
 // How a backward pass is cut into tasks. A row of dK or dV takes its terms in a fixed order: by
-// stripe of query rows from the last to the first, then by head, then by block. A task is a stripe
-// of one head, or with many threads some of its blocks, which changes no bit.
+// stripe of query rows from the last to the first, then by head, then by row. A task is a stripe
+// of one head, or with many threads a part of one, which changes no bit.
 
 #include <algorithm>
 #include <cstdint>
@@ -13,6 +13,18 @@
 #include "heed/detail/core/row_blocks.hpp"
 
 namespace heed::detail::cpu {
+
+/// A product reads and writes the rows of dK or dV, which one panel's queries would not repay. So
+/// terms are first summed over runs of this many queries, a tuning value. No task splits a run.
+inline constexpr std::int64_t joined_rows = 96;
+
+/// The part of a task's tile whose run of queries holds `pairs`.
+inline Region joined_with(Region tile, const Region& pairs) {
+  const std::int64_t first =
+      pairs.queries.begin - (pairs.queries.begin - tile.queries.begin) % joined_rows;
+  tile.queries = Range{first, first + joined_rows}.within(tile.queries);
+  return tile;
+}
 
 /// With 192 rows, a task's five arrays (Q and dO, each as rows and as panels, and dQ) stay in L2.
 inline std::int64_t stripe_blocks(const Plan& plan) {
@@ -31,14 +43,14 @@ Plan backward_plan(const Problem& problem, const TileOps<Real>& ops, std::int64_
   plan.blocks_per_head = divide_up(problem.queries(), plan.block_rows);
   plan.task_blocks = stripe_blocks(plan);
   const std::int64_t heads = problem.query_batches() * problem.heads();
-  while (plan.task_blocks > 1 &&
-         heads * divide_up(plan.blocks_per_head, plan.task_blocks) < tasks_per_thread * threads)
-    plan.task_blocks /= 2;
-  // A task holds a tile of dK or dV from its first block to its last, but a lone block holds it for
-  // only one product of five.
+  const bool has_few_tasks =
+      heads * divide_up(plan.blocks_per_head, plan.task_blocks) < tasks_per_thread * threads;
+  // A task holds a tile of dK or dV from its first run of rows to its last, but a lone run holds it
+  // for only one product of five.
   const std::int64_t uncrowded =
       std::max<std::int64_t>(problem.keys() / plan.tile_keys / tiles_per_thread, 2);
-  if (threads > uncrowded * problem.batches() * problem.kv_heads()) plan.task_blocks = 1;
+  if (has_few_tasks || threads > uncrowded * problem.batches() * problem.kv_heads())
+    plan.task_blocks = std::min(plan.task_blocks, joined_rows / plan.block_rows);
   plan.tasks_per_head = row_block_count(problem, stripe_blocks(plan) * plan.block_rows) *
                         divide_up(stripe_blocks(plan), plan.task_blocks);
   plan.tasks = heads * plan.tasks_per_head;
