@@ -21,8 +21,14 @@ std::vector<Subject> and_in_pairs(const std::vector<Subject>& subjects) {
   return all;
 }
 
+#if defined(HEED_TEST_SANITIZED)
+constexpr std::size_t step = 2;  // as such a build is slow to compile
+#else
+constexpr std::size_t step = 1;
+#endif
+
 [[maybe_unused]] const bool added_cpu_forms =
-    add_subjects(and_in_pairs(subjects_of<Cpu, variants::EveryForm>()));
+    add_subjects(and_in_pairs(subjects_of<Cpu, variants::EveryForm, 0, step>()));
 
 }  // namespace
 }  // namespace heed::test

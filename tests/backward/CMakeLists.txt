@@ -14,8 +14,11 @@ target_compile_definitions(heed_backward_test
 target_link_libraries(heed_backward_test PRIVATE heed_test_support
                                                  $<TARGET_NAME_IF_EXISTS:heed_test_emulator>)
 
-add_test(NAME backward COMMAND heed_backward_test --gtest_brief=1)
-set_tests_properties(backward PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+if(HEED_TESTS_SANITIZED)
+  heed_add_shards(backward heed_backward_test 3)
+else()
+  heed_add_shards(backward heed_backward_test 2)
+endif()
 
 if(HEED_TESTS_SLOW AND TARGET heed_test_emulator)
   add_executable(heed_emulated_backward_test emulated/batch_test.cpp emulated/hopper_test.cpp

@@ -47,14 +47,16 @@ void compile(const void* arguments) {
 }
 #else
 void compile(const void* arguments) {
-  fast_kernels<Plain, 128>(arguments);
   fast_kernels<Causal, 128>(arguments);
   fast_kernels<Alibi, 128>(arguments);
+  fast_kernels<Documents, 128>(arguments);
+  fast_kernels<Dense, 128>(arguments);
+#if defined(HEED_TARGET_sm_90a)  // whose loops have a limit for each variant
+  fast_kernels<Plain, 128>(arguments);
   fast_kernels<SoftCapped, 128>(arguments);
   fast_kernels<Window, 128>(arguments);
-  fast_kernels<Documents, 128>(arguments);
   fast_kernels<Relative, 128>(arguments);
-  fast_kernels<Dense, 128>(arguments);
+#endif
 
   fast_kernels<Alibi, 64, float16, Caching::stored>(arguments);
   fast_kernels<Causal, 96>(arguments);

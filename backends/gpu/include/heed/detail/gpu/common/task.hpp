@@ -40,7 +40,8 @@ struct Task {
   int first_row = 0;     ///< the team's first row in that stack
   Range seed_keys = {};  ///< keys that seed the row max: see decode/stream.hpp
 
-  Columns columns = {};  ///< in a kernel that gathers
+  /// In a kernel that gathers.
+  Columns columns = {};  // NOLINT(readability-redundant-member-init)
 };
 
 /// What all the forward kernels are given.
