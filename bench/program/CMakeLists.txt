@@ -1,6 +1,8 @@
 # Each type, and on a GPU each width, compiles all the combinations again.
 if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
   set(usual_types float16)
+elseif(CMAKE_BUILD_TYPE STREQUAL "Checked")
+  set(usual_types "float,bfloat16")
 else()
   set(usual_types "float,float16,bfloat16")
 endif()

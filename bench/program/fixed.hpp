@@ -26,9 +26,14 @@ void add_generation(Rows& rows);
 /// The backward pass, alone and after the forward one.
 void add_training(Rows& rows);
 
-inline std::string in_default_type(const std::string& workload) {
-  return workload + "/" + type_name(heed::detail::element_of<DefaultElement>);
+template <class T>
+std::string in_type(const std::string& workload) {
+  return workload + "/" + type_name(heed::detail::element_of<T>);
 }
+
+/// Whether a workload's row in type T has the same workload in float as its baseline.
+template <class T>
+inline constexpr bool has_float_baseline = !on_gpu && sizeof(T) == 2;
 
 template <class View>
 View randomised(const View& view) {
@@ -44,6 +49,14 @@ std::shared_ptr<const Subject> attention(const Shape& shape, const Pieces&... pi
       new_subject<Subject, T>(HeadDims<Dims...>{}, operands, pieces...));
 }
 
+/// The same, which can also count its tiles and run unfused.
+template <class T, int... Dims, class Variant>
+std::shared_ptr<const FullSubject> full_attention(const Shape& shape, const Variant& variant) {
+  const Operands operands(heed::detail::element_of<T>, shape);
+  return std::shared_ptr<const FullSubject>(
+      new_subject<FullSubject, T>(HeadDims<Dims...>{}, operands, variant));
+}
+
 /// `prepare()` gives the row's Timing.
 template <class Prepare>
 void add(Rows& rows, const std::string& name, const Prepare& prepare) {
@@ -54,9 +67,7 @@ void add(Rows& rows, const std::string& name, const Prepare& prepare) {
 template <class T, int... Dims, class Variant>
 void add_in_full(Rows& rows, const std::string& name, const Shape& shape, const Variant& variant) {
   const auto prepare = [=](const Options& options) {
-    const Operands operands(heed::detail::element_of<T>, shape);
-    auto* const subject = new_subject<FullSubject, T>(HeadDims<Dims...>{}, operands, variant);
-    return in_full(std::shared_ptr<const FullSubject>(subject), options);
+    return in_full(full_attention<T, Dims...>(shape, variant), options);
   };
   rows.push_back({name, prepare});
 }

@@ -65,11 +65,16 @@ void add_storage(Rows& rows, const std::string& name, const auto& make) {
 }
 
 template <class T>
-void add_16_bit_storage([[maybe_unused]] Rows& rows) {
-  if constexpr (sizeof(T) > 2) {
-    add_storage(rows, "float16", whole_cache<float16>);
-    add_storage(rows, "bfloat16", whole_cache<bfloat16>);
-  }
+void add_float16_storage([[maybe_unused]] Rows& rows) {
+  if constexpr (sizeof(T) > 2) add_storage(rows, "float16", whole_cache<float16>);
+}
+
+/// Q and the output are in bfloat16 too.
+void add_bfloat16(Rows& rows) {
+  add(rows, in_type<bfloat16>("decode"), [] {
+    return as_reads(attention<bfloat16, 128>(decode_shape, Softmax()),
+                    has_float_baseline<bfloat16> ? plain(default_operands(decode_shape)) : nullptr);
+  });
 }
 
 /// Pages of 16 tokens, in a random order.
@@ -126,7 +131,8 @@ void add_latent(Rows& rows) {
 }  // namespace
 
 void add_generation(Rows& rows) {
-  add_shape(rows, in_default_type("decode"), decode_shape);
+  add_shape(rows, in_type<DefaultElement>("decode"), decode_shape);
+  add_bfloat16(rows);
   add_shape(rows, "decode/one_head",
             {1, 1, 1, 1, decode_shape.kv_heads * decode_shape.keys, decode_shape.width});
   add_shape(rows, "decode/64_keys", {1, 8, 8, 1, 64, 64});
@@ -135,7 +141,7 @@ void add_generation(Rows& rows) {
     shape.queries = queries;
     add_shape(rows, "decode/queries:" + std::to_string(queries), shape);
   }
-  add_16_bit_storage<DefaultElement>(rows);
+  add_float16_storage<DefaultElement>(rows);
   add_storage(rows, "int8", with_row_scales<std::int8_t>);
   add_storage(rows, "fp8", with_row_scales<float8_e4m3>);
   add_storage(rows, "fp8_one_scale", [] { return Quantized(whole_cache<float8_e4m3>(), 0x1p-6); });

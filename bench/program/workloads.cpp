@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <numeric>
 #include <string>
+#include <type_traits>
 
 #include "fixed.hpp"
 #include "selected.hpp"
@@ -16,24 +17,32 @@ namespace {
 using namespace heed;
 using namespace heed::placeholders;
 
-/// A CPU computes in float whatever the operands, so there a 16-bit row has the float one as its
-/// baseline.
-template <class T, int... Dims, class Variant>
-void add_16_bit(Rows& rows, const std::string& name, const Shape& shape, const Variant& variant) {
-  if constexpr (on_gpu) {
-    add_in_full<T, Dims...>(rows, name, shape, variant);
+template <class T, int HeadDim, class Variant>
+void add_in_type(Rows& rows, const std::string& name, const Shape& shape, const Variant& variant) {
+  if constexpr (has_float_baseline<T>) {
+    const auto prepare = [=](const Options& options) {
+      const auto in_float = full_attention<float>(shape, variant);
+      const double flops = useful_flops(in_float->counts(), shape);
+      return as_flops(attention<T>(shape, variant), flops, options, in_float);
+    };
+    rows.push_back({in_type<T>(name), prepare});
   } else {
-    add(rows, name,
-        [=] { return against(attention<T>(shape, variant), attention<float>(shape, variant)); });
+    add_in_full<T, HeadDim>(rows, in_type<T>(name), shape, variant);
   }
 }
 
-/// Adds a workload in float and in the 16-bit types, and in a few nearby shapes.
+/// Adds a workload in the types of scripts/compare.
+template <int HeadDim, class Variant>
+void add_workload(Rows& rows, const std::string& name, const Shape& shape, const Variant& variant) {
+  add_in_type<DefaultElement, HeadDim>(rows, name, shape, variant);
+  add_in_type<bfloat16, HeadDim>(rows, name, shape, variant);
+}
+
+/// Adds a workload in float and in both 16-bit types, and in a few nearby shapes.
 template <int HeadDim, class Variant>
 void add_family(Rows& rows, const std::string& name, const Shape& shape, const Variant& variant) {
-  add_in_full<float, HeadDim>(rows, name + "/float", shape, variant);
-  add_16_bit<float16, HeadDim>(rows, name + "/float16", shape, variant);
-  add_16_bit<bfloat16, HeadDim>(rows, name + "/bfloat16", shape, variant);
+  add_workload<HeadDim>(rows, name, shape, variant);
+  add_in_type<std::conditional_t<on_gpu, float, float16>, HeadDim>(rows, name, shape, variant);
   const auto add_neighbour = [&](const char* change, void (*apply)(Shape&)) {
     Shape neighbour = shape;
     apply(neighbour);
@@ -69,14 +78,11 @@ void add_attention(Rows& rows) {
                                   Softmax());
   add_in_full<DefaultElement, 128>(rows, "causal/one_head", {default_batch, 1, 1, 2048, 2048, 128},
                                    causal);
-  add_in_full<DefaultElement, 128>(rows, in_default_type("softcap"),
-                                   {default_batch, 8, 4, 2048, 2048, 128}, SoftCap(50) | causal);
-  add_in_full<DefaultElement, 64>(rows, in_default_type("window"),
-                                  {default_batch, 8, 8, 8192, 8192, 64},
-                                  SlidingWindow(512) | causal);
-  add_in_full<DefaultElement, 64>(rows, in_default_type("documents"),
-                                  {default_batch, 8, 8, 4096, 4096, 64},
-                                  DocumentMask(packed_ids()) | causal);
+  add_workload<128>(rows, "softcap", {default_batch, 8, 4, 2048, 2048, 128}, SoftCap(50) | causal);
+  add_workload<64>(rows, "window", {default_batch, 8, 8, 8192, 8192, 64},
+                   SlidingWindow(512) | causal);
+  add_workload<64>(rows, "documents", {default_batch, 8, 8, 4096, 4096, 64},
+                   DocumentMask(packed_ids()) | causal);
 
   add(rows, "alibi/by_hand", [=] {
     const auto by_hand =
@@ -98,7 +104,7 @@ void add_selected(Rows& rows, const std::string& name, const Shape& shape, int c
         attention<DefaultElement, HeadDim>(shape, selected_keys(shape, count, block) | Softmax()),
         4 * HeadDim * pairs * static_cast<double>(shape.batches * shape.heads), options);
   };
-  rows.push_back({in_default_type("selected_" + name), prepare});
+  rows.push_back({in_type<DefaultElement>("selected_" + name), prepare});
 }
 
 void add_selected_keys(Rows& rows) {

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <functional>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -33,19 +35,23 @@ double seconds_of(Call call) {
 
 struct Best {
   double call = std::numeric_limits<double>::infinity();
-  double other = std::numeric_limits<double>::infinity();
+  double limit = std::numeric_limits<double>::infinity();
+  double baseline = std::numeric_limits<double>::infinity();
 };
 
-/// Times `call`, and `other` if there is one, alternately. Google Benchmark counts only the time of
-/// `call`. So that a row of short calls ends, `other` is skipped until `call` has run for a quarter
-/// of `other`'s time.
-Best alternate(State& state, Call call, Call other = {}) {
+/// Times `call` in turn with the loop that finds the machine's `limit` and with the `baseline`, if
+/// there are those, and reports the times. Google Benchmark counts only the time of `call`.
+Best alternate(State& state, Call call, Call limit, const std::function<void()>& baseline) {
   Best best;
   double owed = 0;
-  while (state.KeepRunningBatch(queued_calls)) {
-    if (other && owed <= 0) {
-      best.other = std::min(best.other, seconds_of(other));
-      owed = best.other / 4;
+  for (bool is_even = true; state.KeepRunningBatch(queued_calls); is_even = !is_even) {
+    // The call and its baseline each run twice in a row, so that neither always finds cold caches.
+    if (baseline && is_even)
+      best.baseline = std::min({best.baseline, seconds_of(baseline), seconds_of(baseline)});
+    // So that a row of short calls ends, the loop waits until they have had a quarter of its time.
+    if (limit && owed <= 0) {
+      best.limit = std::min(best.limit, seconds_of(limit));
+      owed = best.limit / 4;
     }
     const double seconds = seconds_of(call);
     state.SetIterationTime(seconds * queued_calls);
@@ -53,6 +59,10 @@ Best alternate(State& state, Call call, Call other = {}) {
     owed -= seconds;
   }
   state.counters["best_ms"] = 1e3 * best.call;
+  if (baseline) {
+    state.counters["baseline_ms"] = 1e3 * best.baseline;
+    state.counters["time_ratio"] = best.call / best.baseline;
+  }
   return best;
 }
 
@@ -69,16 +79,43 @@ void on_each_thread(FunctionRef<void(std::size_t)> body) {
   Kokkos::parallel_for("heed::limit", threads, body);
 }
 
+constexpr std::size_t spin_rounds = 2'000'000;  // a few milliseconds
+
+void spin_all_threads(Spin spin) {
+  on_each_thread([=](std::size_t) { spin(spin_rounds); });
+}
+
+/// The faster of the FMAs and any bfloat16 dot product, which some processors have and run slowly.
+Spin fastest_for_bfloat16() {
+  const Spin dots = bfloat16_spin();
+  if (dots == nullptr) return spin_fmas;
+  const auto rate = [](Spin spin) { return spin(1) / seconds_of([=] { spin_all_threads(spin); }); };
+  double of_dots = 0;
+  double of_fmas = 0;
+  for (int turn = 0; turn < 5; ++turn) {
+    of_dots = std::max(of_dots, rate(dots));
+    of_fmas = std::max(of_fmas, rate(spin_fmas));
+  }
+  return of_dots > of_fmas ? dots : spin_fmas;
+}
+
+/// The loop that sets the peak for operands of a type.
+Spin spin_for(Element element) {
+  if (element != element_of<bfloat16>) return spin_fmas;
+  static const Spin fastest = fastest_for_bfloat16();
+  return fastest;
+}
+
 /// Reports the rates, and returns the best time.
-double time_flops(State& state, Call call, Element element, double flops, double stated_peak) {
-  constexpr std::size_t rounds = 2'000'000;  // a few milliseconds
-  const auto spin = [] { on_each_thread([](std::size_t) { spin_fmas(rounds); }); };
-  const bool measures_peak = !on_gpu && stated_peak == 0;
-  const Best best = alternate(state, call, measures_peak ? Call(spin) : Call());
+double time_flops(State& state, Call call, Element element, double flops, double stated_peak,
+                  const std::function<void()>& baseline = {}) {
+  const Spin spin = !on_gpu && stated_peak == 0 ? spin_for(element) : nullptr;
+  const auto limit = [=] { spin_all_threads(spin); };
+  const Best best = alternate(state, call, spin != nullptr ? Call(limit) : Call(), baseline);
   // A vector holds half as many doubles.
   const double lanes = element == element_of<double> ? 0.5 : 1;
-  const double peak = measures_peak
-                          ? lanes * spin_fmas(1) * rounds * Host().concurrency() / best.other
+  const double peak = spin != nullptr
+                          ? lanes * spin(1) * spin_rounds * Host().concurrency() / best.limit
                           : stated_peak;
   constexpr double unit = on_gpu ? 1e12 : 1e9;
   report_rates(state, on_gpu ? "TFLOP/s" : "GFLOP/s", flops / best.call / unit, peak / unit);
@@ -117,6 +154,13 @@ void check(const Subject& subject) {
   throw_if_wrong(subject.verdict());
 }
 
+/// Checks a subject and returns its call, which is empty if there is no subject.
+std::function<void()> checked_call(const std::shared_ptr<const Subject>& subject) {
+  if (!subject) return {};
+  check(*subject);
+  return [=] { subject->call(); };
+}
+
 }  // namespace
 
 Subject::Subject(const Operands& its_operands) : operands(its_operands) {}
@@ -126,12 +170,15 @@ void throw_if_wrong(const Verdict& verdict) {
   if (!verdict) throw std::runtime_error(verdict.message());
 }
 
+double useful_flops(const TileCounts& counts, const Shape& shape) {
+  return 4 * static_cast<double>(counts.kept_pairs * shape.width);
+}
+
 Timing in_full(const std::shared_ptr<const FullSubject>& subject, const Options& options) {
   check(*subject);
   const TileCounts counts = subject->counts();
   const Unfused unfused = time_unfused(*subject, options.unfused_gib);
-  // Two matrix products, at a multiply and an add for each kept pair and feature.
-  const double flops = 4 * static_cast<double>(counts.kept_pairs * subject->operands.shape.width);
+  const double flops = useful_flops(counts, subject->operands.shape);
   return [=, peak = 1e12 * options.peak_tflops](State& state) {
     const double seconds = time_flops(
         state, [&] { subject->call(); }, subject->operands.q.array().element, flops, peak);
@@ -146,27 +193,29 @@ Timing in_full(const std::shared_ptr<const FullSubject>& subject, const Options&
   };
 }
 
-Timing as_flops(const std::function<void()>& call, double flops, const Options& options) {
+Timing as_flops(const std::function<void()>& call, Element element, double flops,
+                const Options& options, const std::function<void()>& baseline) {
   return [=, peak = 1e12 * options.peak_tflops](State& state) {
-    time_flops(state, call, element_of<DefaultElement>, flops, peak);
+    time_flops(state, call, element, flops, peak, baseline);
   };
 }
 
-Timing as_flops(const std::shared_ptr<const Subject>& subject, double flops,
-                const Options& options) {
-  check(*subject);
-  return as_flops([=] { subject->call(); }, flops, options);
+Timing as_flops(const std::shared_ptr<const Subject>& subject, double flops, const Options& options,
+                const std::shared_ptr<const Subject>& baseline) {
+  return as_flops(checked_call(subject), subject->operands.q.array().element, flops, options,
+                  checked_call(baseline));
 }
 
-Timing as_reads(const std::shared_ptr<const Subject>& subject) {
-  check(*subject);
+Timing as_reads(const std::shared_ptr<const Subject>& subject,
+                const std::shared_ptr<const Subject>& baseline) {
+  const auto call = checked_call(subject);
+  const auto other = checked_call(baseline);
   const Array& k = subject->operands.k.array();
   // V is as large as K.
   const double gigabytes = 2e-9 * static_cast<double>(k.size() * k.element_size);
-  const auto call = [=] { subject->call(); };
   if (on_gpu) {
     return [=](State& state) {
-      report_rates(state, "GB/s", gigabytes / alternate(state, call).call, 0);
+      report_rates(state, "GB/s", gigabytes / alternate(state, call, {}, other).call, 0);
     };
   }
   const auto threads = static_cast<std::size_t>(Host().concurrency());
@@ -175,29 +224,24 @@ Timing as_reads(const std::shared_ptr<const Subject>& subject) {
   const Kokkos::View<float*, Host> array("array", share * threads);
   Kokkos::deep_copy(array, 1.F);
   return [=](State& state) {
-    const Best best = alternate(state, call, [&] {
+    const auto stream = [&] {
       on_each_thread([&](std::size_t thread) {
         ::benchmark::DoNotOptimize(sum(&array(thread * share), share));
       });
-    });
+    };
+    const Best best = alternate(state, call, stream, other);
     report_rates(state, "GB/s", gigabytes / best.call,
-                 1e-9 * static_cast<double>(array.size() * sizeof(float)) / best.other);
+                 1e-9 * static_cast<double>(array.size() * sizeof(float)) / best.limit);
   };
 }
 
 Timing against(const std::function<void()>& call, const std::function<void()>& baseline) {
-  return [=](State& state) {
-    const Best best = alternate(state, call, baseline);
-    state.counters["baseline_ms"] = 1e3 * best.other;
-    state.counters["time_ratio"] = best.call / best.other;
-  };
+  return [=](State& state) { alternate(state, call, {}, baseline); };
 }
 
 Timing against(const std::shared_ptr<const Subject>& subject,
                const std::shared_ptr<const Subject>& baseline) {
-  check(*subject);
-  check(*baseline);
-  return against([=] { subject->call(); }, [=] { baseline->call(); });
+  return against(checked_call(subject), checked_call(baseline));
 }
 
 }  // namespace heed::detail::bench

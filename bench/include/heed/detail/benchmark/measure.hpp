@@ -49,16 +49,23 @@ using Timing = std::function<void(::benchmark::State&)>;
 /// tiles skipped, and the speed-up over the same stages unfused.
 Timing in_full(const std::shared_ptr<const FullSubject>& subject, const Options& options);
 
-/// Reports the rate of a call that does `flops` in the default element type, and the share of peak.
-Timing as_flops(const std::function<void()>& call, double flops, const Options& options);
+/// The work of a forward pass: two matrix products, at a multiply and an add for each kept pair and
+/// feature.
+double useful_flops(const TileCounts& counts, const Shape& shape);
+
+/// Reports the rate of a call that does `flops` on operands of type `element`, and its share of
+/// that type's peak. With a baseline, this and the next two also report what `against` does.
+Timing as_flops(const std::function<void()>& call, Element element, double flops,
+                const Options& options, const std::function<void()>& baseline = {});
 
 /// Checks a subject, and reports its rate and share of peak.
-Timing as_flops(const std::shared_ptr<const Subject>& subject, double flops,
-                const Options& options);
+Timing as_flops(const std::shared_ptr<const Subject>& subject, double flops, const Options& options,
+                const std::shared_ptr<const Subject>& baseline = {});
 
 /// Checks the subject. Its timing reports the rate at which K and V are read, and on a CPU the
 /// share that this is of the rate of a sum over an array far larger than the caches.
-Timing as_reads(const std::shared_ptr<const Subject>& subject);
+Timing as_reads(const std::shared_ptr<const Subject>& subject,
+                const std::shared_ptr<const Subject>& baseline = {});
 
 /// Reports a call's time as a multiple of the baseline's.
 Timing against(const std::function<void()>& call, const std::function<void()>& baseline);
