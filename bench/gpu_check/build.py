@@ -66,7 +66,7 @@ def plan(patterns: list[str]) -> dict[str, Any]:
     return {
         "tests": [test for test in tests if f"test/{test['name']}" in chosen],
         "workloads": {
-            name: f"libheed_bench_{workload.kernel}.so"
+            name: workload.library
             for name, workload in GPU_WORKLOADS.items()
             if f"workload/{name}" in chosen
         },
@@ -135,7 +135,9 @@ def build(folder: Path, builds: list[Path], patterns: list[str], jobs: str) -> N
 
     # The tests of the build for sm_90a run on mma.sync too, so only that one's are needed.
     programs = {test["program"] for test in contents["tests"]}
-    kernels = sorted(set(contents["workloads"].values()))
+    workloads = [GPU_WORKLOADS[name] for name in contents["workloads"]]
+    # A selection of keys is timed against the kernel that takes them all.
+    kernels = sorted({x.library for each in workloads for x in (each, each.on_all_keys())})
     binaries = {Path("tests", program): builds[-1] / program for program in programs} | {
         Path("kernels", name, kernel): source / "bench/kernels" / kernel
         for name, source in zip(names, builds, strict=True)

@@ -34,7 +34,7 @@ COMPILE_SECONDS = 50
 """What one way of FlexAttention may need. With less left, it is not begun."""
 TURN_SECONDS = 0.02
 PASSES = {"forward": passes.forward, "backward": passes.backward, "graph": passes.graph}
-YARDSTICKS = ("copy", "cudnn_causal")
+YARDSTICKS = ("copy", "cudnn_causal", "full_causal")
 """These compute something else than the workload, so there is nothing to check."""
 NO_SUCH_KERNEL = re.compile("No available kernel|No viable backend")
 
@@ -81,6 +81,10 @@ def ways_of(contestant: str, problem: Problem, libraries: dict[str, Path]) -> Wa
             return generated.ways_in(libraries, problem)
         case "plain_cache":
             return generated.ways_in(libraries, replace(problem, cache={}))
+        case "full_causal":
+            full = problem.workload.on_all_keys()
+            beside = {build: path.with_name(full.library) for build, path in libraries.items()}
+            return generated.ways_in(beside, replace(problem, workload=full))
         case "copy":
             # Copying K moves as many bytes as reading K and V. A graph may give a plain copy to a
             # slower copy engine, so a kernel does it too.

@@ -24,6 +24,10 @@ constexpr Variant window([](int keys) { return SlidingWindow(keys) | CausalMask(
 constexpr Variant documents([](auto ids) { return DocumentMask(ids) | CausalMask() | Softmax(); },
                             Parameter<int*>("ids"));
 
+constexpr Variant selected(
+    [](auto indices, int block) { return SelectedKeys(indices, block) | CausalMask() | Softmax(); },
+    Parameter<int****>("indices"), Parameter<int>("block"));
+
 constexpr Variant relative(
     [](auto table) { return RelativeBias(table, table.extent(1) / 2) | Softmax(); },
     Parameter<Learned<float**>>("table"));

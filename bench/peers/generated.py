@@ -29,6 +29,8 @@ def arguments_of(problem: Problem) -> dict[str, Any]:
         arguments["window"] = workload.window
     if workload.documents:
         arguments["ids"] = problem.document_ids()
+    if workload.selected and problem.indices is not None:
+        arguments |= {"indices": problem.indices[None, None], "block": workload.selected[1]}
     return arguments
 
 

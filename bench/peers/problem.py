@@ -41,6 +41,8 @@ class Problem:
     d_out: Tensor | None
     cache: dict[str, Tensor] = field(default_factory=dict)
     """K and V in pages or quantised, as the arguments of a generated kernel."""
+    indices: Tensor | None = None
+    """The blocks of keys that each query names, (queries, count). All heads share them."""
 
     @classmethod
     def random(cls, workload: Workload, device: str) -> Self:
@@ -71,7 +73,8 @@ class Problem:
             cache["k"], cache["k_scales"] = _quantize_in_place(k, entry)
             cache["v"], cache["v_scales"] = _quantize_in_place(v, entry)
 
-        problem = cls(workload, q, k, v, slopes, table, d_out, cache)
+        indices = workload.selected and _random_blocks(workload, *workload.selected, generator)
+        problem = cls(workload, q, k, v, slopes, table, d_out, cache, indices)
         for tensor in problem.learned().values():
             tensor.requires_grad_()
         return problem
@@ -110,6 +113,9 @@ class Problem:
         if workload.documents:
             ids = self.document_ids()
             bias = bias.masked_fill(ids[q_pos] != ids[k_pos], -torch.inf)
+        if workload.selected and self.indices is not None:
+            named = self.indices[rows, :, None] == k_pos // workload.selected[1]
+            bias = bias.masked_fill(~named.any(dim=1), -torch.inf)
         return bias
 
     def diagonals(self, heads: slice = slice(None)) -> Tensor:
@@ -148,6 +154,15 @@ class Problem:
             )
             for start, end in pairwise(accumulate(self.workload.documents, initial=0))
         ]
+
+
+def _random_blocks(workload: Workload, count: int, block: int, source: torch.Generator) -> Tensor:
+    """Return each query's own block and then earlier ones, or -1 where there are too few."""
+    positions = torch.arange(workload.keys, device=source.device)
+    ahead = positions[::block] // block - positions[-workload.queries :, None] // block
+    ranks = torch.rand(ahead.shape, generator=source, device=source.device)
+    best, indices = ranks.masked_fill_(ahead == 0, 2).masked_fill_(ahead > 0, -1).topk(count)
+    return indices.masked_fill_(best < 0, -1).int()
 
 
 def _in_shuffled_pages(k: Tensor, v: Tensor, generator: torch.Generator) -> dict[str, Tensor]:

@@ -41,19 +41,19 @@ def evaluate(problem: Problem, rows: Tensor | None = None) -> Results:
 
     for batch, kv_head in product(range(workload.batch), range(workload.kv_heads)):
         heads = slice(kv_head * group, (kv_head + 1) * group)
-        q = precise(problem.q[batch, heads])
         k, v = precise(problem.k[batch, kv_head]), precise(problem.v[batch, kv_head])
         for start in range(0, len(rows), step):
             some = rows[start : start + step]
-            scores = (q.index_select(1, some) / math.sqrt(workload.head_dim)) @ k.T
+            q = precise(problem.q[batch, heads].index_select(1, some))
+            scores = (q / math.sqrt(workload.head_dim)) @ k.T
             if workload.soft_cap:
                 scores = workload.soft_cap * torch.tanh(scores / workload.soft_cap)
             out = torch.softmax(scores + exact.additive_mask(some, heads)[0], dim=-1) @ v
             results["out"][batch, heads, start : start + step] = out.detach()
             if learned and problem.d_out is not None:
                 out.backward(problem.d_out[batch, heads, start : start + step].double())
+                results["d_q"][batch, heads, start : start + step] = q.grad
         if learned:
-            results["d_q"][batch, heads] = q.grad
             results["d_k"][batch, kv_head] = k.grad
             results["d_v"][batch, kv_head] = v.grad
     if "d_table" in learned:

@@ -14,6 +14,7 @@ class Target:
     `against` is "fastest" or a peer, and the figure is then Heed's speed over that one's. Or it is
 
     - "cudnn_causal": the same, over cuDNN's causal attention without the bias;
+    - "full_causal": the same, over Heed's own causal attention on all the keys;
     - "copy": the rate at which Heed reads K and V, over that at which a copy reads and writes;
     - "plain_cache": Heed's time over its own on a plain cache, so that less is better;
     - "TFLOP/s": that rate itself.
@@ -39,6 +40,8 @@ class Workload:
     causal: bool = False
     window: int | None = None
     documents: tuple[int, ...] = ()
+    selected: tuple[int, int] | None = None
+    """How many blocks each query names, its own and earlier ones, and the keys in a block."""
     alibi: bool = False
     max_dist: int | None = None
     soft_cap: float | None = None
@@ -69,7 +72,7 @@ class Workload:
     @property
     def has_custom_mask(self) -> bool:
         """Whether pairs are removed that a causal mask would keep."""
-        return self.window is not None or bool(self.documents)
+        return self.window is not None or bool(self.documents) or self.selected is not None
 
     @property
     def is_standard(self) -> bool:
@@ -89,6 +92,7 @@ class Workload:
             "softcap": self.soft_cap,
             "window": self.window,
             "documents": self.documents,
+            "selected": self.selected,
             "relative": self.max_dist,
             "dense_bias": self.dense_bias,
             "latent": self.latent_dim,
@@ -96,6 +100,15 @@ class Workload:
             "causal": self.causal,
         }
         return next((name for name, applies in variants.items() if applies), "dense")
+
+    @property
+    def library(self) -> str:
+        """The file of that kernel."""
+        return f"libheed_bench_{self.kernel}.so"
+
+    def on_all_keys(self) -> Self:
+        """Return the same without its selection of keys."""
+        return replace(self, selected=None)
 
     def flops(self, timed: Pass) -> float:
         """Return the useful work: 4 D for each kept pair of each head, or 10 D going backward."""
@@ -105,6 +118,9 @@ class Workload:
             for q_pos in range(max(keys - self.queries, 0), keys):
                 end = q_pos + 1 if self.causal else min(q_pos + reach, keys)
                 pairs += end - max(q_pos - reach + 1, 0)
+                if self.selected:
+                    count, block = self.selected
+                    pairs -= block * max(q_pos // block + 1 - count, 0)
         per_pair = (5 if timed == "backward" else 2) * (self.head_dim + self.value_dim)
         return float(self.batch * self.heads * pairs * per_pair)
 
@@ -127,6 +143,7 @@ class Workload:
             window=self.window and self.window // 64,
             max_dist=self.max_dist and self.max_dist // 8,
             documents=documents,
+            selected=self.selected and (self.selected[0] // 4, self.selected[1] // 4),
         )
 
 
@@ -199,6 +216,11 @@ GPU_WORKLOADS = {
     ),
     "alibi_long": replace(
         _causal(1, 16, 32768, 128, _both("cudnn_causal", (2, 4), (2, 4))), alibi=True
+    ),
+    "selected_blocks": replace(
+        _causal(1, 16, 65536, 128, _both("full_causal", (8, 16), (6, 12))),
+        kv_heads=1,
+        selected=(16, 64),
     ),
     "decode_batch": _decode(32, 1, 8192, *_BANDWIDTH),
     "decode_long": _decode(1, 1, 131072, *_BANDWIDTH),

@@ -23,6 +23,7 @@ VARIANTS = {
     "window": replace(SMALL, causal=True, window=5),
     "band": replace(SMALL, window=5),
     "documents": replace(SMALL, causal=True, documents=(7, 1, 13)),
+    "selected": replace(SMALL, queries=19, causal=True, selected=(3, 4)),
     "relative": replace(SMALL, queries=9, max_dist=3),
     "dense_bias": replace(SMALL, queries=9, dense_bias=True),
     "draft": replace(SMALL, queries=4, causal=True),
@@ -42,6 +43,8 @@ def pair_by_pair(problem):
         if w.dense_bias:
             bias = problem.table[head, row, key]
         kept = document[position] == document[key] and abs(position - key) < (w.window or w.keys)
+        if w.selected:
+            kept = key // w.selected[1] in problem.indices[row]
         entries.append(bias if kept and not (w.causal and key > position) else bias - math.inf)
     mask = torch.stack(entries).view(w.heads, w.queries, w.keys)
     q, k, v = problem.q, problem.k.repeat_interleave(2, 1), problem.v.repeat_interleave(2, 1)
