@@ -13,22 +13,22 @@ from .turns import ROUNDS, Turn, take_turns
 Times = dict[str, float]
 
 
-def compare(workload: str, device: str) -> Times:
+def compare(workload: str, device: str, type_name: str) -> Times:
     """Return each contestant's fastest call."""
     print(workload, file=sys.stderr)
-    turns: dict[str, Turn] = {"heed": partial(heed_turn, workload, device)}
+    turns: dict[str, Turn] = {"heed": partial(heed_turn, workload, type_name)}
     with ExitStack() as workers:
         for peer in peers(device):
-            if turn := workers.enter_context(start_peer(peer, workload, device)):
+            if turn := workers.enter_context(start_peer(peer, workload, device, type_name)):
                 turns[peer] = turn
         print(f"  timing {ROUNDS} rounds", file=sys.stderr)
         return {name: round(min(times), 3) for name, times in take_turns(turns).items()}
 
 
-def print_table(results: dict[str, Times], device: str) -> None:
+def print_table(results: dict[str, Times], device: str, type_name: str) -> None:
     """Print the milliseconds, and how many times as fast as the fastest peer Heed is."""
     names = ["heed", *peers(device)]
-    rows = [["ms", *names, "speed-up"]]
+    rows = [[f"{type_name}, ms", *names, "speed-up"]]
     for workload, times in results.items():
         others = [ms / times["heed"] for name, ms in times.items() if name != "heed"]
         cells = [figure(times.get(name), 2 if device == "cpu" else 3) for name in names]
@@ -41,12 +41,17 @@ def main() -> None:
     asked = options.parse()
     share_cpus(asked.cpus)
     device = heed_device()
-    print(f"threads: {len(asked.cpus)}" if device == "cpu" else "GPU, float16", file=sys.stderr)
-    results = {workload: compare(workload, device) for workload in asked.workloads}
+    if device != "cpu" and asked.type == "float":
+        sys.exit("compare: on a GPU the type is float16, which is the default, or bfloat16")
+    type_name = asked.type or ("float" if device == "cpu" else "float16")
+    place = f"threads: {len(asked.cpus)}" if device == "cpu" else "GPU"
+    print(f"{place}, {type_name}", file=sys.stderr)
+    results = {workload: compare(workload, device, type_name) for workload in asked.workloads}
     if asked.json:
-        print(json.dumps([{"workload": name, "ms": times} for name, times in results.items()]))
+        entries = [{"workload": name, "type": type_name, "ms": ms} for name, ms in results.items()]
+        print(json.dumps(entries))
     else:
-        print_table(results, device)
+        print_table(results, device, type_name)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,10 @@ from .turns import Turn
 PEERS = {"sdpa": "sdpa", "flex": "flex", "onnxruntime": "ort"}
 """The module of each peer, by the name that the results give it."""
 
+BESIDE_OWN_POOL = {"OMP_PROC_BIND": "false", "OMP_WAIT_POLICY": "passive"}
+"""For a peer with threads of its own. PyTorch's OpenMP would bind them all to the main thread's
+CPU, and would spin against them after it has converted the operands."""
+
 
 def peers(device: str) -> list[str]:
     """Return the names of the peers that run on a device."""
@@ -43,6 +47,7 @@ def _heed_bench(name: str) -> Any:
         os.environ["HEED_BENCH"],
         f"--benchmark_filter=^{name}(/|$)",
         "--benchmark_format=json",
+        "--unfused_gib=0",
     ]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode or not result.stdout:
@@ -55,9 +60,9 @@ def heed_device() -> str:
     return "cpu" if _heed_bench("short/float")["context"]["device"] == "cpu" else "cuda"
 
 
-def heed_turn(workload: str, device: str) -> float:
+def heed_turn(workload: str, type_name: str) -> float:
     """Return the fastest call of one run of heed-bench, in milliseconds."""
-    rows = _heed_bench(f"{workload}/{'float' if device == 'cpu' else 'float16'}")["benchmarks"]
+    rows = _heed_bench(f"{workload}/{type_name}")["benchmarks"]
     times = [row["best_ms"] for row in rows if row["run_type"] == "iteration" and "best_ms" in row]
     if not times:
         sys.exit(f"compare: heed-bench gave no time for {workload}")
@@ -65,14 +70,14 @@ def heed_turn(workload: str, device: str) -> float:
 
 
 @contextmanager
-def start_peer(peer: str, workload: str, device: str) -> Iterator[Turn | None]:
+def start_peer(peer: str, workload: str, device: str, type_name: str) -> Iterator[Turn | None]:
     """Let a peer find its fastest ways. Yield None if it cannot express the variant.
 
     Between turns the process is suspended, so its spinning threads take no time from the others.
     """
-    command = [sys.executable, "-m", f"{__package__}.worker", PEERS[peer], workload, device]
-    # PyTorch's OpenMP would bind the main thread to one CPU, and ONNX Runtime's threads with it.
-    environment = os.environ | ({"OMP_PROC_BIND": "false"} if peer == "onnxruntime" else {})
+    command = [sys.executable, "-m", f"{__package__}.worker", PEERS[peer]]
+    command += [workload, device, type_name]
+    environment = os.environ | (BESIDE_OWN_POOL if peer == "onnxruntime" else {})
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as worker:
 

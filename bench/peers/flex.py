@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+import torch._dynamo.config
 import torch._functorch.config
 from torch import Tensor
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
+from .convert import with_conversions
 from .problem import Call, Problem, Ways
 from .restate import with_restatements
 
@@ -17,6 +19,8 @@ GPU_BLOCK_SIZE = 128
 
 # A compiled backward pass may overwrite what the forward one saved, and could then run only once.
 torch._functorch.config.donated_buffer = False
+# Each way is a compilation of the same function, and a workload has up to 16.
+torch._dynamo.config.recompile_limit = 32
 
 
 def _tiles(forward: tuple[int, int, int, int], backward: tuple[int, int]) -> dict[str, int]:
@@ -45,7 +49,7 @@ def ways(problem: Problem) -> Ways:
     """Return FlexAttention's ways to solve `problem`. On a CPU it has no backward pass."""
     if problem.workload.trains and not problem.q.is_cuda:
         return {}
-    direct_ways = _gpu_ways if problem.q.is_cuda else _cpu_ways
+    direct_ways = _gpu_ways if problem.q.is_cuda else partial(with_conversions, _cpu_ways)
     # A call for each document would need a compilation each; the block mask is made for that job.
     if problem.workload.documents:
         return direct_ways(problem)

@@ -12,6 +12,8 @@ class Options:
     """The command line, and the CPUs that OMP_NUM_THREADS allows."""
 
     json: bool
+    type: str | None
+    """As heed-bench spells it, or None for the device's default."""
     workloads: list[str]
     cpus: list[int]
 
@@ -20,6 +22,7 @@ def parse() -> Options:
     """Read the options, or exit with a message."""
     parser = argparse.ArgumentParser(prog="scripts/compare", add_help=False)
     parser.add_argument("--json", action="store_true")
+    parser.add_argument("--type", choices=["float", "bfloat16"])
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD")
     arguments = parser.parse_intermixed_args()
     for name in arguments.workloads:
@@ -32,7 +35,7 @@ def parse() -> Options:
         parser.error(f"OMP_NUM_THREADS is '{threads}'; expected a number from 1 to {len(cpus)}")
 
     workloads = list(dict.fromkeys(arguments.workloads or WORKLOADS))
-    return Options(arguments.json, workloads, cpus[: int(threads)])
+    return Options(arguments.json, arguments.type, workloads, cpus[: int(threads)])
 
 
 if __name__ == "__main__":

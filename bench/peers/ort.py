@@ -1,12 +1,13 @@
-"""ONNX Runtime's three attention operators."""
+"""ONNX Runtime's three attention operators. On a CPU none of them takes bfloat16."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from .convert import SUFFIX, converting
 from .ort_session import VERSION, bind
 from .problem import Call, Problem, Ways
 from .restate import with_restatements
@@ -37,6 +38,8 @@ def _direct_ways(problem: Problem) -> Ways:
     ways: Ways = {name + suffix: partial(prepare, name) for name in operators}
     if workload.window is not None:
         ways["GroupQueryAttention, local window"] = partial(_group_query_attention, problem, None)
+    if workload.dtype == "bfloat16":
+        return {name + SUFFIX: way for name, way in ways.items()}
     return ways
 
 
@@ -50,7 +53,7 @@ def _attention(problem: Problem, bias: Floats | None) -> Call:
         is_causal=int(problem.workload.causal),
         softcap=problem.workload.soft_cap or 0.0,
     )
-    return _call(run, out)
+    return _call(problem, run, (q, k, v), out)
 
 
 def _multi_head_attention(problem: Problem, bias: Floats | None) -> Call:
@@ -71,7 +74,7 @@ def _multi_head_attention(problem: Problem, bias: Floats | None) -> Call:
         num_heads=problem.workload.heads,
         unidirectional=int(problem.workload.causal),
     )
-    return _call(run, _by_head(out, problem.workload.heads))
+    return _call(problem, run, (q, k, v), _by_head(out, problem.workload.heads))
 
 
 def _group_query_attention(problem: Problem, bias: Floats | None) -> Call:
@@ -81,12 +84,13 @@ def _group_query_attention(problem: Problem, bias: Floats | None) -> Call:
     out = np.empty_like(q)
     # The past and the present cache are one buffer, so that a step copies only its new tokens.
     k_cache, v_cache = k.copy(), v.copy()
+    new_k, new_v = (_by_token(operand[:, :, -workload.queries :]) for operand in (k, v))
     run = bind(
         "com.microsoft.GroupQueryAttention",
         inputs={
             "q": q,
-            "new_k": _by_token(k[:, :, -workload.queries :]),
-            "new_v": _by_token(v[:, :, -workload.queries :]),
+            "new_k": new_k,
+            "new_v": new_v,
             "past_k": k_cache,
             "past_v": v_cache,
             "last_key": np.full(workload.batch, workload.keys - 1, dtype=np.int32),
@@ -103,11 +107,12 @@ def _group_query_attention(problem: Problem, bias: Floats | None) -> Call:
         local_window_size=workload.window or -1,
         softcap=workload.soft_cap or 0.0,
     )
-    return _call(run, _by_head(out, workload.heads))
+    past = (k_cache, v_cache) if workload.keys > workload.queries else ()
+    return _call(problem, run, (q, new_k, new_v, *past), _by_head(out, workload.heads))
 
 
 def _operands(problem: Problem) -> tuple[Floats, Floats, Floats]:
-    return problem.q.numpy(), problem.k.numpy(), problem.v.numpy()
+    return problem.q.float().numpy(), problem.k.float().numpy(), problem.v.float().numpy()
 
 
 def _by_token(operand: Floats) -> Floats:
@@ -122,5 +127,9 @@ def _by_head(operand: Floats, heads: int) -> Floats:
     return operand.reshape(batch, positions, heads, -1).swapaxes(1, 2)
 
 
-def _call(run: Callable[[], None], out: Floats) -> Call:
-    return Call(run, lambda _: torch.from_numpy(out))
+def _call(problem: Problem, run: Callable[[], None], reads: Sequence[Floats], out: Floats) -> Call:
+    """In bfloat16, what `run` reads is stored in that type, in the operator's own layout."""
+    call = Call(run, lambda _: torch.from_numpy(out))
+    if problem.workload.dtype == "float32":
+        return call
+    return converting(lambda: call, [(x, x.bfloat16()) for x in map(torch.from_numpy, reads)])

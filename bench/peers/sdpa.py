@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
+from .convert import with_conversions
 from .problem import Call, Problem, Ways
 from .restate import with_restatements
 
@@ -22,7 +23,7 @@ BACKENDS = {
 def ways(problem: Problem) -> Ways:
     """Return SDPA's ways to solve `problem`: none under a soft cap, which it cannot express."""
     if not problem.q.is_cuda:
-        return with_restatements(partial(_direct_ways, None), problem)
+        return with_restatements(partial(with_conversions, partial(_direct_ways, None)), problem)
     return {
         f"{backend}, {name}": prepare
         for backend in BACKENDS

@@ -1,4 +1,4 @@
-"""One peer of scripts/compare on one workload: `python -m peers.worker MODULE WORKLOAD DEVICE`.
+"""One peer of scripts/compare on a workload: `python -m peers.worker MODULE WORKLOAD DEVICE TYPE`.
 
 It checks and times each of the peer's ways, and answers with the peer's version, or with an empty
 line if the peer cannot express the variant. Each line that it then reads asks for a turn, and is
@@ -60,7 +60,7 @@ def finalists(ways: Ways, problem: Problem, device: str) -> list[Work]:
     return [work for _, work in timed]
 
 
-def main(module: str, name: str, device: str) -> None:
+def main(module: str, name: str, device: str, type_name: str) -> None:
     """Serve the driver until it closes standard input."""
     # The answers get standard output to themselves, whatever a library prints.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
@@ -70,8 +70,7 @@ def main(module: str, name: str, device: str) -> None:
     torch.set_flush_denormal(True)
 
     peer = importlib.import_module(f".{module}", __package__)
-    workload = WORKLOADS[name] if device == "cpu" else WORKLOADS[name].on_gpu()
-    problem = Problem.random(workload, device)
+    problem = Problem.random(WORKLOADS[name].as_benchmarked(device, type_name), device)
     works = finalists(peer.ways(problem), problem, device)
     print(peer.VERSION if works else "", file=answers)
     for _ in sys.stdin:

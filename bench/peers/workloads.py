@@ -124,9 +124,10 @@ class Workload:
         per_pair = (5 if timed == "backward" else 2) * (self.head_dim + self.value_dim)
         return float(self.batch * self.heads * pairs * per_pair)
 
-    def on_gpu(self) -> Self:
-        """Return one of scripts/compare's as heed-bench has it on a GPU, which it must fill."""
-        return replace(self, batch=16 * self.batch, dtype="float16")
+    def as_benchmarked(self, device: str, type_name: str) -> Self:
+        """Return one of scripts/compare's as heed-bench has it, with a batch that fills a GPU."""
+        batch = self.batch if device == "cpu" else 16 * self.batch
+        return replace(self, batch=batch, dtype="float32" if type_name == "float" else type_name)
 
     def shrunk(self) -> Self:
         """Return the same variant in a shape that takes a CPU milliseconds."""

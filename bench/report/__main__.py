@@ -14,10 +14,11 @@ def content_of(results: Results, form: str, title: str | None) -> bytes:
     if form == "html":
         return page(results, title or "Heed's benchmarks").encode()
     if len(results.comparisons) != 1:
-        found = len(results.comparisons)
-        raise InputError(f"a picture takes one file from scripts/compare --json; found {found}")
-    (workloads,) = results.comparisons.values()
-    return plots.render(plots.beside_peers(workloads, title or ""), form)
+        found = ", ".join(f"{name} in {source}" for source, name in results.comparisons) or "none"
+        expected = "one file from scripts/compare --json, with one type"
+        raise InputError(f"a picture takes {expected}; found {found}")
+    (((_, type_name), workloads),) = results.comparisons.items()
+    return plots.render(plots.beside_peers(workloads, type_name if title is None else title), form)
 
 
 def write(path: Path, content: bytes) -> None:

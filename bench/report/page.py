@@ -71,12 +71,12 @@ def page(results: Results, title: str) -> str:
     """Return the whole report."""
     parts = ['<!doctype html>\n<html lang="en">\n<meta charset="utf-8">']
     parts += [_tag("title", title), f"<style>{STYLE}</style>", _tag("h1", title)]
-    for source, workloads in results.comparisons.items():
+    for (source, type_name), workloads in results.comparisons.items():
         words = "; ".join(
             f"{name}: " + ", ".join(f"{library} {ms:g} ms" for library, ms in times.items())
             for name, times in workloads.items()
         )
-        parts.append(_tag("h2", f"Heed beside its peers ({source})"))
+        parts.append(_tag("h2", f"Heed beside its peers in {type_name} ({source})"))
         parts.append(_picture(plots.beside_peers(workloads), words))
     for name, machine in results.machines.items():
         parts += _machine(name, machine)

@@ -26,6 +26,9 @@ COUNTERS = (
 Choices = tuple[tuple[str, str], ...]
 """A (slot, choice) for each slot."""
 
+Comparison = dict[str, dict[str, float]]
+"""Milliseconds by workload and library."""
+
 
 class InputError(Exception):
     """A file is not what the report takes. The message says which, and why."""
@@ -66,10 +69,10 @@ class Machine:
 
 @dataclass
 class Results:
-    """All the input. `comparisons` has, for each file, milliseconds by workload and library."""
+    """All the input. The keys of `comparisons` are a file and a type."""
 
     machines: dict[str, Machine] = field(default_factory=dict)
-    comparisons: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    comparisons: dict[tuple[str, str], Comparison] = field(default_factory=dict)
 
 
 def _documents(text: str) -> Iterator[Any]:
@@ -108,11 +111,12 @@ def _add_benchmarks(results: Results, document: dict[str, Any]) -> None:
                 machine.rows[name] = {key: float(run[key]) for key in COUNTERS if key in run}
 
 
-def _add_comparison(workloads: dict[str, dict[str, float]], document: list[Any]) -> None:
+def _add_comparison(results: Results, source: str, document: list[Any]) -> None:
     for entry in document:
         name, times = entry["workload"], entry["ms"]
         if "heed" not in times:
             raise ValueError(f"{name} has no time for heed")
+        workloads = results.comparisons.setdefault((source, str(entry["type"])), {})
         best = workloads.setdefault(name, {})
         for library, ms in times.items():
             best[library] = min(_milliseconds(name, ms), best.get(library, math.inf))
@@ -129,7 +133,7 @@ def read(paths: list[Path]) -> Results:
                 raise ValueError(f"it is empty; {expected}")
             for document in filter(None, documents):
                 if isinstance(document, list):
-                    _add_comparison(results.comparisons.setdefault(str(path), {}), document)
+                    _add_comparison(results, str(path), document)
                 else:
                     _add_benchmarks(results, document)
         except OSError as error:

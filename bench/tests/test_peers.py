@@ -12,9 +12,9 @@ import torch
 
 from gpu_check import targets
 from gpu_check.build import ROOT
-from peers import reference
+from peers import reference, sdpa
 from peers.problem import Problem
-from peers.workloads import GPU_WORKLOADS, Target, Workload
+from peers.workloads import GPU_WORKLOADS, WORKLOADS, Target, Workload
 
 SMALL = Workload(4, 2, 21, 21, 8, batch=2, trains=True)
 VARIANTS = {
@@ -107,8 +107,22 @@ def test_each_kernel_is_that_of_a_workload():
     assert {workload.kernel for workload in GPU_WORKLOADS.values()} == kernels
 
 
+@pytest.mark.parametrize("name", ["alibi", "documents", "decode", "train_relative"])
+def test_every_way_in_bfloat16_takes_and_gives_that_type(name):
+    problem = Problem.random(WORKLOADS[name].as_benchmarked("cpu", "bfloat16").shrunk(), "cpu")
+    expected, learned, ways = reference.evaluate(problem), problem.learned(), sdpa.ways(problem)
+    assert 2 * sum("through float" in way for way in ways) == len(ways) > 0
+    for call in [prepare() for prepare in ways.values()] * 2:
+        found = {"out": call.output(call.run())}
+        if learned:
+            gradients = torch.autograd.grad(found["out"], list(learned.values()), problem.d_out)
+            found |= zip(learned, gradients, strict=True)
+        assert found["out"].dtype == problem.q.dtype == torch.bfloat16
+        reference.check(found, expected, "bfloat16")
+
+
 def test_a_worker_of_compare_answers_each_turn():
-    command = [sys.executable, "-m", "peers.worker", "sdpa", "short", "cpu"]
+    command = [sys.executable, "-m", "peers.worker", "sdpa", "short", "cpu", "float"]
     answers = subprocess.check_output(command, input="\n\n", text=True, cwd=ROOT / "bench")
     version, *times = answers.splitlines()
     assert version == f"PyTorch {torch.__version__}"
