@@ -12,9 +12,9 @@ import torch
 
 from gpu_check import targets
 from gpu_check.build import ROOT
-from peers import reference
+from peers import reference, sdpa
 from peers.problem import Problem
-from peers.workloads import GPU_WORKLOADS, Target, Workload
+from peers.workloads import GPU_WORKLOADS, WORKLOADS, Target, Workload
 
 SMALL = Workload(4, 2, 21, 21, 8, batch=2, trains=True)
 VARIANTS = {
@@ -23,6 +23,7 @@ VARIANTS = {
     "window": replace(SMALL, causal=True, window=5),
     "band": replace(SMALL, window=5),
     "documents": replace(SMALL, causal=True, documents=(7, 1, 13)),
+    "selected": replace(SMALL, queries=19, causal=True, selected=(3, 4)),
     "relative": replace(SMALL, queries=9, max_dist=3),
     "dense_bias": replace(SMALL, queries=9, dense_bias=True),
     "draft": replace(SMALL, queries=4, causal=True),
@@ -42,6 +43,8 @@ def pair_by_pair(problem):
         if w.dense_bias:
             bias = problem.table[head, row, key]
         kept = document[position] == document[key] and abs(position - key) < (w.window or w.keys)
+        if w.selected:
+            kept = key // w.selected[1] in problem.indices[row]
         entries.append(bias if kept and not (w.causal and key > position) else bias - math.inf)
     mask = torch.stack(entries).view(w.heads, w.queries, w.keys)
     q, k, v = problem.q, problem.k.repeat_interleave(2, 1), problem.v.repeat_interleave(2, 1)
@@ -104,8 +107,22 @@ def test_each_kernel_is_that_of_a_workload():
     assert {workload.kernel for workload in GPU_WORKLOADS.values()} == kernels
 
 
+@pytest.mark.parametrize("name", ["alibi", "documents", "decode", "train_relative"])
+def test_every_way_in_bfloat16_takes_and_gives_that_type(name):
+    problem = Problem.random(WORKLOADS[name].as_benchmarked("cpu", "bfloat16").shrunk(), "cpu")
+    expected, learned, ways = reference.evaluate(problem), problem.learned(), sdpa.ways(problem)
+    assert 2 * sum("through float" in way for way in ways) == len(ways) > 0
+    for call in [prepare() for prepare in ways.values()] * 2:
+        found = {"out": call.output(call.run())}
+        if learned:
+            gradients = torch.autograd.grad(found["out"], list(learned.values()), problem.d_out)
+            found |= zip(learned, gradients, strict=True)
+        assert found["out"].dtype == problem.q.dtype == torch.bfloat16
+        reference.check(found, expected, "bfloat16")
+
+
 def test_a_worker_of_compare_answers_each_turn():
-    command = [sys.executable, "-m", "peers.worker", "sdpa", "short", "cpu"]
+    command = [sys.executable, "-m", "peers.worker", "sdpa", "short", "cpu", "float"]
     answers = subprocess.check_output(command, input="\n\n", text=True, cwd=ROOT / "bench")
     version, *times = answers.splitlines()
     assert version == f"PyTorch {torch.__version__}"
