@@ -14,7 +14,9 @@ target_sources(
 target_include_directories(heed PRIVATE .)
 target_link_libraries(heed PRIVATE hwy::hwy)
 option(HEED_CUDA_TF32 "On NVIDIA from sm_80, do prefill in float on tensor cores" OFF)
-target_compile_definitions(heed INTERFACE $<$<BOOL:${HEED_CUDA_TF32}>:HEED_CUDA_TF32>)
+if(HEED_CUDA_TF32 AND Kokkos_ENABLE_CUDA) # elsewhere it would only compile everything again
+  target_compile_definitions(heed INTERFACE HEED_CUDA_TF32)
+endif()
 set_source_files_properties(${core} TARGET_DIRECTORY heed PROPERTIES UNITY_GROUP core)
 
 # These only put words together, and would take far longer to optimise than they ever run.

@@ -59,7 +59,7 @@ class PairKernel {
     // A term takes as long as one in float, and its operands have half the bytes.
     const std::int64_t terms_per_prefetch =
         prefetcher.is_idle() ? product.terms
-                             : divide_up(prefetcher.period(), RowCount * Vectors * lanes);
+                             : divide_up(prefetcher.period(), lanes * RowCount * Vectors);
     for (std::int64_t left = product.terms; left > 0; left -= terms_per_prefetch) {
       prefetcher.advance();
 #pragma GCC unroll 2

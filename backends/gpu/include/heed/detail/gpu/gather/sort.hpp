@@ -89,7 +89,7 @@ void sort_lists_on_device([[maybe_unused]] const Space& space,
     attach_sorted_lists(
         space, sequences, mask, lease, [&](const Listed& lists, std::int64_t blocks) {
           const SortLists kernel{sequences,
-                                 lists,
+                                 static_cast<const KeyLists&>(lists),
                                  blocks,
                                  lease.take<std::int32_t>(space, lists.indices.size()),
                                  culprit_named(lists.info->stage, lists.info->name),
