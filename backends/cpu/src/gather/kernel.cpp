@@ -37,7 +37,7 @@ KernelChoice GatherKernel<Real>::choice() const {
   const TileOps<Real>& ops = tile_ops<Real>();
   const bool by_block = plan_.by_block && problem_.queries() > few_queries;
   return {by_block ? "gathering by block" : "gathering by query", ops.target, ops.isa, ops.lanes,
-          plan_};
+          static_cast<const Plan&>(plan_)};
 }
 
 template <class Real>

@@ -45,7 +45,7 @@ class GatheredTables {
   void add_row(const TableFunction<Real>& function, const GatheredPanel<Real>& panel,
                std::size_t lane, Rows<Real> terms, Rows<Real> scores) {
     const GatheredTile& tile = panel.tile;
-    Region row = tile;
+    Region row = static_cast<const Region&>(tile);
     row.heads = {tile.lane_heads[lane], tile.lane_heads[lane] + 1};
     row.queries = {tile.lane_queries[lane], tile.lane_queries[lane] + 1};
     for (std::int64_t key = 0; key < panel.keys(); ++key) {
