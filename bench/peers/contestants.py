@@ -11,7 +11,7 @@ from typing import Any
 
 from .turns import Turn
 
-PEERS = {"sdpa": "sdpa", "flex": "flex", "onnxruntime": "ort"}
+PEERS = {"sdpa": "sdpa", "flex": "flex", "onnxruntime": "ort", "openvino": "vino"}
 """The module of each peer, by the name that the results give it."""
 
 BESIDE_OWN_POOL = {"OMP_PROC_BIND": "false", "OMP_WAIT_POLICY": "passive"}
@@ -77,7 +77,7 @@ def start_peer(peer: str, workload: str, device: str, type_name: str) -> Iterato
     """
     command = [sys.executable, "-m", f"{__package__}.worker", PEERS[peer]]
     command += [workload, device, type_name]
-    environment = os.environ | (BESIDE_OWN_POOL if peer == "onnxruntime" else {})
+    environment = os.environ | (BESIDE_OWN_POOL if peer in ("onnxruntime", "openvino") else {})
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as worker:
 

@@ -18,6 +18,7 @@ LIBRARIES = {
     "sdpa": "PyTorch SDPA",
     "flex": "FlexAttention",
     "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
 }
 WIDTH = 9.0
 
