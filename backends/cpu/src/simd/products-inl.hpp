@@ -105,8 +105,8 @@ HWY_INLINE void multiply_rows(const Factors<Real, Operand>& factors, std::int64_
   // A block is short, so its loop has no other bookkeeping than a count down to the next prefetch.
   constexpr std::int64_t unrolled = HWY_IS_ASAN ? 1 : 4;  // each copy gets its own checks
   for (std::int64_t left = factors.terms / unrolled; left > 0; --left) {
-    if (HWY_UNLIKELY((until_prefetch -= unrolled * RowCount * Vectors * lanes<Real>) < 0))
-      until_prefetch = factors.prefetcher.advance();
+    until_prefetch -= unrolled * RowCount * Vectors * lanes<Real>;
+    if (HWY_UNLIKELY(until_prefetch < 0)) until_prefetch = factors.prefetcher.advance();
 #pragma GCC unroll 4
     for (int t = 0; t < unrolled; ++t) add_term();
   }
