@@ -27,6 +27,7 @@ ROLES = {
     "Sm90PrefillKernel": "prefill",
     "MatrixKernel": "matrix",
     "DecodeKernel": "decode",
+    "GatherQueryGradientKernel": "d_q",
     "RedoKernel": "redo",
     "QueryGradientKernel": "d_q",
     "KeyGradientKernel": "d_kv",
