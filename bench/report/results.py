@@ -116,7 +116,9 @@ def _add_comparison(results: Results, source: str, document: list[Any]) -> None:
         name, times = entry["workload"], entry["ms"]
         if "heed" not in times:
             raise ValueError(f"{name} has no time for heed")
-        workloads = results.comparisons.setdefault((source, str(entry["type"])), {})
+        # A file from the first release names no type.
+        type_name = str(entry["type"]) if "type" in entry else "float"
+        workloads = results.comparisons.setdefault((source, type_name), {})
         best = workloads.setdefault(name, {})
         for library, ms in times.items():
             best[library] = min(_milliseconds(name, ms), best.get(library, math.inf))

@@ -32,7 +32,7 @@ END
 cat >peers.json <<END
 [{"workload": "dense", "type": "float", "ms": {"heed": 2, "sdpa": 4}}]
 [{"workload": "dense", "type": "float", "ms": {"heed": 3, "sdpa": 1}},
- {"workload": "cap", "type": "float", "ms": {"heed": 5}}]
+ {"workload": "cap", "ms": {"heed": 5}}]
 END
 cat peers.json - >two_types.json <<END
 [{"workload": "dense", "type": "bfloat16", "ms": {"heed": 1, "sdpa": 7}}]
