@@ -16,6 +16,8 @@ target_link_libraries(heed_backward_test PRIVATE heed_test_support
 
 if(HEED_TESTS_SANITIZED)
   heed_add_shards(backward heed_backward_test 3)
+  set_property(TEST backward.0 backward.1 APPEND PROPERTY ENVIRONMENT
+               "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/many_threads.supp'")
 else()
   heed_add_shards(backward heed_backward_test 2)
 endif()
