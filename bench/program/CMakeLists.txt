@@ -2,7 +2,7 @@
 if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
   set(usual_types float16)
 elseif(CMAKE_BUILD_TYPE STREQUAL "Checked")
-  set(usual_types "float,bfloat16")
+  set(usual_types float)
 else()
   set(usual_types "float,float16,bfloat16")
 endif()

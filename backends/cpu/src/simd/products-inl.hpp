@@ -103,7 +103,10 @@ HWY_INLINE void multiply_rows(const Factors<Real, Operand>& factors, std::int64_
     b += panel_pitch<Real>;
   };
   // A block is short, so its loop has no other bookkeeping than a count down to the next prefetch.
-  constexpr std::int64_t unrolled = HWY_IS_ASAN ? 1 : 4;  // each copy gets its own checks
+  // Unrolling is slow to compile, so it is kept for the blocks and targets that matter for speed.
+  constexpr bool is_hot = Which != Product::guarded_output && RowCount > 1 && !HWY_IS_ASAN &&
+                          (lanes<float> > 4 || HWY_ARCH_ARM_A64);
+  constexpr std::int64_t unrolled = is_hot ? 4 : 1;
   for (std::int64_t left = factors.terms / unrolled; left > 0; --left) {
     until_prefetch -= unrolled * RowCount * Vectors * lanes<Real>;
     if (HWY_UNLIKELY(until_prefetch < 0)) until_prefetch = factors.prefetcher.advance();
