@@ -10,14 +10,21 @@
 
 namespace heed::detail::cpu {
 
+/// Whether an operand has no stages, or its rows have been through them already.
+template <class Real>
+bool is_read_as_stored(const Problem& problem, const FormulaFunctions<Real>& functions, Side side) {
+  const auto index = static_cast<std::size_t>(side);
+  return functions.transforms[index].transforms == nullptr || problem.storage[index].is_transformed;
+}
+
 /// Gives one thread the rows of Q, K and V: converted, dequantised and transformed.
 template <class Real>
 class Operands {
  public:
   Operands(const Context<Real>& context, Scratch<Real>& scratch) : context_(context) {
     for (std::size_t side = 0; side < prepared_.size(); ++side) {
+      if (is_read_as_stored(context.problem, context.functions, static_cast<Side>(side))) continue;
       const RowFunction<Real>& function = context.functions.transforms[side];
-      if (function.transforms == nullptr || context.problem.storage[side].is_transformed) continue;
       prepared_[side] = scratch.take_bytes(static_cast<std::int64_t>(function.bytes));
       if (prepared_[side] != nullptr) function.prepare(function.transforms, prepared_[side]);
     }
@@ -30,10 +37,8 @@ class Operands {
   /// What multiplies an operand's rows with others of bfloat16, or null. Rounding the result of a
   /// transform would change the scores, and so the weights, by far more than an ulp of bfloat16.
   const DotProduct<Real>* dot_for_rows_of(Side side) const {
-    const auto index = static_cast<std::size_t>(side);
-    const bool is_as_stored = context_.functions.transforms[index].transforms == nullptr ||
-                              context_.problem.storage[index].is_transformed;
-    return is_as_stored ? dot_product_for(context_, context_.problem.operand(side)) : nullptr;
+    if (!is_read_as_stored(context_.problem, context_.functions, side)) return nullptr;
+    return dot_product_for(context_, context_.problem.operand(side));
   }
 
   /// The same for Q·Kᵀ.

@@ -5,6 +5,7 @@
 #include <new>
 #include <span>
 
+#include "cpu/src/common/operands.hpp"
 #include "cpu/src/common/work_queue.hpp"
 #include "cpu/src/decode/plan.hpp"
 #include "cpu/src/decode/results.hpp"
@@ -24,11 +25,8 @@ constexpr std::int64_t stacked_tasks_per_thread = 2;
 /// Whether items may be stacked. A transform of K or V may differ from item to item.
 template <class Real>
 bool may_stack(const Problem& problem, const FormulaFunctions<Real>& functions) {
-  const auto is_read_as_stored = [&](Side side) {
-    return functions.transforms[static_cast<int>(side)].transforms == nullptr ||
-           problem.stored(side).storage.is_transformed;
-  };
-  return shares_cache(problem) && is_read_as_stored(Side::keys) && is_read_as_stored(Side::values);
+  return shares_cache(problem) && is_read_as_stored(problem, functions, Side::keys) &&
+         is_read_as_stored(problem, functions, Side::values);
 }
 
 /// Room for the items of a task.
