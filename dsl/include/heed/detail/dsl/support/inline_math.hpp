@@ -100,13 +100,18 @@ inline float inline_sigmoid(float x) {
 
 inline float inline_tanh(float x) {
   HEED_DETAIL_KEEP_ORDER
-  // With t = e^2|x| - 1, formed without cancellation, tanh |x| = t / (t + 2).
-  const float twice = 2.F * abs(x);
-  constexpr float saturates = 20.F;  // from here on, the quotient rounds to 1
-  const SplitExponential e(select(twice > saturates, saturates, twice));
-  const float scale = power_of_two(e.exponent);
-  const float t = scale * e.excess + (scale - 1.F);
-  return with_sign_of(x, t) / (t + 2.F);
+  // With |x| = r + n log(2) / 2, tanh |x| follows by the addition formula from two quotients:
+  // tanh(n log(2) / 2) = (2^n - 1) / (2^n + 1), and tanh r = r / (1 + excess). That leaves one
+  // division, and a short chain of dependent FMAs.
+  constexpr float saturates = 10.F;  // from here on, the quotient rounds to 1
+  const float size = select(abs(x) > saturates, saturates, abs(x));
+  const NearestInteger n(size * (2 * std::numbers::log2e_v<float>));
+  const float r = size - n.real * (std::numbers::ln2_v<float> / 2);
+  const float excess = r * r * polynomial(r * r, 0.33333278F, -0.02212757F);  // fits r coth r - 1
+  const float below = power_of_two(n.integer) - 1.F;
+  const float above = power_of_two(n.integer) + 1.F;
+  return with_sign_of(x, below + (below * excess + above * r)) /
+         (above + (above * excess + below * r));
 }
 
 /// log x as exponent * log 2 + rest, to 38 bits, for a positive and finite x. It is in double, so
