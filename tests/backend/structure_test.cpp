@@ -164,6 +164,19 @@ TEST_F(Structure, FarTilesAreSkippedWithTheSameBits) {
   EXPECT_LT(expect_same_bits_when_skipping(alibi, Relu()), 0.4);
 }
 
+/// A position with no bounds rules out the loop for tiles that name one row of the table.
+TEST_F(Structure, AClippedProjectionGivesTheSameBitsFarFromTheDiagonal) {
+  draw(700, 900);
+  const auto table = tabulate<float>(noise, 9, 8);
+  const auto unbounded = clamp(call(FirstInteger{}, k_pos, k_pos), 0, 1 << 20);
+  const auto bias = [&](auto j) {
+    return Bias(
+        authoring::query_product(named_table("Test", "table", table), clamp(j - q_pos, -4, 4) + 4));
+  };
+  EXPECT_TRUE(
+      same_bits(output_of(bias(k_pos) | Softmax()), output_of(bias(unbounded) | Softmax())));
+}
+
 TEST_F(Structure, NoFarKeyThatCountsIsSkipped) {
   const auto alibi = AlibiBias(vector_of({0.25F}));
   for (const float size : {1e2F, 1e4F, 1e12F, 1e30F, static_cast<float>(infinity)}) {

@@ -3,7 +3,9 @@
 // Evaluates one of a pipeline's expressions over a tile, in a vectorised loop that is compiled in
 // the user's file.
 
+#include <algorithm>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <new>
 #include <utility>
@@ -62,31 +64,61 @@ void evaluate_cells(const Tree& tree, const SubTile<Real>& shared_sub_tile) {
 HEED_DETAIL_END_LOOPS
 
 /// Makes the TileFunction of a lowered tree. A condition evaluates to 1 or 0.
-template <Lanes Axis, class Real, class Tree>
+template <Lanes Axis, class Real, class Tree, bool FixedRows = false>
 class Evaluator {
  public:
   static TileFunction<Real> of(const Tree& tree) {
     return {&tree, sizeof(Prepared), prepare, apply};
   }
 
-  using Prepared =
-      decltype(hoist(std::declval<const Tree&>(), std::declval<const Grid<Real, Axis>&>()));
+  using Prepared = decltype(hoist<FixedRows>(std::declval<const Tree&>(),
+                                             std::declval<const Grid<Real, Axis>&>()));
 
   template <int VectorBytes>
   static void run(const Prepared& hoisted, const SubTile<Real>& sub_tile) {
     evaluate_cells<Axis, VectorBytes>(hoisted, sub_tile);
   }
 
- private:
   [[gnu::flatten]] static void prepare(const void* tree, const Region& tile, Isa isa,
                                        void* prepared) {
     keep_effects();
     const Tree copy = *static_cast<const Tree*>(tree);  // stores cannot alias a copy
-    new (prepared) Prepared(hoist(copy, Grid<Real, Axis>(tile, isa)));
+    new (prepared) Prepared(hoist<FixedRows>(copy, Grid<Real, Axis>(tile, isa)));
   }
 
   static void apply(const void* prepared, const SubTile<Real>& sub_tile, Isa isa) {
     run_clone<Evaluator>(isa, *static_cast<const Prepared*>(prepared), sub_tile);
+  }
+};
+
+/// The same for a tree that reads projections. A tile on which it `has_fixed_rows` gets a loop of
+/// its own, which needs no gather.
+template <class Real, class Tree>
+class ProjectionEvaluator {
+ public:
+  static TileFunction<Real> of(const Tree& tree) {
+    return {&tree, sizeof(Prepared), prepare, apply};
+  }
+
+ private:
+  using General = Evaluator<Lanes::queries, Real, Tree>;
+  using Fixed = Evaluator<Lanes::queries, Real, Tree, true>;
+
+  struct Prepared {
+    alignas(cache_line) std::byte
+        hoisted[std::max(sizeof(typename General::Prepared), sizeof(typename Fixed::Prepared))];
+    bool is_fixed;
+  };
+
+  static void prepare(const void* tree, const Region& tile, Isa isa, void* memory) {
+    auto* const prepared = new (memory) Prepared;
+    prepared->is_fixed = has_fixed_rows(*static_cast<const Tree*>(tree), tile.box<Real>());
+    (prepared->is_fixed ? Fixed::prepare : General::prepare)(tree, tile, isa, prepared->hoisted);
+  }
+
+  static void apply(const void* memory, const SubTile<Real>& sub_tile, Isa isa) {
+    const auto* const prepared = static_cast<const Prepared*>(memory);
+    (prepared->is_fixed ? Fixed::apply : General::apply)(prepared->hoisted, sub_tile, isa);
   }
 };
 

@@ -27,7 +27,11 @@ struct BoundsOver {
 
 template <Lanes Axis, class Real, class Tree>
 TileFunction<Real> tile_function(const Tree& tree) {
-  return Evaluator<Axis, Real, Tree>::of(tree);
+  if constexpr (Axis == Lanes::queries && reads_projection<Tree>) {
+    return ProjectionEvaluator<Real, Tree>::of(tree);
+  } else {
+    return Evaluator<Axis, Real, Tree>::of(tree);
+  }
 }
 
 /// Calls `use` with the FormulaFunctions of `fused`, which are valid only during that call.

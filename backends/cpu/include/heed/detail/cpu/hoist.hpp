@@ -13,6 +13,7 @@
 #include "heed/detail/cpu/kernel.hpp"
 #include "heed/detail/dsl/ops/number.hpp"
 #include "heed/detail/dsl/ops/projection.hpp"
+#include "heed/detail/dsl/tree/bounds.hpp"
 #include "heed/detail/dsl/tree/dependence.hpp"
 #include "heed/detail/dsl/tree/value.hpp"
 
@@ -154,15 +155,32 @@ HEED_DETAIL_FUNCTION T value_of(const Hoisted<T, Real, Axis, ByLine, ByLane>& ho
   return hoisted.at(cell.line, cell.lane);
 }
 
-template <class Tree, class Real, Lanes Axis>
+/// Whether each projection in a tree names one row of its table throughout `box`, as a clipped
+/// distance does far from the diagonal.
+template <class Tree, class Real>
+bool has_fixed_rows([[maybe_unused]] const Tree& tree, [[maybe_unused]] const Box<Real>& box) {
+  if constexpr (!reads_projection<Tree>) {
+    return true;
+  } else if constexpr (is_projected<decltype(Tree::op)>) {
+    const auto rows = bounds_of(child<3>(tree), box);
+    return rows.lo == rows.hi;
+  } else {
+    return [&]<class T, class Op, class... Children>(const Node<T, Op, Children...>& node) {
+      return (has_fixed_rows(child<Children::index>(node), box) && ...);
+    }(tree);
+  }
+}
+
+template <bool FixedRows, class Tree, class Real, Lanes Axis>
 auto hoist(const Tree& tree, const Grid<Real, Axis>& grid);
 
-template <class T, class Op, class... Children, class Real, Lanes Axis>
+template <bool FixedRows, class T, class Op, class... Children, class Real, Lanes Axis>
 auto hoist_children(const Node<T, Op, Children...>& node, const Grid<Real, Axis>& grid) {
   // Built in place, since the leaves are large.
-  return Node<T, Op,
-              Child<Children::index, decltype(hoist(child<Children::index>(node), grid))>...>{
-      {hoist(child<Children::index>(node), grid)}..., node.op};
+  return Node<
+      T, Op,
+      Child<Children::index, decltype(hoist<FixedRows>(child<Children::index>(node), grid))>...>{
+      {hoist<FixedRows>(child<Children::index>(node), grid)}..., node.op};
 }
 
 /// Clamps an index on one axis of a table, and multiplies it by that axis's stride.
@@ -206,8 +224,9 @@ auto by_offsets(const Node<T, Op, Children...>& lookup) {
                               child<Children::index>(lookup))...);
 }
 
-/// Returns a tree with the same values on the tile, to be evaluated at Cells.
-template <class Tree, class Real, Lanes Axis>
+/// Returns a tree with the same values on the tile, to be evaluated at Cells. `FixedRows` says that
+/// it `has_fixed_rows` there.
+template <bool FixedRows, class Tree, class Real, Lanes Axis>
 auto hoist(const Tree& tree, [[maybe_unused]] const Grid<Real, Axis>& grid) {
   using T = typename Tree::type;
   constexpr Dependence dependence = Grid<Real, Axis>::template dependence<Tree>;
@@ -220,10 +239,12 @@ auto hoist(const Tree& tree, [[maybe_unused]] const Grid<Real, Axis>& grid) {
     return Hoisted<T, Real, Axis, !by_lane, by_lane>(tree, grid);
   } else if constexpr (std::same_as<Tree, ScoreVariable<Real>>) {
     return tree;
+  } else if constexpr (FixedRows && requires { requires is_projected<decltype(Tree::op)>; }) {
+    return Hoisted<T, Real, Axis, false, true>(tree, grid);
   } else if constexpr (LookupNode<Tree>) {
-    return hoist_children(by_offsets(tree), grid);
+    return hoist_children<FixedRows>(by_offsets(tree), grid);
   } else {
-    return hoist_children(tree, grid);
+    return hoist_children<FixedRows>(tree, grid);
   }
 }
 
