@@ -11,6 +11,9 @@ set_target_properties(heed_cpu PROPERTIES POSITION_INDEPENDENT_CODE ON)
 # Every build type, or none, gets the code that was tuned and measured.
 target_compile_options(heed_cpu PRIVATE -O2)
 
+# On Arm its assembler directive must not reach other files' code.
+set_source_files_properties(src/simd/native_dot_product.cpp PROPERTIES COMPILE_OPTIONS -fno-lto)
+
 # With a sanitizer's checks in every copy of the unrolled loops, Clang would take minutes.
 string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang"

@@ -98,6 +98,25 @@ TEST_F(InPairs, GradientsKeepTheirBitsOnAnyThreadsAndBesideAMaskedNaN) {
   }
 }
 
+/// Scores in float and by the dot product then differ by more than the exponential's whole range.
+TEST_F(InPairs, DecodeKeepsAHugeScoreUnderABiasOfPosition) {
+  constexpr Index heads = 32, keys = 600, width = 128;
+  const Array q = random.array({1, heads, 1, width}, form.element, 0x1p15);
+  const Array v = random.array({1, 1, keys, 4}, form.element);
+  Array k = random.array({1, 1, keys, width}, form.element);
+  for (Index n = 0; n < 16 * width; ++n)
+    k(0, 0, keys - 1 - n / width, n % width) = q(0, n / width, 0, n % width);
+  const Tensor<bfloat16, Memory> out("out", 1, heads, 1, 4);
+  run(host_instance(2),
+      Scores(tensor_of<bfloat16>(q), tensor_of<bfloat16>(k)) | Bias(0.01 * placeholders::k_pos) |
+          Softmax() | Values(tensor_of<bfloat16>(v)),
+      out);
+  Kokkos::fence();
+  EXPECT_GT(WithDotProduct::take_count(), 0);
+  for (Index head = 0; head < 16; ++head)
+    EXPECT_EQ(array_of(out)(0, head, 0, 3), v(0, 0, keys - 1 - head, 3));
+}
+
 TEST_F(InPairs, NothingIsLostWhereTheInstructionWouldFlush) {
   struct Exponents {
     int q, k, v, d_out;

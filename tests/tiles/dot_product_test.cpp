@@ -12,6 +12,7 @@
 
 #include "cpu/src/common/paired_scores.hpp"
 #include "cpu/src/common/paired_sums.hpp"
+#include "heed/dsl/error.hpp"
 #include "heed/dsl/float16.hpp"
 #include "tiles/targets.hpp"
 
@@ -80,6 +81,24 @@ struct Sum {
 #if defined(HEED_TEST_HAS_BFDOT)
 TEST(DotProduct, IsTheMachinesOwn) { EXPECT_STREQ(any_dot_product(4).instruction, "BFDOT"); }
 #endif
+
+TEST(DotProduct, IsChosenByASettingOrElseByATrial) {
+  static int calls;
+  calls = 0;
+  const DotProduct<float> counted{
+      "counted", tile_ops<float>().lanes,
+      [](const PairProduct<float>& product, Prefetcher& prefetcher) {
+        if (calls++ == 0) any_dot_product(tile_ops<float>().lanes).multiply(product, prefetcher);
+      }};
+  EXPECT_EQ(choose_dot_product(&counted, "native"), &counted);
+  EXPECT_EQ(choose_dot_product(&counted, "float"), nullptr);
+  EXPECT_EQ(choose_dot_product(nullptr, "native"), nullptr);
+  EXPECT_EQ(choose_dot_product(nullptr, nullptr), nullptr);
+  EXPECT_THROW(choose_dot_product(nullptr, "fast"), Error);
+  EXPECT_EQ(calls, 0);
+  choose_dot_product(&counted, "");
+  EXPECT_GT(calls, 0);
+}
 
 TEST(DotProduct, GivesScoresAtAnyScale) {
   for (const auto& [of_q, of_k] : {std::pair(1.F, 1.F),

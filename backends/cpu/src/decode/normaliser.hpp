@@ -31,7 +31,8 @@ class DecodeNormaliser {
       std::fill_n(row_sum_ + row, pairs.queries.size(),
                   weight_scale_ * (is_softmax() ? first.row_sum : 1));
     });
-    if (!context_.functions.score_reads_key || !is_softmax()) return;
+    // A seed is computed in `Real`. A huge score from a dot product could fall far below its own.
+    if (!context_.functions.score_reads_key || !is_softmax() || scores.is_paired()) return;
     for (std::int64_t row = 0; row < task_.rows(); row += task_.item_rows()) {
       if (task_.item_of(row).splits > 1) seed_row_max(row, scores);
     }

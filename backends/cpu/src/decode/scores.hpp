@@ -51,6 +51,8 @@ class DecodeScores {
         paired_(context, scratch, operands) {}
 
   Rows<Real> rows() const { return scores_; }
+  /// Whether a DotProduct serves the task that was started.
+  bool is_paired() const { return static_cast<bool>(paired_); }
 
   void start(const DecodeTask& task) {
     const Problem& problem = context_.problem;

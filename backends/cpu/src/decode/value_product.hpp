@@ -23,7 +23,7 @@
 namespace heed::detail::cpu {
 
 /// The decode kernel's P·V, with whatever the formula adds to the values. It holds the task's
-/// unnormalised output, and reads no row of V whose weights are all 0.
+/// unnormalised output, and in `Real` reads no row of V whose weights are all 0.
 template <class Real>
 class DecodeValueProduct {
  public:

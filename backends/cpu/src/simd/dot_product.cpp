@@ -6,9 +6,12 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
+#include <string>
 
 #include "cpu/src/simd/tile_ops.hpp"
+#include "heed/dsl/error.hpp"
 #include "heed/instruction_set.hpp"
 
 namespace heed::detail::cpu {
@@ -54,11 +57,17 @@ bool is_clearly_faster(const DotProduct<float>& native) {
 
 }  // namespace
 
+const DotProduct<float>* choose_dot_product(const DotProduct<float>* native, const char* setting) {
+  const std::string wanted = setting != nullptr ? setting : "";
+  if (wanted.empty()) return native != nullptr && is_clearly_faster(*native) ? native : nullptr;
+  if (wanted == "float") return nullptr;
+  if (wanted == "native") return native;
+  throw Error("heed: HEED_CPU_BFLOAT16 is \"" + wanted + "\", expected \"float\" or \"native\"");
+}
+
 const DotProduct<float>*& chosen_dot_product() {
-  static const DotProduct<float>* chosen = [] {
-    const DotProduct<float>* const native = native_dot_product();
-    return native != nullptr && is_clearly_faster(*native) ? native : nullptr;
-  }();
+  static const DotProduct<float>* chosen =
+      choose_dot_product(native_dot_product(), std::getenv("HEED_CPU_BFLOAT16"));
   return chosen;
 }
 

@@ -49,8 +49,11 @@ struct DotProduct {
 /// This machine's, or null if it has none.
 const DotProduct<float>* native_dot_product();
 
-/// The one that the kernels use, or null. It starts as the native one, if that is clearly faster
-/// than multiplying in float. Tests may replace it between calls.
+/// `native` or null, as the text of HEED_CPU_BFLOAT16 asks. If that is null or empty, `native` is
+/// chosen if it is clearly faster than multiplying in float.
+const DotProduct<float>* choose_dot_product(const DotProduct<float>* native, const char* setting);
+
+/// The one that the kernels use, or null. Tests may replace it between calls.
 const DotProduct<float>*& chosen_dot_product();
 
 }  // namespace heed::detail::cpu

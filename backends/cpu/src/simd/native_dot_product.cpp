@@ -64,7 +64,8 @@ struct Instruction {
 }  // namespace
 }  // namespace heed::detail::cpu
 
-#define HEED_CPU_HAS_DOT_PRODUCT ((getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0)
+// This bit is HWCAP2_BF16, which older C libraries do not name.
+#define HEED_CPU_HAS_DOT_PRODUCT ((getauxval(AT_HWCAP2) & 1U << 14) != 0)
 #endif
 
 namespace heed::detail::cpu {
