@@ -45,30 +45,26 @@ class Prefetcher {
 
   /// Shortens the period, for rows that each serve only this many queries and must keep up.
   void keep_pace_with(std::int64_t queries) {
-    constexpr std::int64_t floats_per_advance = bytes_per_advance / sizeof(float);
+    constexpr std::int64_t floats_per_advance = lines_per_advance * cache_line / sizeof(float);
     period_ = std::min(usual_period, floats_per_advance * 3 / 4 * queries);
   }
 
   /// Prefetches a few more cache lines: few enough that they do not fill the core's miss queue.
   /// Returns the scalar FMAs until it should be called again.
   std::int64_t advance() {
-    for (std::int64_t asked = 0; asked < bytes_per_advance && !is_idle();) {
-      Runs& runs = queue_[next_];
-      if (runs.count == 0) {
-        ++next_;
-        continue;
-      }
-      if (runs.list != nullptr) runs.first = static_cast<const char*>(*runs.list++);
-      for (std::int64_t at = 0; at < runs.bytes; at += cache_line)
-        __builtin_prefetch(runs.first + at, 0, prefetch_to_l2);
-      asked += runs.bytes;
-      if (--runs.count > 0) runs.first += runs.stride;
+    while (!is_idle() && queue_[next_].count == 0) ++next_;
+    if (is_idle()) return std::numeric_limits<std::int64_t>::max();
+    Runs& runs = queue_[next_];
+    if (runs.list != nullptr) {
+      fetch_listed(runs);
+    } else {
+      fetch_across(runs);
     }
-    return is_idle() ? std::numeric_limits<std::int64_t>::max() : period_ - 1;
+    return period_ - 1;
   }
 
  private:
-  static constexpr std::int64_t bytes_per_advance = 8 * cache_line;
+  static constexpr std::int64_t lines_per_advance = 8;
   static constexpr std::int64_t usual_period = 6144;  // a tuning value
 
   struct Runs {
@@ -77,7 +73,30 @@ class Prefetcher {
     std::int64_t bytes;
     std::int64_t stride;
     RowAddresses list = nullptr;  ///< if the runs are not evenly spaced
+    std::int64_t done = 0;  ///< the bytes of each of the first runs that `fetch_across` has taken
   };
+
+  static void fetch_listed(Runs& runs) {
+    for (std::int64_t asked = 0; asked < lines_per_advance * cache_line && runs.count > 0;
+         asked += runs.bytes, --runs.count) {
+      const auto* const run = static_cast<const char*>(*runs.list++);
+      for (std::int64_t at = 0; at < runs.bytes; at += cache_line)
+        __builtin_prefetch(run + at, 0, prefetch_to_l2);
+    }
+  }
+
+  /// Takes one line from each of several runs. If they are far apart, as in a token-major tensor,
+  /// each may miss the TLB, and their page walks then overlap.
+  static void fetch_across(Runs& runs) {
+    const std::int64_t count = std::min(runs.count, lines_per_advance);
+    for (std::int64_t n = 0; n < count; ++n)
+      __builtin_prefetch(runs.first + n * runs.stride + runs.done, 0, prefetch_to_l2);
+    runs.done += cache_line;
+    if (runs.done < runs.bytes) return;
+    runs.done = 0;
+    runs.count -= count;
+    if (runs.count > 0) runs.first += count * runs.stride;
+  }
 
   std::array<Runs, 4> queue_{};
   std::int64_t period_ = usual_period;

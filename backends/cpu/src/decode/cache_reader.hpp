@@ -31,12 +31,12 @@ class CacheReader {
       : operands_(operands),
         side_(side),
         stored_(context.problem.stored(side)),
-        padded_dim_(round_up(stored_.entries.extent[3], context.ops.lanes)),
+        lanes_(context.ops.lanes),
+        padded_dim_(round_up(stored_.entries.extent[3], lanes_)),
         may_read_in_place_(!operands.has_transforms(side) && stored_.entries.stride[3] == 1 &&
                            padded_dim_ == stored_.entries.extent[3] &&
                            (is_fp8() ? row_ops<Real>().widen_fp8 != nullptr
                                      : row_ops<Real>().reads_in_place(stored_.entries.element))),
-        stream_prefetch_rows_(stream_prefetch_rows(context.ops.isa)),
         copies_(scratch.take_spread(max_decode_keys, padded_dim_)),
         addresses_(take_list<void>(scratch, 2 * max_kv_heads * max_decode_keys)),
         first_head_rows_(take_list<char>(scratch, max_decode_keys)),
@@ -55,9 +55,13 @@ class CacheReader {
     in_place_ =
         may_read_in_place_ && (widens_in_place || stored_.entries.element == element_of<Real>);
     const bool is_stream = in_place_ && has_few && stored_.entries.stride[2] == padded_dim_;
-    prefetch_rows_ = is_stream ? stream_prefetch_rows_ : max_decode_keys;
-    // P·V makes several passes over its rows, so a piece of V is no longer than the prefetch lead.
-    piece_keys_ = side_ == Side::values ? prefetch_rows_ : max_decode_keys;
+    prefetch_rows_ = is_stream ? stream_prefetch_rows() : max_decode_keys;
+    // With at most 8 FMA instructions for a cache line, the core has time to interleave prefetches.
+    interleaved_ = in_place_ && has_few &&
+                   8 * rows_per_kv_head(task.pairs) <= lanes_ * stored_.entries.element_size;
+    // P·V makes several passes over its rows, and interleaved prefetches come in no one order. A
+    // piece is then no longer than the lead.
+    piece_keys_ = side_ == Side::values || interleaved_ ? prefetch_rows_ : max_decode_keys;
     if (in_place_ && is_fp8()) piece_keys_ = std::min(piece_keys_, fp8_piece_keys);
     if (kv_heads_of(task.pairs) > 1)
       piece_keys_ = std::min(round_up(stored_.entries.extent[2], widest_vector), max_decode_keys);
@@ -86,7 +90,10 @@ class CacheReader {
       for (std::int64_t head = 0; head < heads; ++head, rows += padded) {
         const RowList ahead{fetched, std::min(padded, fetched_end - fetched)};
         fetched += ahead.count;
-        CachePiece piece{head, first, {rows, count, stored_.entries.element}, {ahead, row_bytes()}};
+        CachePiece piece{head,
+                         first,
+                         {rows, count, stored_.entries.element},
+                         {ahead, row_bytes(), interleaved_}};
         if (!in_place_) {
           piece.list = copy(tile, head, first, piece.list);
         } else if (is_fp8()) {
@@ -153,13 +160,12 @@ class CacheReader {
     });
   }
 
-  /// How many contiguous rows to prefetch ahead when memory bandwidth sets the pace. The distance
-  /// was tuned: more than 16 KiB is slower on Zen 4 (AVX-512), and more than 8 KiB on Zen 3.
-  std::int64_t stream_prefetch_rows(Isa isa) const {
-    constexpr std::int64_t lead_bytes = 8 << 10;
-    const std::int64_t times = isa == Isa::avx512 ? 2 : 1;
-    const std::int64_t rows = times * lead_bytes / std::max<std::int64_t>(row_bytes(), 1);
-    return std::clamp(round_up(rows, widest_vector), times * widest_vector, max_decode_keys);
+  /// How many contiguous rows to prefetch ahead when memory bandwidth sets the pace: a page for
+  /// each stream. More is slower on Zen 3 and Zen 4.
+  std::int64_t stream_prefetch_rows() const {
+    constexpr std::int64_t lead_bytes = RowPrefetcher::most_streams * RowPrefetcher::page_bytes;
+    const std::int64_t rows = lead_bytes / std::max<std::int64_t>(row_bytes(), 1);
+    return std::clamp<std::int64_t>(round_up(rows, widest_vector), widest_vector, max_decode_keys);
   }
 
   /// Writes the addresses of a tile's rows to `to`, piece after piece, each piece padded to whole
@@ -220,10 +226,11 @@ class CacheReader {
   const Operands<Real>& operands_;
   Side side_;
   OperandRows stored_;
+  std::int64_t lanes_;
   std::int64_t padded_dim_;
   bool may_read_in_place_;
-  std::int64_t stream_prefetch_rows_;
   bool in_place_ = false;
+  bool interleaved_ = false;
   std::int64_t prefetch_rows_ = 0;  ///< how far ahead to prefetch
   std::int64_t piece_keys_ = 0;
   Rows<Real> copies_;

@@ -21,12 +21,20 @@ struct RowList {
 /// product will call `advance`.
 class RowPrefetcher {
  public:
+  static constexpr std::int64_t page_bytes = 4 << 10;
+  static constexpr std::int64_t most_streams = 4;  // a tuning value
+
   RowPrefetcher() = default;
-  RowPrefetcher(const RowList& list, std::int64_t row_bytes)
-      : rows_(list.rows), count_(list.count), bytes_(row_bytes) {}
+  /// If `interleaved`, the list is cut into streams of at least a page, which take turns line by
+  /// line. That takes more instructions, but a core reads several pages at once faster than one.
+  RowPrefetcher(const RowList& list, std::int64_t row_bytes, bool interleaved)
+      : rows_(list.rows), count_(list.count), bytes_(row_bytes), interleaved_(interleaved) {}
 
   void pace(std::int64_t advances) {
-    rate_ = divide_up(count_ * one_row, std::max<std::int64_t>(advances, 1));
+    const auto streams = std::clamp<std::int64_t>(count_ * bytes_ / page_bytes, 1, most_streams);
+    stream_rows_ = interleaved_ ? divide_up(count_, streams) : count_;
+    const std::int64_t steps = stream_rows_ * (interleaved_ ? divide_up(bytes_, cache_line) : 1);
+    rate_ = divide_up(steps * one_step, std::max<std::int64_t>(advances, 1));
   }
 
   /// Gives up its first `count` rows, to a prefetcher for some work that comes first.
@@ -34,24 +42,39 @@ class RowPrefetcher {
     const RowList first{rows_, std::min(count, count_)};
     rows_ += first.count;
     count_ -= first.count;
-    return {first, bytes_};
+    return {first, bytes_, interleaved_};
   }
 
   void advance() {
-    for (credit_ += rate_; credit_ > 0 && count_ > 0; credit_ -= one_row, --count_) {
-      const auto* const row = static_cast<const char*>(*rows_++);
-      for (std::int64_t at = 0; at < bytes_; at += cache_line)
-        __builtin_prefetch(row + at, 0, prefetch_to_l2);
+    for (credit_ += rate_; credit_ > 0 && row_ < stream_rows_; credit_ -= one_step) {
+      if (interleaved_) {
+        for (std::int64_t row = row_; row < count_; row += stream_rows_) fetch(row, byte_);
+        byte_ += cache_line;
+        if (byte_ < bytes_) continue;
+        byte_ = 0;
+      } else {
+        for (std::int64_t byte = 0; byte < bytes_; byte += cache_line) fetch(row_, byte);
+      }
+      ++row_;
     }
   }
 
  private:
-  /// The rate and the credit are fixed-point counts of rows, in which this is 1.
-  static constexpr std::int64_t one_row = 1 << 16;
+  /// The rate and the credit are fixed-point counts of steps, in which this is 1. A step is a row,
+  /// or a cache line of each stream.
+  static constexpr std::int64_t one_step = 1 << 16;
+
+  void fetch(std::int64_t row, std::int64_t byte) const {
+    __builtin_prefetch(static_cast<const char*>(rows_[row]) + byte, 0, prefetch_to_l2);
+  }
 
   const void* const* rows_ = nullptr;
   std::int64_t count_ = 0;
   std::int64_t bytes_ = 0;
+  bool interleaved_ = false;
+  std::int64_t stream_rows_ = 0;
+  std::int64_t row_ = 0;  ///< the next step's place in the first stream
+  std::int64_t byte_ = 0;
   std::int64_t rate_ = 0;
   std::int64_t credit_ = 0;
 };
