@@ -37,7 +37,7 @@ TEST(ManyThreads, KeepTheBitsOfPrefillAndDecode) {
 }
 
 TEST(ManyThreads, KeepTheBitsOfTablesThatHeadsShare) {
-  Model model({2, 2, 1, 50, 140, 2, 2});
+  Model model({2, 2, 1, 200, 200, 2, 2});
   model.use<OnCpu>(every_stage::by_row_and_pair(model), model.shape.output());
   expect_same_bits_on_many_threads(model);
 }

@@ -2,7 +2,9 @@
 
 // How a backward pass is cut into tasks. A row of dK or dV takes its terms in a fixed order: by
 // stripe of query rows from the last to the first, then by head, then by row. A task is a stripe
-// of one head, or with many threads a part of one, which changes no bit.
+// of one head, or with many threads a part of one, which changes no bit. If the heads add to the
+// same rows of a table's gradient, their tasks of one stripe cannot overlap, so the head comes
+// first.
 
 #include <algorithm>
 #include <cstdint>
@@ -62,18 +64,22 @@ Plan backward_plan(const Problem& problem, const TileOps<Real>& ops, std::int64_
 class BackwardTasks {
  public:
   BackwardTasks(const Problem& problem, const Gradients& gradients, const Plan& plan, int workers)
-      : problem_(problem), plan_(plan), interleaved_(gradients.shares_rows() ? 1 : workers) {}
+      : problem_(problem),
+        plan_(plan),
+        interleaved_(gradients.shares_rows() ? 1 : workers),
+        by_head_(gradients.heads_share_rows) {}
 
   BackwardTask operator()(std::int64_t task) const {
     const std::int64_t group_heads = problem_.heads() / problem_.kv_heads();
     const std::int64_t parts = divide_up(stripe_blocks(plan_), plan_.task_blocks);
     const auto [kv_head, turn] = interleave(task, problem_.query_batches() * problem_.kv_heads(),
                                             group_heads * plan_.tasks_per_head, interleaved_);
-    const auto [batch, stripe] =
-        row_block(problem_, stripe_blocks(plan_) * plan_.block_rows, kv_head / problem_.kv_heads(),
-                  plan_.tasks_per_head / parts - 1 - turn / parts / group_heads);
-    Region region = problem_.sequence(
-        batch, kv_head % problem_.kv_heads() * group_heads + turn / parts % group_heads);
+    const std::int64_t stripes = plan_.tasks_per_head / parts;
+    const auto [head, from_last] =
+        interleave(turn / parts, group_heads, stripes, by_head_ ? 1 : group_heads);
+    const auto [batch, stripe] = row_block(problem_, stripe_blocks(plan_) * plan_.block_rows,
+                                           kv_head / problem_.kv_heads(), stripes - 1 - from_last);
+    Region region = problem_.sequence(batch, kv_head % problem_.kv_heads() * group_heads + head);
     const std::int64_t rows = plan_.task_blocks * plan_.block_rows;
     const std::int64_t first = stripe.begin + turn % parts * rows;
     region.queries = region.queries.within(Range{first, first + rows}.within(stripe));
@@ -84,6 +90,7 @@ class BackwardTasks {
   const Problem& problem_;
   const Plan& plan_;
   std::int64_t interleaved_;
+  bool by_head_;
 };
 
 }  // namespace heed::detail::cpu

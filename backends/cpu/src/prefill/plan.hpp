@@ -45,6 +45,10 @@ std::int64_t tasks_per_head(const Problem& problem, const Plan& plan, std::int64
   return std::min(round_up(tasks, one_per_thread), plan.blocks_per_head);
 }
 
+inline std::int64_t last_task_parts(const Plan& plan) {
+  return std::min<std::int64_t>(divide_up(plan.task_blocks, 2), 4);
+}
+
 template <class Real>
 Plan prefill_plan(const Problem& problem, const TileOps<Real>& ops, int threads) {
   const bool elementwise = is_elementwise(problem);
@@ -60,6 +64,9 @@ Plan prefill_plan(const Problem& problem, const TileOps<Real>& ops, int threads)
   if (problem.is_ragged())
     plan.tasks_per_head = row_block_count(problem, plan.task_blocks * plan.block_rows);
   plan.tasks = problem.query_batches() * problem.heads() * plan.tasks_per_head;
+  // Where tasks are large, the last of each thread is cut up, so that all finish at about one time.
+  if (threads > 1 && plan.tasks >= 8 * std::int64_t{threads})
+    plan.tasks += threads * (last_task_parts(plan) - 1);
   return plan;
 }
 
@@ -83,18 +90,32 @@ class PrefillTasks {
 
   /// The assignment is empty if the decode kernel takes the task's sequence.
   Assignment operator()(std::int64_t task) const {
+    const std::int64_t parts = last_task_parts(plan_);
+    const std::int64_t whole = problem_.query_batches() * problem_.heads() * plan_.tasks_per_head;
+    const std::int64_t cut = parts > 1 ? (plan_.tasks - whole) / (parts - 1) : 0;
+    if (task < whole - cut) return part_of(task, 0, 1);
+    const std::int64_t past = task - (whole - cut);
+    return part_of(whole - cut + past / parts, parts - 1 - past % parts, parts);
+  }
+
+ private:
+  Assignment part_of(std::int64_t task, std::int64_t part, std::int64_t parts) const {
     constexpr std::int64_t tasks_per_worker = 4;  // in the heads that advance together
     const auto [head, turn] =
         interleave(task, problem_.query_batches() * problem_.heads(), plan_.tasks_per_head,
                    std::max<std::int64_t>(tasks_per_worker * workers_ / plan_.tasks_per_head, 1));
-    const auto [batch, rows] = rows_of(head / problem_.heads(), plan_.tasks_per_head - 1 - turn);
+    const auto [batch, all] = rows_of(head / problem_.heads(), plan_.tasks_per_head - 1 - turn);
+    const auto edge = [&, all = all](std::int64_t n) {
+      const std::int64_t blocks = divide_up(all.size(), plan_.block_rows) * n / parts;
+      return std::min(all.begin + blocks * plan_.block_rows, all.end);
+    };
+    const Range rows{edge(part), edge(part + 1)};
     Region pairs = problem_.sequence(batch, head % problem_.heads());
     if (is_decoded(problem_, pairs)) return {};
     pairs.queries = pairs.queries.within(rows);
     return {pairs, rows};
   }
 
- private:
   RowBlock rows_of(std::int64_t query_batch, std::int64_t in_head) const {
     if (problem_.is_ragged())
       return row_block(problem_, plan_.task_blocks * plan_.block_rows, 0, in_head);
