@@ -187,6 +187,37 @@ TYPED_TEST(Arithmetic, FindsTheLongestRow) {
   });
 }
 
+TYPED_TEST(Arithmetic, FindsAnEntryThatIsNotFinite) {
+  this->for_each_panel([&](const auto& ops, Index columns, Index rows) {
+    const Buffer<TypeParam> x(rows, 64);
+    for (Index i = 0; i < rows * 64; ++i)
+      x.data[i] = i % 64 < columns ? std::numeric_limits<TypeParam>::max() : this->nan;
+    EXPECT_FALSE(ops.has_non_finite(x.rows(), rows, columns));
+    x[rows - 1][columns - 1] = -this->infinity;
+    EXPECT_TRUE(ops.has_non_finite(x.rows(), rows, columns));
+    x[rows - 1][columns - 1] = 0;
+    x[0][0] = this->nan;
+    EXPECT_TRUE(ops.has_non_finite(x.rows(), rows, columns));
+  });
+}
+
+TYPED_TEST(Arithmetic, FindsTheScoreNearestToItsRowMax) {
+  this->for_each_panel([&](const auto& ops, Index queries, Index keys) {
+    const Buffer<TypeParam> scores(keys, ops.pitch);
+    const Buffer<TypeParam> maxes(1, ops.pitch);
+    std::fill(maxes[0], maxes[1], 5);
+    for (Index i = 0; i < keys * ops.pitch; ++i) scores.data[i] = i % ops.pitch < queries ? -40 : 9;
+    const auto gap = [&] { return ops.max_gap(scores.data, keys, queries, maxes.data, -20); };
+    TypeParam& middle = scores[keys / 2][queries - 1];
+    middle = -25;
+    EXPECT_EQ(gap(), -30);
+    middle = -15;
+    EXPECT_EQ(gap(), this->infinity);
+    middle = this->nan;
+    EXPECT_EQ(gap(), this->infinity);
+  });
+}
+
 TYPED_TEST(Arithmetic, MasksSelectAndTrim) {
   this->for_each_panel([&](const auto& ops, Index queries, Index rows) {
     const Buffer<TypeParam> keep(rows, ops.pitch);

@@ -49,7 +49,7 @@ class KvGradient {
     if (paired_) return paired_.set_rows(rows_, count);
     for (std::int64_t row = 0; row < count; ++row)
       std::fill(rows_[row] + gradient_.extent[3], rows_[row] + padded_dim_, Real{0});
-    guarded_ = ops_.max_squared_norm(rows_, count, padded_dim_) == highest<Real>;
+    guarded_ = ops_.has_non_finite(rows_, count, padded_dim_);
   }
 
   Matrix matrix(const Region& pairs) const {

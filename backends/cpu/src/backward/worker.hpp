@@ -121,7 +121,7 @@ class BackwardWorker {
     if (!wants_queries()) return;
     operands_.load(Side::keys, tile, keys_);
     if (paired_keys_) return paired_keys_.set_rows(keys_, tile.keys.size());
-    guards_keys_ = ops_.max_squared_norm(keys_, tile.keys.size(), head_dim_) == highest<Real>;
+    guards_keys_ = ops_.has_non_finite(keys_, tile.keys.size(), head_dim_);
   }
 
   /// Recomputes P from a panel's scores, and goes back through the pipeline to every gradient.
@@ -205,7 +205,7 @@ class BackwardWorker {
   Rows<Real> spare_;
   PanelIo<Real> io_;
   bool loaded_ = false;
-  bool guards_keys_ = false;  ///< whether the tile of K may hold a NaN or an infinity
+  bool guards_keys_ = false;  ///< whether the tile of K holds a NaN or an infinity
 };
 
 }  // namespace heed::detail::cpu

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "cpu/src/common/operands.hpp"
@@ -43,6 +44,7 @@ class KeyRows {
     keys_ = visit.keys;
     factor_ = factor;
     is_loaded_ = false;
+    non_finite_.reset();
     is_in_place_ = !is_reused && factor == 1 && has_whole_rows_ &&
                    stored_.entries.element == element_of<Real> && !operands_.has_transforms(side_);
     if (is_reused || !has_whole_rows_) return;
@@ -77,9 +79,9 @@ class KeyRows {
     }
   }
 
-  /// Whether the tile may hold a NaN or an infinity.
   bool has_non_finite() {
-    return ops_.max_squared_norm(rows(), std::ssize(keys_), head_dim_) == highest<Real>;
+    if (!non_finite_) non_finite_ = ops_.has_non_finite(rows(), std::ssize(keys_), head_dim_);
+    return *non_finite_;
   }
 
  private:
@@ -136,6 +138,7 @@ class KeyRows {
   Real factor_ = 1;
   bool is_loaded_ = false;
   bool is_in_place_ = false;
+  std::optional<bool> non_finite_;
   // The addresses of this tile's rows, and of the next one's.
   std::array<std::array<const void*, max_lines<Lanes::gathered>>, 2> addresses_{};
   std::size_t current_ = 0;

@@ -35,7 +35,7 @@ class TaskRows {
 
   /// Whether any of the first `count` rows may have a feature that is not finite.
   bool has_non_finite(std::int64_t count) const {
-    return ops_.max_squared_norm(rows_, count, first_state_) == highest<Real>;
+    return ops_.has_non_finite(rows_, count, first_state_);
   }
 
   Real* panel(std::int64_t number) const { return panels_[number * rows_.pitch]; }

@@ -39,7 +39,11 @@ class AttentionWorker {
         head_dim_(context.problem.v.extent[3]),
         outputs_(scratch.take(context.plan.task_blocks * round_up(head_dim_, widest_vector),
                               context.ops.pitch)),
-        io_(context.ops, scratch, head_dim_) {}
+        io_(context.ops, scratch, head_dim_) {
+    for (std::int64_t block = 0; outputs_.data != nullptr && block < context.plan.task_blocks;
+         ++block)
+      clear_output(block);
+  }
 
   /// `upcoming` is the thread's next task, or empty if that is not known.
   void run(const Region& task, const Region& upcoming) {
@@ -52,7 +56,6 @@ class AttentionWorker {
     std::fill_n(pending_.begin(), task_.blocks(), PanelIo<Real>::all_rows);
     for (const Retry& retry : retries) {
       for_each_pending([&](std::int64_t block) { normaliser_.start(block, retry.headroom); });
-      cleared_ = 0;
       attend(retry);
       if (&retry == retries.data()) normaliser_.write_statistics();
       for_each_pending([&](std::int64_t block) { pending(block) &= store_output(block, retry); });
@@ -80,8 +83,9 @@ class AttentionWorker {
       };
       bool loaded = false;
       tiles_.for_each_panel(tile_visit, wanted, [&](const ScorePanel<Real>& panel) {
-        tiles_.compute_scores(panel);                  // S = Q·Kᵀ
-        tiles_.modify_and_mask(panel);                 // S = mask(modify(S))
+        tiles_.compute_scores(panel);   // S = Q·Kᵀ
+        tiles_.modify_and_mask(panel);  // S = mask(modify(S))
+        if (may_skip && negligible_.is_negligible(panel, output(panel.block).data)) return;
         if (!normaliser_.softmax_step(panel)) return;  // P = e^(S - row max), in place
         if (reweight_) reweight_(panel.tile, panel.pairs, panel.scores, panel.scores);
         if (!std::exchange(loaded, true)) value_product_.load(panel.tile, retry);
@@ -138,6 +142,7 @@ class AttentionWorker {
     std::uint64_t non_finite = context_.ops.scale_columns(output(block).data, head_dim_, out.rows,
                                                           normaliser_.reciprocals(block));
     io_.store(output(block), out, pending(block));
+    clear_output(block);  // for the next pass, while it is in L1
     for (std::int64_t lane = 0; non_finite != 0 && lane < out.rows; ++lane) {
       if (is_nan(*normaliser_.state(block, lane).row_sum))
         non_finite &= ~(1ULL << lane);  // no retry can mend a NaN score
@@ -154,20 +159,17 @@ class AttentionWorker {
     }
   }
 
-  /// A block's output panel. It is zeroed on its first use in a pass, which leaves it in the cache.
-  Rows<Real> output(std::int64_t block) {
-    const Rows<Real> panel = outputs_.from(block * round_up(head_dim_, widest_vector));
-    if ((cleared_ >> block & 1) == 0)
-      std::fill(panel[0], panel[round_up(head_dim_, widest_vector)], Real{0});
-    cleared_ |= 1U << block;
-    return panel;
+  Rows<Real> output(std::int64_t block) const {
+    return outputs_.from(block * round_up(head_dim_, widest_vector));
+  }
+  void clear_output(std::int64_t block) {
+    std::fill(output(block).data, output(block + 1).data, Real{0});
   }
 
   const Context<Real>& context_;
   Task task_;
   Task upcoming_;
   Pending pending_{};
-  std::uint32_t cleared_ = 0;  ///< a bit for each block whose output has been zeroed
   Prefetcher prefetcher_;
   Operands<Real> operands_;
   ScoreTiles<Real> tiles_;

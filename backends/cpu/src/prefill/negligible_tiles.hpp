@@ -1,7 +1,7 @@
 #pragma once
 
 // Negligible-tile skipping: proves that a tile cannot change a bit of the result, before its
-// products are computed.
+// products are computed, or failing that before the second.
 //
 // As |q·k| <= |q| |k|, the score's bounds give the greatest weight that a pair can have relative to
 // its row's running max. A tile can be skipped if that weight underflows to 0. It can also be
@@ -17,6 +17,7 @@
 #include "cpu/src/common/scratch.hpp"
 #include "cpu/src/prefill/normaliser.hpp"
 #include "cpu/src/prefill/norms.hpp"
+#include "cpu/src/prefill/score_tiles.hpp"
 #include "cpu/src/prefill/tile_iterator.hpp"
 
 namespace heed::detail::cpu {
@@ -72,19 +73,36 @@ class NegligibleTiles {
     if (normaliser_.max_weight(context_.functions.score_bounds(pairs, zero_product), row_max) >=
         negligible_weight)
       return false;
-    const double weight = normaliser_.max_weight(score_bounds(blocks, pairs), row_max);
+    return cannot_change(normaliser_.max_weight(score_bounds(blocks, pairs), row_max), pairs.keys,
+                         output, pairs.queries.size());
+  }
+
+  /// The same once a panel's scores are known. They are usually far below their bound, so this
+  /// spares nearer tiles their exponentials and P·V.
+  bool is_negligible(const ScorePanel<Real>& panel, const Real* output) {
+    if (!normaliser_.is_softmax()) return false;
+    const std::int64_t queries = panel.pairs.queries.size();
+    const Real gap = context_.ops.max_gap(panel.scores.data, panel.pairs.keys.size(), queries,
+                                          normaliser_.state(panel.block, panel.lane).row_max,
+                                          static_cast<Real>(std::log(negligible_weight)));
+    return cannot_change(normaliser_.max_weight({gap, gap}, 0), panel.tile.keys,
+                         output + panel.lane, queries);
+  }
+
+ private:
+  /// Whether a tile of `keys` whose weights are at most `weight` would change no bit.
+  bool cannot_change(double weight, Range keys, const Real* output, std::int64_t queries) {
     if (weight == 0) return true;
     // A row sum is at least 1, so such weights cannot change it. The same argument for the output
     // needs a plain P·V: other stages may enlarge a weight or a value.
     if (weight >= negligible_weight || !context_.functions.has_plain_value_product()) return false;
     const double min_safe_sum =
-        weight / negligible_weight * normaliser_.weight_scale() * norms_.of_values(pairs.keys);
+        weight / negligible_weight * normaliser_.weight_scale() * norms_.of_values(keys);
     // The margin is for subnormal terms, whose own rounding could be what changes a sum.
     return min_safe_sum + least_normal<Real> / negligible_weight <
-           context_.ops.min_abs(output, context_.problem.v.extent[3], pairs.queries.size());
+           context_.ops.min_abs(output, context_.problem.v.extent[3], queries);
   }
 
- private:
   /// A whole tile of such weights sums to a sixteenth of an ulp of 1. It takes at least a quarter
   /// of an ulp to change a sum.
   static constexpr double negligible_weight = epsilon<Real> / 16 / max_tile_keys;

@@ -83,18 +83,22 @@ class ScoreTiles {
   void for_each_panel(const TileVisit& tile_visit, const Wanted& wanted, const Visit& visit) {
     const Region tile = task_.region_of(tile_visit.blocks, tile_visit.keys);
     bool loaded = !context_.problem.k.is_present();
+    ScorePanel<Real> panel{tile, tile, 0, 0, scores_, raw_scores_, {}};
     for (std::int64_t block = tile_visit.blocks.begin; block < tile_visit.blocks.end; ++block) {
-      ScorePanel<Real> panel{tile,    task_.region_of({block, block + 1}, tile_visit.keys),
-                             block,   0,
-                             scores_, raw_scores_,
-                             {}};
+      panel.pairs.queries = task_.queries_of({block, block + 1});
+      panel.pairs.keys = tile.keys;
       Coverage coverage = tile_visit.coverage == Coverage::full
                               ? Coverage::full
                               : context_.functions.coverage(panel.pairs);
       if (coverage == Coverage::empty || !wanted(block, panel.pairs)) continue;
-      if (coverage == Coverage::partial) coverage = narrow_by_bounds(panel);
-      if (coverage == Coverage::partial && !context_.functions.mask_reads_scores)
+      panel.block = block;
+      panel.lane = 0;
+      panel.keep = {};
+      if (coverage == Coverage::partial && context_.functions.mask_reads_scores) {
+        coverage = narrow_by_bounds(panel);
+      } else if (coverage == Coverage::partial) {
         narrow_by_values(panel);
+      }
       if (panel.pairs.empty()) continue;
       if (!std::exchange(loaded, true)) load_keys(tile);
       if (coverage == Coverage::partial)
@@ -178,13 +182,12 @@ class ScoreTiles {
   /// the vectors of queries, that have no kept pair.
   void narrow_by_values(ScorePanel<Real>& panel) {
     Region& pairs = panel.pairs;
-    const Rows<Real> keep{keep_.data + panel.lane, keep_.pitch};
-    mask_(panel.tile, pairs, scores_, keep);
+    mask_(panel.tile, pairs, scores_, keep_);
     const auto [rows, columns] =
-        context_.ops.kept_part(keep.data, pairs.keys.size(), pairs.queries.size());
+        context_.ops.kept_part(keep_.data, pairs.keys.size(), pairs.queries.size());
     pairs.keys = {pairs.keys.begin + rows.begin, pairs.keys.begin + rows.end};
     pairs.queries = {pairs.queries.begin + columns.begin, pairs.queries.begin + columns.end};
-    panel.lane += columns.begin;
+    panel.lane = columns.begin;
   }
 
   const Context<Real>& context_;

@@ -22,11 +22,15 @@ struct Task {
 
   std::int64_t blocks() const { return divide_up(pairs.queries.size(), block_rows); }
 
+  Range queries_of(Range blocks) const {
+    return {pairs.queries.begin + blocks.begin * block_rows,
+            std::min(pairs.queries.begin + blocks.end * block_rows, pairs.queries.end)};
+  }
+
   /// The pairs of some of its blocks with some keys.
   Region region_of(Range blocks, Range keys) const {
     Region region = pairs.with_keys(keys);
-    region.queries = {pairs.queries.begin + blocks.begin * block_rows,
-                      std::min(pairs.queries.begin + blocks.end * block_rows, pairs.queries.end)};
+    region.queries = queries_of(blocks);
     return region;
   }
   Region block(std::int64_t number) const { return region_of({number, number + 1}, pairs.keys); }

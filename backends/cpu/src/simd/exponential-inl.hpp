@@ -65,12 +65,52 @@ class Exponential {
   template <int Count>
   HWY_INLINE void operator()(Vector<Real> (&x)[Count]) const {
     Vector<Real> power[Count];
+#pragma GCC unroll 4
+    for (int i = 0; i < Count; ++i) power[i] = reduce(x[i]);
+    finish(x, power);
+  }
+
+  /// Calls `use(n, exponential of argument(n))` for each n below `count`, which is not 0.
+  template <class Argument, class Use>
+  HWY_INLINE void for_each(std::int64_t count, const Argument& argument, const Use& use) const {
+    std::int64_t n = 0;
+    if constexpr (has_32_registers) {
+      for (; n + 4 <= count; n += 4) {
+        Vector<Real> x[] = {argument(n), argument(n + 1), argument(n + 2), argument(n + 3)};
+        (*this)(x);
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i) use(n + i, x[i]);
+      }
+      if (n == count) return;
+    }
+    // With no registers for that, a software pipeline reduces each argument one step early.
+    Vector<Real> x[] = {argument(n)};
+    Vector<Real> power[] = {reduce(x[0])};
+#pragma GCC unroll 4
+    for (; n + 1 < count; ++n) {
+      auto next = argument(n + 1);
+      const auto next_power = reduce(next);
+      finish(x, power);
+      use(n, x[0]);
+      x[0] = next;
+      power[0] = next_power;
+    }
+    finish(x, power);
+    use(n, x[0]);
+  }
+
+  /// Whether the result is 0 with any headroom.
+  HWY_INLINE static auto underflows(Vector<Real> x) {
+    return hn::Lt(x, hn::Set(Tag<Real>{}, underflow_exponent<Real>));
+  }
+
+ private:
+  /// Turns each r that `reduce` left into the exponential.
+  template <int Count>
+  HWY_INLINE void finish(Vector<Real> (&x)[Count], const Vector<Real> (&power)[Count]) const {
     Vector<Real> sum[Count];
 #pragma GCC unroll 4
-    for (int i = 0; i < Count; ++i) {
-      power[i] = reduce(x[i]);
-      sum[i] = coefficients_[terms - 1];
-    }
+    for (int i = 0; i < Count; ++i) sum[i] = coefficients_[terms - 1];
 #pragma GCC unroll 64
     for (int n = 0; n < (terms - 1) * Count; ++n) {
       sum[n % Count] =
@@ -80,12 +120,6 @@ class Exponential {
     for (int i = 0; i < Count; ++i) x[i] = times_power(sum[i], power[i], x[i]);
   }
 
-  /// Whether the result is 0 with any headroom.
-  HWY_INLINE static auto underflows(Vector<Real> x) {
-    return hn::Lt(x, hn::Set(Tag<Real>{}, underflow_exponent<Real>));
-  }
-
- private:
   // `reduce` turns x into r, and returns what `times_power` needs to multiply by 2^n.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   static constexpr bool has_scalef = true;  // AVX-512's vreduce and vscalef, which Highway lacks

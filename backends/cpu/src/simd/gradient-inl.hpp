@@ -9,8 +9,6 @@
 
 #include <hwy/highway.h>
 
-#include <algorithm>
-#include <cstddef>
 #include <cstdint>
 
 #include "cpu/src/simd/exponential-inl.hpp"
@@ -18,40 +16,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace heed::detail::cpu::HWY_NAMESPACE {
-
-template <class Real>
-HWY_INLINE auto first_lanes(std::int64_t count) {
-  return hn::FirstN(Tag<Real>{}, static_cast<std::size_t>(std::min(count, lanes<Real>)));
-}
-
-/// Recomputes P for `Count` keys. Returns the bitwise or of the weights, which is 0 if all are.
-template <int Count, class Real>
-HWY_INLINE Vector<Real> recompute_rows(const Exponential<Real>& exponential, Real* scores,
-                                       Vector<Real> row_max, Vector<Real> factor) {
-  const Tag<Real> d;
-  // Weights below this exponent (e^-59 in float) are dropped. That is far below rounding, and far
-  // enough above the subnormals that no product with a weight is slow.
-  const auto least = hn::Set(d, underflow_exponent<Real> * 2 / 3);
-  Vector<Real> x[Count];
-  hn::Mask<Tag<Real>> dropped[Count];
-#pragma GCC unroll 4
-  for (int i = 0; i < Count; ++i) {
-    const auto score = hn::Load(d, scores + i * panel_pitch<Real>);
-    x[i] = hn::Sub(score, row_max);
-    dropped[i] = hn::Or(hn::Lt(x[i], least), hn::Eq(score, hn::Set(d, lowest<Real>)));
-    x[i] =
-        hn::IfThenZeroElse(hn::Gt(x[i], hn::Zero(d)), x[i]);  // the max may have been rounded down
-  }
-  exponential(x);
-  auto any = hn::Zero(d);
-#pragma GCC unroll 4
-  for (int i = 0; i < Count; ++i) {
-    const auto weight = hn::Mul(hn::IfThenZeroElse(dropped[i], x[i]), factor);
-    hn::Store(weight, d, scores + i * panel_pitch<Real>);
-    any = hn::Or(any, weight);
-  }
-  return any;
-}
 
 template <class Real>
 bool recompute_p(Real* scores, std::int64_t key_count, std::int64_t queries, const Real* row_maxes,
@@ -64,14 +28,24 @@ bool recompute_p(Real* scores, std::int64_t key_count, std::int64_t queries, con
     const auto factor = hn::Load(d, factors + lane);
     const Rows<Real> rows{scores + lane, panel_pitch<Real>};
     auto any = hn::Zero(d);
-    std::int64_t key = 0;
-    if constexpr (has_32_registers) {
-      for (; key + 4 <= key_count; key += 4)
-        any = hn::Or(any, recompute_rows<4>(exponential, rows[key], row_max, factor));
-    }
-#pragma GCC unroll 2
-    for (; key < key_count; ++key)
-      any = hn::Or(any, recompute_rows<1>(exponential, rows[key], row_max, factor));
+    // Weights below e^-59 (in float) are dropped. That is far below rounding, and far enough above
+    // the subnormals that no product with a weight is slow. Masked pairs are dropped whatever the
+    // row max is.
+    const auto cut = hn::Add(row_max, hn::Set(d, underflow_exponent<Real> * 2 / 3));
+    const auto least_finite = hn::Set(d, -largest_finite<Real>);
+    const auto least = hn::IfThenElse(hn::Gt(cut, least_finite), cut, least_finite);
+    exponential.for_each(
+        key_count,
+        [&](std::int64_t key) HWY_ATTR {
+          const auto x = hn::Sub(hn::Load(d, rows[key]), row_max);
+          return hn::IfThenZeroElse(hn::Gt(x, hn::Zero(d)), x);  // the max may have been rounded
+        },
+        [&](std::int64_t key, Vector<Real> power) HWY_ATTR {
+          const auto dropped = hn::Lt(hn::Load(d, rows[key]), least);
+          const auto weight = hn::Mul(hn::IfThenZeroElse(dropped, power), factor);
+          hn::Store(weight, d, rows[key]);
+          any = hn::Or(any, weight);
+        });
     none = none && hn::AllTrue(d, hn::Eq(hn::IfThenElseZero(first_lanes<Real>(queries - lane), any),
                                          hn::Zero(d)));
   }

@@ -17,40 +17,55 @@
 HWY_BEFORE_NAMESPACE();
 namespace heed::detail::cpu::HWY_NAMESPACE {
 
-/// The first and the last row that keep any of one vector's queries.
-template <class Real>
-HWY_INLINE Range kept_rows(const Real* keep, std::int64_t rows, std::int64_t queries) {
+template <int Vectors, class Real>
+HWY_INLINE PanelPart kept_part_of(const Real* keep, std::int64_t rows, std::int64_t queries) {
   const Tag<Real> d;
-  const auto in_use = hn::FirstN(d, static_cast<std::size_t>(std::min(queries, lanes<Real>)));
+  constexpr std::int64_t last = (Vectors - 1) * lanes<Real>;
+  const auto in_use = first_lanes<Real>(queries - last);
+  const auto entries = [&](std::int64_t row, std::int64_t lane) HWY_ATTR {
+    const auto all = hn::Load(d, keep + row * panel_pitch<Real> + lane);
+    return lane == last ? hn::IfThenElseZero(in_use, all) : all;
+  };
+  const auto is_zero = [&](Vector<Real> x)
+                           HWY_ATTR { return hn::AllFalse(d, hn::Ne(x, hn::Zero(d))); };
   const auto is_blank = [&](std::int64_t row) HWY_ATTR {
-    return hn::AllFalse(
-        d, hn::And(in_use, hn::Ne(hn::Load(d, keep + row * panel_pitch<Real>), hn::Zero(d))));
+    auto any = entries(row, last);
+#pragma GCC unroll 2
+    for (std::int64_t lane = 0; lane < last; lane += lanes<Real>)
+      any = hn::Or(any, entries(row, lane));
+    return is_zero(any);
   };
   Range kept{0, rows};
   while (!kept.empty() && is_blank(kept.begin)) ++kept.begin;
-  while (!kept.empty() && is_blank(kept.end - 1)) --kept.end;
-  return kept;
+  if (kept.empty()) return {};
+  while (is_blank(kept.end - 1)) --kept.end;
+
+  // Under a band, the first queries keep the first keys, and the last ones the last.
+  const auto keeps_none = [&](std::int64_t lane) HWY_ATTR {
+    for (std::int64_t n = 0; 2 * n < kept.size(); ++n) {
+      if (!is_zero(hn::Or(entries(kept.begin + n, lane), entries(kept.end - 1 - n, lane))))
+        return false;
+    }
+    return true;
+  };
+  Range columns{0, last};
+  while (keeps_none(columns.begin)) columns.begin += lanes<Real>;
+  while (keeps_none(columns.end)) columns.end -= lanes<Real>;
+  return {kept, {columns.begin, std::min(columns.end + lanes<Real>, queries)}};
 }
 
 template <class Real>
 PanelPart kept_part(const Real* keep, std::int64_t rows, std::int64_t queries) {
-  PanelPart part;
-  for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
-    const Range kept = kept_rows(keep + lane, rows, queries - lane);
-    if (kept.empty()) continue;
-    if (part.rows.empty()) part = {kept, {lane, lane}};
-    part.rows = {std::min(part.rows.begin, kept.begin), std::max(part.rows.end, kept.end)};
-    part.columns.end = std::min(lane + lanes<Real>, queries);
-  }
-  return part;
+  return HEED_CPU_CALL_FOR_VECTORS(kept_part_of, queries, keep, rows, queries);
 }
 
 template <class Real>
 void mask(Rows<Real> keep, std::int64_t rows, std::int64_t columns, Real value, Rows<Real> scores) {
   const Tag<Real> d;
   const auto masked = hn::Set(d, value);
-  for (std::int64_t row = 0; row < rows; ++row) {
-    for (std::int64_t lane = 0; lane < columns; lane += lanes<Real>) {
+  for (std::int64_t lane = 0; lane < columns; lane += lanes<Real>) {
+#pragma GCC unroll 4
+    for (std::int64_t row = 0; row < rows; ++row) {
       Real* const entry = scores[row] + lane;
       const auto dropped = hn::Eq(hn::Load(d, keep[row] + lane), hn::Zero(d));
       hn::Store(hn::IfThenElse(dropped, masked, hn::Load(d, entry)), d, entry);

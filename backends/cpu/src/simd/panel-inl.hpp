@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -33,6 +34,11 @@ inline constexpr bool has_32_registers = HWY_ARCH_ARM_A64 || lanes<float> == 16;
 /// At least 4, as a TileFunction takes 16 bytes at a time even on Highway's one-lane target.
 template <class Real>
 inline constexpr std::int64_t panel_pitch = std::max<std::int64_t>(panel_vectors * lanes<Real>, 4);
+
+template <class Real>
+HWY_INLINE auto first_lanes(std::int64_t count) {
+  return hn::FirstN(Tag<Real>{}, static_cast<std::size_t>(std::min(count, lanes<Real>)));
+}
 
 /// Calls `function<N>(arguments...)`, N being the number of vectors that hold `queries`.
 #define HEED_CPU_CALL_FOR_VECTORS(function, queries, ...) \

@@ -137,8 +137,8 @@ HWY_NOINLINE void multiply(std::integral_constant<Product, Which>,
   if constexpr (has_32_registers || Vectors == 1) {
     for (; row + 8 <= rows; row += 8)
       multiply_rows<Which, 8, Vectors>(factors, row, until_prefetch);
-  } else if constexpr (Vectors == 2 && std::same_as<Operand, RowAddresses>) {
-    // More sums hide the latency of rows that are not in L1. The last 8 go as 4 + 4.
+  } else if constexpr (Vectors == 2 && Which != Product::guarded_output) {
+    // More sums hide the latency of loads. The last 8 go as 4 + 4.
     for (; row + 6 <= rows && rows - row != 8; row += 6)
       multiply_rows<Which, 6, 2>(factors, row, until_prefetch);
   }

@@ -64,25 +64,6 @@ HWY_INLINE void update_row_max(const Real* scores, std::int64_t key_count,
   }
 }
 
-/// Turns the scores of `Count` keys, one vector each, into weights. Returns `row_sum` plus their
-/// sum.
-template <int Count, class Real>
-HWY_INLINE Vector<Real> exponentiate_rows(const Exponential<Real>& exponential, Real* scores,
-                                          Vector<Real> row_max, Vector<Real> row_sum) {
-  const Tag<Real> d;
-  Vector<Real> x[Count];
-#pragma GCC unroll 4
-  for (int i = 0; i < Count; ++i)
-    x[i] = hn::Sub(hn::Load(d, scores + i * panel_pitch<Real>), row_max);
-  exponential(x);
-#pragma GCC unroll 4
-  for (int i = 0; i < Count; ++i) {
-    hn::Store(x[i], d, scores + i * panel_pitch<Real>);
-    row_sum = hn::Add(row_sum, x[i]);
-  }
-  return row_sum;
-}
-
 template <class Real>
 bool softmax_step(Real* scores, std::int64_t key_count, std::int64_t queries, int headroom,
                   SoftmaxState<Real> state) {
@@ -99,14 +80,13 @@ bool softmax_step(Real* scores, std::int64_t key_count, std::int64_t queries, in
     const auto row_max = hn::Load(d, state.row_max + lane);
     auto row_sum = hn::Zero(d);
     const Rows<Real> rows{scores + lane, panel_pitch<Real>};
-    std::int64_t key = 0;
-    if constexpr (has_32_registers) {
-      for (; key + 4 <= key_count; key += 4)
-        row_sum = exponentiate_rows<4>(exponential, rows[key], row_max, row_sum);
-    }
-#pragma GCC unroll 4
-    for (; key < key_count; ++key)
-      row_sum = exponentiate_rows<1>(exponential, rows[key], row_max, row_sum);
+    exponential.for_each(
+        key_count,
+        [&](std::int64_t key) HWY_ATTR { return hn::Sub(hn::Load(d, rows[key]), row_max); },
+        [&](std::int64_t key, Vector<Real> weight) HWY_ATTR {
+          hn::Store(weight, d, rows[key]);
+          row_sum = hn::Add(row_sum, weight);
+        });
     const auto before = hn::Load(d, state.row_sum + lane);
     hn::Store(hn::MulAdd(before, hn::Load(d, state.rescale + lane), row_sum), d,
               state.row_sum + lane);
@@ -136,6 +116,7 @@ std::uint64_t scale_columns(Real* panel, std::int64_t rows, std::int64_t queries
   for (std::int64_t lane = 0; lane < queries; lane += lanes<Real>) {
     const auto factor = hn::Load(d, factors + lane);
     auto residue = hn::Zero(bits);  // x - x is 0 unless x is infinite or NaN
+#pragma GCC unroll 4
     for (std::int64_t row = 0; row < rows; ++row) {
       Real* const entry = panel + row * panel_pitch<Real> + lane;
       const auto x = hn::Mul(hn::Load(d, entry), factor);

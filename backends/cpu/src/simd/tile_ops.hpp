@@ -119,6 +119,10 @@ struct TileOps {
   void (*mask)(Rows<Real> keep, std::int64_t rows, std::int64_t columns, Real masked,
                Rows<Real> scores);
 
+  /// The greatest score minus its row's max, if all are below `limit`; otherwise infinity.
+  Real (*max_gap)(const Real* scores, std::int64_t key_count, std::int64_t queries,
+                  const Real* row_maxes, Real limit);
+
   /// The least absolute value in a panel, NaN aside.
   Real (*min_abs)(const Real* panel, std::int64_t rows, std::int64_t queries);
 
@@ -126,6 +130,9 @@ struct TileOps {
   Real (*max_squared_norm)(Rows<Real> from, std::int64_t rows, std::int64_t columns);
 
   // The rest are for the backward pass.
+
+  /// Whether any entry is a NaN or an infinity. It reads no padding.
+  bool (*has_non_finite)(Rows<Real> from, std::int64_t rows, std::int64_t columns);
 
   /// Recomputes P: turns scores into factor * e^(score - row_max), or 0 where that is negligible.
   /// Returns false if all are 0.

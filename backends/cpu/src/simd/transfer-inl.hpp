@@ -60,6 +60,7 @@ void move_matrix(const Matrix matrix, Rows<Real> buffer) {
     if (matrix.column_stride == 1) done = matrix.columns / lanes<Real> * lanes<Real>;
     for (std::int64_t row = 0; done > 0 && row < matrix.rows; ++row) {
       T* const line = entries + row * matrix.row_stride;
+#pragma GCC unroll 4
       for (std::int64_t column = 0; column < done; column += lanes<Real>) {
         if constexpr (Way == Direction::load) {
           hn::Store(load_vector<Real>(line + column), Tag<Real>{}, buffer[row] + column);
