@@ -16,10 +16,11 @@ target_include_directories(heed-bench PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(heed-bench PRIVATE heed::benchmark)
 set_target_properties(heed-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bench")
 
-# The figures are those of a consumer who builds at plain -O2.
-target_compile_options(heed-bench PRIVATE -O2)
-
-# The tests' builds only check that it works, and one unit compiles the shared pipelines once.
 if(CMAKE_BUILD_TYPE STREQUAL "Checked")
+  # The tests' builds only check that it works, and one unit compiles the shared pipelines once.
+  target_compile_options(heed-bench PRIVATE -O0)
   set_target_properties(heed-bench PROPERTIES UNITY_BUILD ON)
+else()
+  # The figures are those of a consumer who builds at plain -O2.
+  target_compile_options(heed-bench PRIVATE -O2)
 endif()

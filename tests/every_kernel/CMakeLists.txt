@@ -15,7 +15,7 @@ set_tests_properties(every_kernel PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive
 
 if(HEED_TESTS_SLOW AND TARGET heed_test_emulator)
   add_library(heed_emulated_stacks OBJECT emulated/stacks.cpp)
-  target_compile_options(heed_emulated_stacks PRIVATE -O1)
+  target_compile_options(heed_emulated_stacks PRIVATE -Og)
   target_link_libraries(heed_emulated_stacks PUBLIC heed_test_trials heed_test_emulator)
 
   add_executable(heed_every_emulated_kernel_test)
