@@ -104,13 +104,13 @@ class PrefillTasks {
     const auto [head, turn] =
         interleave(task, problem_.query_batches() * problem_.heads(), plan_.tasks_per_head,
                    std::max<std::int64_t>(tasks_per_worker * workers_ / plan_.tasks_per_head, 1));
-    const auto [batch, all] = rows_of(head / problem_.heads(), plan_.tasks_per_head - 1 - turn);
-    const auto edge = [&, all = all](std::int64_t n) {
-      const std::int64_t blocks = divide_up(all.size(), plan_.block_rows) * n / parts;
-      return std::min(all.begin + blocks * plan_.block_rows, all.end);
+    const RowBlock all = rows_of(head / problem_.heads(), plan_.tasks_per_head - 1 - turn);
+    const auto edge = [&](std::int64_t n) {
+      const std::int64_t blocks = divide_up(all.rows.size(), plan_.block_rows) * n / parts;
+      return std::min(all.rows.begin + blocks * plan_.block_rows, all.rows.end);
     };
     const Range rows{edge(part), edge(part + 1)};
-    Region pairs = problem_.sequence(batch, head % problem_.heads());
+    Region pairs = problem_.sequence(all.batch, head % problem_.heads());
     if (is_decoded(problem_, pairs)) return {};
     pairs.queries = pairs.queries.within(rows);
     return {pairs, rows};
