@@ -30,10 +30,13 @@ class WorkQueue {
  public:
   /// With `in_runs`, for tasks of like cost, a thread claims several at once, and fewer toward the
   /// end. In a token-major tensor neighbouring heads are adjacent in memory, and two threads that
-  /// took one each would fetch each other's cache lines.
-  WorkQueue(std::atomic<std::int64_t>& counter, std::int64_t tasks, int workers, bool in_runs)
+  /// took one each would fetch each other's cache lines. `extra` of the tasks come from cutting up
+  /// the last.
+  WorkQueue(std::atomic<std::int64_t>& counter, std::int64_t tasks, int workers, bool in_runs,
+            std::int64_t extra = 0)
       : counter_(counter),
         tasks_(tasks),
+        whole_tasks_(tasks - extra),
         reserve_(reserve_per_worker * workers),
         in_runs_(in_runs) {}
 
@@ -46,7 +49,7 @@ class WorkQueue {
 
   Claim take() {
     const std::int64_t task = upcoming_ >= 0 ? upcoming_ : next();
-    upcoming_ = task >= 0 && tasks_ - task > reserve_ ? next() : -1;
+    upcoming_ = task >= 0 && whole_tasks_ - task > reserve_ ? next() : -1;
     return {task, upcoming_};
   }
 
@@ -66,7 +69,7 @@ class WorkQueue {
   std::int64_t next() {
     if (mine_.empty()) {
       const std::int64_t count =
-          in_runs_ ? std::max<std::int64_t>((tasks_ - counter_.load()) / reserve_, 1) : 1;
+          in_runs_ ? std::max<std::int64_t>((whole_tasks_ - counter_.load()) / reserve_, 1) : 1;
       mine_.end = counter_ += count;
       mine_.begin = mine_.end - count;
     }
@@ -75,6 +78,7 @@ class WorkQueue {
 
   std::atomic<std::int64_t>& counter_;
   std::int64_t tasks_;
+  std::int64_t whole_tasks_;
   std::int64_t reserve_;
   bool in_runs_;
   Range mine_;

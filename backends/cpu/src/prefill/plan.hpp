@@ -85,13 +85,13 @@ class PrefillTasks {
 
   WorkQueue queue(std::atomic<std::int64_t>& counter) const {
     const bool tasks_are_whole_heads = plan_.tasks_per_head == 1;  // and so are all alike
-    return {counter, plan_.tasks, workers_, tasks_are_whole_heads};
+    return {counter, plan_.tasks, workers_, tasks_are_whole_heads, plan_.tasks - whole_tasks()};
   }
 
   /// The assignment is empty if the decode kernel takes the task's sequence.
   Assignment operator()(std::int64_t task) const {
     const std::int64_t parts = last_task_parts(plan_);
-    const std::int64_t whole = problem_.query_batches() * problem_.heads() * plan_.tasks_per_head;
+    const std::int64_t whole = whole_tasks();
     const std::int64_t cut = parts > 1 ? (plan_.tasks - whole) / (parts - 1) : 0;
     if (task < whole - cut) return part_of(task, 0, 1);
     const std::int64_t past = task - (whole - cut);
@@ -99,6 +99,11 @@ class PrefillTasks {
   }
 
  private:
+  /// The tasks before the last ones are cut up.
+  std::int64_t whole_tasks() const {
+    return problem_.query_batches() * problem_.heads() * plan_.tasks_per_head;
+  }
+
   Assignment part_of(std::int64_t task, std::int64_t part, std::int64_t parts) const {
     constexpr std::int64_t tasks_per_worker = 4;  // in the heads that advance together
     const auto [head, turn] =
