@@ -32,8 +32,8 @@ inline std::int64_t copies_for(const GatherBackwardPlan& plan, const Region& seq
 template <class Real>
 GatherBackwardPlan gather_backward_plan(const Problem& problem, const KeyLists& lists,
                                         const TileOps<Real>& ops, std::int64_t threads) {
-  constexpr std::int64_t rows_by_block =
-      480;  // more would starve many threads, and fewer the panels
+  // A tuning value: more would leave many threads idle, and fewer the panels part empty.
+  constexpr std::int64_t rows_by_block = 480;
   GatherBackwardPlan plan{tiles_for(problem, lists, ops), lists.indices.extent[3] * lists.block,
                           problem.kv_heads()};
   if (plan.by_block)

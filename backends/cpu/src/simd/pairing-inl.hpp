@@ -34,7 +34,7 @@ class PairingReader {
     if (row < 0 || row >= rows_ || column >= columns_) return hn::Zero(bits);
     auto x = hn::LoadU(d, from_[row] + column);
     if (column + lanes<float> > columns_)
-      x = hn::IfThenElseZero(hn::FirstN(d, static_cast<std::size_t>(columns_ - column)), x);
+      x = hn::IfThenElseZero(first_lanes<float>(columns_ - column), x);
     x = hn::Mul(x, hn::Set(d, lift_));
     const Bits magnitude = hn::BitCast(bits, hn::Abs(x));
     greatest_ = hn::Max(greatest_, magnitude);

@@ -35,9 +35,8 @@ void softmax_step_rows(Rows<Real> scores, std::int64_t rows, std::int64_t keys, 
   }
   const Exponential<Real> plain(0);
   for (std::int64_t row = 0; row < rows; row += lanes<Real>) {
-    Vector<Real> x[] = {hn::IfThenElseZero(
-        hn::FirstN(d, static_cast<std::size_t>(std::min(rows - row, lanes<Real>))),
-        hn::Load(d, state.rescale + row))};
+    Vector<Real> x[] = {
+        hn::IfThenElseZero(first_lanes<Real>(rows - row), hn::Load(d, state.rescale + row))};
     plain(x);
     hn::Store(x[0], d, state.rescale + row);
   }
@@ -77,7 +76,7 @@ bool mark_columns(Rows<Real> scores, std::int64_t rows, std::int64_t keys, Real*
   const Tag<Real> d;
   bool all = true;
   for (std::int64_t key = 0; key < keys; key += lanes<Real>) {
-    auto blank = hn::FirstN(d, static_cast<std::size_t>(std::min(keys - key, lanes<Real>)));
+    auto blank = first_lanes<Real>(keys - key);
     for (std::int64_t row = 0; row < rows && !hn::AllFalse(d, blank); ++row) {
       blank = hn::And(blank, hn::Eq(hn::Load(d, scores[row] + key), hn::Zero(d)));
     }
